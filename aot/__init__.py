@@ -1,0 +1,1 @@
+"""Compiles ONNX neural networks to standalone C."""

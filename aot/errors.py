@@ -1,0 +1,2 @@
+class CompileError(Exception):
+    """A refusal. The message names the file or node, the cause and the way out."""

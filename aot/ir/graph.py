@@ -1,0 +1,123 @@
+"""Values, nodes and graphs.
+
+Nothing here changes once built. A graph is whatever its outputs depend on, so there is no dead code to
+remove, and a pass builds a new graph beside the old one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from aot.ir.types import Array, DType, Shape, TensorType
+
+
+@dataclass(eq=False, repr=False)
+class Value:
+    """A node's result, a constant (it has `data`) or a graph's input."""
+
+    type: TensorType
+    node: Node | None = None
+    data: Array | None = None
+    name: str = ""
+    """The ONNX tensor that this value equals, if any."""
+    static: bool = False
+    """Whether it depends on constants alone, so that `aot.reference.known` can compute it."""
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.type.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def made_by(self, *ops: str) -> Node | None:
+        return self.node if self.node and self.node.op in ops else None
+
+    def __repr__(self) -> str:
+        return f"<{self.name or (self.node.op if self.node else 'value')}: {self.type}>"
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    """One use of a primitive. `aot.ops.apply` builds and checks it."""
+
+    op: str
+    inputs: tuple[Value, ...]
+    attrs: Mapping[str, Any]
+    regions: tuple[Graph, ...] = ()
+    """Bodies see nothing outside themselves but constants. What they capture is passed to them as inputs."""
+    origin: tuple[str, ...] = ()
+    """The ONNX nodes that it stands for."""
+    outputs: tuple[Value, ...] = ()
+
+    @property
+    def output(self) -> Value:
+        (only,) = self.outputs
+        return only
+
+    def __getitem__(self, attribute: str) -> Any:
+        return self.attrs[attribute]
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return producers(self.outputs)
+
+    @cached_property
+    def uses(self) -> Counter[Value]:
+        """How many nodes read each value. Being an output counts as one more."""
+        return Counter([*(value for node in self.nodes for value in dict.fromkeys(node.inputs)), *self.outputs])
+
+    def all_nodes(self) -> list[Node]:
+        """The nodes of this graph and of every region inside it."""
+        return [*self.nodes, *(inner for node in self.nodes for body in node.regions for inner in body.all_nodes())]
+
+
+def producers(values: Sequence[Value], known: Mapping[Value, Any] | None = None) -> list[Node]:
+    """The nodes that `values` depend on, each after its own producers, stopping at `known` values."""
+    done: dict[Node, None] = {}
+    stack = [(value, False) for value in reversed(values)]
+    while stack:
+        value, expanded = stack.pop()
+        if value.node is None or value.node in done or (known is not None and value in known):
+            continue
+        if expanded:
+            done[value.node] = None
+        else:
+            stack += [(value, True), *((operand, False) for operand in reversed(value.node.inputs))]
+    return list(done)
+
+
+def constant(data: npt.ArrayLike, dtype: npt.DTypeLike | None = None, name: str = "") -> Value:
+    array = np.asarray(data, dtype)
+    return Value(TensorType(array.dtype, array.shape), data=array, name=name, static=True)
+
+
+def placeholder(dtype: npt.DTypeLike, shape: Sequence[int], name: str = "") -> Value:
+    return Value(TensorType(np.dtype(dtype), tuple(shape)), name=name)

@@ -1,0 +1,40 @@
+"""The geometry that convolution and pooling share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Window:
+    """A sliding window along one axis."""
+
+    size: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+    def __repr__(self) -> str:
+        stride = f"s{self.stride}" * (self.stride != 1)
+        dilation = f"d{self.dilation}" * (self.dilation != 1)
+        return f"k{self.size}{stride}{dilation}" + f"p{self.before}:{self.after}" * self.is_padded
+
+    @property
+    def is_padded(self) -> bool:
+        return bool(self.before or self.after)
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.size == self.stride == 1 and not self.is_padded
+
+    @property
+    def reach(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+    def outputs(self, inputs: int) -> int:
+        return (inputs + self.before + self.after - self.reach) // self.stride + 1
+
+    def source(self, output: int, tap: int) -> int:
+        """The input position that a tap reads. Padding lies outside `range(inputs)`."""
+        return output * self.stride + tap * self.dilation - self.before

@@ -1,0 +1,141 @@
+"""The program: kernel calls on buffers, inside loops and branches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from aot.ir import Array, DType, Model, Shape
+from aot.ir.strided import Strided
+from aot.ir.window import Window
+from aot.targets import Target
+
+
+@dataclass(eq=False)
+class Buffer:
+    size: int
+    """In bytes."""
+    kind: Literal["scratch", "constant", "input", "output", "state", "extent"] = "scratch"
+    align: int = 1
+    position: int = 0
+    """Which of the model's inputs, outputs, states or extents it is."""
+    data: Array | None = None
+    """A constant's elements, flat."""
+    name: str = ""
+
+
+@dataclass(eq=False)
+class Counter:
+    """A loop's trip number."""
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """Elements of a buffer. A kernel is passed a pointer to element 0, and has the strides compiled in."""
+
+    buffer: Buffer
+    dtype: DType
+    layout: Strided
+    moves: tuple[tuple[Counter, int], ...] = ()
+    """Elements added to the offset for each trip of an enclosing loop."""
+    ring: int | None = None
+    """The buffer holds only this many rows: row r of axis 1 is kept where row r % ring would be."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+    @property
+    def strides(self) -> Shape:
+        return self.layout.strides
+
+    def seen_as(self, layout: Strided) -> Tensor:
+        return replace(self, layout=layout)
+
+
+@dataclass(frozen=True)
+class RowWise:
+    """How a call on [1, rows, ...] tensors can make its output `y` a few rows at a time."""
+
+    rows: int
+    reads: Mapping[str, Window]
+    """For each operand that is read row by row, the rows that one output row needs. Others are read whole."""
+    call: Callable[[Mapping[str, int]], Call]
+    """Given the `ring` of some of those operands or of `y`, a call that takes a range of output rows."""
+
+
+@dataclass(eq=False)
+class Call:
+    """One call of a kernel. Calls whose kernels come out as the same text share one C function."""
+
+    template: str
+    """A file of templates/kernels."""
+    operands: dict[str, Tensor]
+    """The kernel's pointer parameters, by name."""
+    params: dict[str, Any]
+    """What else the template needs."""
+    writes: tuple[str, ...] = ("y",)
+    temporaries: tuple[str, ...] = ()
+    """Operands that are written too, but mean nothing before or after the call."""
+    in_place: tuple[str, ...] = ()
+    """Operands whose element 0 may be at the very address of that of `y`, if nothing reads them later."""
+    leads: dict[str, int] = field(default_factory=dict)
+    """Operands that `y` may overwrite, if nothing reads them later and `y` starts at least this many bytes lower."""
+    fails: bool = False
+    """Whether the kernel returns a status."""
+    row_wise: RowWise | None = None
+    takes_rows: bool = False
+    """Whether the kernel has two more parameters: its first output row, and one past its last."""
+    label: str = ""
+    """A C identifier that says what the kernel does, as in `conv3x3_f32`."""
+    origin: tuple[str, ...] = ()
+    macs: int = 0
+
+
+@dataclass(eq=False)
+class Repeat:
+    """Runs `body` `trips` times, or until the bool `go` is false before a trip."""
+
+    counter: Counter
+    trips: int
+    body: list[Step]
+    go: Tensor | None = None
+    must_stop: bool = False
+    """Whether it is an error for `go` to hold after the last trip."""
+    origin: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Branch:
+    condition: Tensor
+    then: list[Step]
+    otherwise: list[Step]
+    origin: tuple[str, ...] = ()
+
+
+Step = Call | Repeat | Branch
+
+
+@dataclass
+class Program:
+    """Steps are in a valid order. A buffer may be written in parts, or more than once, and inputs never are.
+
+    A state buffer is read for the old state and written with the new. An extent buffer holds int64.
+    """
+
+    model: Model
+    target: Target
+    steps: list[Step]
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+    states: list[Buffer]
+    extents: list[Buffer]
+
+
+def calls(steps: Sequence[Step]) -> Iterator[Call]:
+    for step in steps:
+        if isinstance(step, Call):
+            yield step
+        else:
+            yield from calls(step.body if isinstance(step, Repeat) else [*step.then, *step.otherwise])

@@ -1,0 +1,90 @@
+"""`conv`, `matmul` and `pool`. Images are channels-last: [batch, *space, channels].
+
+Products are summed in the bias's type. That is the type of both operands, except that 8- and 16-bit integers
+sum in int32, and that float32 activations may have int8 or int4 weights.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aot.ir import Node, Shape, TensorType, Value, constant
+from aot.ir.types import F32, I32
+from aot.ir.window import Window
+from aot.ops.core import apply, require, shape_rule
+from aot.ops.elementwise import after_epilogue, broadcast_shape
+from aot.ops.reductions import accumulator_type
+from aot.ops.views import with_rank
+
+
+def _no_bias(x: Value, channels: int) -> Value:
+    return constant(np.zeros(channels, accumulator_type("add", x.dtype)))
+
+
+def _check_types(x: Value, weights: Value, bias: Value, channels: int) -> None:
+    total = accumulator_type("add", x.dtype)
+    narrow_weights = x.dtype == F32 and weights.dtype.name in ("int8", "int4")
+    integers = total == I32 == accumulator_type("add", weights.dtype)
+    require(x.dtype == weights.dtype or narrow_weights or integers, "the operands differ in type")
+    require(bias.type == TensorType(total, (channels,)), f"the bias must be {TensorType(total, (channels,))}")
+
+
+def _slide(x: Value, windows: Sequence[Window]) -> Shape:
+    require(windows and len(windows) == x.rank - 2, f"a window of {len(windows)} axes does not fit the input")
+    for window, size in zip(windows, x.shape[1:], strict=False):
+        require(min(window.size, window.stride, window.dilation) > 0, "sizes, strides and dilations must be positive")
+        require(min(window.before, window.after) >= 0, "padding must not be negative")
+        require(window.outputs(size) > 0, f"a window that spans {window.reach} does not fit a padded axis of {size}")
+    return (x.shape[0], *(window.outputs(size) for window, size in zip(windows, x.shape[1:], strict=False)))
+
+
+def conv(
+    x: Value, weights: Value, bias: Value | None, windows: Sequence[Window], groups: int = 1, fill: int = 0
+) -> Value:
+    """Weights are [outputs, *taps, inputs / groups]. Padding holds `fill`, which only integers may set."""
+    inputs = [x, weights, bias or _no_bias(x, weights.shape[0])]
+    return apply("conv", inputs, windows=tuple(windows), groups=groups, fill=fill, epilogue=None).output
+
+
+@shape_rule("conv")
+def _conv(node: Node) -> TensorType:
+    (x, weights, bias), windows, groups = node.inputs[:3], node["windows"], node["groups"]
+    space = _slide(x, windows)
+    require(weights.shape[1:-1] == tuple(window.size for window in windows), "the weights do not fit the window")
+    require(groups > 0 and weights.shape[0] % groups == 0, f"the output channels do not make {groups} groups")
+    wanted = weights.shape[-1] * groups
+    require(x.shape[-1] == wanted, f"the input has {x.shape[-1]} channels, but the weights take {wanted}")
+    require(node["fill"] == 0 or bias.dtype == I32, "only integer convolutions take a fill")
+    _check_types(x, weights, bias, weights.shape[0])
+    return after_epilogue(node, TensorType(bias.dtype, (*space, weights.shape[0])))
+
+
+def matmul(x: Value, weights: Value, bias: Value | None = None) -> Value:
+    """[..., M, K] by [..., K, N], plus a bias of [N]. The leading axes broadcast."""
+    rank = max(x.rank, weights.rank)
+    require(min(x.rank, weights.rank) >= 2, f"cannot multiply {x.type} by {weights.type} as matrices")
+    inputs = [with_rank(x, rank), with_rank(weights, rank), bias or _no_bias(x, weights.shape[-1])]
+    return apply("matmul", inputs, epilogue=None).output
+
+
+@shape_rule("matmul")
+def _matmul(node: Node) -> TensorType:
+    x, weights, bias = node.inputs[:3]
+    require(x.rank == weights.rank >= 2, "the operands must be matrices of one rank")
+    require(x.shape[-1] == weights.shape[-2], f"the inner sizes {x.shape[-1]} and {weights.shape[-2]} differ")
+    _check_types(x, weights, bias, weights.shape[-1])
+    batch = broadcast_shape(x.shape[:-2], weights.shape[:-2])
+    return after_epilogue(node, TensorType(bias.dtype, (*batch, x.shape[-2], weights.shape[-1])))
+
+
+def pool(x: Value, kind: str, windows: Sequence[Window]) -> Value:
+    """The `max` or `add` of each window. Padding takes no part, and an average divides afterwards."""
+    return apply("pool", [x], kind=kind, windows=tuple(windows), epilogue=None).output
+
+
+@shape_rule("pool")
+def _pool(node: Node) -> TensorType:
+    x, kind = node.inputs[0], node["kind"]
+    require(kind in ("max", "add"), f"unknown pooling {kind}")
+    shape = (*_slide(x, node["windows"]), x.shape[-1])
+    return after_epilogue(node, TensorType(accumulator_type(kind, x.dtype), shape))

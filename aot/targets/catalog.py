@@ -1,0 +1,176 @@
+"""The named targets and their features, spelled as gcc spells them."""
+
+import platform
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from aot.errors import CompileError
+from aot.targets.target import Target
+
+_AVX2 = ("avx2", "fma")
+_AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
+
+
+def _generic(name: str, features: set[str]) -> Target:
+    return Target(
+        name=name,
+        family="any",
+        headers=("vector_portable.h",),
+        lanes=1,
+        float_lanes=8,
+        float_registers=16,
+        cache=256 << 10,
+    )
+
+
+def _x86_64_v3(name: str, features: set[str]) -> Target:
+    return Target(
+        name=name,
+        family="x86-64",
+        flags=("-march=x86-64-v3",),
+        cpu_features=_AVX2,
+        guards=(("defined(__AVX2__) && defined(__FMA__)", "-march=x86-64-v3"),),
+        headers=("vector_avx2.h",),
+        lanes=8,
+        float_lanes=8,
+        registers=16,
+        float_registers=16,
+        dot="pairs",
+        align=32,
+        cache=512 << 10,
+    )
+
+
+def _x86_64_v4(name: str, features: set[str]) -> Target:
+    condition = " && ".join(f"defined(__{feature.upper()}__)" for feature in _AVX512[2:])
+    target = Target(
+        name=name,
+        family="x86-64",
+        flags=("-march=x86-64-v4",),
+        cpu_features=_AVX512,
+        guards=((condition, "-march=x86-64-v4"),),
+        headers=("vector_avx512.h",),
+        lanes=16,
+        float_lanes=16,
+        registers=32,
+        float_registers=32,
+        dot="pairs",
+        align=64,
+        cache=1 << 20,
+    )
+    if "vnni" not in features:
+        return target
+    return replace(
+        target,
+        flags=(*target.flags, "-mavx512vnni"),
+        cpu_features=(*_AVX512, "avx512_vnni"),
+        dot="vnni",
+        guards=(*target.guards, ("defined(__AVX512VNNI__)", "-mavx512vnni")),
+        headers=("vector_vnni.h", *target.headers),
+    )
+
+
+def _armv8_a(name: str, features: set[str]) -> Target:
+    flag, dotprod = f"-march={name}", "dotprod" in features
+    if dotprod:
+        flag = "-march=armv8.2-a+dotprod"  # gcc 12 declares the intrinsics for 8.2 only
+    return Target(
+        name=name,
+        family="aarch64",
+        flags=(flag,),
+        cpu_features=("asimd", "asimddp") if dotprod else ("asimd",),
+        guards=(("defined(__aarch64__)" + " && defined(__ARM_FEATURE_DOTPROD)" * dotprod, flag),),
+        headers=("vector_sdot.h", "vector_neon.h") if dotprod else ("vector_neon.h",),
+        lanes=4,
+        float_lanes=4,
+        registers=32,
+        float_registers=32,
+        dot="sdot" if dotprod else "pairs",
+        cache=512 << 10,
+    )
+
+
+def _cortex_m(name: str, features: set[str], *, fpu: bool = False, dsp: bool = False, helium: bool = False) -> Target:
+    fpu = fpu and "nofp" not in features
+    dsp = dsp and "nodsp" not in features
+    helium = helium and dsp and "nomve" not in features
+    float_helium = helium and fpu and "nomve.fp" not in features
+    cpu = f"-mcpu={name.replace('m85', 'm55')}"  # gcc 12 has no cortex-m85, whose instruction set is the M55's
+    abi = "-mfloat-abi=hard" if fpu else "-mfloat-abi=softfp" if helium else "-mfloat-abi=soft"
+    needs = {
+        "defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'": True,
+        "defined(__ARM_FEATURE_DSP)": dsp,
+        "defined(__ARM_FEATURE_FMA)": fpu,
+        f"defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE >= {3 if float_helium else 1}": helium,
+    }
+    headers = {"vector_helium_float.h": float_helium, "vector_helium.h": helium, "arm_dsp.h": dsp, "arm_fpu.h": fpu}
+    registers = 8 if helium or name.startswith("cortex-m0") else 12
+    return Target(
+        name=name,
+        family="cortex-m",
+        flags=(cpu, "-mthumb", abi),
+        guards=tuple((condition, f"{cpu} {abi}") for condition, needed in needs.items() if needed),
+        headers=tuple(header for header, used in headers.items() if used),
+        lanes=4 if helium else 1,
+        float_lanes=4 if float_helium else 1,
+        registers=registers,
+        float_registers=8 if float_helium else 32 if fpu else 6,
+        dot="helium" if helium else "dsp" if dsp else "scalar",
+        align=16 if helium else 8,
+    )
+
+
+def _rv32imc(name: str, features: set[str]) -> Target:
+    return Target(
+        name=name,
+        family="rv32",
+        flags=("-march=rv32imc", "-mabi=ilp32"),
+        guards=(("defined(__riscv) && __riscv_xlen == 32", "-march=rv32imc -mabi=ilp32"),),
+        registers=24,
+        float_registers=6,
+        align=8,
+    )
+
+
+_HELIUM = partial(_cortex_m, fpu=True, dsp=True, helium=True), ("nofp", "nodsp", "nomve", "nomve.fp")
+_CATALOG: dict[str, tuple[Callable[[str, set[str]], Target], tuple[str, ...]]] = {
+    "generic": (_generic, ()),
+    "x86-64-v3": (_x86_64_v3, ()),
+    "x86-64-v4": (_x86_64_v4, ("vnni",)),
+    "armv8-a": (_armv8_a, ("dotprod",)),
+    "cortex-m0": (_cortex_m, ()),
+    "cortex-m0plus": (_cortex_m, ()),
+    "cortex-m3": (_cortex_m, ()),
+    "cortex-m4": (partial(_cortex_m, fpu=True, dsp=True), ("nofp",)),
+    "cortex-m7": (partial(_cortex_m, fpu=True, dsp=True), ("nofp",)),
+    "cortex-m33": (partial(_cortex_m, fpu=True, dsp=True), ("nofp", "nodsp")),
+    "cortex-m55": _HELIUM,
+    "cortex-m85": _HELIUM,
+    "rv32imc": (_rv32imc, ()),
+}
+TARGET_NAMES = ("native", *_CATALOG)
+
+
+def host_features() -> set[str]:
+    """The instruction set extensions of this machine. Only Linux tells, so elsewhere there are few."""
+    cpuinfo = Path("/proc/cpuinfo")
+    if cpuinfo.exists():
+        return set(cpuinfo.read_text().split())
+    return {"asimd"} if platform.machine() == "arm64" else set()
+
+
+def resolve_target(name: str) -> Target:
+    if name == "native":
+        best_first = ("x86-64-v4+vnni", "x86-64-v4", "x86-64-v3", "armv8-a+dotprod", "armv8-a", "generic")
+        features = host_features()
+        return next(target for target in map(resolve_target, best_first) if features.issuperset(target.cpu_features))
+    base, *asked = name.split("+")
+    if base not in _CATALOG:
+        raise CompileError(f"unknown target {name!r}; choose one of {', '.join(TARGET_NAMES)}")
+    make, offered = _CATALOG[base]
+    if unknown := [feature for feature in asked if feature not in offered]:
+        choices = ", ".join(f"+{feature}" for feature in offered) or "none"
+        raise CompileError(f"target {base} has no feature +{unknown[0]}; its features are: {choices}")
+    return make(name, set(asked))

@@ -1,0 +1,31 @@
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    name: str
+    family: Literal["any", "x86-64", "aarch64", "cortex-m", "rv32"]
+    flags: tuple[str, ...] = ()
+    """What gcc needs to build for this CPU."""
+    guards: tuple[tuple[str, str], ...] = ()
+    """Preprocessor conditions that the code relies on, each with the flag that makes it true."""
+    cpu_features: tuple[str, ...] = ()
+    """What /proc/cpuinfo lists on a host that can run the code."""
+    headers: tuple[str, ...] = ()
+    """Files of runtime_c with this CPU's operations. An earlier file's definition wins."""
+    lanes: int = 1
+    """32-bit values in a vector."""
+    float_lanes: int = 1
+    registers: int = 12
+    """Vector registers, or usable integer registers where there are no vectors."""
+    float_registers: int = 12
+    dot: Literal["scalar", "pairs", "vnni", "sdot", "dsp", "helium"] = "scalar"
+    """How 8-bit products are summed."""
+    align: int = 16
+    cache: int | None = None
+    """Bytes of level 2 cache to plan for. None on a microcontroller."""
+
+    @property
+    def is_microcontroller(self) -> bool:
+        return self.cache is None
