@@ -1,13 +1,21 @@
 """The table of ONNX operators, and what an operator's builder is given."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from aot.errors import CompileError
-from aot.ir import Array, Value
+from aot.frontend.intervals import interval
+from aot.frontend.limits import check_foldable
+from aot.frontend.tensors import element_type
+from aot.ir import Array, DType, Value
 from aot.options import Options
 from aot.reference import known
+
+if TYPE_CHECKING:
+    from aot.frontend.scope import Scope
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 
@@ -17,17 +25,22 @@ class Operator:
     build: Callable[..., Any]
     limits: str
     """What it does not take, for `aotc ops`."""
+    structured: bool = False
+    """Whether `build` also takes the bounded tensors, sequences and optionals of `aot.frontend.values`."""
 
 
 OPERATORS: dict[tuple[str, str], Operator] = {}
 """By domain and name."""
 
+CUSTOM: dict[str, Operator] = {}
+"""Under "operator", what builds the nodes that `Options.custom_ops` names."""
 
-def operator(*names: str, domain: str = "", limits: str = "") -> Callable[[Builder], Builder]:
+
+def operator(*names: str, domain: str = "", limits: str = "", structured: bool = False) -> Callable[[Builder], Builder]:
     """Registers `build(node, *inputs)`, which gives a value or a sequence of them. A skipped input is None."""
 
     def register(build: Builder) -> Builder:
-        OPERATORS.update({(domain, name): Operator(build, limits) for name in names})
+        OPERATORS.update({(domain, name): Operator(build, limits, structured) for name in names})
         return build
 
     return register
@@ -50,6 +63,8 @@ class OnnxNode:
     """Decoded to numbers, text, lists and arrays, with the schema's defaults filled in."""
     output_names: Sequence[str]
     options: Options
+    domain: str
+    scope: Scope
 
     def __getitem__(self, attribute: str) -> Any:
         if attribute not in self.attrs:
@@ -67,9 +82,35 @@ class OnnxNode:
             raise self.error(f"axis {axis} is out of range for rank {rank}")
         return axis % rank
 
+    def axes(self, axes: Sequence[int], rank: int) -> list[int]:
+        result = [self.axis(axis, rank) for axis in axes]
+        if len(set(result)) < len(result):
+            raise self.error(f"the axes {list(axes)} repeat")
+        return result
+
+    def choice(self, attribute: str, choices: Sequence[str], default: str | None = None) -> str:
+        chosen: str = self.get(attribute, default)
+        if chosen not in choices:
+            raise self.error(f"{attribute} is {chosen!r}, and must be one of {', '.join(choices)}")
+        return chosen
+
+    def dtype(self, attribute: str) -> DType:
+        return element_type(self[attribute], self.label)
+
+    def wants(self, output: int) -> bool:
+        return output < len(self.output_names) and bool(self.output_names[output])
+
+    def known(self, value: Value) -> Array | None:
+        """The elements of a value, if they do not depend on the model's inputs."""
+        if value.static:
+            check_foldable(value, self.label)
+            return known(value)
+        bounds = interval(value)
+        return bounds[0].astype(value.dtype) if bounds and (bounds[0] == bounds[1]).all() else None
+
     def constant(self, value: Value, what: str) -> Array:
         """The elements of an input that has to be known at compile time."""
-        data = known(value)
+        data = self.known(value)
         if data is None:
             advice = "fix the input that it comes from with --const"
             raise NotConstantError(f"{self.label}: {what} must be known at compile time; {advice}", value)
@@ -77,3 +118,8 @@ class OnnxNode:
 
     def integers(self, value: Value, what: str) -> list[int]:
         return [int(element) for element in self.constant(value, what).flat]
+
+    def listed(self, attribute: str, value: Value | None) -> list[int] | None:
+        """Integers that older opsets give as an attribute, and newer ones as an input."""
+        given: list[int] | None = self.integers(value, attribute) if value else self.get(attribute)
+        return given

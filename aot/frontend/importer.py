@@ -1,0 +1,42 @@
+"""From an ONNX file to a model in the graph IR."""
+
+from pathlib import Path
+
+from onnx import ModelProto
+
+from aot.errors import CompileError
+from aot.frontend.files import load_model
+from aot.frontend.inputs import Inputs
+from aot.frontend.interface import build_model
+from aot.frontend.library import Library, UnsupportedError, opsets_of
+from aot.frontend.order import needed_nodes
+from aot.frontend.scope import Scope
+from aot.ir import Model
+from aot.options import Options
+
+
+def import_model(source: Path | str | ModelProto, options: Options) -> Model:
+    proto = load_model(source)
+    library, opsets = Library(proto, options), opsets_of(proto.opset_import)
+    names = _output_names(proto, options)
+    inputs = Inputs(proto.graph, options)
+    try:
+        results = Scope(library, opsets).run_graph(proto.graph, inputs.items, names)
+    except UnsupportedError as first:
+        # Looking only now lets an unsupported operator sit in a branch that is never taken.
+        raise library.unsupported(needed_nodes(proto.graph.node, names), opsets) or first from None
+    return build_model(inputs.arguments, list(zip(names, results, strict=True)), inputs.notes, options)
+
+
+def _output_names(proto: ModelProto, options: Options) -> list[str]:
+    graph = proto.graph
+    tensors = {name for node in graph.node for name in node.output if name} | {value.name for value in graph.input}
+    for option, names in (("--outputs", options.outputs), ("--state", options.states)):
+        for name in names:
+            if name not in tensors:
+                outputs = ", ".join(repr(value.name) for value in graph.output)
+                raise CompileError(f"{option}: the model has no tensor {name!r}; its outputs are {outputs}")
+    names = list(options.outputs) or [value.name for value in graph.output]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise CompileError("the graph has no outputs with a name in UTF-8; choose some with --outputs")
+    return [*names, *(name for name in options.states if name not in names)]

@@ -1,0 +1,50 @@
+"""How large a model may be. Each limit is far above real models, and keeps a refusal quick."""
+
+from weakref import WeakKeyDictionary
+
+from aot.errors import CompileError
+from aot.ir import Node, TensorType, Value
+from aot.ir.graph import producers
+
+TENSOR_BYTES = 2**31 - 1
+"""Also bounds each axis, so that kernels can count in `int`."""
+RANK = 24
+NODES = 500_000
+"""Counted with functions inlined and loops unrolled."""
+NESTING = 64
+"""Subgraphs and function calls inside one another."""
+FOLDED_ELEMENTS = 2**26
+"""Elements computed by one step on the way to a value that decides a shape."""
+TABLE_ELEMENTS = 2**26
+"""Entries in a table of indices or weights that an operator builds."""
+UNROLLED_TRIPS = 4096
+SEQUENCE_LENGTH = 65_536
+
+_TRIP_COST = 1024
+_foldable: WeakKeyDictionary[Value, None] = WeakKeyDictionary()
+
+
+def check(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise CompileError(f"{what} is {amount:,}, past the limit of {limit:,}")
+
+
+def check_type(tensor: TensorType, where: str) -> None:
+    check(len(tensor.shape), RANK, f"{where}: the rank")
+    size = tensor.dtype.itemsize
+    for extent in tensor.shape:
+        size *= max(extent, 1)
+    if size > TENSOR_BYTES:
+        check(size, TENSOR_BYTES, f"{where}: the size in bytes of {tensor}")
+
+
+def check_foldable(value: Value, where: str) -> None:
+    for node in producers([value], _foldable):
+        check(_work(node), FOLDED_ELEMENTS, f"{where}: the number of elements to compute at compile time")
+        _foldable.update(dict.fromkeys(node.outputs))
+
+
+def _work(node: Node) -> int:
+    inside = sum(_work(inner) for region in node.regions for inner in region.nodes)
+    trips: int = node.attrs.get("trips", 1)
+    return sum(value.size for value in node.outputs) + trips * (inside + _TRIP_COST)

@@ -1,0 +1,86 @@
+"""Batch, instance, group, layer, RMS and Lp normalisation."""
+
+from collections.abc import Sequence
+
+from aot import ops
+from aot.frontend.operators.reductions import REDUCERS
+from aot.frontend.precision import widened
+from aot.frontend.registry import OnnxNode, operator
+from aot.ir import Value
+from aot.ir.expr import call, where
+
+
+def _along_channels(parameter: Value, x: Value) -> Value:
+    """Lines a parameter up with axis 1. Before opset 9, batch normalisation may have one for each position too."""
+    fits = x.rank > 1 and parameter.shape in (x.shape[1:2], x.shape[1:])
+    ops.require(fits, f"a parameter of {parameter.type} does not fit the channels of {x.type}")
+    return ops.reshape(ops.cast(parameter, x.dtype), (*parameter.shape, *[1] * (x.rank - 1 - parameter.rank)))
+
+
+def _affine(x: Value, scale: Value, bias: Value | None) -> Value:
+    scale = ops.cast(scale, x.dtype)
+    y = ops.compute(lambda v, a, b: v * a + b, x, scale, ops.cast(bias, x.dtype)) if bias else ops.scalar("mul", x, scale)
+    ops.require(y.shape == x.shape, f"the scale or the bias does not broadcast to {x.type}")
+    return y
+
+
+def _statistics(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+    mean = REDUCERS["ReduceMean"](x, axes)
+    return mean, REDUCERS["ReduceMean"](ops.compute(lambda v, m: (v - m) * (v - m), x, mean), axes)
+
+
+@operator("BatchNormalization")
+def _batch_normalization(node: OnnxNode, x: Value, *parameters: Value) -> list[Value]:
+    wide = ops.reshape(widened(x), (-1, 1)) if x.rank == 1 else widened(x)
+    scale, bias, mean, variance = (_along_channels(parameter, wide) for parameter in parameters)
+    running = []
+    if node.get("training_mode") or (node.opset < 14 and node.wants(1)):
+        current, keep = _statistics(wide, [0, *range(2, wide.rank)]), node["momentum"]
+        for old, new, given in zip((mean, variance), current, parameters[2:], strict=True):
+            blended = ops.compute(lambda a, b: a * keep + b * (1 - keep), old, new)
+            running.append(ops.cast(ops.reshape(blended, given.shape), given.dtype))
+        mean, variance = current
+    factor = ops.compute(lambda s, v: s / call("sqrt", v + node["epsilon"]), scale, variance)
+    y = _affine(wide, factor, ops.compute(lambda b, m, f: b - m * f, bias, mean, factor))
+    return [ops.cast(ops.reshape(y, x.shape), x.dtype), *running]
+
+
+@operator("InstanceNormalization")
+def _instance_normalization(node: OnnxNode, x: Value, scale: Value, bias: Value) -> Value:
+    y = ops.normalize(widened(x), range(2, x.rank), node["epsilon"])
+    return ops.cast(_affine(y, _along_channels(scale, y), _along_channels(bias, y)), x.dtype)
+
+
+@operator("GroupNormalization")
+def _group_normalization(node: OnnxNode, x: Value, scale: Value, bias: Value) -> Value:
+    groups = node["num_groups"]
+    ops.require(x.rank > 1 and groups > 0 and x.shape[1] % groups == 0, f"{x.type} does not make {groups} groups")
+    grouped = ops.reshape(widened(x), (x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]))
+    y = ops.normalize(grouped, range(2, grouped.rank), node["epsilon"])
+    if node.opset >= 21:  # earlier, the scale and bias are those of a group
+        y = ops.reshape(y, x.shape)
+    return ops.cast(ops.reshape(_affine(y, _along_channels(scale, y), _along_channels(bias, y)), x.shape), x.dtype)
+
+
+@operator("LayerNormalization")
+def _layer_normalization(node: OnnxNode, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
+    wide, axes = widened(x), range(node.axis(node["axis"], x.rank), x.rank)
+    y = ops.cast(_affine(ops.normalize(wide, axes, node["epsilon"]), scale, bias), x.dtype)
+    if not node.wants(1) and not node.wants(2):
+        return [y]
+    mean, variance = _statistics(wide, axes)
+    reciprocal = ops.compute(lambda v: 1 / call("sqrt", v + node["epsilon"]), variance)
+    return [y, *(ops.cast(statistic, node.dtype("stash_type")) for statistic in (mean, reciprocal))]
+
+
+@operator("RMSNormalization")
+def _rms_normalization(node: OnnxNode, x: Value, scale: Value) -> Value:
+    axes = range(node.axis(node["axis"], x.rank), x.rank)
+    return ops.cast(_affine(ops.normalize(widened(x), axes, node["epsilon"], center=False), scale, None), scale.dtype)
+
+
+@operator("LpNormalization")
+def _lp_normalization(node: OnnxNode, x: Value) -> Value:
+    ops.require(node["p"] in (1, 2), f"p is {node['p']}, and must be 1 or 2")
+    norm = REDUCERS[f"ReduceL{node['p']}"](widened(x), [node.axis(node["axis"], x.rank)])
+    return ops.compute(lambda v, n: where(call("eq", n, 0), 0, v / n).cast(x.dtype), widened(x), norm)

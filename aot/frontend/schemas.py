@@ -1,0 +1,127 @@
+"""What ONNX's own definition of an operator tells: its inputs, its attributes and its function body."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, helper
+
+from aot.errors import CompileError
+from aot.frontend.tensors import to_array
+from aot.frontend.values import Absent, Item, TensorList
+from aot.ir.types import is_float, is_integer
+
+OLDEST_OPSET = 7
+
+
+def domain_of(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+@cache
+def newest_opsets() -> dict[str, int]:
+    return {domain: newest for domain, (_, newest) in defs.C.schema_version_map().items()}
+
+
+class Schema:
+    """One version of an operator. It keeps what it reads, as each read of an `OpSchema` copies."""
+
+    def __init__(self, schema: defs.OpSchema) -> None:
+        self._schema = schema
+        attributes = schema.attributes
+        self._types = {name: int(attribute.type) for name, attribute in attributes.items()}
+        self.defaults = {name: a.default_value for name, a in attributes.items() if a.default_value.type}
+        options = defs.OpSchema.FormalParameterOption
+        self._inputs = [(each.name, each.option != options.Optional, " ".join(each.types)) for each in schema.inputs]
+        self._counts = schema.min_input, schema.max_input
+        self.has_body: bool = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
+
+    def check(self, node: NodeProto, inputs: Sequence[Item | None], label: str) -> None:
+        fewest, most = self._counts
+        if not fewest <= len(inputs) <= most:
+            raise CompileError(f"{label}: it cannot take {len(inputs)} inputs in this opset")
+        for position, item in enumerate(inputs):
+            name, required, types = self._inputs[min(position, len(self._inputs) - 1)]
+            if item is None and required:
+                raise CompileError(f"{label}: the input {name} is missing")
+            if item is not None and _kind(item) not in types:
+                raise CompileError(f"{label}: the input {name} cannot be of type {_kind(item)}")
+        for attribute in node.attribute:
+            if attribute.name not in self._types and not str(attribute.name).startswith("_"):
+                raise CompileError(f"{label}: it has no attribute {attribute.name!r} in this opset")
+            if attribute.type != self._types.get(attribute.name, attribute.type):
+                wanted = AttributeProto.AttributeType.Name(self._types[attribute.name])
+                raise CompileError(f"{label}: the attribute {attribute.name!r} must be of type {wanted}")
+
+    def body(self, node: NodeProto, inputs: Sequence[Item | None], opset: int) -> FunctionProto:
+        schema: Any = self._schema
+        fixed, dependent = schema.function_opset_versions, schema.context_dependent_function_opset_versions
+        versions = dependent or fixed
+        version = max((version for version in versions if version <= opset), default=min(versions))
+        if dependent:
+            types = [_type_proto(item).SerializeToString() for item in inputs]
+            content = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
+        else:
+            content = schema.get_function_with_opset_version(version)
+        function = FunctionProto.FromString(content)
+        if not function.node:
+            raise ValueError("ONNX defines no function body for them")
+        return function
+
+
+@cache
+def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
+    if not isinstance(op_type, str) or not isinstance(domain, str) or not defs.has(op_type, opset, domain):
+        return None
+    return Schema(defs.get_schema(op_type, opset, domain))
+
+
+def _kind(item: Item) -> str:
+    """Only the kind of an input is checked. A width that an old opset did not list does no harm."""
+    if isinstance(item, TensorList | Absent):
+        return "seq" if isinstance(item, TensorList) else "optional"
+    return "float" if is_float(item.dtype) else "int" if is_integer(item.dtype) else "bool"
+
+
+def _type_proto(item: Item | None) -> TypeProto:
+    if item is None or isinstance(item, TensorList | Absent):
+        return TypeProto()
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(item.dtype), item.shape)
+
+
+def decode_attributes(attributes: Mapping[str, AttributeProto], label: str) -> dict[str, Any]:
+    return {name: _decode(attribute, f"{label}: attribute {name!r}") for name, attribute in attributes.items()}
+
+
+def _decode(attribute: AttributeProto, where: str) -> Any:
+    value = helper.get_attribute_value(attribute)
+    match attribute.type:
+        case AttributeProto.STRING:
+            return value.decode(errors="replace")
+        case AttributeProto.STRINGS:
+            return [text.decode(errors="replace") for text in value]
+        case AttributeProto.TENSOR | AttributeProto.SPARSE_TENSOR:
+            return to_array(value, where)
+        case AttributeProto.TENSORS:
+            return [to_array(tensor, where) for tensor in value]
+    return value
+
+
+def bind_call(node: NodeProto, given: Mapping[str, AttributeProto], skipped: set[str]) -> NodeProto:
+    """A function's node, with the caller's attributes for references to them, and without the inputs it skipped."""
+    if skipped.isdisjoint(node.input) and not any(a.ref_attr_name or a.HasField("g") for a in node.attribute):
+        return node
+    bound = NodeProto()
+    bound.CopyFrom(node)
+    bound.input[:] = ["" if name in skipped else name for name in node.input]
+    del bound.attribute[:]
+    for attribute in node.attribute:
+        if attribute.ref_attr_name and attribute.ref_attr_name not in given:
+            continue
+        copy = bound.attribute.add()
+        copy.CopyFrom(given[attribute.ref_attr_name] if attribute.ref_attr_name else attribute)
+        copy.name = attribute.name
+        if attribute.HasField("g"):
+            del copy.g.node[:]
+            copy.g.node.extend(bind_call(inner, given, skipped) for inner in attribute.g.node)
+    return bound

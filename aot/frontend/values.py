@@ -1,0 +1,139 @@
+"""What an ONNX name can stand for besides a plain tensor. None of these outlives the frontend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from aot import ops
+from aot.ir import DType, Shape, Value, constant
+from aot.ir.expr import clamp
+from aot.ir.types import I64
+
+
+@dataclass(frozen=True, eq=False)
+class Bounded:
+    """A tensor whose extent on some axes depends on the data.
+
+    It is the leading corner of `tensor`, which has room for the worst case. The other elements are unspecified.
+    """
+
+    tensor: Value
+    extents: tuple[Value | None, ...]
+    """For each axis an int64 scalar, or None where the whole axis is used."""
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensor.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.tensor.shape
+
+    @property
+    def rank(self) -> int:
+        return self.tensor.rank
+
+
+@dataclass(frozen=True)
+class TensorList:
+    """An ONNX sequence. Its length is known at compile time."""
+
+    items: tuple[Tensor, ...]
+
+
+@dataclass(frozen=True)
+class Absent:
+    """An empty ONNX optional. One that is not empty is simply its element."""
+
+
+Tensor = Value | Bounded
+Item = Tensor | TensorList | Absent
+
+
+def bounded(tensor: Value, axis: int, extent: Value) -> Bounded:
+    """The first `extent` (one integer) entries of `tensor` along an axis."""
+    limited = as_extent(extent, tensor.shape[axis])
+    return Bounded(tensor, tuple(limited if other == axis else None for other in range(tensor.rank)))
+
+
+def as_extent(count: Value, bound: int) -> Value:
+    return ops.compute(lambda n: clamp(n.cast(I64), 0, bound), ops.reshape(count, ()))
+
+
+def with_extents(tensor: Value, extents: Sequence[Value | None]) -> Tensor:
+    return Bounded(tensor, tuple(extents)) if any(extents) else tensor
+
+
+def room(x: Tensor) -> Value:
+    return x.tensor if isinstance(x, Bounded) else x
+
+
+def extents_of(x: Tensor) -> tuple[Value | None, ...]:
+    return x.extents if isinstance(x, Bounded) else (None,) * x.rank
+
+
+def true_extent(x: Tensor, axis: int) -> Value:
+    return extents_of(x)[axis] or constant(x.shape[axis], I64)
+
+
+def true_shape(x: Tensor) -> Value:
+    if isinstance(x, Value):
+        return constant(x.shape, I64)
+    return ops.concat([ops.reshape(true_extent(x, axis), (1,)) for axis in range(x.rank)], 0)
+
+
+def positions(shape: Sequence[int], axis: int) -> Value:
+    """Each element's index along an axis, ready to broadcast to `shape`."""
+    return constant(np.arange(shape[axis], dtype=I64).reshape(-1, *[1] * (len(shape) - 1 - axis)))
+
+
+def filled(x: Tensor, fill: float, axes: Sequence[int] | None = None) -> Value:
+    """The whole room of `x`, with `fill` past its extents (on these axes)."""
+    result = room(x)
+    for axis, extent in enumerate(extents_of(x)):
+        if extent and (axes is None or axis in axes):
+            used = ops.scalar("lt", positions(x.shape, axis), extent)
+            result = ops.scalar("where", used, result, constant(fill, x.dtype))
+    return result
+
+
+def map_values(item: Item, change: Callable[[Value], Value]) -> Item:
+    """The same structure, with each tensor and extent changed."""
+
+    def tensor(x: Tensor) -> Tensor:
+        return with_extents(change(room(x)), [extent and change(extent) for extent in extents_of(x)])
+
+    if isinstance(item, TensorList):
+        return TensorList(tuple(map(tensor, item.items)))
+    return item if isinstance(item, Absent) else tensor(item)
+
+
+def flatten(items: Sequence[Item]) -> list[Value]:
+    """The values that `map_values` visits, in its order."""
+    found: list[Value] = []
+
+    def note(value: Value) -> Value:
+        found.append(value)
+        return value
+
+    for item in items:
+        map_values(item, note)
+    return found
+
+
+def unflatten(items: Sequence[Item], values: Sequence[Value]) -> list[Item]:
+    remaining = iter(values)
+    return [map_values(item, lambda _: next(remaining)) for item in items]
+
+
+def describe(item: Item | None) -> str:
+    """Two items have the same description when one can take the other's place."""
+    if isinstance(item, TensorList):
+        return f"sequence({', '.join(map(describe, item.items))})"
+    if isinstance(item, Bounded):
+        axes = ",".join(str(axis) for axis, extent in enumerate(item.extents) if extent)
+        return f"{item.tensor.type} (at most, on axis {axes})"
+    return str(item.type) if isinstance(item, Value) else "nothing"
