@@ -1,0 +1,222 @@
+"""ONNX's quantised operators. Most are imported as dequantise, float operator, quantise, which a pass makes integer."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from onnx.helper import tensor_dtype_to_np_dtype
+
+from aot import ops
+from aot.frontend.registry import OPERATORS, OnnxNode, operator
+from aot.ir import DType, Value, constant
+from aot.ir.expr import Expr, call, dequantize, quantize, where
+from aot.ir.types import F32, I8, I16, U8, is_float, is_integer
+from aot.ops.narrow import convert
+
+_STANDARD_OPSET = 19
+
+
+def as_operator(node: OnnxNode, op_type: str, *inputs: Value | None, **defaults: Any) -> Value:
+    """What the standard operator `op_type` gives with this node's attributes."""
+    opset = defaults.pop("opset", _STANDARD_OPSET)
+    stand_in = replace(node, op_type=op_type, opset=opset, attrs={**defaults, **node.attrs})
+    result = OPERATORS["", op_type].build(stand_in, *inputs)
+    return result if isinstance(result, Value) else result[0]  # type: ignore[no-any-return]
+
+
+def _with_parameters(
+    node: OnnxNode, formula: Callable[..., Expr], x: Value, parameters: list[Value], axis: int, block: int = 0
+) -> Value:
+    """Applies formula(element, scale, zero point), whose parameters are per tensor, per axis or per block."""
+    if all(parameter.size == 1 for parameter in parameters):
+        return ops.compute(formula, x, *(ops.reshape(parameter, ()) for parameter in parameters))
+    axis = node.axis(axis, x.rank)
+    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if block < 0:
+        raise node.error(f"the block size {block} is negative")
+    wanted = (*before, -(-length // block), *after) if block else (length,)
+    for parameter in parameters:
+        if parameter.size != 1 and parameter.shape != wanted:
+            raise node.error(
+                f"axis {axis} of {x.type} needs scales and zero points of shape {list(wanted)}, not {list(parameter.shape)}"
+            )
+
+    def placed(*shape: int) -> list[Value]:
+        return [ops.reshape(parameter, () if parameter.size == 1 else shape) for parameter in parameters]
+
+    if not block:
+        return ops.compute(formula, x, *placed(length, *(1,) * len(after)))
+    block = min(block, length)
+    if length % block == 0:
+        blocks = ops.reshape(x, (*before, length // block, block, *after))
+        return ops.reshape(ops.compute(formula, blocks, *placed(*before, length // block, 1, *after)), x.shape)
+    which = constant(np.arange(length, dtype=np.int32) // block)
+    return ops.compute(formula, x, *(p if p.size == 1 else ops.gather(p, which, axis) for p in placed(*wanted)))
+
+
+def _chosen_type(node: OnnxNode, attribute: str, default: DType) -> DType:
+    return np.dtype(tensor_dtype_to_np_dtype(node[attribute])) if node.get(attribute) else default
+
+
+def _zero_point(node: OnnxNode, x: Value, zero_point: Value | None) -> Value:
+    if zero_point and zero_point.dtype != x.dtype:
+        raise node.error(f"the zero point is {zero_point.dtype}, but its tensor is {x.dtype}")
+    return zero_point or constant(0, x.dtype)
+
+
+def dequantized(
+    node: OnnxNode, x: Value, scale: Value, zero_point: Value | None, axis: int = 1, block: int = 0
+) -> Value:
+    """In float32."""
+    if not is_integer(x.dtype):
+        raise node.error(f"takes integers, not {x.dtype}")
+    return _with_parameters(node, dequantize, x, [ops.cast(scale, F32), _zero_point(node, x, zero_point)], axis, block)
+
+
+def quantized(node: OnnxNode, x: Value, scale: Value, zero_point: Value, axis: int = 1) -> Value:
+    if not is_integer(zero_point.dtype):
+        raise node.error(f"takes integers, not {zero_point.dtype}")
+    return _with_parameters(node, quantize, x, [ops.cast(scale, F32), zero_point], axis)
+
+
+@operator("QuantizeLinear")
+@operator("QuantizeLinear", domain="com.microsoft")
+def quantize_linear(node: OnnxNode, x: Value, scale: Value, zero_point: Value | None = None) -> Value:
+    dtype = zero_point.dtype if zero_point else _chosen_type(node, "output_dtype", U8)
+    if dtype != _chosen_type(node, "output_dtype", dtype):
+        raise node.error(f"output_dtype disagrees with the zero point, which is {dtype}")
+    precision = _chosen_type(node, "precision", scale.dtype if _computes(scale.dtype) else F32)
+
+    def formula(element: Expr, step: Expr, zero: Expr) -> Expr:
+        if is_integer(dtype):
+            return quantize(element, step, zero)
+        steps = element / step + zero.cast(precision) if zero_point else element / step
+        return convert(steps, dtype, saturate=bool(node.get("saturate", 1)))
+
+    parameters = [ops.cast(scale, precision), zero_point or constant(0, dtype)]
+    return _with_parameters(
+        node, formula, ops.cast(x, precision), parameters, node.get("axis", 1), node.get("block_size", 0)
+    )
+
+
+def _computes(dtype: DType) -> bool:
+    return is_float(dtype) and dtype.itemsize > 1
+
+
+@operator("DequantizeLinear")
+@operator("DequantizeLinear", domain="com.microsoft")
+def dequantize_linear(node: OnnxNode, x: Value, scale: Value, zero_point: Value | None = None) -> Value:
+    dtype = _chosen_type(node, "output_dtype", scale.dtype if _computes(scale.dtype) else F32)
+    axis, block = node.get("axis", 1), node.get("block_size", 0)
+    if is_integer(x.dtype):
+        return ops.cast(dequantized(node, x, scale, zero_point, axis, block), dtype)
+
+    def formula(element: Expr, step: Expr, zero: Expr) -> Expr:
+        return ((element.cast(F32) - zero.cast(F32)) * step.cast(F32)).cast(dtype)
+
+    return _with_parameters(node, formula, x, [scale, _zero_point(node, x, zero_point)], axis, block)
+
+
+@operator("DynamicQuantizeLinear")
+def dynamic_quantize_linear(node: OnnxNode, x: Value) -> tuple[Value, Value, Value]:
+    low, high = (
+        ops.reshape(
+            ops.compute(lambda extreme, kind=kind: call(kind, extreme, 0), ops.reduce(x, kind, range(x.rank))), ()
+        )
+        for kind in ("min", "max")
+    )
+    scale = ops.compute(lambda least, most: where(call("eq", least, most), 1, (most - least) / 255), low, high)
+    zero_point = quantized(node, ops.scalar("neg", low), scale, constant(0, U8))
+    return quantized(node, x, scale, zero_point), scale, zero_point
+
+
+@operator("QLinearConv")
+def qlinear_conv(
+    node: OnnxNode,
+    x: Value,
+    x_scale: Value,
+    x_zero_point: Value,
+    weights: Value,
+    weight_scale: Value,
+    weight_zero_point: Value,
+    scale: Value,
+    zero_point: Value,
+    bias: Value | None = None,
+) -> Value:
+    operands = [
+        dequantized(node, x, x_scale, x_zero_point),
+        dequantized(node, weights, weight_scale, weight_zero_point, axis=0),
+        bias and dequantized(node, bias, ops.scalar("mul", x_scale, weight_scale), None, axis=0),
+    ]
+    return quantized(node, as_operator(node, "Conv", *operands, auto_pad="NOTSET", group=1), scale, zero_point)
+
+
+def _per_row(parameter: Value) -> Value:
+    """A matrix product's parameters broadcast, except that a list for its left side has one entry per row."""
+    return ops.reshape(parameter, () if parameter.size == 1 else (-1, 1) if parameter.rank == 1 else parameter.shape)
+
+
+def _per_column(parameter: Value) -> Value:
+    return ops.reshape(parameter, ()) if parameter.size == 1 else parameter
+
+
+def dequantized_product(
+    node: OnnxNode,
+    a: Value,
+    a_scale: Value,
+    a_zero_point: Value | None,
+    b: Value,
+    b_scale: Value,
+    b_zero_point: Value | None,
+) -> Value:
+    def real(x: Value, scale: Value, zero_point: Value | None, placed: Callable[[Value], Value]) -> Value:
+        parameters = placed(ops.cast(scale, F32)), placed(_zero_point(node, x, zero_point))
+        if is_integer(x.dtype):
+            return ops.compute(dequantize, x, *parameters)
+        return ops.compute(lambda element, step, zero: (element.cast(F32) - zero.cast(F32)) * step, x, *parameters)
+
+    return as_operator(
+        node, "MatMul", real(a, a_scale, a_zero_point, _per_row), real(b, b_scale, b_zero_point, _per_column)
+    )
+
+
+@operator("QLinearMatMul")
+def qlinear_matmul(
+    node: OnnxNode,
+    a: Value,
+    a_scale: Value,
+    a_zero_point: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero_point: Value,
+    scale: Value,
+    zero_point: Value,
+) -> Value:
+    product = dequantized_product(node, a, a_scale, a_zero_point, b, b_scale, b_zero_point)
+    return quantize_linear(node, product, _per_row(ops.cast(scale, F32)), _per_row(zero_point))
+
+
+def _centered(node: OnnxNode, x: Value, zero_point: Value | None, placed: Callable[[Value], Value]) -> Value:
+    if x.dtype not in (I8, U8):
+        raise node.error(f"takes int8 or uint8, not {x.dtype}")
+    middle = placed(_zero_point(node, x, zero_point))
+    return ops.compute(lambda element, zero: element.cast(I16) - zero.cast(I16), x, middle)
+
+
+@operator("ConvInteger")
+def conv_integer(
+    node: OnnxNode, x: Value, weights: Value, x_zero_point: Value | None = None, weight_zero_point: Value | None = None
+) -> Value:
+    x = _centered(node, x, x_zero_point, lambda zero: ops.reshape(zero, ()))
+    weights = _centered(node, weights, weight_zero_point, lambda zero: ops.reshape(zero, (-1, *(1,) * (x.rank - 1))))
+    return as_operator(node, "Conv", x, weights, None)
+
+
+@operator("MatMulInteger")
+def matmul_integer(
+    node: OnnxNode, a: Value, b: Value, a_zero_point: Value | None = None, b_zero_point: Value | None = None
+) -> Value:
+    return as_operator(
+        node, "MatMul", _centered(node, a, a_zero_point, _per_row), _centered(node, b, b_zero_point, _per_column)
+    )

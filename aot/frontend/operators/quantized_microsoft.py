@@ -1,0 +1,174 @@
+"""The operators of the domain com.microsoft that onnxruntime's quantisers write."""
+
+from collections.abc import Callable
+from functools import partial
+
+import ml_dtypes
+import numpy as np
+
+from aot import ops
+from aot.frontend.operators.quantized import (
+    as_operator,
+    dequantized,
+    dequantized_product,
+    dynamic_quantize_linear,
+    qlinear_conv,
+    quantized,
+)
+from aot.frontend.registry import OnnxNode, operator
+from aot.ir import Value, constant
+from aot.ir.types import F32, U8
+
+microsoft = partial(operator, domain="com.microsoft")
+
+_DEFAULTS = {
+    "AveragePool": {"auto_pad": "NOTSET", "ceil_mode": 0, "count_include_pad": 0},
+    "LeakyRelu": {"alpha": 0.01},
+    "Softmax": {"axis": -1},
+}
+
+
+def _like(node: OnnxNode, real: Value, x: Value, scale: Value, zero_point: Value | None) -> Value:
+    """Quantises to the type of `x`."""
+    return quantized(node, real, scale, zero_point or constant(0, x.dtype))
+
+
+def _in_own_layout(node: OnnxNode, x: Value, layer: Callable[[Value], Value]) -> Value:
+    return ops.move_axis(layer(ops.move_axis(x, -1, 1)), 1, -1) if node.get("channels_last") else layer(x)
+
+
+def _biased(product: Value, bias: Value | None) -> Value:
+    return ops.scalar("add", product, ops.cast(bias, product.dtype)) if bias else product
+
+
+@microsoft("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax", "QLinearAveragePool", "QLinearGlobalAveragePool")
+def qlinear_unary(
+    node: OnnxNode, x: Value, x_scale: Value, x_zero_point: Value | None, scale: Value, zero_point: Value | None = None
+) -> Value:
+    op_type = node.op_type.removeprefix("QLinear")
+    defaults = {**_DEFAULTS.get(op_type, {}), **({"opset": node["opset"]} if op_type == "Softmax" else {})}
+
+    def layer(integers: Value) -> Value:
+        real = as_operator(node, op_type, dequantized(node, integers, x_scale, x_zero_point), **defaults)
+        return _like(node, real, x, scale, zero_point)
+
+    return _in_own_layout(node, x, layer)
+
+
+@microsoft("QLinearAdd", "QLinearMul")
+def qlinear_binary(
+    node: OnnxNode,
+    a: Value,
+    a_scale: Value,
+    a_zero_point: Value | None,
+    b: Value,
+    b_scale: Value,
+    b_zero_point: Value | None,
+    scale: Value,
+    zero_point: Value | None = None,
+) -> Value:
+    operands = dequantized(node, a, a_scale, a_zero_point), dequantized(node, b, b_scale, b_zero_point)
+    return _like(node, as_operator(node, node.op_type.removeprefix("QLinear"), *operands), a, scale, zero_point)
+
+
+def _triples(node: OnnxNode, operands: tuple[Value, ...]) -> list[Value]:
+    if not operands or len(operands) % 3 or not all(operands):
+        raise node.error("each input needs its scale and zero point")
+    return [dequantized(node, operands[k], operands[k + 1], operands[k + 2]) for k in range(0, len(operands), 3)]
+
+
+@microsoft("QLinearConcat")
+def qlinear_concat(node: OnnxNode, scale: Value, zero_point: Value, *operands: Value) -> Value:
+    return quantized(node, as_operator(node, "Concat", *_triples(node, operands)), scale, zero_point)
+
+
+@microsoft("QLinearWhere")
+def qlinear_where(node: OnnxNode, condition: Value, *operands: Value) -> Value:
+    if len(operands) != 8:
+        raise node.error(f"takes 9 inputs, not {len(operands) + 1}")
+    return quantized(
+        node, as_operator(node, "Where", condition, *_triples(node, operands[:6])), operands[6], operands[7]
+    )
+
+
+@microsoft("QLinearConv")
+def qlinear_conv_in_any_layout(node: OnnxNode, x: Value, *operands: Value) -> Value:
+    if len(operands) not in (7, 8):
+        raise node.error(f"takes 8 or 9 inputs, not {len(operands) + 1}")
+    return _in_own_layout(node, x, lambda image: qlinear_conv(node, image, *operands))
+
+
+@microsoft("QGemm")
+def qgemm(
+    node: OnnxNode,
+    a: Value,
+    a_scale: Value,
+    a_zero_point: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero_point: Value,
+    bias: Value | None = None,
+    scale: Value | None = None,
+    zero_point: Value | None = None,
+) -> Value:
+    left = dequantized(node, a, a_scale, a_zero_point)
+    right = dequantized(node, b, b_scale, b_zero_point, axis=0 if node.get("transB") else 1)
+    real = as_operator(node, "Gemm", left, right, None, alpha=1.0, beta=1.0, transA=0, transB=0)
+    if bias:
+        unit = ops.compute(lambda first, second: first * second * node.get("alpha", 1.0), a_scale, b_scale)
+        real = _biased(real, ops.compute(lambda steps, step: steps.cast(F32) * step, bias, unit))
+    return _like(node, real, a, scale, zero_point) if scale else real
+
+
+@microsoft("DynamicQuantizeMatMul")
+def dynamic_quantize_matmul(
+    node: OnnxNode, a: Value, b: Value, b_scale: Value, b_zero_point: Value | None = None, bias: Value | None = None
+) -> Value:
+    return _biased(dequantized_product(node, *dynamic_quantize_linear(node, a), b, b_scale, b_zero_point), bias)
+
+
+@microsoft("MatMulIntegerToFloat")
+def matmul_integer_to_float(
+    node: OnnxNode,
+    a: Value,
+    b: Value,
+    a_scale: Value,
+    b_scale: Value,
+    a_zero_point: Value | None = None,
+    b_zero_point: Value | None = None,
+    bias: Value | None = None,
+) -> Value:
+    product = dequantized_product(node, a, a_scale, a_zero_point, b, b_scale, b_zero_point)
+    return ops.cast(_biased(product, bias), a_scale.dtype)
+
+
+@microsoft("MatMulNBits", limits="constant weights of 2, 4 or 8 bits; packed zero points; no g_idx")
+def matmul_nbits(
+    node: OnnxNode,
+    a: Value,
+    packed: Value,
+    scales: Value,
+    zero_points: Value | None = None,
+    groups: Value | None = None,
+    bias: Value | None = None,
+) -> Value:
+    bits, block, depth, columns = node.get("bits", 4), node["block_size"], node["K"], node["N"]
+    if bits not in (2, 4, 8) or groups or (zero_points and zero_points.dtype != U8):
+        raise node.error("only weights of 2, 4 or 8 bits with packed zero points and no g_idx are supported")
+    if min(block, depth, columns) < 1:
+        raise node.error("block_size, K and N must be positive")
+    blocks, dtype = -(-depth // block), U8 if bits == 8 else np.dtype(ml_dtypes.uint4)
+
+    def unpacked(value: Value, what: str, count: int) -> Value:
+        """[N, count], from bytes whose lowest bits come first."""
+        data, row = node.constant(value, what), -(-count * bits // 8)
+        if data.dtype != U8 or data.size != columns * row:
+            raise node.error(f"{what} must be {columns * row} bytes, not {value.type}")
+        fields = data.reshape(columns, row, 1) >> np.arange(0, 8, bits, dtype=U8) & (2**bits - 1)
+        return constant(fields.reshape(columns, -1)[:, :count], dtype)
+
+    middle = unpacked(zero_points, "the zero points", blocks) if zero_points else constant(2 ** (bits - 1), dtype)
+    integers = unpacked(packed, "the weights", blocks * block)
+    weights = dequantized(node, integers, ops.reshape(scales, (columns, blocks)), middle, axis=1, block=block)
+    matrix = ops.transpose(ops.slice_axis(weights, 1, 0, depth), (1, 0))
+    return ops.cast(_biased(as_operator(node, "MatMul", ops.cast(a, F32), matrix), bias), a.dtype)

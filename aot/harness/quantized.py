@@ -1,0 +1,68 @@
+"""Holds a quantised model to one step per layer against ONNX's meaning.
+
+Either neighbour of a rounding tie is right, but later layers can magnify the choice without limit. So each layer
+is judged alone, on the quantised inputs that the compiled model really gave it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aot.ir import Array, Graph, Model, Port, Value
+from aot.reference import run_node
+
+
+@dataclass(frozen=True)
+class Layer:
+    node: str
+    steps: int
+    """The largest distance from ONNX's result."""
+    share: float
+    """Of the elements, those that differ at all."""
+
+
+@dataclass(frozen=True)
+class Followed:
+    layers: list[Layer]
+    outputs: list[Array]
+    """ONNX's outputs, given the compiled model's choice in every layer."""
+
+    @property
+    def faults(self) -> list[Layer]:
+        return [layer for layer in self.layers if layer.steps > 1]
+
+
+def _quantized_values(graph: Graph) -> list[Value]:
+    maps = (node for node in graph.nodes if node.op == "map" and not node.output.static)
+    return [node.output for node in maps if node["expr"].op == "quantize"]
+
+
+def with_layer_outputs(model: Model) -> Model:
+    """An imported model, with each quantised tensor as a further output."""
+    graph, count = model.graph, len(model.outputs)
+    values = _quantized_values(graph)
+    taken = {port.name for port in model.outputs}
+    prefix = "layer" + "_" * max(map(len, taken), default=0)
+    ports = [Port(f"{prefix}{number}", value.type) for number, value in enumerate(values)]
+    outputs = (*graph.outputs[:count], *values, *graph.outputs[count:])
+    return replace(model, graph=Graph(graph.inputs, outputs), outputs=(*model.outputs, *ports))
+
+
+def follow_layers(model: Model, inputs: Sequence[Array], produced: Sequence[Array]) -> Followed:
+    """`produced` is what `with_layer_outputs(model)`, once compiled, gives for `inputs`."""
+    graph = model.graph
+    chosen = dict(zip(_quantized_values(graph), produced[len(model.outputs) :], strict=False))
+    values = {value: np.asarray(array) for value, array in zip(graph.inputs, inputs, strict=True)}
+
+    def read(value: Value) -> Array:
+        return values[value] if value.data is None else value.data
+
+    layers = []
+    for node in graph.nodes:
+        for value, result in zip(node.outputs, run_node(node, [read(x) for x in node.inputs]), strict=True):
+            values[value] = chosen.get(value, result)
+            if value in chosen and value.size:
+                distance = np.abs(chosen[value].astype(np.int64) - result.astype(np.int64))
+                layers.append(Layer(", ".join(node.origin), int(distance.max()), float(np.mean(distance > 0))))
+    return Followed(layers, [read(value) for value in graph.outputs])

@@ -1,0 +1,88 @@
+"""Reads a float expression as a weighted sum of integers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aot.ir import Array
+from aot.ir.expr import Expr
+from aot.ir.types import I32, I64
+from aot.passes.quantization.bounds import INT32_MAX, magnitude
+from aot.passes.quantization.operands import STEP_TYPES
+from aot.passes.quantization.region import Region
+
+
+@dataclass(frozen=True)
+class Affine:
+    """The offset plus each integer expression times its factor. The numbers are float64 and broadcast."""
+
+    factors: dict[Expr, Array]
+    offset: Array
+
+    def __add__(self, other: Affine) -> Affine:
+        terms = {**self.factors, **other.factors}
+        factors = {term: np.asarray(self.factors.get(term, 0.0) + other.factors.get(term, 0.0)) for term in terms}
+        return Affine(factors, np.asarray(self.offset + other.offset))
+
+    def __mul__(self, by: Array | float) -> Affine:
+        return Affine({term: np.asarray(f * by) for term, f in self.factors.items()}, np.asarray(self.offset * by))
+
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(numbers).all() for numbers in (self.offset, *self.factors.values()))
+
+
+def affine_form(region: Region, expr: Expr) -> Affine | None:
+    forms: dict[Expr, Affine | None] = {}
+    with np.errstate(all="ignore"):
+        for term in expr.terms():
+            form = _form(region, term, [forms[operand] for operand in term.args])
+            forms[term] = form if form and form.is_finite else None
+    return forms[expr]
+
+
+def _form(region: Region, term: Expr, operands: list[Affine | None]) -> Affine | None:
+    if (data := region.known(term)) is not None:
+        return Affine({}, data.astype(np.float64))
+    if term.op == "arg":
+        return Affine({term: np.array(1.0)}, np.array(0.0)) if term.dtype in (*STEP_TYPES, I32) else None
+    forms = [form for form in operands if form]
+    if term.dtype.kind != "f" or term.dtype.itemsize < 4 or len(forms) < len(operands):
+        return None
+    match term.op, forms:
+        case "dequantize", [x, scale, zero_point] if not scale.factors:
+            return (x + zero_point * -1) * scale.offset
+        case "neg", [x]:
+            return x * -1
+        case "add", [a, b]:
+            return a + b
+        case "sub", [a, b]:
+            return a + b * -1
+        case "div", [a, b] if not b.factors:
+            return a * (1 / b.offset)
+        case "mul", [a, b]:
+            return a * b.offset if not b.factors else b * a.offset if not a.factors else _product(region, a, b)
+    return None
+
+
+def _product(region: Region, a: Affine, b: Affine) -> Affine | None:
+    """Of two dequantised values."""
+    centered, scale, largest = [], np.array(1.0), 1.0
+    for form in (a, b):
+        if len(form.factors) != 1:
+            return None
+        ((term, factor),) = form.factors.items()
+        zero_point = -form.offset / factor
+        if term.dtype not in STEP_TYPES or not np.allclose(zero_point, np.rint(zero_point), rtol=0, atol=1e-6):
+            return None
+        low, high = region.bounds(term)
+        largest *= magnitude((low - zero_point, high - zero_point)).max()
+        centered.append((term, np.rint(zero_point)))
+        scale = scale * factor
+    if largest >= 2**40:
+        return None
+    dtype = I32 if largest < INT32_MAX else I64
+    left, right = (term.cast(dtype) - region.constant(zero_point, dtype) for term, zero_point in centered)
+    return Affine({left * right: scale}, np.array(0.0))

@@ -1,0 +1,137 @@
+"""Finds the integers behind a float value."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Array, Node, Value, constant
+from aot.ir.expr import Expr, dequantize
+from aot.ir.types import F32, I8, I16, U8, is_integer
+from aot.reference import evaluate_expr, known, run_node
+
+STEP_TYPES = (I8, U8, I16, np.dtype(np.uint16))
+"""What activations are quantised to."""
+
+
+def compact(array: Array) -> Array:
+    """Shrinks to size 1 each axis along which nothing changes."""
+    for axis in range(array.ndim):
+        first = array[(slice(None),) * axis + (slice(1),)]
+        if array.strides[axis] == 0 or (array == first).all():
+            array = first
+    return np.array(array)
+
+
+def subexpression(node: Node, term: Expr) -> Value:
+    """What one term of a `map` computes, in the node's rank, and compacted if it is constant."""
+    used = [part.value for part in term.terms() if part.op == "arg"]
+    if all(node.inputs[position].static for position in used):
+        data = evaluate_expr(term, [elements(x) if k in used else np.empty(0) for k, x in enumerate(node.inputs)])
+        return ops.with_rank(constant(compact(data)), node.output.rank)
+    return node.inputs[term.value] if term.op == "arg" else ops.map_expr(term, node.inputs)
+
+
+def elements(value: Value) -> Array:
+    """Of a value that is static."""
+    data = known(value)
+    assert data is not None
+    return data
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """Stands for (integers - zero_point) * scale. The last two broadcast to the first."""
+
+    integers: Value
+    scale: Value
+    zero_point: Value
+
+    @property
+    def is_per_tensor(self) -> bool:
+        return self.scale.size == self.zero_point.size == 1
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the scale and zero point are."""
+        return self.scale.static and self.zero_point.static
+
+    @property
+    def keeps_order(self) -> bool:
+        return self.is_per_tensor and self.is_known and 0 < elements(self.scale).item() < np.inf
+
+    def real(self) -> Value:
+        return ops.compute(dequantize, self.integers, self.scale, self.zero_point)
+
+    def holding(self, integers: Value) -> Quantized:
+        """Other integers with the same scale and zero point, which are per tensor."""
+        ones = (1,) * integers.rank
+        return Quantized(integers, ops.reshape(self.scale, ones), ops.reshape(self.zero_point, ones))
+
+
+def dequantized(value: Value) -> Quantized | None:
+    """Looks through whatever only moves or selects elements."""
+    node = value.node
+    if node is None or value.dtype != F32 or value.size == 0:
+        return None
+    if node.op == "map":
+        return _of_map(node) if node["expr"].op == "dequantize" else None
+    if node.op not in ("view", "gather", "pad") and not selects_extreme(node):
+        return None
+    source = dequantized(node.inputs[0])
+    if source is None:
+        return None
+    if node.op == "pad":
+        return _padded(node, source)
+    if node.op in ("view", "gather"):
+        return _moved(node, source)
+    return source.holding(ops.rebuild(node, [source.integers]).output) if source.keeps_order else None
+
+
+def selects_extreme(node: Node) -> bool:
+    """Whether each result is the largest or smallest of some elements, of which there is at least one."""
+    if node.op not in ("pool", "reduce") or node["kind"] not in ("max", "min") or node["epilogue"] is not None:
+        return False
+    return node.inputs[0].size > 0 and (node.op == "reduce" or bool(window_counts(node).all()))
+
+
+def window_counts(pool: Node) -> Array:
+    """How many elements, padding aside, each window of a `pool` holds."""
+    ones = constant(np.ones((1, *pool.inputs[0].shape[1:-1], 1), np.int32))
+    return compact(elements(ops.pool(ones, "add", pool["windows"])))
+
+
+def _of_map(node: Node) -> Quantized | None:
+    term, *parameters = node["expr"].args
+    if term.op != "arg" or not is_integer(term.dtype):
+        return None
+    integers = ops.broadcast(node.inputs[term.value], node.output.shape)
+    return Quantized(integers, *(subexpression(node, parameter) for parameter in parameters))
+
+
+def _moved(node: Node, source: Quantized) -> Quantized | None:
+    def move(value: Value) -> Value:
+        return ops.rebuild(node, [value, *node.inputs[1:]]).output
+
+    def follow(parameter: Value) -> Value:
+        if parameter.size == 1:
+            return ops.reshape(parameter, (1,) * node.output.rank)
+        if node.op == "view":
+            spread = np.broadcast_to(elements(parameter), source.integers.shape)
+            return constant(compact(run_node(node, [spread])[0]))
+        axis, shape = node["axis"], parameter.shape
+        if shape[axis] > 1:
+            return move(parameter)
+        return ops.reshape(parameter, (*shape[:axis], *(1,) * node.inputs[1].rank, *shape[axis + 1 :]))
+
+    if node.op == "view" and not (source.is_per_tensor or source.is_known):
+        return None
+    return Quantized(move(source.integers), follow(source.scale), follow(source.zero_point))
+
+
+def _padded(node: Node, source: Quantized) -> Quantized | None:
+    if not source.keeps_order or not node.inputs[1].static or elements(node.inputs[1]).tobytes() != bytes(4):
+        return None
+    return replace(source, integers=ops.pad(source.integers, node["amounts"], source.zero_point))

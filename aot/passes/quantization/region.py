@@ -1,0 +1,87 @@
+"""A stretch of elementwise nodes, seen as one expression."""
+
+import numpy as np
+import numpy.typing as npt
+
+from aot import ops
+from aot.ir import Array, Node, Value, constant
+from aot.ir.expr import Expr, arg, dequantize, literal
+from aot.ir.types import BOOL, I32, is_float
+from aot.passes.quantization.bounds import Bounds, expr_bounds
+from aot.passes.quantization.operands import compact, dequantized, elements
+from aot.reference import evaluate_expr
+
+DEEPEST = 32
+
+
+class Region:
+    """Expressions whose arguments are positions in `operands`."""
+
+    def __init__(self, rank: int) -> None:
+        self.rank = rank
+        self.operands: list[Value] = []
+        self.origin: list[str] = []
+        self._inlined: dict[Value, Expr] = {}
+
+    def operand(self, value: Value) -> Expr:
+        if value.static and value.size == 1:
+            return literal(elements(value), value.dtype)
+        if value not in self.operands:
+            self.operands.append(value)
+        return arg(self.operands.index(value), value.dtype)
+
+    def constant(self, data: npt.ArrayLike, dtype: npt.DTypeLike) -> Expr:
+        array = compact(np.asarray(data).astype(dtype))
+        return self.operand(constant(array.reshape((1,) * (self.rank - array.ndim) + array.shape)))
+
+    def inline(self, value: Value, depth: int = 0) -> Expr:
+        """How a float value follows from the integers, and the other values, upstream of its `map` nodes."""
+        if value not in self._inlined:
+            node = value.made_by("map")
+            if value.static or depth == DEEPEST or not (is_float(value.dtype) or value.dtype == BOOL):
+                expr = self.operand(value)
+            elif source := dequantized(value):
+                expr = dequantize(*map(self.operand, (source.integers, source.scale, source.zero_point)))
+                self.origin += total.origin if (total := plain_sum(source.integers)) else ()
+            elif node:
+                expr = node["expr"].substitute([self.inline(operand, depth + 1) for operand in node.inputs])
+                self.origin += node.origin
+            else:
+                expr = self.operand(value)
+            self._inlined[value] = expr
+        return self._inlined[value]
+
+    def reads(self, expr: Expr) -> list[Value]:
+        return [self.operands[term.value] for term in expr.terms() if term.op == "arg"]
+
+    def known(self, expr: Expr) -> Array | None:
+        return self.evaluate(expr, {}) if all(value.static for value in self.reads(expr)) else None
+
+    def evaluate(self, expr: Expr, given: dict[Value, Array]) -> Array:
+        """`given` has the elements of each operand that the expression reads and that is not static."""
+        read = set(self.reads(expr))
+        arguments = [given[x] if x in given else elements(x) if x in read else np.empty(0) for x in self.operands]
+        return evaluate_expr(expr, arguments)
+
+    def bounds(self, expr: Expr) -> Bounds:
+        return expr_bounds(expr, self.operands)
+
+    def build(self, expr: Expr) -> Value:
+        """A value that broadcasts to the region's shape. What only rounds one sum becomes that sum's epilogue."""
+        if (data := self.known(expr)) is not None:
+            return constant(data)
+        operands = sorted(self.reads(expr), key=lambda value: value.static)
+        expr = expr.substitute([arg(operands.index(x) if x in operands else 0, x.dtype) for x in self.operands])
+        first, *extras = operands
+        if expr.op == "arg":
+            return first
+        fits = ops.broadcast_shape(*(value.shape for value in operands)) == first.shape
+        if (node := plain_sum(first)) and fits and all(extra.static for extra in extras):
+            extras = [ops.with_rank(extra, first.rank) for extra in extras]
+            return ops.rebuild(node, [*node.inputs, *extras], epilogue=expr).output
+        return ops.map_expr(expr, operands)
+
+
+def plain_sum(value: Value) -> Node | None:
+    node = value.made_by("conv", "matmul", "pool", "reduce")
+    return node if node and node["epilogue"] is None and value.dtype == I32 else None

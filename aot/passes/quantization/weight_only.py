@@ -1,0 +1,88 @@
+"""Keeps quantised weights narrow where the activations are float."""
+
+import ml_dtypes
+import numpy as np
+
+from aot import ops
+from aot.ir import Array, DType, Node, Value, constant
+from aot.ir.types import F32, I8, integer_range
+from aot.passes.quantization.operands import Quantized, compact, dequantized, elements
+from aot.passes.rewrite import Uses
+
+_INT4: DType = np.dtype(ml_dtypes.int4)
+_SHORTEST_BLOCK = 4
+
+
+def narrow_weights(node: Node, uses: Uses) -> Value | None:
+    if node.op == "gather" and node.inputs[0].static and not node.output.static:
+        rows = dequantized(node.output)
+        return rows and rows.real()
+    if node.op not in ("conv", "matmul") or node["epilogue"] is not None or not node.inputs[1].static:
+        return None
+    weights, bias = dequantized(node.inputs[1]), node.inputs[2]
+    if weights is None or weights.integers.dtype.itemsize > 1 or node.output.static:
+        return None
+    result = _conv(node, weights) if node.op == "conv" else _matmul(node.inputs[0], weights)
+    if result is None or (bias.static and not elements(bias).any()):
+        return result
+    return ops.scalar("add", result, bias)
+
+
+def _signed(weights: Quantized) -> tuple[Array, Array]:
+    """The weights as int4 or int8, and what is left of their zero point."""
+    integers, zero_point = (elements(value).astype(np.int16) for value in (weights.integers, weights.zero_point))
+    low, high = integer_range(weights.integers.dtype)
+    dtype = _INT4 if high - low < 16 else I8
+    least, most = integer_range(dtype)
+    centered = integers - zero_point
+    if least <= centered.min() and centered.max() <= most:
+        return centered.astype(dtype), np.zeros((1,) * zero_point.ndim, dtype)
+    return (integers + (least - low)).astype(dtype), (zero_point + (least - low)).astype(dtype)
+
+
+def _conv(node: Node, weights: Quantized) -> Value | None:
+    integers, zero_point = _signed(weights)
+    if weights.scale.size != weights.scale.shape[0] or zero_point.astype(I8).any():
+        return None
+    total = ops.conv(node.inputs[0], constant(integers), None, node["windows"], node["groups"])
+    return ops.scalar("mul", total, ops.reshape(weights.scale, (-1,)))
+
+
+def _matmul(x: Value, weights: Quantized) -> Value | None:
+    (integers, zero_point), scale = _signed(weights), elements(weights.scale)
+    depth, columns = integers.shape[-2:]
+    block = int(np.gcd.reduce([*_changes(scale), *_changes(zero_point)], initial=0)) if depth > 1 else 0
+    if block == 0:
+        return _scaled(x, integers, scale, zero_point)
+    if block < _SHORTEST_BLOCK or integers.size != depth * columns:
+        return None
+    # Each block of rows is a matrix of its own, with one scale per column.
+    spare, blocks = -depth % block, -(-depth // block)
+    rows = ops.reshape(x, (-1, depth))
+    rows = ops.pad(rows, [(0, 0), (0, spare)]) if spare else rows
+    matrices = np.concatenate([integers.reshape(depth, columns), np.zeros((spare, columns), integers.dtype)])
+    scale, zero_point = (
+        compact(np.broadcast_to(p, integers.shape).reshape(depth, 1, columns)[::block]) for p in (scale, zero_point)
+    )
+    rows = ops.transpose(ops.reshape(rows, (-1, blocks, block)), (1, 0, 2))
+    parts = _scaled(rows, matrices.reshape(blocks, block, columns), scale, zero_point)
+    return ops.reshape(ops.reduce(parts, "add", [0]), (*x.shape[:-1], columns))
+
+
+def _changes(parameter: Array) -> list[int]:
+    """The rows of a matrix at which a scale or zero point differs from the row before."""
+    rows = np.moveaxis(parameter, -2, 0).reshape(parameter.shape[-2], -1)
+    return [int(row) + 1 for row in np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1))]
+
+
+def _scaled(x: Value, integers: Array, scale: Array, zero_point: Array) -> Value:
+    total, scales = ops.matmul(x, constant(integers)), constant(compact(scale))
+    if not zero_point.astype(I8).any():
+        return ops.scalar("mul", total, scales)
+    return ops.compute(
+        lambda products, row, zero, unit: (products - row * zero.cast(F32)) * unit,
+        total,
+        ops.reduce(x, "add", [x.rank - 1]),
+        constant(compact(zero_point.astype(I8))),
+        scales,
+    )
