@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from aot.ir import Graph, Node, Value
-from aot.ops import apply, require, standing_for
+from aot.ops import apply, rebuild, require, standing_for
 
 Uses = Counter[Value]
 Rule = Callable[[Node, Uses], Value | Sequence[Value] | None]
@@ -13,27 +13,56 @@ Rule = Callable[[Node, Uses], Value | Sequence[Value] | None]
 The node's inputs are already rewritten, so patterns look upstream. `uses` says how many readers a value has
 (0 for one that a rule has just built). It guides what is worth doing, and never what is correct.
 """
+Visitor = Callable[[Node, Node, Uses], Value | Sequence[Value] | None]
+"""A rule that first takes the node as it was, to look up what an analysis of the graph says about it."""
 
 
 def rewrite(graph: Graph, rule: Rule) -> Graph:
     """One sweep in dependency order, regions included."""
+    return in_every_region(graph, lambda region: sweep(region, lambda _, node, uses: rule(node, uses)))
+
+
+def in_every_region(graph: Graph, change: Callable[[Graph], Graph]) -> Graph:
+    """Changes the innermost regions first, and the graph itself last."""
+
+    def visit(_: Node, node: Node, uses: Uses) -> Sequence[Value] | None:
+        regions = tuple(in_every_region(region, change) for region in node.regions)
+        return None if regions == node.regions else apply(node.op, node.inputs, regions, **node.attrs).outputs
+
+    return change(sweep(graph, visit) if any(node.regions for node in graph.nodes) else graph)
+
+
+def sweep(graph: Graph, visit: Visitor) -> Graph:
+    """Leaves regions alone. If nothing changes, the result is the very same graph."""
     new: dict[Value, Value] = {}
-    uses: Uses = Counter({value: count for value, count in graph.uses.items() if value.node is None})
+    uses = graph.uses.copy()
     for old in graph.nodes:
         inputs = tuple(new.get(value, value) for value in old.inputs)
         with standing_for(old.origin):
-            node = old
-            if old.regions or inputs != old.inputs:
-                node = apply(old.op, inputs, [rewrite(region, rule) for region in old.regions], **old.attrs)
+            node = old if inputs == old.inputs else rebuild(old, inputs)
             for before, after in zip(old.outputs, node.outputs, strict=True):
                 uses[after] = graph.uses[before]
-            offered = rule(node, uses)
+            offered = visit(old, node, uses)
+        if offered is None and node is old:
+            continue
         results = node.outputs if offered is None else [offered] if isinstance(offered, Value) else offered
         for before, kept, after in zip(old.outputs, node.outputs, results, strict=True):
-            require(after.type == before.type, f"{', '.join(old.origin)}: a pass made {after.type} of {before.type}")
             if after is not kept:
+                if after.type != before.type:
+                    require(False, f"{', '.join(old.origin)}: a pass made {after.type} of {before.type}")
                 uses[after] = max(uses[after] - 1, 0) + graph.uses[before]
             if after.node and not after.name:
                 after.name = before.name
             new[before] = after
-    return Graph(graph.inputs, tuple(new.get(value, value) for value in graph.outputs))
+    outputs = tuple(new.get(value, value) for value in graph.outputs)
+    return graph if outputs == graph.outputs else Graph(graph.inputs, outputs)
+
+
+def inline(graph: Graph, arguments: Sequence[Value]) -> list[Value]:
+    """The graph's outputs, computed from other inputs."""
+    new = dict(zip(graph.inputs, arguments, strict=True))
+    for node in graph.nodes:
+        with standing_for(node.origin):
+            copy = rebuild(node, [new.get(value, value) for value in node.inputs])
+        new.update(zip(node.outputs, copy.outputs, strict=True))
+    return [new.get(value, value) for value in graph.outputs]

@@ -1,0 +1,46 @@
+"""Forwards the operand of a node that does nothing, and makes scalar constants literals."""
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Graph, Node, Value, constant
+from aot.passes.formulas import build_map, is_plain
+from aot.passes.rewrite import Uses, rewrite
+
+
+def eliminate_identity(graph: Graph) -> Graph:
+    return rewrite(graph, _forward)
+
+
+def _forward(node: Node, uses: Uses) -> Value | None:
+    if len(node.outputs) != 1 or node.regions or not node.inputs or node.op == "custom":
+        return None
+    x, y = node.inputs[0], node.output
+    if y.size == 0:
+        return constant(np.zeros(y.shape, y.dtype))
+    if node.op == "map":
+        result = build_map(node["expr"], node.inputs, y.shape)
+        same = result.node and (result.node.inputs, result.node.attrs) == (node.inputs, node.attrs)
+        return None if same else result
+    if node.op == "concat":
+        parts = [part for part in node.inputs if part.size]
+        return (
+            parts[0] if len(parts) == 1 else None if len(parts) == len(node.inputs) else ops.concat(parts, node["axis"])
+        )
+    return x if x.type == y.type and is_plain(node) and _changes_nothing(node) else None
+
+
+def _changes_nothing(node: Node) -> bool:
+    """Of a node whose result has the type of its first operand."""
+    match node.op:
+        case "pad":
+            return True
+        case "reduce":
+            return not node["kind"].startswith("arg")
+        case "cumulate":
+            return bool(node.output.shape[node["axis"]] == 1)
+        case "pool":
+            return all(window.is_pointwise for window in node["windows"])
+        case "scatter":
+            return node.inputs[1].size == 0
+    return False

@@ -1,0 +1,75 @@
+"""The order of the passes, and the driver that runs them."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from aot.errors import CompileError
+from aot.ir import Graph
+from aot.ops import verify
+from aot.options import Options
+from aot.passes.eliminate_common_subexpressions import eliminate_common_subexpressions
+from aot.passes.eliminate_data_type import eliminate_data_type
+from aot.passes.eliminate_identity import eliminate_identity
+from aot.passes.fold_scales import fold_scales
+from aot.passes.fuse_epilogues import fuse_epilogues
+from aot.passes.fuse_maps import fuse_maps
+from aot.passes.goal import Goal
+from aot.passes.propagate_constant import propagate_constant
+from aot.passes.quantization import eliminate_constant_channels, rewrite_quantization
+from aot.passes.simplify_reshapes import simplify_reshapes
+from aot.passes.sink_transposes import sink_transposes
+from aot.targets import Target, resolve_target
+
+Pass = Callable[[Graph], Graph]
+Observer = Callable[[str, Graph, float], None]
+"""Takes a pass's name, the graph after it and the seconds that it took."""
+
+
+def pipeline(goal: Goal) -> list[Pass]:
+    return [
+        # Quantisation is read from the graph as the frontend left it.
+        rewrite_quantization,
+        eliminate_data_type,
+        partial(propagate_constant, goal=goal),
+        simplify_reshapes,
+        eliminate_identity,
+        eliminate_common_subexpressions,
+        # Layouts and layers.
+        sink_transposes,
+        eliminate_common_subexpressions,
+        fold_scales,
+        # Fusion.
+        fuse_maps,
+        fuse_epilogues,
+        simplify_reshapes,
+        partial(eliminate_constant_channels, target=goal.target),
+        simplify_reshapes,
+        eliminate_common_subexpressions,
+    ]
+
+
+def name_of(step: Pass) -> str:
+    return (step.func if isinstance(step, partial) else step).__name__
+
+
+PASS_NAMES = tuple(dict.fromkeys(map(name_of, pipeline(Goal(resolve_target("generic"))))))
+
+
+def optimize(graph: Graph, options: Options, target: Target, observe: Observer | None = None) -> Graph:
+    """A graph that means the same, and is cheaper to run. A pass that runs twice is observed twice."""
+    for name in (*options.disable_passes, *options.dump_after):
+        if name not in PASS_NAMES:
+            raise CompileError(f"there is no pass {name!r}. The passes are {', '.join(PASS_NAMES)}")
+    if eliminate_data_type.__name__ in options.disable_passes:
+        raise CompileError("eliminate_data_type cannot be disabled, because C has no arithmetic on narrow types")
+    for step in pipeline(Goal.of(options, target)):
+        if name_of(step) in options.disable_passes:
+            continue
+        start = time.perf_counter()
+        before, graph = graph, step(graph)
+        if graph is not before:
+            verify(graph)
+        if observe:
+            observe(name_of(step), graph, time.perf_counter() - start)
+    return graph

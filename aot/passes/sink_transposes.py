@@ -1,0 +1,155 @@
+"""Makes each operation work in the order that its operands have in memory, and transposes its result instead.
+
+Convolutions and pools are channels-last between two transposes. These travel down until they meet and cancel.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from operator import mul
+
+from aot import ops
+from aot.ir import Graph, Node, Shape, Value
+from aot.passes.formulas import build_map, is_plain
+from aot.passes.layouts import Placement, Splits, inverse, reshaped, source, transposed, without_repeats
+from aot.passes.rewrite import Uses, rewrite
+from aot.passes.simplify_reshapes import compose_views
+
+
+def sink_transposes(graph: Graph) -> Graph:
+    return rewrite(graph, sink)
+
+
+def sink(node: Node, uses: Uses) -> Value | None:
+    if node.op == "view":
+        return compose_views(node, uses)
+    if node.op not in _SINKS or not is_plain(node) or node.output.size == 0 or node.inputs[0].size == 0:
+        return None
+    return _SINKS[node.op](node) if any(x.made_by("view") for x in node.inputs) else None
+
+
+def _through_map(node: Node) -> Value | None:
+    shape, operands = node.output.shape, [without_repeats(x) for x in node.inputs]
+    splits = _common_splits(shape, operands)
+    operands, fine = [_split(x, splits) for x in operands], _flat(splits)
+    order = _usual_order([x for x in operands if x.shape == fine], len(fine))
+    if order == sorted(order) and tuple(operands) == node.inputs:
+        return None
+    result = build_map(node["expr"], [transposed(x, order) for x in operands], _permuted(fine, order))
+    return reshaped(transposed(result, inverse(order)), shape)
+
+
+def _through_axes(node: Node) -> Value | None:
+    """`reduce` and `normalize`, which take any set of axes."""
+    x, one_axis = node.inputs[0], node.attrs.get("kind", "").startswith("arg")
+    splits = tuple((size,) for size in x.shape) if one_axis else Placement.of(x).splits
+    owners = [axis for axis, split in enumerate(splits) for _ in split]
+    fine = _split(x, splits)
+    order = _usual_order([fine], fine.rank)
+    if order == sorted(order) and fine is x:
+        return None
+    axes = tuple(position for position, axis in enumerate(order) if owners[axis] in node["axes"])
+    result = ops.rebuild(node, [transposed(fine, order)], axes=axes).output
+    return reshaped(transposed(result, inverse(order)), node.output.shape)
+
+
+def _through_axis(node: Node) -> Value | None:
+    """`concat`, `softmax` and `cumulate`."""
+    order = _usual_order(node.inputs, node.output.rank)
+    if order == sorted(order):
+        return None
+    result = ops.rebuild(node, [transposed(x, order) for x in node.inputs], axis=order.index(node["axis"]))
+    return transposed(result.output, inverse(order))
+
+
+def _through_pad(node: Node) -> Value | None:
+    x, fill = node.inputs
+    order = _usual_order([x], x.rank)
+    if order == sorted(order):
+        return None
+    return transposed(ops.pad(transposed(x, order), [node["amounts"][axis] for axis in order], fill), inverse(order))
+
+
+def _through_gather(node: Node) -> Value | None:
+    (x, indices), axis = node.inputs, node["axis"]
+    order = _usual_order([x], x.rank)
+    if order == sorted(order):
+        return None
+    result = ops.gather(transposed(x, order), reshaped(indices, [indices.size]), order.index(axis))
+    return reshaped(transposed(result, inverse(order)), node.output.shape)
+
+
+def _through_matmul(node: Node) -> Value | None:
+    """With one matrix of weights, all the other axes only list rows."""
+    x, weights, bias = node.inputs
+    if weights.size != weights.shape[-2] * weights.shape[-1]:
+        return None
+    splits = (*Placement.of(x).splits[:-1], x.shape[-1:])
+    fine = _split(x, splits)
+    order = [*(axis for axis in _usual_order([fine], fine.rank) if axis != fine.rank - 1), fine.rank - 1]
+    if fine is x and _long_axes(order, x.shape) == _long_axes(sorted(order), x.shape):
+        return None
+    weights = reshaped(weights, (1,) * (fine.rank - 2) + weights.shape[-2:])
+    result = ops.rebuild(node, [transposed(fine, order), weights, bias]).output
+    return reshaped(transposed(result, inverse(order)), node.output.shape)
+
+
+_SINKS = {
+    "map": _through_map,
+    "reduce": _through_axes,
+    "normalize": _through_axes,
+    "concat": _through_axis,
+    "softmax": _through_axis,
+    "cumulate": _through_axis,
+    "pad": _through_pad,
+    "gather": _through_gather,
+    "matmul": _through_matmul,
+}
+
+
+def _usual_order(operands: Sequence[Value], rank: int) -> list[int]:
+    """The order of axes that leaves the fewest bytes to be read out of order. Computed operands settle a tie."""
+    operands = [x for x in operands if not x.static and x.size]
+    operands.sort(key=lambda x: source(x)[0].node is None)
+    orders = [(_order(x), x) for x in operands]
+    votes: Counter[Shape] = Counter()
+    for candidate in dict.fromkeys(order for order, _ in orders):
+        votes[candidate] = sum(
+            x.nbytes for order, x in orders if _long_axes(order, x.shape) == _long_axes(candidate, x.shape)
+        )
+    return list(max(votes, key=votes.__getitem__, default=range(rank)))
+
+
+def _order(x: Value) -> Shape:
+    """A broadcast has no order of its own."""
+    return Placement.of(x).order if without_repeats(x) is x else tuple(range(x.rank))
+
+
+def _long_axes(order: Sequence[int], shape: Shape) -> list[int]:
+    return [axis for axis in order if shape[axis] > 1]
+
+
+def _common_splits(shape: Shape, operands: Sequence[Value]) -> Splits:
+    """Splits of each axis that let as many operands as possible be read in place."""
+    cuts = [{1, size} for size in shape]
+    for x in operands:
+        for known, split in zip(cuts, Placement.of(x).splits, strict=True):
+            if len(split) > 1:
+                wanted = sorted({*known, *accumulate(split, mul)})
+                if all(outer % inner == 0 for inner, outer in pairwise(wanted)):
+                    known.update(wanted)
+    return tuple(tuple(outer // inner for inner, outer in pairwise(sorted(known))) or (1,) for known in cuts)
+
+
+def _split(x: Value, splits: Splits) -> Value:
+    return reshaped(
+        x, _flat(tuple(split if size > 1 else (1,) * len(split) for size, split in zip(x.shape, splits, strict=True)))
+    )
+
+
+def _flat(splits: Splits) -> Shape:
+    return tuple(size for split in splits for size in split)
+
+
+def _permuted(shape: Shape, order: Sequence[int]) -> Shape:
+    return tuple(shape[axis] for axis in order)
