@@ -8,6 +8,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import numpy.typing as npt
 
 from aot.frontend.limits import check_foldable
 from aot.ir import Array, DType, Node, Value
@@ -34,6 +35,18 @@ def interval(value: Value) -> Interval | None:
             low, high = (np.broadcast_to(np.asarray(bound, object), top.shape) for bound in _interval(top))
             _found[top] = low, high
     return _found[value]
+
+
+def assume(value: Value, low: npt.ArrayLike, high: npt.ArrayLike) -> None:
+    """Records what is known about the input of a body."""
+    least, most = (np.broadcast_to(np.asarray(bound, object), value.shape) for bound in (low, high))
+    _found[value] = least, most
+
+
+def span(value: Value) -> tuple[int, int]:
+    """The interval of one integer."""
+    low, high = interval(value) or _any_of(value.dtype)
+    return int(np.min(low)), int(np.max(high))
 
 
 def _is_counted(dtype: DType) -> bool:

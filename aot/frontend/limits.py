@@ -17,6 +17,7 @@ FOLDED_ELEMENTS = 2**26
 """Elements computed by one step on the way to a value that decides a shape."""
 TABLE_ELEMENTS = 2**26
 """Entries in a table of indices or weights that an operator builds."""
+TRIPS = 2**31 - 1
 UNROLLED_TRIPS = 4096
 SEQUENCE_LENGTH = 65_536
 
@@ -24,9 +25,13 @@ _TRIP_COST = 1024
 _foldable: WeakKeyDictionary[Value, None] = WeakKeyDictionary()
 
 
+class LimitError(CompileError):
+    """A model that is past one of these limits."""
+
+
 def check(amount: int, limit: int, what: str) -> None:
     if amount > limit:
-        raise CompileError(f"{what} is {amount:,}, past the limit of {limit:,}")
+        raise LimitError(f"{what} is {amount:,}, past the limit of {limit:,}")
 
 
 def check_type(tensor: TensorType, where: str) -> None:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from shlex import quote
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from aot.errors import CompileError
 from aot.frontend.intervals import interval
 from aot.frontend.limits import check_foldable
+from aot.frontend.regions import inputs_behind
 from aot.frontend.tensors import element_type
+from aot.frontend.values import Item
 from aot.ir import Array, DType, Value
 from aot.options import Options
 from aot.reference import known
@@ -52,6 +55,15 @@ class NotConstantError(CompileError):
     def __init__(self, message: str, value: Value) -> None:
         super().__init__(message)
         self.value = value
+
+
+def how_to_fix(value: Value) -> str:
+    """The end of a message about a value that ought to be a constant."""
+    names = inputs_behind(value)
+    if not names:
+        return ""
+    example = quote(f"{names[-1]}=VALUE")
+    return f"; it depends on the input {' and '.join(map(repr, names))}, which can be fixed as in --const {example}"
 
 
 @dataclass
@@ -97,6 +109,10 @@ class OnnxNode:
     def dtype(self, attribute: str) -> DType:
         return element_type(self[attribute], self.label)
 
+    def build(self, op_type: str, inputs: Sequence[Item | None]) -> Sequence[Item]:
+        """What another operator makes of these inputs, with this node's attributes."""
+        return self.scope.build(OPERATORS["", op_type], replace(self, op_type=op_type), inputs)
+
     def wants(self, output: int) -> bool:
         return output < len(self.output_names) and bool(self.output_names[output])
 
@@ -112,9 +128,11 @@ class OnnxNode:
         """The elements of an input that has to be known at compile time."""
         data = self.known(value)
         if data is None:
-            advice = "fix the input that it comes from with --const"
-            raise NotConstantError(f"{self.label}: {what} must be known at compile time; {advice}", value)
+            raise self.not_constant(value, what)
         return data
+
+    def not_constant(self, value: Value, what: str) -> NotConstantError:
+        return NotConstantError(f"{self.label}: {what} must be known at compile time{how_to_fix(value)}", value)
 
     def integers(self, value: Value, what: str) -> list[int]:
         return [int(element) for element in self.constant(value, what).flat]

@@ -9,13 +9,13 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTen
 
 from aot.errors import CompileError
 from aot.frontend import limits
-from aot.frontend.extents import build_bounded
+from aot.frontend.extents import build_with_extents
 from aot.frontend.library import Library, Opsets, UnsupportedError, opsets_of
 from aot.frontend.order import label_of, needed_nodes
 from aot.frontend.registry import OnnxNode, Operator
 from aot.frontend.schemas import Schema, bind_call, decode_attributes, domain_of
 from aot.frontend.tensors import to_array
-from aot.frontend.values import Absent, Bounded, Item, TensorList, describe, flatten, map_values
+from aot.frontend.values import Absent, Bounded, Item, TensorList, describe, flatten, map_values, settled
 from aot.ir import Value, constant
 from aot.ops import IllFormedError, standing_for
 from aot.reference import RunError
@@ -98,7 +98,7 @@ class Scope:
             if name and result is None:
                 raise CompileError(f"{label}: it has no output {position} for {name!r}")
             if name and result:
-                self._define(name, result, label)
+                self._define(name, settled(result), label)
 
     def _define(self, name: str, item: Item, label: str) -> None:
         for value in flatten([item]):
@@ -118,7 +118,7 @@ class Scope:
         if isinstance(meaning, Operator):
             attrs, options = decode_attributes(attributes, label), self.library.options
             view = OnnxNode(node.op_type, label, opset, attrs, node.output, options, domain_of(node.domain), self)
-            return _call_builder(meaning, view, inputs)
+            return self.build(meaning, view, inputs)
         function = meaning.body(node, inputs, opset) if isinstance(meaning, Schema) else meaning
         opsets = {**self.opsets, **opsets_of(function.opset_import)}
         inner = Scope(self.library, opsets, self.depth + 1, caller=label, hidden=self.hidden or meaning is schema)
@@ -140,13 +140,12 @@ class Scope:
         results = iter(self._run([bind_call(node, given, skipped) for node in function.node], outputs))
         return [next(results, None) if outside else None for outside in wanted]
 
-
-def _call_builder(operator: Operator, node: OnnxNode, inputs: Sequence[Item | None]) -> Sequence[Item | None]:
-    if operator.structured or all(item is None or isinstance(item, Value) for item in inputs):
-        results = operator.build(node, *inputs)
-    else:
+    def build(self, operator: Operator, node: OnnxNode, inputs: Sequence[Item | None]) -> Sequence[Item]:
         tensors = [item for item in inputs if not isinstance(item, TensorList | Absent)]
-        if len(tensors) < len(inputs):
+        if operator.structured:
+            results = operator.build(node, *inputs)
+        elif len(tensors) == len(inputs):
+            results = build_with_extents(operator, node, tensors)
+        else:
             raise node.error("it takes tensors, and is given a sequence or an empty optional")
-        results = build_bounded(operator, node, tensors)
-    return [results] if isinstance(results, Value | Bounded | TensorList | Absent) else list(results)
+        return [results] if isinstance(results, Value | Bounded | TensorList | Absent) else list(results)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aot import ops
+from aot.frontend.intervals import span
 from aot.ir import DType, Shape, Value, constant
 from aot.ir.expr import clamp
 from aot.ir.types import I64
@@ -59,6 +60,18 @@ def bounded(tensor: Value, axis: int, extent: Value) -> Bounded:
     return Bounded(tensor, tuple(limited if other == axis else None for other in range(tensor.rank)))
 
 
+def settled(item: Item) -> Item:
+    """Cuts each axis to the most that its extent can be. An extent that can be nothing else is dropped."""
+    if not isinstance(item, Bounded):
+        return item
+    tensor, extents = item.tensor, list(item.extents)
+    for axis, extent in enumerate(item.extents):
+        if extent:
+            least, most = span(extent)
+            tensor, extents[axis] = ops.slice_axis(tensor, axis, 0, most), None if least == most else extent
+    return with_extents(tensor, extents)
+
+
 def as_extent(count: Value, bound: int) -> Value:
     return ops.compute(lambda n: clamp(n.cast(I64), 0, bound), ops.reshape(count, ()))
 
@@ -104,7 +117,9 @@ def map_values(item: Item, change: Callable[[Value], Value]) -> Item:
     """The same structure, with each tensor and extent changed."""
 
     def tensor(x: Tensor) -> Tensor:
-        return with_extents(change(room(x)), [extent and change(extent) for extent in extents_of(x)])
+        if isinstance(x, Value):
+            return change(x)
+        return Bounded(change(x.tensor), tuple(extent and change(extent) for extent in x.extents))
 
     if isinstance(item, TensorList):
         return TensorList(tuple(map(tensor, item.items)))
@@ -127,6 +142,13 @@ def flatten(items: Sequence[Item]) -> list[Value]:
 def unflatten(items: Sequence[Item], values: Sequence[Value]) -> list[Item]:
     remaining = iter(values)
     return [map_values(item, lambda _: next(remaining)) for item in items]
+
+
+def plain_tensors(items: Sequence[Item], what: str) -> list[Value]:
+    found = [item for item in items if isinstance(item, Value)]
+    if len(found) < len(items):
+        raise ops.IllFormedError(f"{what} must be of a fixed shape, not {', '.join(map(describe, items))}")
+    return found
 
 
 def describe(item: Item | None) -> str:
