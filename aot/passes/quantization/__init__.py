@@ -1,9 +1,11 @@
 """Turns quantised models into integer primitives. docs/quantization.md gives the rules."""
 
 from aot.ir import Graph
+from aot.passes.eliminate_common_subexpressions import eliminate_common_subexpressions
 from aot.passes.quantization.constant_channels import eliminate_constant_channels
 from aot.passes.quantization.products import integer_product
 from aot.passes.quantization.requantize import requantize
+from aot.passes.quantization.signs import make_signed
 from aot.passes.quantization.survey import float_nodes, is_quantized
 from aot.passes.quantization.tables import merge_tables
 from aot.passes.quantization.weight_only import narrow_weights
@@ -14,6 +16,7 @@ __all__ = ["eliminate_constant_channels", "float_nodes", "is_quantized", "rewrit
 
 def rewrite_quantization(graph: Graph) -> Graph:
     if is_quantized(graph):
+        graph = make_signed(eliminate_common_subexpressions(graph))
         for rule in (integer_product, requantize, merge_tables, narrow_weights):
             graph = rewrite(graph, rule)
     return graph

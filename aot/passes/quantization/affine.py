@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from aot.ir import Array
-from aot.ir.expr import Expr
-from aot.ir.types import I32, I64
+from aot.ir.expr import Expr, call
+from aot.ir.types import I32, I64, is_float
 from aot.passes.quantization.bounds import INT32_MAX, magnitude
 from aot.passes.quantization.operands import STEP_TYPES
 from aot.passes.quantization.region import Region
@@ -41,6 +41,28 @@ def affine_form(region: Region, expr: Expr) -> Affine | None:
             form = _form(region, term, [forms[operand] for operand in term.args])
             forms[term] = form if form and form.is_finite else None
     return forms[expr]
+
+
+def comparison(region: Region, condition: Expr) -> Expr | None:
+    """A condition without floats: one that has none, or the sign of a value that follows from one integer."""
+    if not any(is_float(term.dtype) for term in condition.terms()):
+        return condition
+    if condition.op not in ("lt", "le") or not any(side.op == "literal" and side.value == 0 for side in condition.args):
+        return None
+    form = affine_form(region, condition.args[0] - condition.args[1])
+    if form is None or len(form.factors) != 1:
+        return None
+    ((term, factor),) = form.factors.items()
+    rising = (factor > 0).all()
+    if not (rising or (factor < 0).all()) or term.dtype == I64:
+        return None
+    root = -form.offset / factor
+    root = np.where(np.abs(root - np.rint(root)) < 1e-6, np.rint(root), root)
+    limit = np.ceil(root) if rising == (condition.op == "lt") else np.floor(root)
+    if np.abs(limit).max() > INT32_MAX:
+        return None
+    sides = (term.cast(I32), region.constant(limit, I32))
+    return call(condition.op, *(sides if rising else sides[::-1]))
 
 
 def _form(region: Region, term: Expr, operands: list[Affine | None]) -> Affine | None:

@@ -78,6 +78,13 @@ def sum_bounds(node: Node) -> Bounds:
     return lowest.min(axis=0) + bias_low, highest.max(axis=0) + bias_high
 
 
+def largest_partial_sum(node: Node) -> Array:
+    """Per channel and without the bias, in whichever order a kernel adds the products."""
+    x, weights = (magnitude(value_bounds(value)) for value in node.inputs[:2])
+    reach = max(x.max(), abs(node.attrs.get("fill", 0)))
+    return np.asarray(channel_sums(node, np.broadcast_to(weights, node.inputs[1].shape)).max(axis=0) * reach)
+
+
 def channel_sums(node: Node, weights: Array) -> Array:
     """Sums the weights of each output of a `conv` or `matmul`, giving [matrices, channels]."""
     if node.op == "conv":

@@ -20,29 +20,47 @@ TOLERANCE = 2.0**-12
 
 
 @dataclass(frozen=True)
+class Levels:
+    """An output's zero point, and the integers that it saturates to."""
+
+    zero_point: int
+    low: int
+    high: int
+
+    @property
+    def reach(self) -> int:
+        """How many steps from zero a value is saturated for certain."""
+        return max(abs(self.low - self.zero_point), abs(self.high - self.zero_point)) + 1
+
+
+@dataclass(frozen=True)
 class HighProduct:
     """(mulhi(x << left, multiplier) + c) >> right. As c is whole, dropping the low half changes no result."""
 
     multiplier: Array
     left: int
     right: int
-    zero_point: int
 
     @staticmethod
-    def nearest(factor: Array, zero_point: int) -> "HighProduct":
-        headroom = -math.frexp(np.abs(factor).max())[1] - 1
-        right = min(max(headroom, 1), 29 - abs(zero_point).bit_length())
-        left = max(right - headroom, 0)
-        multiplier = np.clip(np.rint(np.ldexp(factor, 32 + right - left)), -INT32_MAX, INT32_MAX)
-        return HighProduct(multiplier, left, right, zero_point)
+    def shifting(factor: Array, left: int, right: int) -> "HighProduct":
+        return HighProduct(np.clip(np.rint(np.ldexp(factor, 32 + right - left)), -INT32_MAX, INT32_MAX), left, right)
+
+    @staticmethod
+    def nearest(factor: Array, levels: Levels) -> "HighProduct":
+        """With a left shift only for factors of a quarter and more."""
+        right = min(max(_headroom(factor), 1), 29 - abs(levels.zero_point).bit_length())
+        return HighProduct.shifting(factor, max(right - _headroom(factor), 0), right)
 
     @property
     def factor(self) -> Array:
         return np.asarray(np.ldexp(self.multiplier, self.left - self.right - 32))
 
-    def addend(self, factor: Array, offset: Array, bounds: Bounds, slack: float = 0) -> Array | None:
+    def takes(self, bounds: Bounds) -> bool:
+        return bool(max(magnitude(bounds).max(), 1) < 2.0 ** (31 - self.left))
+
+    def addend(self, factor: Array, offset: Array, bounds: Bounds, levels: Levels, slack: float = 0) -> Array | None:
         """What to add to x for the result to be x * factor + offset, with at most `slack` more steps of error."""
-        middle, spread = (bounds[0] + bounds[1]) / 2, (bounds[1] - bounds[0]) / 2
+        middle, spread = _unsaturated(factor, offset, bounds, levels)
         wanted = middle * factor + offset
         addend = np.rint(wanted / np.where(self.factor, self.factor, np.inf) - middle)
         # The model's own bias, which is usually whole, keeps exact ties exact.
@@ -53,40 +71,83 @@ class HighProduct:
 
         addend = np.where(error(own) <= np.maximum(error(addend), TOLERANCE / 2), own, addend)
         drift = spread * np.abs(self.factor - factor)
-        largest = magnitude((bounds[0] + addend, bounds[1] + addend)).max()
         close = drift.max() <= TOLERANCE and (drift + error(addend)).max() <= TOLERANCE + slack
-        return addend if close and max(largest, np.abs(addend).max(), 1) < 2.0 ** (31 - self.left) else None
+        fits = self.takes((bounds[0] + addend, bounds[1] + addend)) and np.abs(addend).max() <= INT32_MAX
+        return addend if close and fits else None
 
-    def applied(self, region: Region, x: Expr) -> Expr:
-        high = call("mulhi", x << self.left if self.left else x, region.constant(self.multiplier, I32))
-        return (high + ((2 * self.zero_point + 1) << (self.right - 1))) >> self.right
+    def product(self, region: Region, x: Expr) -> Expr:
+        return call("mulhi", x << self.left if self.left else x, region.constant(self.multiplier, I32))
+
+    def applied(self, region: Region, x: Expr, levels: Levels) -> Expr:
+        return (self.product(region, x) + ((2 * levels.zero_point + 1) << (self.right - 1))) >> self.right
 
 
-def rounded(region: Region, steps: Affine, zero_point: int) -> Expr | None:
+def _headroom(factor: Array) -> int:
+    """How far a factor can be shifted left and still be a multiplier, which is less than a half."""
+    return -math.frexp(np.abs(factor).max())[1] - 1
+
+
+def _unsaturated(factor: Array, offset: Array, bounds: Bounds, levels: Levels) -> tuple[Array, Array]:
+    """The middle and half the width of the x that matter. Every form is monotonic, so the others saturate."""
+    slope = np.where(factor, factor, np.finfo(np.float32).tiny)
+    ends = [np.clip((sign * levels.reach - offset) / slope, *bounds) for sign in (-1, 1)]
+    return (ends[0] + ends[1]) / 2, np.abs(ends[1] - ends[0]) / 2
+
+
+def rounded(region: Region, steps: Affine, levels: Levels) -> Expr | None:
     """The cheapest integer expression for the rounded value plus the zero point, before saturation."""
-    for form in (_sum_of_products(region, steps, zero_point, I32), _high_product(region, steps, zero_point)):
-        if form is not None:
-            return form
-    return _sum_of_products(region, steps, zero_point, I64)
+    forms = (
+        _sum_of_products(region, steps, levels.zero_point, I32),
+        _high_product(region, steps, levels),
+        _sum_of_high_products(region, steps, levels),
+        _sum_of_products(region, steps, levels.zero_point, I64),
+    )
+    return next((form for form in forms if form is not None), None)
 
 
-def _high_product(region: Region, steps: Affine, zero_point: int) -> Expr | None:
+def _high_product(region: Region, steps: Affine, levels: Levels) -> Expr | None:
     if len(steps.factors) != 1:
         return None
     ((term, factor),) = steps.factors.items()
-    form = HighProduct.nearest(factor, zero_point)
-    addend = form.addend(factor, steps.offset, region.bounds(term))
+    form = HighProduct.nearest(factor, levels)
+    addend = form.addend(factor, steps.offset, region.bounds(term), levels)
     if addend is None or term.dtype == I64:
         return None
-    return form.applied(region, term.cast(I32) + region.constant(addend, I32) if addend.any() else term.cast(I32))
+    x = term.cast(I32) + region.constant(addend, I32) if addend.any() else term.cast(I32)
+    return form.applied(region, x, levels)
+
+
+def _sum_of_high_products(region: Region, steps: Affine, levels: Levels) -> Expr | None:
+    """(mulhi(a << La, Ma) + mulhi(b << Lb, Mb) + ... + c) >> s, for any offset and for 16-bit operands."""
+    bounds = {term: region.bounds(term) for term in steps.factors}
+    offset = steps.offset + levels.zero_point + 0.5
+    spare = {term: 31 - math.frexp(max(magnitude(bounds[term]).max(), 1))[1] for term in bounds}
+    limits = [spare[term] + _headroom(factor) for term, factor in steps.factors.items()]
+    right = min([_fraction_bits(steps, bounds, offset, I32), *limits])
+    if right < 0 or not bounds or any(term.dtype == I64 or spare[term] < 0 for term in bounds):
+        return None
+    # Each product loses up to one unit, of which the addend gives half back. Only the last loss is harmless.
+    addend = np.rint(np.ldexp(offset, right) + (len(bounds) - 1) / 2)
+    error = np.abs(np.ldexp(addend - (len(bounds) - 1) / 2, -right) - offset) + (len(bounds) - 1) / 2 * 2.0**-right
+    total = region.constant(addend, I32)
+    for term, factor in steps.factors.items():
+        form = HighProduct.shifting(factor, spare[term], right)
+        error = error + magnitude(bounds[term]) * np.abs(form.factor - factor)
+        total = form.product(region, term.cast(I32)) + total
+    return total >> right if error.max() <= TOLERANCE else None
+
+
+def _fraction_bits(steps: Affine, bounds: dict[Expr, Bounds], offset: Array, dtype: DType) -> int:
+    """How many a sum has room for."""
+    largest = np.abs(offset) + sum(np.maximum(magnitude(bounds[t]), 1) * np.abs(f) for t, f in steps.factors.items())
+    return 8 * dtype.itemsize - 1 - math.frexp(np.max(largest) + 1)[1]
 
 
 def _sum_of_products(region: Region, steps: Affine, zero_point: int, dtype: DType) -> Expr | None:
     """(a * Ma + b * Mb + ... + c) >> s"""
     bounds = {term: region.bounds(term) for term in steps.factors}
     offset = steps.offset + zero_point + 0.5
-    largest = np.abs(offset) + sum(np.maximum(magnitude(bounds[t]), 1) * np.abs(f) for t, f in steps.factors.items())
-    most = 8 * dtype.itemsize - 1 - math.frexp(np.max(largest) + 1)[1]
+    most = _fraction_bits(steps, bounds, offset, dtype)
     if most < 0 or any(term.dtype.itemsize > dtype.itemsize for term in bounds):
         return None
     multipliers = {term: np.rint(np.ldexp(factor, most)) for term, factor in steps.factors.items()}

@@ -7,18 +7,17 @@ from aot.ir import Array, constant
 from aot.ir.expr import Expr
 from aot.ir.types import I32
 from aot.passes.quantization.affine import Affine
-from aot.passes.quantization.bounds import INT32_MAX, sum_bounds
-from aot.passes.quantization.fixed_point import TOLERANCE, HighProduct
+from aot.passes.quantization.bounds import INT32_MAX, largest_partial_sum, sum_bounds
+from aot.passes.quantization.fixed_point import TOLERANCE, HighProduct, Levels
 from aot.passes.quantization.operands import elements
-from aot.passes.quantization.products import largest_partial_sum
 from aot.passes.quantization.region import Region, plain_sum
 
 _BIAS_SLACK = 2.0**-7
 """How many steps a float bias may move, as it is rounded to a whole number of the sum's units."""
 
 
-def rounded_layer(region: Region, steps: Affine, zero_point: int, low: float, high: float) -> Expr | None:
-    """Like `rounded`, for a value that the caller saturates to [low, high]."""
+def rounded_layer(region: Region, steps: Affine, levels: Levels) -> Expr | None:
+    """Like `rounded`, for one sum that nothing else is added to."""
     if len(steps.factors) != 1:
         return None
     ((term, factor),) = steps.factors.items()
@@ -36,27 +35,29 @@ def rounded_layer(region: Region, steps: Affine, zero_point: int, low: float, hi
     lowest, highest = (bound - elements(bias) for bound in sum_bounds(node))
 
     # A channel whose result no input can change needs neither its weights nor its scale, which may be extreme.
-    fixed, level = _fixed_levels(np.stack([lowest, highest]) * factor + offset + zero_point, low, high)
+    fixed, level = _fixed_levels(
+        np.stack([lowest, highest]) * factor + offset + levels.zero_point, levels.low, levels.high
+    )
     fixed &= weights.static
     if fixed.any():
         unused = fixed.reshape(-1, *(1,) * (weights.rank - 1)) if node.op == "conv" else fixed
         weights = constant(np.where(unused, 0, elements(weights)), weights.dtype)
         usual = min(np.abs(factor[~fixed]).max() if factor[~fixed].any() else 0.125, 0.125)
         factor = np.where(fixed, usual, factor)
-        offset = np.where(fixed, np.rint((level - zero_point) / usual) * usual, offset)
+        offset = np.where(fixed, np.rint((level - levels.zero_point) / usual) * usual, offset)
         lowest, highest = np.where(fixed, 0, lowest), np.where(fixed, 0, highest)
 
     # The bias takes the input's zero point too, so the form has to hold for the sums as the model means them.
-    form = HighProduct.nearest(factor, zero_point)
+    form = HighProduct.nearest(factor, levels)
     own = np.where(fixed, 0, elements(bias))
-    addend = form.addend(factor, offset - own * factor, (lowest + own, highest + own), _BIAS_SLACK)
+    addend = form.addend(factor, offset - own * factor, (lowest + own, highest + own), levels, _BIAS_SLACK)
     if addend is None:
         return None
     unbiased = ops.rebuild(node, [x, weights, bias])
     if (largest_partial_sum(unbiased) + np.abs(own + addend)).max() > INT32_MAX:
         return None
     total = ops.rebuild(node, [x, weights, constant(own + addend, I32)]).output
-    return form.applied(region, region.operand(total))
+    return form.applied(region, region.operand(total), levels)
 
 
 def _fixed_levels(extremes: Array, low: float, high: float) -> tuple[Array, Array]:

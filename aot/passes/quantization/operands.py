@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aot import ops
-from aot.ir import Array, Node, Value, constant
-from aot.ir.expr import Expr, dequantize
+from aot.ir import Array, DType, Node, Value, constant
+from aot.ir.expr import Expr, arg, dequantize
 from aot.ir.types import F32, I8, I16, U8, is_integer
 from aot.reference import evaluate_expr, known, run_node
 
@@ -72,10 +72,14 @@ class Quantized:
 
 
 def dequantized(value: Value) -> Quantized | None:
-    """Looks through whatever only moves or selects elements."""
+    """Looks through whatever only moves or selects elements. A difference in int16 counts as having a scale of 1."""
     node = value.node
-    if node is None or value.dtype != F32 or value.size == 0:
+    if node is None or value.dtype not in (F32, I16) or value.size == 0:
         return None
+    if centering(node):
+        integers, zero_point = node.inputs
+        one = constant(np.ones((1,) * value.rank, F32))
+        return Quantized(ops.broadcast(integers, value.shape), one, subexpression(node, arg(1, zero_point.dtype)))
     if node.op == "map":
         return _of_map(node) if node["expr"].op == "dequantize" else None
     if node.op not in ("view", "gather", "pad") and not selects_extreme(node):
@@ -88,6 +92,13 @@ def dequantized(value: Value) -> Quantized | None:
     if node.op in ("view", "gather"):
         return _moved(node, source)
     return source.holding(ops.rebuild(node, [source.integers]).output) if source.keeps_order else None
+
+
+def centering(node: Node) -> DType | None:
+    """The type of the bytes whose zero point this node subtracts, as ConvInteger and MatMulInteger do."""
+    if node.op != "map" or len(node.inputs) != 2 or (dtype := node.inputs[0].dtype) not in (I8, U8):
+        return None
+    return dtype if node["expr"] is arg(0, dtype).cast(I16) - arg(1, dtype).cast(I16) else None
 
 
 def selects_extreme(node: Node) -> bool:
@@ -132,6 +143,6 @@ def _moved(node: Node, source: Quantized) -> Quantized | None:
 
 
 def _padded(node: Node, source: Quantized) -> Quantized | None:
-    if not source.keeps_order or not node.inputs[1].static or elements(node.inputs[1]).tobytes() != bytes(4):
+    if not source.keeps_order or not node.inputs[1].static or any(elements(node.inputs[1]).tobytes()):
         return None
     return replace(source, integers=ops.pad(source.integers, node["amounts"], source.zero_point))

@@ -3,19 +3,12 @@
 import numpy as np
 
 from aot import ops
-from aot.ir import Array, Node, Value, constant
-from aot.ir.types import F32, I8, I16, I32, U8, integer_range
-from aot.passes.quantization.bounds import INT32_MAX, channel_sums, summand_count, value_bounds
-from aot.passes.quantization.operands import (
-    STEP_TYPES,
-    Quantized,
-    dequantized,
-    elements,
-    subexpression,
-    window_counts,
-)
+from aot.ir import Node, Value, constant
+from aot.ir.types import F32, I8, I16, I32, U8
+from aot.passes.quantization.bounds import INT32_MAX, summand_count
+from aot.passes.quantization.exact_sums import exact_sum
+from aot.passes.quantization.operands import STEP_TYPES, Quantized, dequantized, elements, window_counts
 from aot.passes.rewrite import Uses
-from aot.reference import known
 
 
 def integer_product(node: Node, uses: Uses) -> Value | None:
@@ -24,8 +17,14 @@ def integer_product(node: Node, uses: Uses) -> Value | None:
     if any(value.size == 0 for value in node.inputs):
         return None
     if node.op in ("pool", "reduce"):
-        return _summed(node) if node["kind"] == "add" else None
-    return _scaled_product(node) if node.output.dtype == F32 else _without_subtraction(node)
+        return _summed(node) if node["kind"] == "add" and node.output.dtype == F32 else None
+    x, weights, bias = dequantized(node.inputs[0]), dequantized(node.inputs[1]), node.inputs[2]
+    if x is None or weights is None or node.attrs.get("fill"):
+        return None
+    result = _scaled_product(node, x, weights) if node.output.dtype == F32 else exact_sum(node, x, weights)
+    if result is None or (bias.static and not elements(bias).any()):
+        return result
+    return ops.scalar("add", result, bias)
 
 
 def _summed(node: Node) -> Value | None:
@@ -39,104 +38,31 @@ def _summed(node: Node) -> Value | None:
     return Quantized(ops.rebuild(node, [x.integers]).output, x.scale, zero_point).real()
 
 
-def _scaled_product(node: Node) -> Value | None:
-    x, weights, bias = dequantized(node.inputs[0]), dequantized(node.inputs[1]), node.inputs[2]
-    if x is None or weights is None:
+def _scaled_product(node: Node, x: Quantized, weights: Quantized) -> Value | None:
+    if node.op == "conv" and x.is_per_tensor and weights.scale.size == weights.scale.shape[0]:
+        scale = ops.scalar("mul", x.scale, ops.reshape(weights.scale, (-1,)))
+    elif node.op == "matmul" and x.scale.shape[-1] == weights.scale.shape[-2] == 1:
+        scale = ops.scalar("mul", x.scale, weights.scale)
+    else:
         return None
-    if node.op == "conv":
-        if not x.is_per_tensor or weights.scale.size != weights.scale.shape[0]:
+
+    def product(x: Quantized, weights: Quantized, unit: Value) -> Value | None:
+        if total := exact_sum(node, x, weights):
+            return Quantized(total, unit, constant(0, I32)).real()
+        # The sums could overflow, so the high and the low bytes of a 16-bit operand each get their own.
+        if x.integers.dtype == I16:
+            pairs = [(half, weights) for half in _bytes_of(x)]
+        elif weights.integers.dtype == I16:
+            pairs = [(x, half) for half in _bytes_of(weights)]
+        else:
             return None
-        weight_scale = ops.reshape(weights.scale, (-1,))
-    elif x.scale.shape[-1] == weights.scale.shape[-2] == 1:
-        weight_scale = weights.scale
-    else:
-        return None
-    scale = ops.scalar("mul", x.scale, weight_scale)
+        high, low = product(*pairs[0], ops.compute(lambda step: step * 256, unit)), product(*pairs[1], unit)
+        return high and low and ops.scalar("add", high, low)
 
-    def scaled(total: Value, unit: Value) -> Value:
-        return Quantized(total, unit, constant(0, I32)).real()
-
-    if total := _exact_sum(node, x.integers, x.zero_point, weights):
-        result = scaled(total, scale)
-    elif x.integers.dtype.itemsize == 2:
-        # The sums could overflow, so the high and the low bytes each get their own.
-        high, low = (_exact_sum(node, byte(x.integers), byte(x.zero_point), weights) for byte in (_high, _low))
-        if high is None or low is None:
-            return None
-        result = ops.scalar("add", scaled(high, ops.compute(lambda unit: unit * 256, scale)), scaled(low, scale))
-    else:
-        return None
-    return result if bias.static and not elements(bias).any() else ops.scalar("add", result, bias)
+    return product(x, weights, scale)
 
 
-def _high(x: Value) -> Value:
-    return ops.compute(lambda element: (element >> 8).cast(I8 if x.dtype == I16 else U8), x)
-
-
-def _low(x: Value) -> Value:
-    return ops.cast(x, U8)
-
-
-def _without_subtraction(node: Node) -> Value | None:
-    """ConvInteger and MatMulInteger arrive with their zero points subtracted from widened operands."""
-    x, weights, bias = node.inputs
-    if x.dtype != I16 or not bias.static or elements(bias).any() or node.attrs.get("fill"):
-        return None
-    return _exact_sum(node, *_before_subtraction(x), Quantized(weights, constant(1, F32), constant(0, weights.dtype)))
-
-
-def _before_subtraction(x: Value) -> tuple[Value, Value]:
-    if (node := x.made_by("map")) and node["expr"].op == "sub":
-        left, right = node["expr"].args
-        zero_point = subexpression(node, right)
-        if left.op == "cast" and left.args[0].dtype in (I8, U8) and zero_point.static and zero_point.size == 1:
-            integers = subexpression(node, left.args[0])
-            low, high = integer_range(integers.dtype)
-            if integers.shape == x.shape and low <= elements(zero_point).item() <= high:
-                return integers, zero_point
-    return x, constant(0, x.dtype)
-
-
-def _exact_sum(node: Node, x: Value, zero_point: Value, weights: Quantized) -> Value | None:
-    """The node's sums of (x - zero point) * (weight - zero point), unless they could overflow."""
-    factors = _centered(weights.integers, weights.zero_point)
-    if factors is None or x.dtype not in STEP_TYPES:
-        return None
-    sums = None if factors.data is None else channel_sums(node, factors.data)
-    fill, bias = 0, np.zeros(node.output.shape[-1])
-    if sums is not None and len(sums) == 1 and zero_point.static and zero_point.size == 1:
-        fill = int(elements(zero_point).item())
-        if x.dtype == np.uint16:
-            x, fill = ops.compute(lambda element: (element ^ 0x8000).cast(I16), x), fill - 0x8000
-        bias = -fill * sums[0]
-    elif centered := _centered(x, zero_point):
-        x = centered
-    else:
-        return None
-    attrs = {"fill": fill} if node.op == "conv" else {}
-    total = ops.rebuild(node, [x, factors, constant(np.zeros(len(bias), I32))], **attrs)
-    if (largest_partial_sum(total) + np.abs(bias)).max() > INT32_MAX:
-        return None
-    return ops.rebuild(total, [x, factors, constant(bias, I32)]).output
-
-
-def largest_partial_sum(node: Node) -> Array:
-    """Per channel and without the bias, in whichever order a kernel adds the products."""
-    x, weights = (np.maximum(-low, high) for low, high in map(value_bounds, node.inputs[:2]))
-    reach = max(x.max(), abs(node.attrs.get("fill", 0)))
-    return np.asarray(channel_sums(node, np.broadcast_to(weights, node.inputs[1].shape)).max(axis=0) * reach)
-
-
-def _centered(integers: Value, zero_point: Value) -> Value | None:
-    """The integers less their zero point, in as few bits as they need, if those are at most 16."""
-    data, zero = known(integers), known(zero_point)
-    if data is not None and zero is not None:
-        difference = data.astype(np.int64) - zero.astype(np.int64)
-        return next(
-            (constant(difference, dtype) for dtype in (I8, I16) if (difference.astype(dtype) == difference).all()), None
-        )
-    if integers.dtype in (I8, I16) and zero is not None and not zero.any():
-        return integers
-    if integers.dtype in (I8, U8):
-        return ops.compute(lambda element, middle: element.cast(I16) - middle.cast(I16), integers, zero_point)
-    return None
+def _bytes_of(x: Quantized) -> list[Quantized]:
+    """The first times 256, plus the second, is `x`."""
+    halves = (lambda word: (word >> 8).cast(I8), lambda word: (word.cast(U8) ^ 0x80).cast(I8))
+    return [Quantized(ops.compute(half, x.integers), x.scale, ops.compute(half, x.zero_point)) for half in halves]

@@ -66,8 +66,8 @@ class Region:
     def bounds(self, expr: Expr) -> Bounds:
         return expr_bounds(expr, self.operands)
 
-    def build(self, expr: Expr) -> Value:
-        """A value that broadcasts to the region's shape. What only rounds one sum becomes that sum's epilogue."""
+    def build(self, expr: Expr, *, fuse: bool) -> Value:
+        """A value that broadcasts to the region's shape. With `fuse`, what only rounds one sum is its epilogue."""
         if (data := self.known(expr)) is not None:
             return constant(data)
         operands = sorted(self.reads(expr), key=lambda value: value.static)
@@ -76,7 +76,7 @@ class Region:
         if expr.op == "arg":
             return first
         fits = ops.broadcast_shape(*(value.shape for value in operands)) == first.shape
-        if (node := plain_sum(first)) and fits and all(extra.static for extra in extras):
+        if fuse and (node := plain_sum(first)) and fits and all(extra.static for extra in extras):
             extras = [ops.with_rank(extra, first.rank) for extra in extras]
             return ops.rebuild(node, [*node.inputs, *extras], epilogue=expr).output
         return ops.map_expr(expr, operands)

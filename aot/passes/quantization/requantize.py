@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aot import ops
-from aot.ir import Node, Value, constant
-from aot.ir.expr import Expr, call, clamp, literal, quantize, where
-from aot.ir.types import F32, I8, I32, U8, integer_range
-from aot.passes.quantization.affine import affine_form
-from aot.passes.quantization.fixed_point import rounded
+from aot.ir import Array, Node, Value, constant
+from aot.ir.expr import Expr, call, clamp, quantize, where
+from aot.ir.types import F32, I8, I16, I32, U8, integer_range
+from aot.passes.quantization.affine import affine_form, comparison
+from aot.passes.quantization.curves import curve
+from aot.passes.quantization.fixed_point import Levels, rounded
 from aot.passes.quantization.frames import before_view, dividing_view
 from aot.passes.quantization.layers import rounded_layer
 from aot.passes.quantization.operands import STEP_TYPES, elements, selects_extreme, subexpression
 from aot.passes.quantization.region import Region
 from aot.passes.quantization.softmax import integer_softmax
-from aot.passes.quantization.tables import every_byte, look_up
+from aot.passes.quantization.tables import every_value, look_up
 from aot.passes.rewrite import Uses
 
 
@@ -27,7 +28,21 @@ def requantize(node: Node, uses: Uses) -> Value | None:
         return None
     if zero_point.size != 1 or not (np.isfinite(elements(scale)) & (elements(scale) > 0)).all():
         return None
-    return _Output(scale, zero_point, node.origin).of(ops.broadcast(real, node.output.shape))
+    real = ops.broadcast(real, node.output.shape)
+    return _Output(scale, zero_point, node.origin, _shares_a_sum(real, uses)).of(real)
+
+
+def _shares_a_sum(real: Value, uses: Uses) -> bool:
+    """Whether something else reads a float that lies between an integer sum and `real`."""
+    stack, seen = [(real, False)], set()
+    while stack:
+        value, shared = item = stack.pop()
+        if value.dtype == I32 and shared and not value.static:
+            return True
+        if value.dtype == F32 and value.node and value.node.op not in ("conv", "matmul") and item not in seen:
+            seen.add(item)
+            stack += [(operand, shared or uses[value] > 1) for operand in value.node.inputs]
+    return False
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,8 @@ class _Output:
     scale: Value
     zero_point: Value
     origin: tuple[str, ...]
+    shared: bool
+    """Whether the sums upstream have other readers, so that a copy with an epilogue would compute them twice."""
 
     def of(self, real: Value) -> Value | None:
         """The quantised value, if integers alone can make it."""
@@ -78,66 +95,60 @@ class _Output:
         region = Region(real.rank)
         expr = region.inline(real)
         exact = quantize(expr, region.operand(self.scale), region.operand(self.zero_point))
-        reads = region.reads(exact)
-        table = None
-        if len(reads) == 1 and reads[0].dtype in (I8, U8) and not reads[0].static:
-            table = region.evaluate(exact, {reads[0]: every_byte(reads[0].dtype)})
-            if table.dtype == reads[0].dtype and (table == every_byte(table.dtype)).all():
-                return ops.broadcast(reads[0], real.shape)
+        x, *others = region.reads(exact) or [real]
+        unary = not others and x.dtype in (I8, U8, I16) and not x.static
+        table = region.evaluate(exact, {x: every_value(x.dtype)}) if unary else None
+        if table is not None and table.dtype == x.dtype and (table == every_value(x.dtype)).all():
+            return ops.broadcast(x, real.shape)
+        levels = Levels(int(elements(self.zero_point).item()), *integer_range(self.zero_point.dtype))
         with ops.standing_for(region.origin, self.origin):
-            steps = self._steps(region, expr, *integer_range(self.zero_point.dtype))
-            if steps is not None:
-                return ops.broadcast(region.build(steps), real.shape)
-            return None if table is None else ops.broadcast(look_up(table, reads[0]), real.shape)
+            steps = self._steps(region, expr, levels, alone=not self.shared)
+            if table is not None and x.dtype != I16 and (steps is None or _is_branching(steps)):
+                return ops.broadcast(look_up(table, x), real.shape)
+            if steps is None and unary:
+                wanted = region.evaluate(expr, {x: every_value(I16)}).astype(np.float64) / elements(self.scale).item()
+                steps = self._saturated(curve(wanted, region.operand(x), levels), levels)
+            return None if steps is None else ops.broadcast(region.build(steps, fuse=not self.shared), real.shape)
 
-    def _steps(self, region: Region, expr: Expr, low: int, high: int) -> Expr | None:
-        """An integer expression for the quantised `expr`, saturated to [low, high]."""
-        if expr.op in ("min", "max") and region.known(expr) is None:
-            return self._extreme(region, expr, low, high)
-        if expr.op == "where" and len(region.reads(expr)) + (region.reads(expr)[0].dtype.itemsize > 1) > 1:
-            condition = _comparison(region, expr.args[0])
-            chosen, otherwise = (self._steps(region, branch, low, high) for branch in expr.args[1:])
+    def _saturated(self, steps: Expr | None, levels: Levels) -> Expr | None:
+        return None if steps is None else clamp(steps, levels.low, levels.high).cast(self.zero_point.dtype)
+
+    def _level(self, data: Array, levels: Levels) -> Array:
+        return np.asarray(np.clip(elements(self._in_float(constant(data))), levels.low, levels.high))
+
+    def _steps(self, region: Region, expr: Expr, levels: Levels, *, alone: bool = False) -> Expr | None:
+        """An integer expression for the quantised `expr`. Only one that is `alone` in reading a sum may change it."""
+        if (data := region.known(expr)) is not None:
+            return region.constant(self._level(data, levels), self.zero_point.dtype)
+        if expr.op in ("min", "max"):
+            return self._extreme(region, expr, levels, alone=alone)
+        if expr.op == "where":
+            condition = comparison(region, expr.args[0])
+            chosen, otherwise = (self._steps(region, branch, levels) for branch in expr.args[1:])
             if condition is None or chosen is None or otherwise is None:
                 return None
             return where(condition, chosen, otherwise)
-        if (data := region.known(expr)) is not None:
-            return region.constant(np.clip(elements(self._in_float(constant(data))), low, high), self.zero_point.dtype)
         form = affine_form(region, expr)
         if form is None:
             return None
-        scale, zero_point = elements(self.scale).astype(np.float64), int(elements(self.zero_point).item())
+        scale = elements(self.scale).astype(np.float64)
         form = form * (1 / (scale.reshape(()) if scale.size == 1 else scale))
-        result = rounded_layer(region, form, zero_point, low, high)
-        result = rounded(region, form, zero_point) if result is None else result
-        return None if result is None else clamp(result, low, high).cast(self.zero_point.dtype)
+        steps = rounded_layer(region, form, levels) if alone else None
+        return self._saturated(rounded(region, form, levels) if steps is None else steps, levels)
 
-    def _extreme(self, region: Region, expr: Expr, low: int, high: int) -> Expr | None:
+    def _extreme(self, region: Region, expr: Expr, levels: Levels, *, alone: bool) -> Expr | None:
         """Quantising keeps order, so a constant limit joins the saturation."""
         for other, limit in (expr.args, expr.args[::-1]):
             data = region.known(limit)
             if data is not None and np.isnan(data).any():
                 return None
             if data is not None and data.size == self.scale.size == 1:
-                level = int(np.clip(elements(self._in_float(constant(data))).item(), low, high))
-                return self._steps(region, other, *((level, high) if expr.op == "max" else (low, level)))
-        left, right = (self._steps(region, operand, low, high) for operand in expr.args)
+                level = int(self._level(data, levels).item())
+                narrower = replace(levels, low=level) if expr.op == "max" else replace(levels, high=level)
+                return self._steps(region, other, narrower, alone=alone)
+        left, right = (self._steps(region, operand, levels) for operand in expr.args)
         return None if left is None or right is None else call(expr.op, left, right)
 
 
-def _comparison(region: Region, condition: Expr) -> Expr | None:
-    """A condition without floats: one that has none, or the sign of a dequantised value."""
-    if all(term.dtype.kind != "f" for term in condition.terms()):
-        return condition
-    if condition.op not in ("lt", "le"):
-        return None
-    sides = []
-    for side in condition.args:
-        zero = region.known(side)
-        scale = region.known(side.args[1]) if side.op == "dequantize" else None
-        if zero is not None and not zero.any():
-            sides.append(literal(0, I32))
-        elif scale is not None and ((scale > 0) & np.isfinite(scale)).all() and side.args[0].dtype in STEP_TYPES:
-            sides.append(side.args[0].cast(I32) - side.args[2].cast(I32))
-        else:
-            return None
-    return call(condition.op, *sides)
+def _is_branching(steps: Expr) -> bool:
+    return any(term.op == "where" for term in steps.terms())

@@ -12,9 +12,9 @@ from aot.reference import evaluate_expr
 _DEEPEST = 6
 
 
-def every_byte(dtype: DType) -> Array:
-    """In a table's order."""
-    return np.arange(256, dtype=U8).view(dtype)
+def every_value(dtype: DType) -> Array:
+    """Of a type of 8 or 16 bits, in a table's order."""
+    return np.arange(256**dtype.itemsize).astype(dtype)
 
 
 def look_up(table: Array, x: Value) -> Value:
@@ -45,4 +45,4 @@ def _function_of_byte(value: Value, tables: list[Value], depth: int) -> tuple[Va
             tables += [*found, value] if is_table else found
             result = elements(node.inputs[0])[arguments[0]] if is_table else evaluate_expr(node["expr"], arguments)
             return sources[0][0], np.broadcast_to(result, (256,))
-    return value, every_byte(value.dtype)
+    return value, every_value(value.dtype)

@@ -14,13 +14,15 @@ _SHORTEST_BLOCK = 4
 
 
 def narrow_weights(node: Node, uses: Uses) -> Value | None:
-    if node.op == "gather" and node.inputs[0].static and not node.output.static:
+    if node.outputs[0].dtype != F32 or node.outputs[0].static:
+        return None
+    if node.op == "gather" and node.inputs[0].static:
         rows = dequantized(node.output)
         return rows and rows.real()
     if node.op not in ("conv", "matmul") or node["epilogue"] is not None or not node.inputs[1].static:
         return None
     weights, bias = dequantized(node.inputs[1]), node.inputs[2]
-    if weights is None or weights.integers.dtype.itemsize > 1 or node.output.static:
+    if weights is None or weights.integers.dtype.itemsize > 1:
         return None
     result = _conv(node, weights) if node.op == "conv" else _matmul(node.inputs[0], weights)
     if result is None or (bias.static and not elements(bias).any()):

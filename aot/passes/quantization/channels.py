@@ -1,0 +1,90 @@
+"""How channels, the last axis, pass through nodes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Array, Node, Value, constant
+from aot.ir.strided import Strided
+from aot.ops.elementwise import MAIN_OPERANDS
+from aot.passes.quantization.operands import elements
+
+
+def is_dense(node: Node) -> bool:
+    """Whether each output channel is a sum over all input channels, with one constant set of weights."""
+    if node.op not in ("conv", "matmul") or not all(value.static and value.size for value in node.inputs[1:3]):
+        return False
+    return node["groups"] == 1 if node.op == "conv" else set(node.inputs[1].shape[:-2]) <= {1}
+
+
+def channel_axes(node: Node) -> dict[int, int] | None:
+    """By input position, the axis that runs along with the output's channels. None unless those are independent."""
+    if len(node.outputs) != 1 or not node.output.rank or not node.output.size or node.output.static:
+        return None
+    count, last = node.output.shape[-1], node.output.rank - 1
+    alike = {k: -1 for k, value in enumerate(node.inputs) if value.shape[-1:] == (count,)}
+    extras = {k: -1 for k in alike if k >= MAIN_OPERANDS.get(node.op, 0)}
+    match node.op:
+        case "conv" | "matmul" if is_dense(node):
+            return {1: 0 if node.op == "conv" else -1, 2: 0, **extras}
+        case "conv" if node["groups"] == count and 0 in alike and node.inputs[1].static and node.inputs[2].static:
+            return {0: -1, 1: 0, 2: 0, **extras}
+        case "map" | "pool":
+            return alike
+        case "reduce" if last not in node["axes"]:
+            return alike
+        case "concat" if node["axis"] != last:
+            return alike
+        case "pad" if node["amounts"][-1] == (0, 0):
+            return alike
+        case "view" if alike and _keeps_channels(node["layout"]):
+            return alike
+    return None
+
+
+def _keeps_channels(layout: Strided) -> bool:
+    steps = [stride for size, stride in zip(layout.shape[:-1], layout.strides, strict=False) if size > 1]
+    return layout.strides[-1] == 1 and all(step % layout.shape[-1] == 0 for step in (*steps, layout.offset))
+
+
+def dense_source(node: Node) -> Value:
+    """The value whose channels a dense node sums. A `matmul` may read several pixels as one row."""
+    x = node.inputs[0]
+    view = x.made_by("view")
+    if node.op == "conv" or not view or not view["layout"].is_contiguous or channel_axes(view):
+        return x
+    (source,) = view.inputs
+    return source if source.rank and source.size == x.size and x.shape[-1] % source.shape[-1] == 0 else x
+
+
+def dense_weights(node: Node) -> Array:
+    """As [outputs, taps, channels of the source]."""
+    weights, count = elements(node.inputs[1]), node.output.shape[-1]
+    rows = weights if node.op == "conv" else weights.reshape(-1, count).T
+    return rows.reshape(count, -1, dense_source(node).shape[-1])
+
+
+def dense_operands(node: Node, source: Value, weights: Array) -> list[Value]:
+    """The first two inputs of a dense node, for another source and weights in the form of `dense_weights`."""
+    x, old = node.inputs[:2]
+    if node.op == "conv":
+        return [source, constant(weights.reshape(*old.shape[:-1], -1))]
+    matrix = weights.reshape(len(weights), -1).T
+    return [ops.reshape(source, (*x.shape[:-1], len(matrix))), constant(matrix.reshape(*old.shape[:-2], *matrix.shape))]
+
+
+def with_channels(node: Node, inputs: Sequence[Value], axes: dict[int, int], kept: Array) -> Value:
+    """The node's `kept` channels. Of `inputs`, those that are not static have just these channels already."""
+    taken = [
+        constant(np.take(elements(value), kept, axes[k])) if k in axes and value.static else value
+        for k, value in enumerate(inputs)
+    ]
+    if node.op == "view":
+        layout, count = node["layout"], node.output.shape[-1]
+        strides = [stride // count * len(kept) for stride in layout.strides[:-1]]
+        return ops.view(
+            taken[0], Strided((*layout.shape[:-1], len(kept)), (*strides, 1), layout.offset // count * len(kept))
+        )
+    depthwise = node.op == "conv" and 0 in axes
+    return ops.rebuild(node, taken, **({"groups": len(kept)} if depthwise else {})).output

@@ -1,0 +1,57 @@
+"""Makes unsigned activations signed, which the kernels are tuned for. Flipping the top bit shifts the zero point."""
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Graph, Node, Value, constant
+from aot.ir.expr import Expr, arg, dequantize, quantize
+from aot.ir.types import U8
+from aot.passes.quantization.operands import centering, elements, selects_extreme, subexpression
+from aot.passes.rewrite import Uses, rewrite
+
+_UNSIGNED = (U8, np.dtype(np.uint16))
+
+
+def make_signed(graph: Graph) -> Graph:
+    twins: dict[Value, Value] = {}
+
+    def signed(x: Value) -> Value:
+        if x not in twins:
+            twins[x] = _unflipped(x) or _flipped(x)
+        return twins[x]
+
+    def rule(node: Node, uses: Uses) -> Value | None:
+        if node.op == "map":
+            expr = node["expr"]
+            if expr.op == "quantize" and expr.dtype in _UNSIGNED and not node.output.static:
+                real, scale, zero_point = (subexpression(node, term) for term in expr.args)
+                return _flipped(ops.compute(quantize, real, scale, signed(zero_point)))
+            if expr.op == "dequantize" and expr.args[0].dtype == expr.args[2].dtype in _UNSIGNED:
+                x, scale, zero_point = (subexpression(node, term) for term in expr.args)
+                return ops.broadcast(ops.compute(dequantize, signed(x), scale, signed(zero_point)), node.output.shape)
+            if centering(node) == U8:
+                operands = [signed(x) for x in node.inputs]
+                return ops.map_expr(expr.substitute([arg(k, x.dtype) for k, x in enumerate(operands)]), operands)
+        elif node.op in ("view", "gather", "pad", "concat") or selects_extreme(node):
+            moved = node.inputs[:1] if node.op == "gather" else node.inputs
+            if node.output.dtype in _UNSIGNED and any(map(_unflipped, moved)):
+                return _flipped(ops.rebuild(node, [*map(signed, moved), *node.inputs[len(moved) :]]).output)
+        return None
+
+    return rewrite(graph, rule)
+
+
+def _flip(x: Expr) -> Expr:
+    top = 1 << (8 * x.dtype.itemsize - 1)
+    return (x ^ top).cast(f"i{x.dtype.itemsize}") if x.dtype in _UNSIGNED else (x ^ -top).cast(f"u{x.dtype.itemsize}")
+
+
+def _flipped(x: Value) -> Value:
+    result = ops.compute(_flip, x)
+    return constant(elements(result)) if x.static else result
+
+
+def _unflipped(x: Value) -> Value | None:
+    """The signed value that an unsigned one was made of."""
+    node = x.made_by("map")
+    return node.inputs[0] if node and node["expr"] is _flip(arg(0, f"i{x.dtype.itemsize}")) else None
