@@ -1,0 +1,58 @@
+"""What the code says about each input, output and state."""
+
+import math
+
+import numpy as np
+
+from aot.emit.constants import numbers
+from aot.emit.expressions import c_literal, c_type
+from aot.emit.names import string_literal
+from aot.ir import Array, Port
+from aot.ir.types import F32
+from aot.lowering.program import Buffer
+from aot.memory import Plan
+from aot.memory.steps import round_up
+
+
+def port_macros(plan: Plan) -> dict[str, tuple[Port, dict[str, str]]]:
+    """By the middle of their names, as in INPUT_0: the port, and each macro's ending and value."""
+    program, model = plan.program, plan.program.model
+    sides = {"INPUT": (model.inputs, program.inputs), "OUTPUT": (model.outputs, program.outputs)}
+    return {
+        f"{side}_{k}": (port, _macros(port, buffer, plan))
+        for side, (ports, buffers) in sides.items()
+        for k, (port, buffer) in enumerate(zip(ports, buffers, strict=True))
+    }
+
+
+def _macros(port: Port, buffer: Buffer, plan: Plan) -> dict[str, str]:
+    shape = port.type.shape
+    macros = {
+        "NAME": string_literal(port.name),
+        "TYPE": c_type(port.type.dtype),
+        "RANK": str(len(shape)),
+        "SHAPE": f"{{{', '.join(map(str, shape or (1,)))}}}",
+        "COUNT": str(math.prod(shape)),
+    }
+    if port.scale is not None:
+        macros["SCALE"] = c_literal(F32.type(port.scale), F32)
+    if port.zero_point is not None:
+        macros["ZERO_POINT"] = str(port.zero_point) if port.zero_point >= 0 else f"({port.zero_point})"
+    if slot := plan.slots.get(buffer):
+        macros["OFFSET"] = str(slot.offset)
+        if len(plan.arenas) > 1:
+            macros["MEMORY"] = str(slot.arena)
+    return macros
+
+
+def initial_state(port: Port) -> Array:
+    return np.full(port.type.shape, port.zero_point or 0, port.type.dtype)
+
+
+def first_state(plan: Plan) -> str:
+    """The state that a stream starts with, as a list of 64-bit numbers. Empty if it is all zeros."""
+    data = np.zeros(round_up(plan.state_size, 8), np.uint8)
+    for port, offset in zip(plan.program.model.states, plan.state_offsets, strict=True):
+        initial = initial_state(port).reshape(-1).view(np.uint8)
+        data[offset : offset + initial.size] = initial
+    return numbers(data.view(np.uint64)) if data.any() else ""

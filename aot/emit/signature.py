@@ -1,0 +1,101 @@
+"""The functions that a model exports, and their parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from aot.emit.expressions import c_type
+from aot.emit.names import parameter_name
+from aot.memory import Plan
+from aot.options import Options
+
+Role = Literal["scratch", "state", "weights", "context", "input", "output", "extent"]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    role: Role
+    index: int
+    """Which memory, input, output or extent it is."""
+    type: str
+    """What it points to."""
+    name: str
+    public_name: str
+    """Its name in the header."""
+
+    @property
+    def preallocated(self) -> str:
+        """The argument that `model_run` passes."""
+        return {"scratch": f"own_memory_{self.index}", "state": "own_state"}.get(self.role, self.name)
+
+
+@dataclass(frozen=True)
+class Function:
+    result: str
+    name: str
+    parameters: Sequence[Parameter] = ()
+
+    @property
+    def prototype(self) -> str:
+        return self._declare([f"{parameter.type} *{parameter.public_name}" for parameter in self.parameters])
+
+    @property
+    def heading(self) -> str:
+        return self._declare([f"{parameter.type} *{parameter.name}" for parameter in self.parameters])
+
+    def _declare(self, parameters: list[str]) -> str:
+        return listed(f"{self.result}{self.name}(", parameters or ["void"], ")")
+
+
+def listed(opening: str, items: Sequence[str], closing: str, width: int = 112) -> str:
+    """Items with commas between them, on as few lines as fit."""
+    lines = [opening]
+    for k, item in enumerate(items):
+        if k and len(lines[-1]) + len(item) > width:
+            lines[-1] = lines[-1].rstrip()
+            lines.append("    ")
+        lines[-1] += item + ", " * (k < len(items) - 1)
+    return "\n".join(lines) + closing
+
+
+def scratch_names(plan: Plan) -> list[str]:
+    return [f"scratch_{arena.name.lower()}" for arena in plan.arenas] if len(plan.arenas) > 1 else ["scratch"]
+
+
+def parameters_of(plan: Plan, options: Options) -> list[Parameter]:
+    """Those of `model_run_in`."""
+    model = plan.program.model
+    parameters = [Parameter("scratch", k, "void", name, name) for k, name in enumerate(scratch_names(plan))]
+    optional: list[tuple[Role, str, bool]] = [
+        ("state", "void", bool(model.states)),
+        ("weights", "const void", options.weights_blob),
+        ("context", "void", options.stream_weights is not None),
+    ]
+    parameters += [Parameter(role, 0, pointee, role, role) for role, pointee, wanted in optional if wanted]
+
+    bounded = [(k, port) for k, port in enumerate(model.outputs) if port.bounded]
+    tensors: list[tuple[Role, int, str, str, str]] = []
+    tensors += [("input", k, f"const {c_type(p.type.dtype)}", f"input_{k}", p.name) for k, p in enumerate(model.inputs)]
+    tensors += [("output", k, c_type(p.type.dtype), f"output_{k}", p.name) for k, p in enumerate(model.outputs)]
+    tensors += [("extent", n, "size_t", f"output_{k}_shape", f"{p.name}_shape") for n, (k, p) in enumerate(bounded)]
+    taken = {parameter.name for parameter in parameters} | {name for _, _, _, name, _ in tensors}
+    for role, index, pointee, name, wish in tensors:
+        public_name = wish if parameter_name(wish) and wish not in taken else name
+        taken.add(public_name)
+        parameters.append(Parameter(role, index, pointee, name, public_name))
+    return parameters
+
+
+def exported(name: str, parameters: Sequence[Parameter], options: Options) -> dict[str, Function]:
+    """Every function by its name without the prefix. Each `x_in` has an `x` that uses the preallocated buffers."""
+    state = [parameter for parameter in parameters if parameter.role == "state"]
+    lent = [parameter for parameter in parameters if parameter.role not in ("input", "output", "extent")]
+    reentrant = [("int ", "run", parameters)]
+    reentrant += [("void ", "reset", state)] * bool(state)
+    reentrant += [("int ", "self_test", lent)] * options.self_test
+
+    functions = {}
+    for result, verb, taken in reentrant:
+        functions[f"{verb}_in"] = Function(result, f"{name}_{verb}_in", taken)
+        functions[verb] = Function(result, f"{name}_{verb}", [p for p in taken if p.role not in ("scratch", "state")])
+    return functions | {p.name: Function("void *", f"{name}_{p.name}") for p in parameters if p.role == "scratch"}

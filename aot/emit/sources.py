@@ -1,0 +1,132 @@
+"""Puts model.c and model.h together."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from aot.emit import blob
+from aot.emit.addresses import Addresses
+from aot.emit.constants import Constants
+from aot.emit.functions import kernels_for
+from aot.emit.kernels import ENVIRONMENT
+from aot.emit.known_answer import known_answer
+from aot.emit.names import check_identifier, check_options, check_stem, comment, string_literal
+from aot.emit.ports import first_state, port_macros
+from aot.emit.runtime import runtime_for
+from aot.emit.signature import Parameter, exported, listed, parameters_of
+from aot.emit.statements import Statements
+from aot.errors import CompileError
+from aot.memory import Plan
+from aot.memory.steps import constants as constants_of
+from aot.options import Options
+
+ENVIRONMENT.filters.update(comment=comment, string_literal=string_literal)
+
+
+@dataclass(frozen=True)
+class Sources:
+    source: str
+    header: str
+    files: Mapping[str, Sequence[blob.Chunk]]
+    """Every file by its name, in pieces: the source, the header and perhaps the weights."""
+    parameters: Sequence[Parameter]
+    """Those of `model_run_in`."""
+    declarations: str
+    """The prototypes of the exported functions."""
+    flags: tuple[str, ...]
+    """What the C compiler needs."""
+    kernels: Sequence[str]
+    """The function that each step calls."""
+    weights_size: int
+    weights_align: int
+
+
+def emit(plan: Plan, options: Options, name: str, stem: str | None = None) -> Sources:
+    """`name` is the prefix of the symbols, and `stem` that of the files."""
+    stem = name if stem is None else stem
+    check_options(options)
+    check_identifier(name, "--name")
+    check_stem(stem)
+    unit = _Unit(plan, options, name, stem)
+    constants = unit.constants
+
+    layout = hashlib.sha256(unit.essence().encode()).digest()
+    whole = hashlib.sha256(layout + constants.digest + unit.render("model.h", hash="").encode()).digest()[:8]
+    key = layout[:8] if options.weights_blob else whole
+    marks = {"hash": f"0x{whole.hex()}ULL", "identity": constants.blob and constants.blob.identity(key)}
+    source, header = unit.render("model.c", **marks), unit.render("model.h", **marks)
+
+    files: dict[str, Sequence[blob.Chunk]] = {f"{stem}.c": [source.encode()], f"{stem}.h": [header.encode()]}
+    if constants.blob:
+        files[f"{stem}.bin"] = constants.blob.chunks(key)
+    declarations = [function.prototype for function in unit.functions.values()]
+    declarations += [f"int {name}_check_weights(const void *weights, size_t size)"] * options.weights_blob
+    return Sources(
+        source=source,
+        header=header,
+        files=files,
+        parameters=unit.parameters,
+        declarations="".join(f"{declaration};\n" for declaration in declarations),
+        flags=unit.flags,
+        kernels=[unit.kernels[call].name if call in unit.kernels else call.label for call in plan.calls],
+        weights_size=constants.size,
+        weights_align=constants.blob.align if constants.blob else 1,
+    )
+
+
+class _Unit:
+    """The parts of one translation unit. The templates see each attribute by its name."""
+
+    def __init__(self, plan: Plan, options: Options, name: str, stem: str) -> None:
+        self.plan, self.options, self.name, self.stem = plan, options, name, stem
+        self.model, self.target = plan.program.model, plan.program.target
+        self.version = version("aotc")
+        self.flags = (*self.target.flags, *["-fopenmp"] * (options.threads > 1))
+
+        self.ports = port_macros(plan)
+        self.first_state = first_state(plan)
+        self.parameters = parameters_of(plan, options)
+        self.arenas = list(zip(plan.arenas, self.parameters, strict=False))
+        self.functions = exported(name, self.parameters, options)
+
+        self.test = known_answer(self.model) if options.self_test else None
+        buffers = [*constants_of(plan.program.steps), *(self.test.buffers if self.test else ())]
+        self.constants = Constants(buffers, as_blob=options.weights_blob)
+        _check_flash(self.constants.size, options)
+        self.addresses = Addresses(plan, self.constants)
+        self.test_arguments = [
+            self.addresses.of_buffer(self.test.inputs[p.index])[0] if self.test and p.role == "input" else p.name
+            for p in self.parameters
+        ]
+
+        self.kernels = kernels_for(plan.calls, self.target)
+        self.definitions = [kernel.definition for kernel in dict.fromkeys(self.kernels.values())]
+        self.declarations = list(dict.fromkeys(filter(None, (call.params.get("declaration") for call in plan.calls))))
+        self.runtime = runtime_for("\n".join(self.definitions), self.target).strip()
+        self.body = Statements(plan, options, name.upper(), self.kernels, self.addresses).text()
+        self.used = set(re.findall(r"\w+", _without_comments(self.body)))
+
+    def essence(self) -> str:
+        """All that weights must agree with, which leaves out names from the model."""
+        ports = [{**macros, "NAME": ""} for _, macros in self.ports.values()]
+        extents = self.test and [answer.shape for answer in self.test.answers]
+        facts = (self.target.name, ports, extents, self.first_state)
+        return "\n".join([repr(facts), self.runtime, *self.definitions, _without_comments(self.body)])
+
+    def render(self, file: str, **marks: object) -> str:
+        template = ENVIRONMENT.get_template(f"{file}.j2")
+        return template.render(vars(self), P=self.name.upper(), listed=listed, blob=blob, **marks)
+
+
+def _without_comments(text: str) -> str:
+    return re.sub(r"/\*.*?\*/", "", text)
+
+
+def _check_flash(size: int, options: Options) -> None:
+    if options.max_flash is not None and size > options.max_flash:
+        raise CompileError(
+            f"the weights alone take {size:,} bytes, and --max-flash allows {options.max_flash:,}; "
+            "quantise the model, or raise the limit"
+        )

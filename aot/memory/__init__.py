@@ -1,0 +1,6 @@
+"""Decides when each step runs and where each buffer lives."""
+
+from aot.memory.plan import Arena, Plan, Slot
+from aot.memory.planner import plan_memory
+
+__all__ = ["Arena", "Plan", "Slot", "plan_memory"]

@@ -1,0 +1,62 @@
+"""Which buffers may share bytes while both are in use: results made in place, and results that chase an operand."""
+
+from collections.abc import Iterator
+
+from aot.lowering.program import Buffer, Call, Step, Tensor
+from aot.memory.liveness import Liveness
+from aot.memory.placement import Block
+from aot.memory.steps import Rolling, round_up, start
+
+
+def blocks_for(liveness: Liveness, align: int) -> dict[Buffer, Block]:
+    """A block for each buffer. A result that is made in place shares the block of its operand."""
+    lives = liveness.lives
+    blocks = {buffer: Block(round_up(buffer.size, align), life.first, life.last) for buffer, life in lives.items()}
+
+    def hands_over(step: Step, result: Buffer, operand: Buffer) -> bool:
+        if result is operand or result not in lives or operand not in lives:
+            return False
+        return lives[result].first == liveness.ticks[step].first and lives[operand].last == liveness.ticks[step].last
+
+    for step in liveness.ticks:
+        pair = next((pair for pair in in_place_pairs(step) if hands_over(step, *pair)), None)
+        if pair:
+            result, operand = pair
+            blocks[result] = blocks[operand]
+            blocks[result].last = lives[result].last
+            continue
+        for (result, operand), lead in leads(step).items():
+            if hands_over(step, result, operand):
+                blocks[result].leads[blocks[operand]] = min(round_up(lead, align), blocks[result].size)
+    return blocks
+
+
+def in_place_pairs(step: Step) -> Iterator[tuple[Buffer, Buffer]]:
+    """The result, with each operand of the same size whose place it could take."""
+    for y, buffer, uses in _operand_buffers(step):
+        assert isinstance(step, Call)
+        if buffer.size == y.buffer.size and all(name in step.in_place and start(x) == start(y) for name, x in uses):
+            yield y.buffer, buffer
+
+
+def leads(step: Step) -> dict[tuple[Buffer, Buffer], int]:
+    """For a result and an operand, how many bytes lower the result's buffer must start for them to overlap."""
+    if not isinstance(step, Call):
+        return step.leads if isinstance(step, Rolling) else {}
+    return {
+        (y.buffer, buffer): max(step.leads[name] + start(y) - start(x) for name, x in uses)
+        for y, buffer, uses in _operand_buffers(step)
+        if all(name in step.leads for name, _ in uses)
+    }
+
+
+def _operand_buffers(step: Step) -> Iterator[tuple[Tensor, Buffer, list[tuple[str, Tensor]]]]:
+    """The result, a buffer, and the operands in that buffer, all of which must agree to an overlap."""
+    if not isinstance(step, Call) or not (step.in_place or step.leads):
+        return
+    y = step.operands["y"]
+    uses: dict[Buffer, list[tuple[str, Tensor]]] = {}
+    for name, tensor in step.operands.items():
+        uses.setdefault(tensor.buffer, []).append((name, tensor))
+    if len(uses.pop(y.buffer)) == 1 and not y.moves:
+        yield from ((y, buffer, named) for buffer, named in uses.items() if not any(x.moves for _, x in named))

@@ -1,0 +1,83 @@
+"""The steps that planning adds to a program, and what any step touches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from aot.lowering.program import Branch, Buffer, Call, Repeat, Step, Tensor
+
+
+@dataclass(frozen=True)
+class Pace:
+    """A stage makes its rows in batches: the first on trip `delay`, then one every `period` trips."""
+
+    rows: int
+    batch: int
+    period: int
+    delay: int
+
+    @property
+    def batches(self) -> int:
+        return -(-self.rows // self.batch)
+
+    @property
+    def last_trip(self) -> int:
+        return self.delay + (self.batches - 1) * self.period
+
+
+@dataclass(eq=False, kw_only=True)
+class Rolling(Repeat):
+    """A chain of calls that take turns to make a few rows each."""
+
+    paces: list[Pace]
+    leads: dict[tuple[Buffer, Buffer], int]
+    """For a result and an operand, how many bytes lower the result must start if it is to overwrite the operand."""
+
+
+class CopyStart(Call):
+    """Starts to copy the constant `x` to `y`."""
+
+
+class CopyWait(Call):
+    """Waits until the copy to `y` has arrived."""
+
+
+def bodies(step: Repeat | Branch) -> list[list[Step]]:
+    return [step.body] if isinstance(step, Repeat) else [step.then, step.otherwise]
+
+
+def condition(step: Repeat | Branch) -> Tensor | None:
+    return step.go if isinstance(step, Repeat) else step.condition
+
+
+def walk(steps: Sequence[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        if not isinstance(step, Call):
+            for body in bodies(step):
+                yield from walk(body)
+
+
+def accesses(step: Step) -> Iterator[tuple[Tensor, bool]]:
+    """Each tensor that a step or its bodies touch, and whether it is written."""
+    for inner in walk([step]):
+        if isinstance(inner, Call):
+            for name, tensor in inner.operands.items():
+                yield tensor, name in inner.writes or name in inner.temporaries
+        elif tested := condition(inner):
+            yield tested, False
+
+
+def constants(steps: Sequence[Step]) -> list[Buffer]:
+    touched = (tensor.buffer for step in steps for tensor, _ in accesses(step))
+    return list(dict.fromkeys(buffer for buffer in touched if buffer.kind == "constant"))
+
+
+def start(tensor: Tensor) -> int:
+    """The byte of its buffer where element 0 is, on the first trip of any loop."""
+    return tensor.layout.offset * tensor.dtype.itemsize
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
