@@ -6,6 +6,7 @@ from aot.ops.elementwise import broadcast_shape, cast, compute, map_expr, scalar
 from aot.ops.linear import conv, matmul, pool
 from aot.ops.movement import concat, gather, pad, scatter, sort
 from aot.ops.reductions import cumulate, normalize, reduce, softmax
+from aot.ops.special import custom, fft, region_pool, suppress, trees
 from aot.ops.views import broadcast, move_axis, reshape, slice_axis, transpose, view, with_rank
 
 __all__ = [
@@ -19,6 +20,8 @@ __all__ = [
     "concat",
     "conv",
     "cumulate",
+    "custom",
+    "fft",
     "gather",
     "loop",
     "map_expr",
@@ -29,6 +32,7 @@ __all__ = [
     "pool",
     "rebuild",
     "reduce",
+    "region_pool",
     "require",
     "reshape",
     "scalar",
@@ -37,7 +41,9 @@ __all__ = [
     "softmax",
     "sort",
     "standing_for",
+    "suppress",
     "transpose",
+    "trees",
     "verify",
     "view",
     "with_rank",

@@ -1,6 +1,6 @@
 """What each primitive means, in numpy."""
 
-from aot.reference import control, linear, movement, reductions  # noqa: F401  (they register their meanings)
+from aot.reference import control, linear, movement, reductions, special  # noqa: F401  (they register their meanings)
 from aot.reference.interpreter import RunError, evaluate_expr, known, run, run_node, trace
 
 __all__ = ["RunError", "evaluate_expr", "known", "run", "run_node", "trace"]

@@ -7,19 +7,12 @@ from aot import ops
 from aot.frontend.registry import OnnxNode, operator
 from aot.frontend.values import Item, Tensor, true_shape
 from aot.ir import Value, constant
-from aot.ir.types import BOOL, I64
+from aot.ir.types import I64
 
 
 @operator("Identity", structured=True)
 def _identity(node: OnnxNode, x: Item) -> Item:
     return x
-
-
-@operator("Dropout", limits="training mode only with a ratio of 0")
-def _dropout(node: OnnxNode, x: Value, ratio: Value | None = None, training: Value | None = None) -> list[Value]:
-    if training and node.constant(training, "training_mode").any() and (not ratio or node.constant(ratio, "ratio").any()):
-        raise node.error("training mode is not supported; export the model for inference")
-    return [x, ops.broadcast(constant(1, BOOL if node.opset >= 10 else x.dtype), x.shape)]
 
 
 @operator("Shape", structured=True)

@@ -1,0 +1,104 @@
+"""The tree ensembles of ai.onnx.ml."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from aot import ops
+from aot.frontend import scores
+from aot.frontend.forest import MODES, Forest, Leaf, Split, keys_of
+from aot.frontend.precision import widened
+from aot.frontend.registry import OnnxNode, operator
+from aot.frontend.scores import ML, numbers
+from aot.ir import Array, DType, Value, constant
+from aot.ir.expr import call, where
+from aot.ir.types import F32, F64
+from aot.ops.reductions import neutral
+
+_AGGREGATES = {"AVERAGE": "add", "SUM": "add", "MIN": "min", "MAX": "max"}
+Name = tuple[int, int]
+Nodes = dict[Name, Split[Name] | Leaf]
+
+
+def _features(x: Value, thresholds: Array) -> Value:
+    return ops.cast(scores.feature_rows(x), F64 if F64 in (x.dtype, thresholds.dtype) else F32)
+
+
+def _aggregated(x: Value, roots: list[Name], nodes: Nodes, targets: int, aggregate: str, dtype: DType) -> Value:
+    kind = _AGGREGATES[aggregate]
+    result = Forest(x, targets, kind).scores(roots, nodes, dtype)
+    if kind != "add":
+        return ops.compute(lambda score: where(call("eq", score, neutral(kind, dtype)), 0, score), result)
+    return ops.compute(lambda score: score / len(roots), result) if aggregate == "AVERAGE" else result
+
+
+def _listed_scores(node: OnnxNode, x: Value, prefix: str, targets: list[int], count: int) -> Value:
+    """From the older operators' lists, which name a node by its tree and its id. A tree's root comes first."""
+    thresholds, weights = numbers(node, "nodes_values"), numbers(node, f"{prefix}_weights")
+    x, votes = _features(x, thresholds), defaultdict(list)
+    voters = zip(node.get(f"{prefix}_treeids", []), node.get(f"{prefix}_nodeids", []), strict=True)
+    for voter, target, weight in zip(voters, targets, weights.tolist(), strict=True):
+        votes[voter].append((target, weight))
+    fields = [node[f"nodes_{field}"] for field in ("treeids", "nodeids", "modes", "featureids")]
+    fields += [node["nodes_truenodeids"], node["nodes_falsenodeids"], keys_of(thresholds.astype(x.dtype))]
+    fields.append(node.get("nodes_missing_value_tracks_true") or [0] * len(thresholds))
+    nodes: Nodes = {}
+    roots: dict[int, Name] = {}
+    for tree, number, mode, feature, true, false, key, nan in zip(*fields, strict=True):
+        roots.setdefault(tree, (tree, number))
+        if mode == "LEAF":
+            nodes[tree, number] = tuple(votes[tree, number])
+        elif (test := mode.removeprefix("BRANCH_")) in MODES:
+            nodes[tree, number] = Split(test, feature, (key,), bool(nan), (tree, true), (tree, false))
+        else:
+            raise node.error(f"a tree has a node of the unknown mode {mode!r}")
+    aggregate = node.choice("aggregate_function", list(_AGGREGATES), "SUM")
+    return _aggregated(x, list(roots.values()), nodes, count, aggregate, x.dtype)
+
+
+def _with_base(total: Value, base: Array) -> Value:
+    ops.require(base.size in (0, 1, total.shape[1]), f"{base.size} base values do not fit {total.shape[1]} targets")
+    return ops.scalar("add", total, constant(base, total.dtype)) if base.any() else total
+
+
+@operator("TreeEnsembleRegressor", domain=ML)
+def _regressor(node: OnnxNode, x: Value) -> Value:
+    total = _listed_scores(node, x, "target", node.get("target_ids", []), node["n_targets"])
+    return scores.final_scores(node, _with_base(total, numbers(node, "base_values")))
+
+
+@operator("TreeEnsembleClassifier", domain=ML, limits=scores.INTEGER_LABELS)
+def _classifier(node: OnnxNode, x: Value) -> list[Value]:
+    labels, classes = scores.class_labels(node, "classlabels_int64s"), node.get("class_ids", [])
+    base = numbers(node, "base_values")
+    if len(labels) != 2 or len(set(classes)) != 1:
+        total = _with_base(_listed_scores(node, x, "class", classes, len(labels)), base)
+        return [scores.labelled(labels, scores.best(total)), scores.final_scores(node, total)]
+    # Exporters give a binary model one score, which is the second class's whatever its id.
+    score = _with_base(_listed_scores(node, x, "class", [0] * len(classes), 1), base[-1:])
+    unsigned = numbers(node, "class_weights").min() >= 0
+    whole = float(node["post_transform"] == "PROBIT" or (node["post_transform"] == "NONE" and unsigned))
+    second = ops.compute(lambda element: element > whole / 2, score)
+    return [scores.labelled(labels, second), scores.final_scores(node, scores.both_classes(score, whole))]
+
+
+@operator("TreeEnsemble", domain=ML)
+def _ensemble(node: OnnxNode, x: Value) -> Value:
+    """A node is named by whether it is a leaf, and by its position."""
+    features, modes = _features(x, node["nodes_splits"]), [MODES[mode] for mode in node["nodes_modes"].tolist()]
+    members = node.get("membership_values", np.zeros(0)).astype(features.dtype)
+    sets = np.split(members, np.flatnonzero(np.isnan(members)) + 1)
+    ops.require(len(sets) >= modes.count("MEMBER"), "membership_values has too few sets")
+    leaves = zip(node["leaf_targetids"], node["leaf_weights"].tolist(), strict=True)
+    nodes: Nodes = {(1, position): (vote,) for position, vote in enumerate(leaves)}
+    sides = [zip(node[f"nodes_{side}leafs"], node[f"nodes_{side}nodeids"], strict=True) for side in ("true", "false")]
+    nans = node.get("nodes_missing_value_tracks_true") or [0] * len(modes)
+    thresholds, next_set = keys_of(node["nodes_splits"].astype(features.dtype)), iter(sets)
+    splits = zip(modes, node["nodes_featureids"], thresholds, nans, *sides, strict=True)
+    for position, (mode, feature, key, nan, true, false) in enumerate(splits):
+        keys = keys_of(next(next_set)) if mode == "MEMBER" else [key]
+        nodes[0, position] = Split(mode, feature, keys, bool(nan), true, false)
+    aggregate = dict(enumerate(_AGGREGATES))[node["aggregate_function"]]
+    roots = [(0, root) for root in node["tree_roots"]]
+    total = _aggregated(features, roots, nodes, node["n_targets"], aggregate, widened(x).dtype)
+    return ops.cast(scores.transformed(total, dict(enumerate(scores.TRANSFORMS))[node["post_transform"]]), x.dtype)

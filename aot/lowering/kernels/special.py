@@ -1,0 +1,69 @@
+"""`trees`, `fft`, `suppress`, `region_pool` and `custom`."""
+
+import math
+
+from aot.ir import Node
+from aot.ir.types import I32
+from aot.lowering.builder import Builder, kernel
+from aot.lowering.maps import type_label
+from aot.lowering.program import Call
+from aot.ops.reductions import neutral
+from aot.ops.special import MOST_SAMPLES, roots_of_unity
+
+
+@kernel("trees")
+def _trees(builder: Builder, node: Node) -> None:
+    names = ("x", "roots", "columns", "features", "thresholds", "children", "leaves")
+    inputs, y = dict(zip(names, node.inputs, strict=True)), builder.result(node.output)
+    if inputs["leaves"].shape[1] == node["targets"]:
+        del inputs["columns"]
+    operands = {name: builder.dense(value) for name, value in inputs.items()}
+    params = {"kind": node["kind"], "start": y.dtype.type(neutral(node["kind"], y.dtype))}
+    builder.add(Call("trees.c.j2", {**operands, "y": y}, params, label=f"trees_{type_label(y.dtype)}"))
+
+
+def _radices(size: int) -> list[int]:
+    radices = []
+    for radix in (4, *range(2, math.isqrt(size) + 1)):
+        while size % radix == 0:
+            radices.append(radix)
+            size //= radix
+    return radices if size == 1 and radices else [*radices, size]
+
+
+@kernel("fft")
+def _fft(builder: Builder, node: Node) -> None:
+    (x,) = node.inputs
+    size = x.shape[-2]
+    radices, roots = _radices(size), builder.constant(roots_of_unity(size).astype(x.dtype))
+    operands = {"x": builder.dense(x), "roots": roots, "work": builder.temporary(x.dtype, (size, 2))}
+    # Stages write the two buffers in turn, and the last one writes the result.
+    buffers = ["in", *("work" if left % 2 else "out" for left in reversed(range(len(radices))))]
+    stages = [(radix, math.prod(radices[:k]), buffers[k], buffers[k + 1]) for k, radix in enumerate(radices)]
+    params = {"rows": x.size // (2 * size), "size": size, "stages": stages}
+    step = Call("fft.c.j2", {**operands, "y": builder.result(node.output)}, params, temporaries=("work",))
+    step.label, step.macs = f"fft{size}_{type_label(x.dtype)}", x.size * sum(2 * r if r % 2 else 2 for r in radices)
+    builder.add(step)
+
+
+@kernel("suppress")
+def _suppress(builder: Builder, node: Node) -> None:
+    operands = dict(zip(("boxes", "scores", "most", "overlap", "least"), map(builder.dense, node.inputs), strict=True))
+    operands |= {"left": builder.temporary(I32, operands["scores"].shape[2:])}
+    operands |= dict(zip(("y", "count"), map(builder.result, node.outputs), strict=True))
+    builder.add(Call("suppress.c.j2", operands, {"room": node["room"]}, ("y", "count"), ("left",), label="suppress"))
+
+
+@kernel("region_pool")
+def _region_pool(builder: Builder, node: Node) -> None:
+    operands = dict(zip(("x", "images", "rows", "columns"), map(builder.dense, node.inputs), strict=True))
+    operands["y"], params = builder.result(node.output), {"kind": node["kind"], "most_samples": MOST_SAMPLES}
+    builder.add(Call("region_pool.c.j2", operands, params, fails=True, label=f"region_{node['kind']}"))
+
+
+@kernel("custom")
+def _custom(builder: Builder, node: Node) -> None:
+    inputs = {f"x{k}": builder.dense(value) for k, value in enumerate(node.inputs)}
+    outputs = {f"y{k}": builder.result(value) for k, value in enumerate(node.outputs)}
+    params = {"function": node["function"], "inputs": inputs, "outputs": outputs}
+    builder.add(Call("custom.c.j2", inputs | outputs, params, tuple(outputs), fails=True, label="custom"))

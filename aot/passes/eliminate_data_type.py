@@ -1,0 +1,74 @@
+"""Does the arithmetic of the types that C lacks in float32 or int8, so that such values are only ever moved.
+
+Each operation still rounds its result to the narrow type, as the reference does.
+"""
+
+from collections.abc import Sequence
+
+from aot.ir import Graph, Node, Value
+from aot.ir.expr import Expr, call, dequantize, literal, quantize
+from aot.ir.types import integer_range, is_narrow
+from aot.ops import compute, map_expr, rebuild
+from aot.ops.elementwise import MAIN_OPERANDS
+from aot.ops.narrow import decode, encode, wide_type
+from aot.passes.rewrite import Uses, rewrite
+
+_MOVING_NODES = {"view", "concat", "pad", "gather", "if", "loop", "custom"}
+_MOVING_TERMS = {"arg", "literal", "where", "bitcast"}
+
+
+def eliminate_data_type(graph: Graph) -> Graph:
+    return rewrite(graph, _widen_node)
+
+
+def _widen_node(node: Node, uses: Uses) -> Value | Sequence[Value] | None:
+    if node.op in _MOVING_NODES or (node.op == "scatter" and node["combine"] is None):
+        return None
+    if node.op == "map":
+        expr = node["expr"].transform(_widen_term)
+        return None if expr is node["expr"] else map_expr(expr, node.inputs)
+    main = node.inputs[: MAIN_OPERANDS.get(node.op, len(node.inputs))]
+    widened = tuple(value if _is_packed_weight(node, value) else _widened(value) for value in main)
+    epilogue = node.attrs.get("epilogue")
+    if epilogue is None:
+        if widened == main:
+            return None
+        results = zip(rebuild(node, widened).outputs, node.outputs, strict=True)
+        return [_narrowed(result, like) for result, like in results]
+    expr = epilogue.transform(_widen_term)
+    if widened == main:
+        return None if expr is epilogue else rebuild(node, epilogue=expr).outputs
+    plain = _narrowed(rebuild(node, widened, epilogue=None).output, rebuild(node, main, epilogue=None).output)
+    return map_expr(expr, [plain, *node.inputs[len(main) :]])
+
+
+def _is_packed_weight(node: Node, value: Value) -> bool:
+    """Kernels read constant int4 weights as they are."""
+    return node.op in ("conv", "matmul") and value is node.inputs[1] and value.static and value.dtype.name == "int4"
+
+
+def _widened(value: Value) -> Value:
+    return compute(decode, value) if is_narrow(value.dtype) else value
+
+
+def _narrowed(value: Value, like: Value) -> Value:
+    return value if value.dtype == like.dtype else compute(lambda x: encode(x, like.dtype), value)
+
+
+def _widen_term(term: Expr) -> Expr | None:
+    if term.op in _MOVING_TERMS or not any(is_narrow(part.dtype) for part in (term, *term.args)):
+        return None
+    operands = [decode(operand) for operand in term.args]
+    if term.op == "cast":
+        return encode(operands[0], term.dtype)
+    if term.op == "quantize":
+        x, scale, zero_point = operands
+        if is_narrow(term.args[0].dtype):
+            x, scale = decode(encode(x / scale, term.args[0].dtype)), literal(1, x.dtype)
+        low, high = integer_range(term.dtype)
+        return encode(call("min", call("max", quantize(x, scale, zero_point), low), high), term.dtype)
+    if term.op == "dequantize" and is_narrow(term.dtype):
+        x, scale, zero_point = operands
+        steps = dequantize(x, literal(1, scale.dtype), zero_point)
+        return encode(decode(encode(steps, term.dtype)) * scale, term.dtype)
+    return encode(call(term.op, *operands, dtype=wide_type(term.dtype)), term.dtype)
