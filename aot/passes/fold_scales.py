@@ -20,11 +20,13 @@ _Line = tuple[Array, Array]
 _LARGEST_CANCELLED = 32
 """A shift ahead of the weights may cancel most of the input. It moves into the bias only while what it adds there
 is so small that the rounding error stays near 1e-6."""
+_MODERATE = 64
+"""A factor nearer to 1 than this can wait until after a sum, which is then as good as certain to stay in range."""
 
 
 def fold_scales(graph: Graph) -> Graph:
     """Backwards first, because a scale after a layer always folds and one before it may not."""
-    return rewrite(rewrite(graph, _into_producer), _into_reader)
+    return rewrite(rewrite(rewrite(graph, _into_producer), _into_reader), _past_product)
 
 
 def _into_producer(node: Node, uses: Uses) -> Value | None:
@@ -67,6 +69,23 @@ def _into_reader(layer: Node, uses: Uses) -> Value | None:
         return None
     with ops.standing_for(node.origin, layer.origin):
         return ops.rebuild(layer, [operands[position], scaled, shifted]).output
+
+
+def _past_product(layer: Node, uses: Uses) -> Value | None:
+    """Attention scales its queries and keys. The product can do that as it stores its result."""
+    if layer.op != "matmul" or not _is_layer(layer) or layer.inputs[2].data is None or layer.inputs[2].data.any():
+        return None
+    operands, factor, origins = list(layer.inputs), 1.0, []
+    for position, operand in enumerate(layer.inputs[:2]):
+        found = sole_source(operand, uses)
+        node = found and found[0].made_by("map")
+        if found and node and len(node.inputs) == 1 and node.inputs[0].type == node.output.type:
+            line = _per_channel(node["expr"], node.inputs, 0, 1)
+            if line and not line[1].any() and 1 / _MODERATE <= abs(line[0].item()) <= _MODERATE:
+                operands[position], factor = select(node.inputs[0], found[1]), factor * line[0].item()
+                origins.append(node.origin)
+    with ops.standing_for(*origins, layer.origin):
+        return ops.compute(lambda y: y * factor, ops.rebuild(layer, operands).output) if origins else None
 
 
 def _is_layer(node: Node) -> bool:

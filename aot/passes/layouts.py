@@ -6,6 +6,7 @@ transposed axes are flattened, a reshape follows the view, and that pair costs a
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -34,7 +35,7 @@ def select(x: Value, layout: Strided) -> Value:
         composed = node["layout"].then(layout)
         if composed is None:
             fine = _refined(node["layout"], layout) if layout.size <= x.size else None
-            if fine is None or layout.is_contiguous and layout.size == x.size:
+            if fine is None or (layout.is_contiguous and layout.size == x.size):
                 break
             return ops.reshape(select(node.inputs[0], fine[0]), layout.shape)
         x, layout = node.inputs[0], composed
@@ -113,6 +114,34 @@ def sole_source(x: Value, uses: Uses) -> tuple[Value, Strided] | None:
 
 
 @dataclass(frozen=True)
+class Transpose:
+    """A view that only reorders axes, and adds or drops some of size 1."""
+
+    base: Value
+    axes: tuple[int | None, ...]
+    """For each axis of the view, that of the base. None where the size is 1."""
+
+    @staticmethod
+    def of(x: Value) -> Transpose | None:
+        base, layout = source(x)
+        known = {pair: axis for axis, pair in enumerate(zip(base.shape, dense_strides(base.shape), strict=True))}
+        pairs = list(zip(layout.shape, layout.strides, strict=True))
+        if (
+            not x.size
+            or not is_permutation(layout, base.size)
+            or any(pair[0] > 1 and pair not in known for pair in pairs)
+        ):
+            return None
+        return Transpose(base, tuple(known[pair] if pair[0] > 1 else None for pair in pairs))
+
+    def applied_to(self, x: Value) -> Value:
+        """The same view of a value whose long axes are among the base's."""
+        moved = [axis for axis in self.axes if axis is not None]
+        ordered = transposed(x, [*(axis for axis in range(x.rank) if axis not in moved), *moved])
+        return reshaped(ordered, [1 if axis is None else x.shape[axis] for axis in self.axes])
+
+
+@dataclass(frozen=True)
 class Placement:
     """Where a value's elements are, with its axes split as finely as strides need."""
 
@@ -132,7 +161,14 @@ class Placement:
         """The value's own axes, from the outermost in memory to the innermost."""
         strides = iter(self.layout.strides)
         widest = tuple(max(abs(next(strides)) for _ in split) for split in self.splits)
-        return Strided(tuple(max(split) for split in self.splits), widest).memory_order
+        shape = tuple(math.prod(split) for split in self.splits)
+        order = Strided(shape, widest).memory_order
+        long = [axis for axis in order if shape[axis] > 1]
+        if tuple(shape[axis] for axis in order) == self.base.shape != shape:
+            return order
+        if long == sorted(long):
+            return tuple(range(len(shape)))
+        return (0, *(axis for axis in order if axis)) if shape[0] == 1 else order
 
 
 def _refined(inner: Strided, outer: Strided) -> tuple[Strided, Splits] | None:

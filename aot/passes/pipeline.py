@@ -8,15 +8,29 @@ from aot.errors import CompileError
 from aot.ir import Graph
 from aot.ops import verify
 from aot.options import Options
+from aot.passes.absorb_transposes import absorb_transposes
 from aot.passes.eliminate_common_subexpressions import eliminate_common_subexpressions
+from aot.passes.eliminate_convert import eliminate_convert
 from aot.passes.eliminate_data_type import eliminate_data_type
 from aot.passes.eliminate_identity import eliminate_identity
+from aot.passes.eliminate_pad import eliminate_pad
+from aot.passes.eliminate_unread import eliminate_unread
 from aot.passes.fold_scales import fold_scales
 from aot.passes.fuse_epilogues import fuse_epilogues
 from aot.passes.fuse_maps import fuse_maps
 from aot.passes.goal import Goal
+from aot.passes.hoist_invariants import hoist_invariants
+from aot.passes.hoist_transposes import hoist_transposes
+from aot.passes.merge_siblings import merge_siblings
 from aot.passes.propagate_constant import propagate_constant
 from aot.passes.quantization import eliminate_constant_channels, rewrite_quantization
+from aot.passes.recognize_activations import recognize_activations
+from aot.passes.recognize_normalizations import recognize_normalizations
+from aot.passes.rewrite_pooling import rewrite_pooling
+from aot.passes.simplify_algebra import simplify_algebra
+from aot.passes.simplify_concats import simplify_concats
+from aot.passes.simplify_control_flow import simplify_control_flow
+from aot.passes.simplify_convolutions import simplify_convolutions
 from aot.passes.simplify_reshapes import simplify_reshapes
 from aot.passes.sink_transposes import sink_transposes
 from aot.targets import Target, resolve_target
@@ -27,23 +41,46 @@ Observer = Callable[[str, Graph, float], None]
 
 
 def pipeline(goal: Goal) -> list[Pass]:
+    fold = partial(propagate_constant, goal=goal)
     return [
         # Quantisation is read from the graph as the frontend left it.
         rewrite_quantization,
+        eliminate_convert,
         eliminate_data_type,
-        partial(propagate_constant, goal=goal),
+        # Clutter.
+        fold,
+        simplify_control_flow,
+        fold,
         simplify_reshapes,
         eliminate_identity,
         eliminate_common_subexpressions,
+        recognize_normalizations,
+        recognize_activations,
+        simplify_algebra,
+        hoist_invariants,
+        simplify_control_flow,
         # Layouts and layers.
+        simplify_concats,
+        eliminate_unread,
+        eliminate_pad,
+        rewrite_pooling,
+        partial(simplify_convolutions, goal=goal),
         sink_transposes,
+        simplify_concats,
+        absorb_transposes,
+        fold,
+        eliminate_identity,
         eliminate_common_subexpressions,
         fold_scales,
         # Fusion.
         fuse_maps,
+        simplify_algebra,
         fuse_epilogues,
         simplify_reshapes,
         partial(eliminate_constant_channels, target=goal.target),
+        partial(merge_siblings, goal=goal),
+        simplify_reshapes,
+        hoist_transposes,
         simplify_reshapes,
         eliminate_common_subexpressions,
     ]

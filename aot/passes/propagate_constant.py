@@ -34,7 +34,7 @@ def _fold(graph: Graph, allowance: int) -> Graph:
         size = sum(value.size for value in node.outputs)
         behind = min(sum(stored.get(value, value.size) for value in set(node.inputs)), _MOST_WORK)
         if not too_costly.isdisjoint(node.inputs) or (
-            _work(node) > _MOST_WORK and size > behind or node.regions and _work(node) > _MOST_WORK
+            (_work(node) > _MOST_WORK and size > behind) or (node.regions and _work(node) > _MOST_WORK)
         ):
             too_costly.update(node.outputs)
         elif size > _SMALL and (_widens_quantized(node) or not quantized.isdisjoint(node.inputs)):

@@ -87,7 +87,7 @@ def _through_matmul(node: Node) -> Value | None:
     splits = (*Placement.of(x).splits[:-1], x.shape[-1:])
     fine = _split(x, splits)
     order = [*(axis for axis in _usual_order([fine], fine.rank) if axis != fine.rank - 1), fine.rank - 1]
-    if fine is x and _long_axes(order, x.shape) == _long_axes(sorted(order), x.shape):
+    if fine is x and order == sorted(order):
         return None
     weights = reshaped(weights, (1,) * (fine.rank - 2) + weights.shape[-2:])
     result = ops.rebuild(node, [transposed(fine, order), weights, bias]).output

@@ -1,0 +1,36 @@
+"""Adds a `pad` to the windows of the convolution or pool that reads it, when that would pad with the same."""
+
+from dataclasses import replace
+
+from aot import ops
+from aot.ir import Graph, Node, Value
+from aot.ir.types import I32
+from aot.ops.reductions import neutral
+from aot.passes.layouts import Transpose
+from aot.passes.rewrite import Uses, rewrite
+
+
+def eliminate_pad(graph: Graph) -> Graph:
+    return rewrite(graph, _absorb_pad)
+
+
+def _absorb_pad(node: Node, uses: Uses) -> Value | None:
+    seen = Transpose.of(node.inputs[0]) if node.op in ("conv", "pool") else None
+    pad = seen and seen.base.made_by("pad")
+    if seen is None or pad is None or pad.inputs[0].size == 0 or pad.inputs[1].data is None:
+        return None
+    batch, *space, channels = [(0, 0) if axis is None else pad["amounts"][axis] for axis in seen.axes]
+    fill, changes = pad.inputs[1].data.item(), {}
+    if any((*batch, *channels)):
+        return None
+    if node.op == "conv" and node.inputs[2].dtype == I32 and not any(window.is_padded for window in node["windows"]):
+        changes = {"fill": fill}
+    elif fill != (node["fill"] if node.op == "conv" else neutral(node["kind"], pad.output.dtype)):
+        return None
+    windows = tuple(
+        replace(window, before=window.before + before, after=window.after + after)
+        for window, (before, after) in zip(node["windows"], space, strict=True)
+    )
+    with ops.standing_for(pad.origin, node.origin):
+        result = ops.rebuild(node, [seen.applied_to(pad.inputs[0]), *node.inputs[1:]], windows=windows, **changes)
+    return _absorb_pad(result, uses) or result.output

@@ -1,0 +1,60 @@
+"""Where a transpose is left that would be a copy, the `map`, `concat` or `pad` before it writes that order at once."""
+
+from aot import ops
+from aot.ir import Graph, Node, Value
+from aot.ir.strided import Strided
+from aot.passes.formulas import build_map
+from aot.passes.layouts import Transpose, has_unit_stride, is_copy, select, source
+from aot.passes.rewrite import Uses, in_every_region, sweep
+
+_READ_ANY_STRIDES = ("map", "reduce", "concat", "pad")
+
+
+def hoist_transposes(graph: Graph) -> Graph:
+    return in_every_region(graph, _hoist)
+
+
+def _hoist(graph: Graph) -> Graph:
+    copied = _copied_views(graph)
+
+    def visit(old: Node, node: Node, uses: Uses) -> Value | None:
+        if node.op != "view" or old.output not in copied or uses[node.inputs[0]] > 1:
+            return None
+        producer = node.inputs[0].made_by("map", "concat", "pad")
+        if producer is None or not 0 < node.output.size <= producer.output.size:
+            return None
+        with ops.standing_for(producer.origin):
+            return _map(producer, node["layout"]) if producer.op == "map" else _movement(producer, node.output)
+
+    return sweep(graph, visit)
+
+
+def _copied_views(graph: Graph) -> set[Value]:
+    copied = {x for x in graph.outputs if not source(x)[1].is_contiguous}
+    for node in graph.nodes:
+        if node.op in ("conv", "pool", "matmul"):
+            copied.update(x for x in node.inputs if not has_unit_stride(source(x)[1]))
+        elif node.op not in _READ_ANY_STRIDES and not node.regions:
+            copied.update(x for x in node.inputs if not source(x)[1].is_contiguous)
+    return copied
+
+
+def _map(node: Node, layout: Strided) -> Value | None:
+    layouts = [Strided.dense(x.shape).broadcast(node.output.shape).then(layout) for x in node.inputs]
+    operands = [select(x, own) for x, own in zip(node.inputs, layouts, strict=True) if own]
+    if len(operands) < len(layouts) or sum(map(is_copy, operands)) > sum(map(is_copy, node.inputs)):
+        return None
+    return build_map(node["expr"], operands, layout.shape)
+
+
+def _movement(node: Node, view: Value) -> Value | None:
+    seen = Transpose.of(view)
+    if seen is None or not all(x.size for x in node.inputs):
+        return None
+    if node.op == "pad":
+        amounts = [(0, 0) if axis is None else node["amounts"][axis] for axis in seen.axes]
+        return ops.pad(seen.applied_to(node.inputs[0]), amounts, node.inputs[1])
+    # Parts that their producers write in place cost nothing, and then one copy of the whole is fewer steps.
+    if node["axis"] not in seen.axes or all(x.node and not x.made_by("view") for x in node.inputs):
+        return None
+    return ops.concat([seen.applied_to(x) for x in node.inputs], seen.axes.index(node["axis"]))

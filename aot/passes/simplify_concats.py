@@ -1,0 +1,86 @@
+"""Merges nested concats, reads a slice from the part that holds it, and rejoins slices that were neighbours."""
+
+from itertools import accumulate
+
+from aot import ops
+from aot.ir import Graph, Node, Value
+from aot.ir.strided import Strided
+from aot.passes.boxes import all_of, bounding_box, within
+from aot.passes.layouts import Transpose, select, source, without_repeats
+from aot.passes.rewrite import Uses, rewrite
+from aot.passes.simplify_reshapes import compose_views
+
+_MOST_PARTS = 64
+"""Past this, concats stay nested and are not searched, which keeps compile time linear."""
+
+
+def simplify_concats(graph: Graph) -> Graph:
+    return rewrite(graph, _simplify)
+
+
+def _simplify(node: Node, uses: Uses) -> Value | None:
+    if node.op == "view" and node.output.size:
+        composed = compose_views(node, uses)
+        return _from_part(composed or node.output) or composed
+    if node.op != "concat" or not all(part.size for part in node.inputs):
+        return None
+    axis, parts = node["axis"], list[Value]()
+    for given in node.inputs:
+        for part in _parts(given, axis, uses):
+            joined = _joined(parts[-1], part, axis) if parts else None
+            parts[len(parts) - bool(joined) :] = [joined or part]
+    if len(parts) == 1:
+        return parts[0]
+    return _as_pad(parts, axis) or (None if tuple(parts) == node.inputs else ops.concat(parts, axis))
+
+
+def _parts(x: Value, axis: int, uses: Uses) -> list[Value]:
+    seen = Transpose.of(x) if source(x)[0].made_by("concat") else None
+    inner = seen and seen.base.node
+    if not seen or not inner or seen.axes[axis] != inner["axis"] or max(uses[x], uses[seen.base]) > 1:
+        return [x]
+    return [seen.applied_to(part) for part in inner.inputs if part.size] if len(inner.inputs) < _MOST_PARTS else [x]
+
+
+def _from_part(x: Value) -> Value | None:
+    base, layout = source(x)
+    node = base.made_by("concat")
+    if node is None or len(node.inputs) > _MOST_PARTS or layout.size >= base.size:
+        return None
+    axis, whole = node["axis"], all_of(base.shape)
+    wanted = bounding_box(base.shape, [layout])[axis]
+    for part, stop in zip(node.inputs, accumulate(part.shape[axis] for part in node.inputs), strict=True):
+        held = range(stop - part.shape[axis], stop)
+        if wanted[0] in held and wanted[-1] in held:
+            inside = within((*whole[:axis], held, *whole[axis + 1 :]), base.shape, layout)
+            result = inside and select(part, inside)
+            return result and (_from_part(result) or result)
+    return None
+
+
+def _joined(first: Value, second: Value, axis: int) -> Value | None:
+    """One view for both, if the second goes on where the first ends."""
+    (base, head), (other, tail) = source(first), source(second)
+    if base is not other:
+        return None
+    stride = head.strides[axis] if head.shape[axis] > 1 else tail.offset - head.offset
+    shape = (*head.shape[:axis], head.shape[axis] + tail.shape[axis], *head.shape[axis + 1 :])
+    both = Strided(shape, (*head.strides[:axis], stride, *head.strides[axis + 1 :]), head.offset)
+    if both.sliced(axis, head.shape[axis], tail.shape[axis]).merged() != tail.merged():
+        return None
+    return select(base, both)
+
+
+def _as_pad(parts: list[Value], axis: int) -> Value | None:
+    """One value between runs of one constant, which a window may then take as its own padding."""
+    variables = [k for k, part in enumerate(parts) if not part.static]
+    fills = [without_repeats(part).data for part in parts if part.static] if len(variables) == 1 else []
+    if not fills or any(fill is None or fill.size > 1 for fill in fills):
+        return None
+    if len({fill.tobytes() for fill in fills if fill is not None}) > 1:
+        return None
+    sizes, (position,) = [part.shape[axis] for part in parts], variables
+    amounts = [(0, 0)] * parts[0].rank
+    amounts[axis] = (sum(sizes[:position]), sum(sizes[position + 1 :]))
+    fill = without_repeats(parts[0 if position else -1])
+    return ops.pad(parts[position], amounts, select(fill, Strided((), ())))

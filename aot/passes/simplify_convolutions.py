@@ -1,0 +1,76 @@
+"""Drops taps that only ever see padding, makes tiny groups one dense layer, and whole-image windows a `matmul`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Graph, Node, Value, constant
+from aot.ir.types import F32, is_float
+from aot.ir.window import Window
+from aot.passes.boxes import restricted
+from aot.passes.goal import Goal
+from aot.passes.layouts import has_unit_stride, is_copy, reshaped, sliced, source, transposed
+from aot.passes.rewrite import Uses, rewrite
+
+
+def simplify_convolutions(graph: Graph, goal: Goal) -> Graph:
+    def simplify(node: Node, uses: Uses) -> Value | None:
+        if node.op != "conv" or any(x.size == 0 for x in node.inputs):
+            return None
+        dense = _without_groups(_without_idle_taps(node), goal)
+        return _as_matmul(dense) or (None if dense is node else dense.output)
+
+    return rewrite(graph, simplify)
+
+
+def _without_idle_taps(node: Node) -> Node:
+    x, weights, bias, *extras = node.inputs
+    live = [_live_taps(window, size) for window, size in zip(node["windows"], x.shape[1:], strict=False)]
+    if tuple(map(len, live)) == weights.shape[1:-1] or not all(live) or weights.data is None or bias.data is None:
+        return node
+    if is_float(weights.dtype) and not np.isfinite(weights.data).all():  # infinity times the padding is NaN
+        return node
+    kept, windows = weights.data[:, *(slice(taps.start, taps.stop) for taps in live)], []
+    for axis, (window, taps) in enumerate(zip(node["windows"], live, strict=True), 1):
+        inputs, shorter = restricted(window, x.shape[axis], range(node.output.shape[axis]), taps)
+        x = sliced(x, axis, inputs.start, len(inputs))
+        windows.append(replace(shorter, dilation=1) if shorter.size == 1 else shorter)
+    if node["fill"]:
+        whole, part = (data.reshape(bias.size, -1).sum(axis=1, dtype=np.int64) for data in (weights.data, kept))
+        bias = constant((bias.data + (whole - part) * node["fill"]).astype(bias.dtype))
+    return ops.rebuild(node, [x, constant(kept), bias, *extras], windows=tuple(windows))
+
+
+def _live_taps(window: Window, size: int) -> range:
+    """From the first tap that reaches the input at the last output, to the last that does at the first."""
+    first = -(window.source(window.outputs(size) - 1, 0) // window.dilation)
+    return range(max(first, 0), min((size - 1 + window.before) // window.dilation + 1, window.size))
+
+
+def _without_groups(node: Node, goal: Goal) -> Node:
+    """Where all the groups together fit in a vector, its other lanes would only idle."""
+    (x, weights, *others), groups = node.inputs, node["groups"]
+    depthwise = weights.shape[-1] == 1 and weights.shape[0] == groups
+    if groups == 1 or depthwise or weights.data is None or weights.dtype != F32:
+        return node
+    if not goal.spends_memory or weights.shape[0] > goal.target.float_lanes:
+        return node
+    dense = np.zeros((*weights.shape[:-1], x.shape[-1]), F32)
+    outputs, inputs = len(dense) // groups, weights.shape[-1]
+    for group, block in enumerate(np.split(weights.data, groups)):
+        dense[group * outputs : (group + 1) * outputs, ..., group * inputs : (group + 1) * inputs] = block
+    return ops.rebuild(node, [x, constant(dense), *others], groups=1)
+
+
+def _as_matmul(node: Node) -> Value | None:
+    x, weights, *others = node.inputs
+    whole = weights.shape[1:] == x.shape[1:] and not any(window.is_padded for window in node["windows"])
+    if not whole or node["groups"] != 1:
+        return None
+    rows = reshaped(x, (*node.output.shape[:-1], x.size // x.shape[0]))
+    if is_copy(rows) and has_unit_stride(source(x)[1]) and not is_copy(x):
+        return None
+    columns = transposed(reshaped(weights, (weights.shape[0], rows.shape[-1])), (1, 0))
+    columns = reshaped(columns, (1,) * (x.rank - 2) + columns.shape)
+    return ops.apply("matmul", [rows, columns, *others], epilogue=node["epilogue"]).output
