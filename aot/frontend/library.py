@@ -8,7 +8,7 @@ from aot.errors import CompileError
 from aot.frontend.files import subgraphs
 from aot.frontend.order import label_of
 from aot.frontend.registry import CUSTOM, OPERATORS, Operator
-from aot.frontend.schemas import OLDEST_OPSET, Schema, domain_of, find_schema, newest_opsets
+from aot.frontend.schemas import OLDEST_OPSET, Schema, domain_of, find_schema, is_unchanged, newest_opsets
 from aot.frontend.tensors import NO_STRINGS
 from aot.options import Options
 
@@ -51,7 +51,7 @@ class Library:
             problem = f"opset {version} of {domain or 'ai.onnx'} is newer than {newest}, the newest that aotc knows"
             raise CompileError(f"{label_of(node)}: {problem}; export with an older opset, or upgrade aotc")
         oldest = 1 if domain else OLDEST_OPSET
-        if version < oldest:
+        if version < oldest and not is_unchanged(domain, node.op_type, version, oldest):
             problem = f"opset {version} is older than {oldest}, the oldest that aotc takes"
             raise CompileError(f"{label_of(node)}: {problem}; upgrade the model with onnx.version_converter")
         return version
@@ -79,7 +79,9 @@ class Library:
         for (domain, op_type), labels in users.items():
             reason = f": {REFUSED[op_type]}" if op_type in REFUSED else ""
             lines.append(f"  {', '.join(labels)}" + f" (domain {domain!r})" * bool(domain) + reason)
-        advice = "`aotc ops` lists what is supported. Cut the graph with --outputs, or bind a C function with --custom-op"
+        advice = (
+            "`aotc ops` lists what is supported. Cut the graph with --outputs, or bind a C function with --custom-op"
+        )
         return UnsupportedError("\n".join(["unsupported operators:", *lines, advice])) if lines else None
 
     def _meaningless(self, nodes: Iterable[NodeProto], opsets: Opsets) -> Iterator[NodeProto]:

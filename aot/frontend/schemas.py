@@ -76,6 +76,11 @@ def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
     return Schema(defs.get_schema(op_type, opset, domain))
 
 
+def is_unchanged(domain: str, op_type: str, old: int, new: int) -> bool:
+    """Whether an operator is the same in two opsets."""
+    return bool(find_schema(domain, op_type, old)) and defs.get_schema(op_type, new, domain).since_version <= old
+
+
 def _kind(item: Item) -> str:
     """Only the kind of an input is checked. A width that an old opset did not list does no harm."""
     if isinstance(item, TensorList | Absent):

@@ -7,7 +7,7 @@ import numpy as np
 
 from aot.ir import DType
 from aot.ir.expr import Expr, call, clamp, literal, where
-from aot.ir.types import F32, F64, I8, I32, U8, is_float, is_integer, is_narrow
+from aot.ir.types import F32, F64, I8, I32, U8, integer_range, is_float, is_integer, is_narrow
 
 E8M0: DType = np.dtype(ml_dtypes.float8_e8m0fnu)
 """Powers of two: no sign, no mantissa and no zero."""
@@ -23,7 +23,9 @@ def convert(x: Expr, dtype: DType, *, saturate: bool = True, round_mode: str = "
     if x.dtype == dtype or not is_narrow(dtype):
         return x.cast(dtype)
     if is_integer(dtype):
-        return x.cast(I32).cast(dtype)
+        low, high = integer_range(dtype)
+        whole = x.cast(I32)  # ONNX leaves a float out of range undefined, and its test cases want zero
+        return (where((whole >= low) & (whole <= high), whole, 0) if is_float(x.dtype) else whole).cast(dtype)
     if dtype == E8M0:
         return _power_of_two(_real(x), saturate, round_mode)
     if saturate and dtype.name.startswith("float8"):

@@ -34,8 +34,12 @@ def _cumulate(node: Node, x: Array) -> Any:
 @meaning("softmax")
 def _softmax(node: Node, x: Array) -> Any:
     shifted = widened(x) - widened(x).max(node["axis"], keepdims=True, initial=-np.inf)
-    total = np.exp(shifted).sum(node["axis"], keepdims=True)
-    return shifted - np.log(total) if node["log"] else np.exp(shifted) / total
+    powers, is_top = np.exp(shifted), shifted == 0
+    if not node["log"]:
+        return powers / powers.sum(node["axis"], keepdims=True)
+    # Leaving the largest term's 1 out of the sum keeps the smallest terms in it.
+    rest = np.where(is_top, 0, powers).sum(node["axis"], keepdims=True) + (is_top.sum(node["axis"], keepdims=True) - 1)
+    return shifted - np.log1p(rest)
 
 
 @meaning("normalize")

@@ -7,7 +7,7 @@ from aot.errors import CompileError
 from aot.frontend import limits
 from aot.frontend.library import UnsupportedError
 from aot.frontend.regions import Captures, like, scan, stack
-from aot.frontend.registry import OnnxNode, how_to_fix, operator
+from aot.frontend.registry import NotConstantError, OnnxNode, how_to_fix, operator
 from aot.frontend.values import (
     Absent,
     Item,
@@ -40,7 +40,7 @@ def _if(node: OnnxNode, condition: Value) -> Sequence[Item]:
     except CompileError as error:
         if "--const" not in str(error):
             advice = f"\n{node.label} needs both branches, as its condition is not constant{how_to_fix(flag)}"
-            error.args = (f"{error}{advice}",)
+            raise NotConstantError(f"{error}{advice}", flag) from None
         raise
     captured = list({**captures[0].inputs, **captures[1].inputs})
     graphs = [

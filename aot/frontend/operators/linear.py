@@ -29,14 +29,20 @@ def _scaled(x: Value, factor: float) -> Value:
 
 @operator("Gemm")
 def _gemm(node: OnnxNode, a: Value, b: Value, c: Value | None = None) -> Value:
-    if a.rank != 2 or b.rank != 2:
+    if b.rank != 2 or not a.rank or (a.rank != 2 and node.opset < 29):
         raise node.error(f"{a.type} and {b.type} must both be matrices")
-    left = ops.transpose(widened(a), (1, 0)) if node["transA"] else widened(a)
+    if a.rank == 1:
+        return ops.reshape(_gemm_rows(node, ops.with_rank(a, 2), b, c), (b.shape[not node["transB"]],))
+    return _gemm_rows(node, ops.move_axis(a, -1, -2) if node["transA"] else a, b, c)
+
+
+def _gemm_rows(node: OnnxNode, a: Value, b: Value, c: Value | None) -> Value:
+    left = widened(a)
     right = ops.transpose(widened(b), (1, 0)) if node["transB"] else widened(b)
-    shape = (left.shape[0], right.shape[1])
+    shape = (*left.shape[:-1], right.shape[1])
     addend = _scaled(widened(c), node["beta"]) if c and node["beta"] else None
     if addend and node["alpha"] == 1 and addend.dtype == left.dtype and math.prod(addend.shape[:-1]) == 1:
-        bias = ops.broadcast(ops.reshape(addend, (-1,)), shape[1:])
+        bias = ops.broadcast(ops.reshape(addend, (-1,)), shape[-1:])
         return ops.cast(ops.matmul(left, right, bias), a.dtype)
     result = _scaled(ops.matmul(left, right), node["alpha"])
     if addend:

@@ -9,7 +9,7 @@ from aot.frontend import limits
 from aot.frontend.intervals import assume, span
 from aot.frontend.library import UnsupportedError
 from aot.frontend.regions import Captures, like, no_rows, stack
-from aot.frontend.registry import OnnxNode, operator
+from aot.frontend.registry import NotConstantError, OnnxNode, operator
 from aot.frontend.values import Item, bounded, describe, flatten, map_values, plain_tensors, unflatten
 from aot.ir import Graph, Value, constant, placeholder
 from aot.ir.types import I64
@@ -29,9 +29,12 @@ def _loop(node: OnnxNode, most: Item | None = None, condition: Item | None = Non
         raise
     except CompileError as error:
         results = _unrolled(node, limit, go, carried)
-        if results is None:
-            raise error from None
-        return results
+        if results is not None:
+            return results
+        if isinstance(error, NotConstantError):
+            raise
+        trips = ops.compute(lambda flag, n: flag & (n > 0), go, limit) if limit else go
+        raise NotConstantError(str(error), trips) from None
 
 
 def _scalar(item: Item, what: str) -> Value:

@@ -34,7 +34,9 @@ def average_factors(node: OnnxNode, space: Sequence[int]) -> Array:
     padded = windows_of(node, space, node["kernel_shape"])
     counts = []
     for declared, window, size in zip(padded, with_ceil_mode(node, padded, space), space, strict=True):
-        low, high = (-declared.before, size + declared.after) if node.get("count_include_pad") else (0, size)
+        # ONNX's test case, which is dilated, counts what ceil_mode adds. PyTorch and onnxruntime do not.
+        after = window.after if window.dilation > 1 else declared.after
+        low, high = (-declared.before, size + after) if node.get("count_include_pad") else (0, size)
         sources = _sources(node, window, size)
         count = np.maximum(((sources >= low) & (sources < high)).sum(1), 1)
         counts.append(count[:1] if (count == count[0]).all() else count)
@@ -98,10 +100,10 @@ def _max_indices(node: OnnxNode, x: Value, largest: Value, windows: Sequence[Win
 def _max_unpool(node: OnnxNode, x: Value, indices: Value, output_shape: Value | None = None) -> Value:
     windows = zip(declared_windows(node, x.shape[2:], node["kernel_shape"]), x.shape[2:], strict=True)
     shape = [*x.shape[:2], *((size - 1) * w.stride + w.size - w.before - w.after for w, size in windows)]
+    shape = node.integers(output_shape, "output_shape") if output_shape else shape
+    ops.require(len(shape) == x.rank and min(shape) >= 0, f"the output cannot have the shape {shape}")
     zeros = ops.broadcast(constant(0, x.dtype), (math.prod(shape),))
-    y = ops.reshape(ops.scatter(zeros, ops.reshape(indices, (-1,)), ops.reshape(x, (-1,))), shape)
-    wanted = node.integers(output_shape, "output_shape") if output_shape else shape
-    return y if wanted == shape else ops.pad(y, [(0, big - small) for big, small in zip(wanted, shape, strict=True)])
+    return ops.reshape(ops.scatter(zeros, ops.reshape(indices, (-1,)), ops.reshape(x, (-1,))), shape)
 
 
 def _power(x: Expr, p: float) -> Expr:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from aot import ops
 from aot.frontend.operators.shapes import as_matrix, without_axes
 from aot.frontend.precision import widened
@@ -27,7 +29,9 @@ def _sum_of_squares(x: Value, axes: Sequence[int]) -> Value:
 
 def _mean(x: Value, axes: Sequence[int]) -> Value:
     count = math.prod(x.shape[axis] for axis in axes)
-    return ops.compute(lambda total: total * (1 / count) if count and is_float(x.dtype) else total / count, _sum(x, axes))
+    return ops.compute(
+        lambda total: total * (1 / count) if count and is_float(x.dtype) else total / count, _sum(x, axes)
+    )
 
 
 def _extreme(kind: str) -> Callable[[Value, Sequence[int]], Value]:
@@ -110,10 +114,23 @@ def _hardmax(x: Value, axis: int) -> Value:
     return ops.compute(chosen, ops.reduce(x, "argmax", [axis]), positions(x.shape, axis)) if x.size else x
 
 
+def _half_softmax(x: Value, axis: int) -> Value:
+    """Rounds after each step of ONNX's function body. Only a sum that float16 cannot hold stays wide."""
+    powers = ops.compute(lambda v, top: call("exp", v - top.cast(x.dtype)), x, ops.reduce(widened(x), "max", [axis]))
+
+    def share(power: Expr, total: Expr) -> Expr:
+        rounded = total.cast(x.dtype).cast(total.dtype)
+        return (power.cast(total.dtype) / where(rounded < math.inf, rounded, total)).cast(x.dtype)
+
+    return ops.compute(share, powers, _sum(widened(powers), [axis]))
+
+
 @operator("Softmax", "LogSoftmax", "Hardmax")
 def _softmax(node: OnnxNode, x: Value) -> Value:
     rows, axis = x, node.axis(node["axis"], x.rank)
     if node.opset < 13 and axis != x.rank - 1:  # these work on all the axes from `axis` on
         rows, axis = as_matrix(x, axis), 1
+    if node.op_type == "Softmax" and x.dtype == np.float16:
+        return ops.reshape(_half_softmax(rows, axis), x.shape)
     y = _hardmax(rows, axis) if node.op_type == "Hardmax" else ops.softmax(rows, axis, log=node.op_type != "Softmax")
     return ops.reshape(y, x.shape)

@@ -38,8 +38,10 @@ def _real_forward(x: Value) -> Value:
 
 
 def _forward(x: Value, onesided: bool) -> Value:
-    if onesided and x.shape[-1] == 1 and x.shape[-2] % 2 == 0:
-        return _real_forward(x)
+    if x.shape[-1] == 1 and x.shape[-2] % 2 == 0:
+        half = _real_forward(x)
+        mirrored = _scaled(ops.slice_axis(half, x.rank - 2, -2, 0, -1), 1, -1)
+        return half if onesided else ops.concat([half, mirrored], x.rank - 2)
     spectrum = ops.fft(_resized(x, -1, 2))
     return _resized(spectrum, -2, x.shape[-2] // 2 + 1) if onesided else spectrum
 
