@@ -18,14 +18,16 @@ from aot.options import Options
 def import_model(source: Path | str | ModelProto, options: Options) -> Model:
     proto = load_model(source)
     library, opsets = Library(proto, options), opsets_of(proto.opset_import)
-    names = _output_names(proto, options)
+    outputs = _output_names(proto, options)
+    names = [*outputs, *options.states]
     inputs = Inputs(proto.graph, options)
     try:
         results = Scope(library, opsets).run_graph(proto.graph, inputs.items, names)
     except UnsupportedError as first:
         # Looking only now lets an unsupported operator sit in a branch that is never taken.
         raise library.unsupported(needed_nodes(proto.graph.node, names), opsets) or first from None
-    return build_model(inputs.arguments, list(zip(names, results, strict=True)), inputs.notes, options)
+    updates = dict(zip(options.states, results[len(outputs) :], strict=True))
+    return build_model(inputs.arguments, list(zip(outputs, results, strict=False)), updates, inputs.notes, options)
 
 
 def _output_names(proto: ModelProto, options: Options) -> list[str]:
@@ -39,4 +41,4 @@ def _output_names(proto: ModelProto, options: Options) -> list[str]:
     names = list(options.outputs) or [value.name for value in graph.output]
     if not names or not all(isinstance(name, str) for name in names):
         raise CompileError("the graph has no outputs with a name in UTF-8; choose some with --outputs")
-    return [*names, *(name for name in options.states if name not in names)]
+    return [name for name in names if name in options.outputs or name not in options.states]

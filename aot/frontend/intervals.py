@@ -110,6 +110,8 @@ def _of_term(term: Expr, operands: Sequence[tuple[int, int]]) -> tuple[int, int]
     match term.op, operands:
         case "literal", _:
             return int(term.value), int(term.value)
+        case "cast", [(a, b)] if term.dtype == BOOL:
+            return int(not a <= 0 <= b), int(not a == b == 0)
         case "cast", [x]:
             return x
         case "add", [(a, b), (c, d)]:
@@ -132,6 +134,10 @@ def _of_term(term: Expr, operands: Sequence[tuple[int, int]]) -> tuple[int, int]
             return int(a == b == c == d), int(a <= d and c <= b)
         case "not", [(a, b)] if term.dtype == BOOL:
             return 1 - b, 1 - a
+        case "and", [(a, b), (c, d)] if term.dtype == BOOL:
+            return a & c, b & d
+        case "or", [(a, b), (c, d)] if term.dtype == BOOL:
+            return a | c, b | d
         case "where", [(surely, maybe), (a, b), (c, d)]:
             return (a, b) if surely else (min(a, c), max(b, d)) if maybe else (c, d)
     return None

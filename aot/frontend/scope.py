@@ -85,7 +85,7 @@ class Scope:
             inputs.pop()
         try:
             with standing_for([label]):
-                results = self._build(node, inputs, label)
+                results = [result and settled(result) for result in self._build(node, inputs, label)]
         except IllFormedError as error:
             raise CompileError(str(error) if label in str(error) else f"{label}: {error}") from None
         except RunError as error:
@@ -98,7 +98,7 @@ class Scope:
             if name and result is None:
                 raise CompileError(f"{label}: it has no output {position} for {name!r}")
             if name and result:
-                self._define(name, settled(result), label)
+                self._define(name, result, label)
 
     def _define(self, name: str, item: Item, label: str) -> None:
         for value in flatten([item]):

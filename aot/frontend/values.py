@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from aot import ops
-from aot.frontend.intervals import span
-from aot.ir import DType, Shape, Value, constant
-from aot.ir.expr import clamp
-from aot.ir.types import I64
+from aot.frontend import limits
+from aot.frontend.intervals import assume, span
+from aot.ir import DType, Shape, TensorType, Value, constant
+from aot.ir.expr import clamp, where
+from aot.ir.types import I32, I64
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,11 @@ class Bounded:
     tensor: Value
     extents: tuple[Value | None, ...]
     """For each axis an int64 scalar, or None where the whole axis is used."""
+
+    @property
+    def source(self) -> str:
+        """The ONNX node that computes an extent."""
+        return next((", ".join(extent.node.origin) for extent in self.extents if extent and extent.node), "")
 
     @property
     def dtype(self) -> DType:
@@ -67,12 +73,16 @@ def settled(item: Item) -> Item:
     tensor, extents = item.tensor, list(item.extents)
     for axis, extent in enumerate(item.extents):
         if extent:
-            least, most = span(extent)
+            least, most = max(span(extent)[0], 0), min(span(extent)[1], item.shape[axis])
+            assume(extent, least, most)
             tensor, extents[axis] = ops.slice_axis(tensor, axis, 0, most), None if least == most else extent
     return with_extents(tensor, extents)
 
 
 def as_extent(count: Value, bound: int) -> Value:
+    least, most = span(count)
+    if count.type == TensorType(I64, ()) and least >= 0 and most <= bound:
+        return count
     return ops.compute(lambda n: clamp(n.cast(I64), 0, bound), ops.reshape(count, ()))
 
 
@@ -98,18 +108,20 @@ def true_shape(x: Tensor) -> Value:
     return ops.concat([ops.reshape(true_extent(x, axis), (1,)) for axis in range(x.rank)], 0)
 
 
-def positions(shape: Sequence[int], axis: int) -> Value:
+def positions(shape: Sequence[int], axis: int, dtype: DType = I64) -> Value:
     """Each element's index along an axis, ready to broadcast to `shape`."""
-    return constant(np.arange(shape[axis], dtype=I64).reshape(-1, *[1] * (len(shape) - 1 - axis)))
+    limits.check(shape[axis], limits.TABLE_ELEMENTS, "the length of a table of positions")
+    return constant(np.arange(shape[axis], dtype=dtype).reshape(-1, *[1] * (len(shape) - 1 - axis)))
 
 
-def filled(x: Tensor, fill: float, axes: Sequence[int] | None = None) -> Value:
+def filled(x: Tensor, fill: Value | float, axes: Sequence[int] | None = None) -> Value:
     """The whole room of `x`, with `fill` past its extents (on these axes)."""
     result = room(x)
     for axis, extent in enumerate(extents_of(x)):
         if extent and (axes is None or axis in axes):
-            used = ops.scalar("lt", positions(x.shape, axis), extent)
-            result = ops.scalar("where", used, result, constant(fill, x.dtype))
+            filler = fill if isinstance(fill, Value) else constant(fill, x.dtype)
+            operands = positions(x.shape, axis, I32), extent, result, filler
+            result = ops.compute(lambda k, size, used, unused: where(k < size.cast(I32), used, unused), *operands)
     return result
 
 

@@ -1,13 +1,25 @@
-"""Operators on tensors whose extent depends on the data."""
+"""Operators on tensors whose extent depends on the data.
+
+A rule lets an operator's builder work on the whole room, and keeps what lies past the extents from mattering.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
-from aot.frontend.registry import OnnxNode, Operator
+from aot.frontend.extents import indexing, reductions, shapes, uniform  # noqa: F401  (they register their rules)
+from aot.frontend.extents.rules import RULES, SIZED_BY_VALUES, refusal
+from aot.frontend.registry import NotConstantError, OnnxNode, Operator
 from aot.frontend.values import Bounded, Tensor
 
 
 def build_with_extents(operator: Operator, node: OnnxNode, inputs: Sequence[Tensor | None]) -> Any:
+    name = node.op_type if not node.domain else ""
     if not any(isinstance(x, Bounded) for x in inputs):
-        return operator.build(node, *inputs)
-    raise node.error("it cannot take a tensor whose extent depends on the data; cut the graph before it with --outputs")
+        try:
+            return operator.build(node, *inputs)
+        except NotConstantError:
+            if name not in SIZED_BY_VALUES:
+                raise
+    if name not in RULES:
+        raise refusal(node, inputs)
+    return RULES[name](node, *inputs)

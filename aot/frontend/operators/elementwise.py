@@ -29,7 +29,7 @@ _FORMULAS: dict[str, Callable[..., Expr]] = {
 }
 _VARIADIC = {"Sum": "add", "Max": "max", "Min": "min"}
 
-ELEMENTWISE = (*_SCALARS, *_FORMULAS, *_VARIADIC, "Mean", "Pow", "Mod", "BitShift", "IsInf", "Clip", "Cast")
+ELEMENTWISE = (*_SCALARS, *_FORMULAS, *_VARIADIC, "Mean", "Pow", "Mod", "BitShift", "IsInf", "Cast")
 
 
 @operator(*_SCALARS)

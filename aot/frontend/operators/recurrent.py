@@ -42,6 +42,7 @@ class _Cell:
     bias: Value | None
     """What could not be added to the projected inputs."""
     peepholes: Value | None
+    rounded: Callable[[Value], Value]
 
     def gate(self, activation: int, x: Expr) -> Expr:
         limit = self.node.get("clip")
@@ -75,7 +76,7 @@ def _gru(cell: _Cell, projected: Value, h: Value) -> list[Value]:
 
 
 def _lstm(cell: _Cell, projected: Value, h: Value, c: Value) -> list[Value]:
-    i, o, f, g = _parts(ops.scalar("add", ops.matmul(h, cell.weights), projected), 4)
+    i, o, f, g = _parts(ops.scalar("add", ops.matmul(cell.rounded(h), cell.weights), projected), 4)
 
     def peeping(gate: Value, position: int, state: Value) -> Value:
         if cell.peepholes is None:
@@ -114,7 +115,7 @@ def _activations(node: OnnxNode, directions: int) -> Iterator[list[Activation]]:
 
 
 @operator(*_KINDS)
-def _recurrent(
+def recurrent(
     node: OnnxNode,
     x: Value,
     w: Value,
@@ -124,7 +125,10 @@ def _recurrent(
     initial_h: Value | None = None,
     initial_c: Value | None = None,
     peepholes: Value | None = None,
+    *,
+    rounded: Callable[[Value], Value] = lambda x: x,
 ) -> list[Value]:
+    """`rounded` is what a quantised LSTM does to its input and its hidden state before it multiplies them."""
     direction = node.choice("direction", ("forward", "reverse", "bidirectional"))
     backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
     ops.require(x.rank == r.rank == 3, f"X ({x.type}) and R ({r.type}) must have three axes")
@@ -151,12 +155,12 @@ def _recurrent(
     if lengths and (fixed := node.known(lengths)) is not None and (fixed == steps).all():
         lengths = None
 
-    runs, rows = [], ops.reshape(widened(time_first(x)), (steps * batch, features))
+    runs, rows = [], rounded(ops.reshape(widened(time_first(x)), (steps * batch, features)))
     for k, activations in enumerate(_activations(node, count)):
         before, after = _biases(node, _of_direction(b, k)) if b else (None, None)
         projected = ops.matmul(rows, ops.transpose(_of_direction(w, k), (1, 0)), before)
         weights = ops.transpose(_of_direction(r, k), (1, 0))
-        cell = _Cell(node, activations, weights, after, peepholes and _of_direction(peepholes, k))
+        cell = _Cell(node, activations, weights, after, peepholes and _of_direction(peepholes, k), rounded)
         states = [_of_direction(state, k) for state in initial]
         runs.append(_run(cell, ops.reshape(projected, (steps, batch, width)), states, lengths, backwards[k]))
     *last, sequences = zip(*runs, strict=True)
@@ -179,7 +183,7 @@ def _run(cell: _Cell, projected: Value, states: Sequence[Value], lengths: Value 
 
     def step(old: Sequence[Value], rows: Sequence[Value], capture: Callable[[Value], Value]) -> list[Value]:
         bias, peepholes = (value and capture(value) for value in (cell.bias, cell.peepholes))
-        inside = _Cell(cell.node, cell.activations, capture(cell.weights), bias, peepholes)
+        inside = _Cell(cell.node, cell.activations, capture(cell.weights), bias, peepholes, cell.rounded)
         new = _KINDS[cell.node.op_type][0](inside, rows[0], *old)
         if lengths:  # a sequence keeps its state outside its own steps, whichever way time runs
             new = [ops.scalar("where", rows[1], after, before) for after, before in zip(new, old, strict=True)]
@@ -192,7 +196,7 @@ def _run(cell: _Cell, projected: Value, states: Sequence[Value], lengths: Value 
         return ops.compute(lambda flag, element: where(flag, element, 0), wanted, x)
 
     column = lengths and ops.reshape(ops.cast(lengths, I32), (lengths.size, 1))
-    active = [ops.scalar("lt", ops.cast(positions(projected.shape, 0), I32), column)] if column else []
+    active = [ops.scalar("lt", positions(projected.shape, 0, I32), column)] if column else []
     results = scan(step, states, [in_order(rows) for rows in (projected, *active)])
     last = results[: len(states)]
     sequence = in_order(results[-1]) if cell.node.wants(0) else stack(last[:1])

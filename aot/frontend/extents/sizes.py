@@ -1,0 +1,81 @@
+"""Sizes that are computed at run time."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from aot import ops
+from aot.frontend import limits
+from aot.frontend.intervals import span
+from aot.frontend.registry import OnnxNode
+from aot.ir import Value, constant
+from aot.ir.expr import arg
+from aot.ir.types import I64
+
+
+def entries(vector: Value) -> list[Value]:
+    """Each element as a scalar. One that was only moved here is the scalar that it started as."""
+    limits.check(vector.size, limits.RANK, "the length of a list of sizes")
+    return [ops.cast(_origin(vector, position), I64) for position in range(vector.size)]
+
+
+def _origin(value: Value, position: int) -> Value:
+    while node := value.made_by("view", "concat"):
+        if node.op == "view":
+            index = np.unravel_index(position, value.shape)
+            position = node["layout"].offset + int(np.dot(index, node["layout"].strides))
+            (value,) = node.inputs
+        elif node["axis"] == 0:
+            for value in node.inputs:
+                if position < value.size:
+                    break
+                position -= value.size
+        else:
+            break
+    return (
+        value
+        if not value.rank
+        else ops.reshape(ops.slice_axis(ops.reshape(value, (-1,)), 0, position, position + 1), ())
+    )
+
+
+def _source(scalar: Value) -> tuple[Value, int]:
+    """The tensor that a scalar is taken from, and its position there."""
+    origin = _origin(scalar, 0)
+    node = origin.made_by("view")
+    position = 0
+    while node:
+        position, origin = position + node["layout"].offset, node.inputs[0]
+        node = origin.made_by("view")
+    return origin, position
+
+
+def distance(start: Value, stop: Value) -> int | None:
+    """The constant, if `stop` is computed as `start` plus a constant."""
+    total, _ = _source(stop)
+    node = total.made_by("map")
+    if node is None or total.size != 1 or node["expr"] is not arg(0, total.dtype) + arg(1, total.dtype):
+        return None
+    for base, addend in (node.inputs, node.inputs[::-1]):
+        low, high = span(addend)
+        if low == high and _source(base) == _source(start):
+            return low
+    return None
+
+
+def product(sizes: Sequence[Value]) -> Value:
+    return reduce(lambda a, b: ops.scalar("mul", a, b), sizes) if sizes else constant(1, I64)
+
+
+def largest(node: OnnxNode, size: Value, what: str) -> int:
+    """The room for a size, which must follow from the model."""
+    most = span(size)[1]
+    if most > limits.TABLE_ELEMENTS:
+        raise node.not_constant(size, what)
+    return max(most, 0)
+
+
+def varying(size: Value) -> Value | None:
+    least, most = span(size)
+    return None if least == most else size
