@@ -22,7 +22,7 @@ def as_operator(node: OnnxNode, op_type: str, *inputs: Value | None, **defaults:
     opset = defaults.pop("opset", _STANDARD_OPSET)
     stand_in = replace(node, op_type=op_type, opset=opset, attrs={**defaults, **node.attrs})
     result = OPERATORS["", op_type].build(stand_in, *inputs)
-    return result if isinstance(result, Value) else result[0]  # type: ignore[no-any-return]
+    return result if isinstance(result, Value) else result[0]
 
 
 def _with_parameters(
@@ -38,9 +38,8 @@ def _with_parameters(
     wanted = (*before, -(-length // block), *after) if block else (length,)
     for parameter in parameters:
         if parameter.size != 1 and parameter.shape != wanted:
-            raise node.error(
-                f"axis {axis} of {x.type} needs scales and zero points of shape {list(wanted)}, not {list(parameter.shape)}"
-            )
+            shapes = f"{list(wanted)}, not {list(parameter.shape)}"
+            raise node.error(f"axis {axis} of {x.type} needs scales and zero points of shape {shapes}")
 
     def placed(*shape: int) -> list[Value]:
         return [ops.reshape(parameter, () if parameter.size == 1 else shape) for parameter in parameters]

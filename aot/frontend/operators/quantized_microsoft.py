@@ -1,7 +1,9 @@
 """The operators of the domain com.microsoft that onnxruntime's quantisers write."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -15,13 +17,15 @@ from aot.frontend.operators.quantized import (
     qlinear_conv,
     quantized,
 )
+from aot.frontend.operators.recurrent import recurrent
 from aot.frontend.registry import OnnxNode, operator
 from aot.ir import Value, constant
+from aot.ir.expr import dequantize
 from aot.ir.types import F32, U8
 
 microsoft = partial(operator, domain="com.microsoft")
 
-_DEFAULTS = {
+_DEFAULTS: dict[str, dict[str, Any]] = {
     "AveragePool": {"auto_pad": "NOTSET", "ceil_mode": 0, "count_include_pad": 0},
     "LeakyRelu": {"alpha": 0.01},
     "Softmax": {"axis": -1},
@@ -140,6 +144,33 @@ def matmul_integer_to_float(
 ) -> Value:
     product = dequantized_product(node, a, a_scale, a_zero_point, b, b_scale, b_zero_point)
     return ops.cast(_biased(product, bias), a_scale.dtype)
+
+
+@microsoft("DynamicQuantizeLSTM")
+def dynamic_quantize_lstm(node: OnnxNode, x: Value, w: Value, r: Value, *operands: Value) -> list[Value]:
+    if len(operands) != 9 or not all(operands[5:]):
+        raise node.error("takes 12 inputs, of which the last four are the scales and zero points of W and R")
+
+    def real(weights: Value, *parameters: Value) -> Value:
+        """In the layout of LSTM."""
+        placed = [ops.reshape(parameter, (weights.shape[0], 1, -1)) for parameter in parameters]
+        return ops.transpose(ops.compute(dequantize, weights, *placed), (0, 2, 1))
+
+    def rounded(rows: Value) -> Value:
+        return dequantized(node, *dynamic_quantize_linear(node, rows))
+
+    lstm = replace(node, op_type="LSTM", attrs={"direction": "forward", "input_forget": 0, **node.attrs})
+    return recurrent(lstm, x, real(w, *operands[5:7]), real(r, *operands[7:]), *operands[:5], rounded=rounded)
+
+
+@microsoft("GatherBlockQuantized", limits="int4 or uint4 data")
+def gather_block_quantized(
+    node: OnnxNode, data: Value, indices: Value, scales: Value, zero_points: Value | None = None
+) -> Value:
+    if data.dtype.name not in ("int4", "uint4"):
+        raise node.error(f"only int4 and uint4 data are supported, not {data.dtype}")
+    table = dequantized(node, data, scales, zero_points, node.get("quantize_axis", 1), node.get("block_size", 128))
+    return ops.cast(ops.gather(table, indices, node.axis(node.get("gather_axis", 0), data.rank)), scales.dtype)
 
 
 @microsoft("MatMulNBits", limits="constant weights of 2, 4 or 8 bits; packed zero points; no g_idx")

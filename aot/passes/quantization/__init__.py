@@ -11,7 +11,7 @@ from aot.passes.quantization.tables import merge_tables
 from aot.passes.quantization.weight_only import narrow_weights
 from aot.passes.rewrite import rewrite
 
-__all__ = ["eliminate_constant_channels", "float_nodes", "is_quantized", "rewrite_quantization"]
+__all__ = ["eliminate_constant_channels", "float_nodes", "is_quantized", "left_in_float", "rewrite_quantization"]
 
 
 def rewrite_quantization(graph: Graph) -> Graph:
@@ -20,3 +20,10 @@ def rewrite_quantization(graph: Graph) -> Graph:
         for rule in (integer_product, requantize, merge_tables, narrow_weights):
             graph = rewrite(graph, rule)
     return graph
+
+
+def left_in_float(imported: Graph, optimized: Graph) -> list[str]:
+    """`float_nodes`, less the integer layers that were only fused with a float node, such as the last conversion."""
+    fused = float_nodes(optimized)
+    unfused = set(float_nodes(rewrite_quantization(imported))) if fused else set()
+    return [label for label in fused if label in unfused]

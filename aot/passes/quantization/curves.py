@@ -67,8 +67,8 @@ def _pieces(wanted: Array, degree: int) -> list[_Piece] | None:
 def _fitted(wanted: Array, first: int, last: int, degree: int) -> _Piece | None:
     middle = (first + last) // 2
     stretch = 2**31 // (last - middle + 1) - 1
-    values, places = wanted[first - _LOWEST : last - _LOWEST + 1], np.arange(first - middle, last - middle + 1)
-    places = places * (stretch / 2**31)
+    values = wanted[first - _LOWEST : last - _LOWEST + 1]
+    places = np.arange(first - middle, last - middle + 1) * (stretch / 2**31)
     # Samples that crowd at the ends keep the largest error small.
     taken = np.unique(np.rint((1 - np.cos(np.linspace(0, np.pi, _SAMPLES))) / 2 * (last - first)).astype(int))
     coefficients = np.linalg.lstsq(polynomial.polyvander(places[taken], degree), values[taken])[0]

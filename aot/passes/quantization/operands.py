@@ -10,7 +10,7 @@ from aot import ops
 from aot.ir import Array, DType, Node, Value, constant
 from aot.ir.expr import Expr, arg, dequantize
 from aot.ir.types import F32, I8, I16, U8, is_integer
-from aot.reference import evaluate_expr, known, run_node
+from aot.reference import evaluate_expr, known
 
 STEP_TYPES = (I8, U8, I16, np.dtype(np.uint16))
 """What activations are quantised to."""
@@ -131,7 +131,7 @@ def _moved(node: Node, source: Quantized) -> Quantized | None:
             return ops.reshape(parameter, (1,) * node.output.rank)
         if node.op == "view":
             spread = np.broadcast_to(elements(parameter), source.integers.shape)
-            return constant(compact(run_node(node, [spread])[0]))
+            return constant(compact(elements(move(constant(spread)))))
         axis, shape = node["axis"], parameter.shape
         if shape[axis] > 1:
             return move(parameter)
@@ -143,6 +143,14 @@ def _moved(node: Node, source: Quantized) -> Quantized | None:
 
 
 def _padded(node: Node, source: Quantized) -> Quantized | None:
-    if not source.keeps_order or not node.inputs[1].static or any(elements(node.inputs[1]).tobytes()):
+    fill, amounts = node.inputs[1], node["amounts"]
+    if not source.is_known or not fill.static or any(elements(fill).tobytes()):
         return None
-    return replace(source, integers=ops.pad(source.integers, node["amounts"], source.zero_point))
+    if source.keeps_order:
+        return replace(source, integers=ops.pad(source.integers, amounts, source.zero_point))
+    shapes = zip(amounts, source.scale.shape, source.zero_point.shape, strict=True)
+    if not source.integers.static or any(any(amount) and max(sizes) > 1 for amount, *sizes in shapes):
+        return None
+    inside = np.pad(np.ones(source.integers.shape, bool), amounts)
+    padded = np.where(inside, elements(ops.pad(source.integers, amounts)), elements(source.zero_point))
+    return replace(source, integers=constant(padded, source.integers.dtype))

@@ -16,6 +16,11 @@ def integer_product(node: Node, uses: Uses) -> Value | None:
         return None
     if any(value.size == 0 for value in node.inputs):
         return None
+    if node.op == "reduce" and node["kind"].startswith("arg"):
+        x = dequantized(node.inputs[0])
+        return (
+            ops.rebuild(node, [x.integers]).output if x and x.keeps_order and x.integers.dtype in STEP_TYPES else None
+        )
     if node.op in ("pool", "reduce"):
         return _summed(node) if node["kind"] == "add" and node.output.dtype == F32 else None
     x, weights, bias = dequantized(node.inputs[0]), dequantized(node.inputs[1]), node.inputs[2]

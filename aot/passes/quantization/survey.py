@@ -21,10 +21,10 @@ def is_quantized(graph: Graph) -> bool:
 
 
 def float_nodes(graph: Graph) -> list[str]:
-    """The ONNX nodes that an optimised graph runs, wholly or partly, in floating point."""
+    """The ONNX nodes behind each node that runs, wholly or partly, in floating point."""
     found: list[str] = []
     for node in graph.all_nodes():
         dtypes = [*(value.dtype for value in (*node.inputs, *node.outputs)), *(term.dtype for term in _terms(node))]
-        if node.op not in _ARITHMETIC_FREE and any(map(is_float, dtypes)):
+        if node.op not in _ARITHMETIC_FREE and not node.outputs[0].static and any(map(is_float, dtypes)):
             found += node.origin
     return list(dict.fromkeys(found))

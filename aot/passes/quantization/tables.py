@@ -18,7 +18,8 @@ def every_value(dtype: DType) -> Array:
 
 
 def look_up(table: Array, x: Value) -> Value:
-    return ops.gather(constant(table), ops.cast(x, U8))
+    """A negative index counts from the end, so int8 and uint8 with the same bits take the same entry."""
+    return ops.gather(constant(table), x)
 
 
 def merge_tables(node: Node, uses: Uses) -> Value | None:

@@ -1,5 +1,7 @@
 """Keeps quantised weights narrow where the activations are float."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 
@@ -17,8 +19,7 @@ def narrow_weights(node: Node, uses: Uses) -> Value | None:
     if node.outputs[0].dtype != F32 or node.outputs[0].static:
         return None
     if node.op == "gather" and node.inputs[0].static:
-        rows = dequantized(node.output)
-        return rows and rows.real()
+        return _rows(node)
     if node.op not in ("conv", "matmul") or node["epilogue"] is not None or not node.inputs[1].static:
         return None
     weights, bias = dequantized(node.inputs[1]), node.inputs[2]
@@ -28,6 +29,19 @@ def narrow_weights(node: Node, uses: Uses) -> Value | None:
     if result is None or (bias.static and not elements(bias).any()):
         return result
     return ops.scalar("add", result, bias)
+
+
+def _rows(node: Node) -> Value | None:
+    """Dequantises only what a `gather` takes."""
+    (table, indices), axis = node.inputs, node["axis"]
+    if (view := table.made_by("view")) and view["layout"].is_contiguous:
+        (blocks,) = view.inputs
+        table = blocks if blocks.size == table.size and blocks.shape[: axis + 1] == table.shape[: axis + 1] else table
+    source = dequantized(table)
+    if source is None or source.scale.size == table.size:
+        return None
+    rows = dequantized(ops.gather(table, indices, axis))
+    return ops.reshape(rows.real(), node.output.shape) if rows else None
 
 
 def _signed(weights: Quantized) -> tuple[Array, Array]:
@@ -53,11 +67,11 @@ def _conv(node: Node, weights: Quantized) -> Value | None:
 def _matmul(x: Value, weights: Quantized) -> Value | None:
     (integers, zero_point), scale = _signed(weights), elements(weights.scale)
     depth, columns = integers.shape[-2:]
-    block = int(np.gcd.reduce([*_changes(scale), *_changes(zero_point)], initial=0)) if depth > 1 else 0
+    block = math.gcd(*_changes(scale), *_changes(zero_point))
     if block == 0:
         return _scaled(x, integers, scale, zero_point)
-    if block < _SHORTEST_BLOCK or integers.size != depth * columns:
-        return None
+    if block < max(_SHORTEST_BLOCK, x.size // depth) or integers.size != depth * columns:
+        return None  # the partial sums would take more room than the dequantised weights
     # Each block of rows is a matrix of its own, with one scale per column.
     spare, blocks = -depth % block, -(-depth // block)
     rows = ops.reshape(x, (-1, depth))
