@@ -7,3 +7,4 @@ _ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
 TEMPLATES = _ROOT / "templates"
 RUNTIME_C = _ROOT / "runtime_c"
+CMAKE = _ROOT / "cmake"

@@ -1,0 +1,44 @@
+"""The `aotc` command."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from aot.cli.parser import parse
+from aot.errors import CompileError, UsageError
+from aot.text import printable
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    arguments = parse(sys.argv[1:] if words is None else words)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files half written are rolled back
+    try:
+        from aot.cli.commands import COMMANDS
+
+        status = COMMANDS[arguments.verb](arguments)
+        sys.stdout.flush()
+        return status
+    except CompileError as error:
+        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        if getattr(arguments, "traceback", False):
+            raise
+        if isinstance(error, MemoryError | OSError):
+            return _fail(str(error) or "out of memory", 1)
+        advice = "This is a fault in aotc. Please report it, with the model and the output of --traceback."
+        return _fail(f"internal error: {type(error).__name__}: {error}\n{advice}", 1)
+
+
+def _fail(message: str, status: int) -> int:
+    print("aotc: error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    return status

@@ -1,0 +1,1 @@
+"""Builds the generated C and runs it: through cffi on this machine, under QEMU for another CPU."""

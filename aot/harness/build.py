@@ -1,0 +1,80 @@
+"""Turns a compilation into an object file, a shared library or a program."""
+
+import shlex
+import shutil
+import tempfile
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from aot.compiler import Compilation
+from aot.errors import CompileError, UsageError
+from aot.harness.toolchains import run_tool, toolchain_for
+from aot.resources import RUNTIME_C
+
+DRIVERS = RUNTIME_C / "harness"
+_SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-g")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Build:
+    """How the user wants the C built."""
+
+    cc: str | None = None
+    cflags: str = ""
+    link: Sequence[str | Path] = ()
+    """C sources or objects that define custom operators."""
+    sanitize: bool = False
+
+
+def _words(text: str, option: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise UsageError(f"{option} {text!r}: {error}") from None
+
+
+class Workspace:
+    """A temporary folder that holds the generated files, and lasts as long as this object."""
+
+    def __init__(self, compilation: Compilation, build: Build) -> None:
+        self.compilation, self.build = compilation, build
+        self.toolchain = toolchain_for(compilation.target)
+        if build.sanitize and self.toolchain.emulator:
+            raise UsageError(f"sanitizers do not run under {self.toolchain.machine}; choose a target of this machine")
+        self.compiler = _words(build.cc or "", "--cc") or list(self.toolchain.compiler)
+        self.flags = ["-std=c99", "-O2", *compilation.sources.flags, *_SANITIZERS * build.sanitize]
+        if compilation.target.is_microcontroller:
+            self.flags += ["-ffunction-sections", "-fdata-sections"]
+        self.user_flags = _words(build.cflags, "--cflags")
+        self.folder = Path(tempfile.mkdtemp(prefix="aotc-"))
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        self.source = self.folder / f"{compilation.stem}.c"
+        for path, chunks in compilation.files(self.source).items():
+            with path.open("wb") as file:
+                file.writelines(chunks)
+
+    def compile(self, output: str, *flags: str) -> Path:
+        """Runs the user's compiler on the generated C."""
+        path = self.folder / output
+        run_tool([*self.compiler, *self.flags, *self.user_flags, *flags, "-I", self.folder, self.source, "-o", path])
+        return path
+
+    def link(self, output: str, *arguments: str | Path) -> Path:
+        """A board's program is linked by its own gcc, which knows the C library, whatever compiled the model."""
+        if self.compilation.options.custom_ops and not self.build.link:
+            raise CompileError("the model calls a custom operator; name the C file that defines it with --link")
+        linker = [*self.toolchain.compiler, *self.flags]
+        if not self.toolchain.emulator:
+            linker = [*self.compiler, *self.flags, *self.user_flags]
+        path = self.folder / output
+        run_tool([*linker, "-I", self.folder, *arguments, *self.build.link, "-lm", "-o", path])
+        return path
+
+    def program(self, driver: str, model: Path, binding: str, *arguments: str | Path) -> Path:
+        """Links a main() of runtime_c/harness to the model's object file."""
+        (self.folder / "driver").mkdir(exist_ok=True)
+        (self.folder / "driver" / "binding.h").write_text(binding, encoding="utf-8")
+        sources = [DRIVERS / driver, model, *arguments]
+        return self.link("program.elf", "-I", self.folder / "driver", *sources, *self.toolchain.link_flags)

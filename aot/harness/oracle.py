@@ -1,0 +1,121 @@
+"""onnxruntime, which shares no code with aotc, run on the ONNX file itself."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import ModelProto
+
+from aot.compiler import Compilation, ModelSource
+from aot.errors import CompileError
+from aot.frontend import load_model
+from aot.ir import Array, Port
+from aot.ir.types import integer_range, is_float
+
+_CUT = " as onnxruntime made it"
+
+
+def dequantized(array: Array, port: Port) -> Array:
+    if port.scale is None or is_float(array.dtype):
+        return array
+    return (array.astype(np.float32) - np.float32(port.zero_point or 0)) * np.float32(port.scale)
+
+
+class OnnxRuntime:
+    def __init__(
+        self, source: ModelSource, compilation: Compilation, inner: Sequence[str] = (), cut: Sequence[str] = ()
+    ) -> None:
+        """Also gives the `inner` tensors. Those in `cut` are given too, but their readers get what the caller feeds."""
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        try:
+            import onnxruntime
+        except ImportError:
+            raise CompileError("--against onnxruntime needs that package: pip install onnxruntime") from None
+        self.options, self.model = compilation.options, compilation.imported
+        proto = ModelProto()
+        proto.CopyFrom(load_model(source if isinstance(source, ModelProto) else Path(source)))
+        graph = proto.graph
+        made = {name for node in graph.node for name in node.output}
+        self.inner, self.cut = ([name for name in names if name in made] for names in (inner, cut))
+        for node in graph.node:
+            node.output[:] = [name + _CUT if name in cut else name for name in node.output]
+        types = {value.name: value.type for node in self.model.graph.nodes for value in node.outputs}
+        for name in self.cut:
+            element = onnx.helper.np_dtype_to_tensor_dtype(types[name].dtype)
+            graph.input.append(onnx.helper.make_tensor_value_info(name, element, None))
+        self.results = [*(self.options.outputs or (value.name for value in graph.output)), *self.options.states]
+        self.wanted = list(dict.fromkeys([*self.results, *self.inner, *(name + _CUT for name in self.cut)]))
+        del graph.output[:], graph.value_info[:]
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.wanted)
+        self.dtypes = {
+            value.name: onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+            for value in graph.input
+            if value.type.HasField("tensor_type")
+        }
+        settings = onnxruntime.SessionOptions()
+        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        settings.intra_op_num_threads, settings.log_severity_level = 1, 4
+        try:
+            self.session = onnxruntime.InferenceSession(proto.SerializeToString(), settings)
+        except Exception as error:  # its errors have no common base
+            raise CompileError(
+                f"onnxruntime cannot load the model; use --against reference. It says: {error}"
+            ) from None
+
+    def run(self, arguments: Sequence[Array], cut: Mapping[str, Array] | None = None) -> dict[str, Any]:
+        """Takes the inputs and states as the C does. Gives tensors by name, as onnxruntime does."""
+        feeds = {name: np.asarray(value, self.dtypes[name]) for name, value in self.options.consts.items()}
+        for port, array in zip((*self.model.inputs, *self.model.states), arguments, strict=True):
+            feeds[port.name] = self._as_onnx_takes(port, array)
+        feeds |= {name: cut[name] for name in self.cut} if cut else {}
+        try:
+            results = dict(zip(self.wanted, self.session.run(self.wanted, feeds), strict=True))
+        except Exception as error:
+            raise CompileError(f"onnxruntime cannot run the model; use --against reference. It says: {error}") from None
+        return results
+
+    def own(self, results: Mapping[str, Any]) -> dict[str, Array]:
+        """What onnxruntime made of each tensor that was cut."""
+        return {name: results[name + _CUT] for name in self.cut}
+
+    def outputs(self, results: Mapping[str, Any]) -> list[Array]:
+        """The outputs and next states, as the C gives them."""
+        names = [name for name in self.results if name not in self.options.states] + list(self.options.states)
+        arrays = [array for name in names for array in _tensors(results[name])]
+        ports = (*self.model.outputs, *self.model.states)
+        return [self._as_c_gives(port, array) for port, array in zip(ports, arrays, strict=True)]
+
+    def _as_onnx_takes(self, port: Port, array: Array) -> Array:
+        if port.name in self.options.channels_last:
+            array = np.moveaxis(array, -1, 1)
+        if pixels := self.options.pixels.get(port.name):
+            axis = channel_axis(array.shape, max(len(pixels.mean), len(pixels.scale)))
+            mean, scale = (np.reshape(x, (-1, *[1] * (array.ndim - 1 - axis))) for x in (pixels.mean, pixels.scale))
+            array = (array - mean) * scale
+        elif is_float(self.dtypes[port.name]):
+            array = dequantized(array, port)
+        return np.asarray(array, self.dtypes[port.name], order="C")
+
+    def _as_c_gives(self, port: Port, array: Array) -> Array:
+        if port.name in self.options.channels_last:
+            array = np.moveaxis(array, 1, -1)
+        if port.scale is not None and is_float(array.dtype):
+            steps = np.rint(array / port.scale) + (port.zero_point or 0)
+            array = steps.clip(*integer_range(port.type.dtype)).astype(port.type.dtype)
+        return array
+
+
+def channel_axis(shape: Sequence[int], channels: int) -> int:
+    return 1 if len(shape) > 1 and shape[1] == channels else len(shape) - 1
+
+
+def _tensors(result: Any) -> list[Array]:
+    """A sequence is its elements, and ZipMap's list of dicts is one tensor."""
+    if not isinstance(result, list):
+        return [] if result is None else [result]
+    if result and isinstance(result[0], dict):
+        return [np.array([list(row.values()) for row in result], np.float32)]
+    return result

@@ -1,0 +1,117 @@
+"""Calls the generated C from Python."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import cffi
+import numpy as np
+
+from aot.compiler import Compilation
+from aot.errors import CompileError
+from aot.harness.arguments import Arguments
+from aot.harness.build import Build, Workspace
+from aot.harness.samples import checked_inputs
+from aot.harness.toolchains import check_runnable, run_tool
+from aot.ir import Array
+from aot.reference import RunError
+
+_STATUSES = {
+    1: "an index is out of range",
+    2: "a loop ran past its bound",
+    3: "the weights do not fit the code",
+    4: "the self-test got a wrong answer",
+}
+
+
+def check_status(status: int) -> None:
+    if status:
+        raise RunError(status, f"the model returned {status}: {_STATUSES.get(status, 'a custom operator failed')}")
+
+
+class Runner(ABC):
+    """A built model. It keeps the model's state from one call to the next."""
+
+    def __init__(self, workspace: Workspace, arguments: Arguments) -> None:
+        self._workspace, self._arguments = workspace, arguments
+        self._lock = threading.Lock()
+        self._fresh = True
+
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+        """The outputs by name, in graph order. Raises RunError where the C returns a status other than 0."""
+        checked = checked_inputs(self._workspace.compilation.model.inputs, inputs)
+        with self._lock:
+            self._arguments.put_inputs(checked)
+            status, self._fresh = self._run(reset=self._fresh), False
+            check_status(status)
+            return self._arguments.outputs()
+
+    def reset(self) -> None:
+        """Starts a new stream."""
+        self._fresh = True
+
+    @abstractmethod
+    def _run(self, reset: bool) -> int: ...
+
+
+class Library(Runner):
+    """In this process, through cffi."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace, Arguments(workspace.compilation, workspace.source))
+        path = workspace.link("model.so", "-shared", "-fPIC", workspace.compile("model.o", "-c", "-fPIC"))
+        self._ffi, name, places = cffi.FFI(), workspace.compilation.name, self._arguments.places
+        self._ffi.cdef(f"int {name}_run_in({', '.join(['void *'] * len(places))}); void {name}_reset_in(void *);")
+        try:
+            self._library = self._ffi.dlopen(str(path))
+        except OSError as error:
+            raise CompileError(f"cannot load the built model: {error}") from None
+        base = self._arguments.image.ctypes.data
+        self._pointers = {key: self._ffi.cast("void *", base + place.start) for key, place in places.items()}
+
+    def _run(self, reset: bool) -> int:
+        name = self._workspace.compilation.name
+        if reset and ("state", 0) in self._pointers:
+            getattr(self._library, f"{name}_reset_in")(self._pointers["state", 0])
+        return int(getattr(self._library, f"{name}_run_in")(*self._pointers.values()))
+
+
+class Program(Runner):
+    """In a process of its own, emulated if need be. It gets the worst that the contract allows, and is watched."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace, Arguments(workspace.compilation, workspace.source, misalign=True))
+        binding = self._arguments.binding(SANITIZE=int(workspace.build.sanitize))
+        self._program = workspace.program("run.c", workspace.compile("model.o", "-c"), binding)
+
+    def _run(self, reset: bool) -> int:
+        return self._call("z" if reset else "r")
+
+    def self_test(self) -> int:
+        self.reset()
+        return self._call("t")
+
+    def _call(self, function: str) -> int:
+        image, file = self._arguments.image, self._workspace.folder / "image.bin"
+        self._arguments.soil()
+        image[0] = ord(function)
+        before = image.copy()
+        image.tofile(file)
+        run_tool([*self._workspace.toolchain.emulator, self._program], self._workspace.folder)
+        image[:] = np.fromfile(file, np.uint8)
+        self._arguments.check_untouched(before)
+        return int(image[0])
+
+
+def load(compilation: Compilation, build: Build) -> Runner:
+    workspace = Workspace(compilation, build)
+    check_runnable(compilation.target, workspace.toolchain)
+    return Program(workspace) if workspace.toolchain.emulator or build.sanitize else Library(workspace)
+
+
+def load_watched(compilation: Compilation, build: Build) -> Program:
+    """Always a process of its own, so that a crash is a message."""
+    workspace = Workspace(compilation, build)
+    check_runnable(compilation.target, workspace.toolchain)
+    return Program(workspace)

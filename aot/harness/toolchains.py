@@ -1,0 +1,125 @@
+"""What builds and runs each target's code on this machine."""
+
+import os
+import platform
+import shlex
+import shutil
+import signal
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from aot.errors import CompileError
+from aot.resources import RUNTIME_C
+from aot.targets import Target
+from aot.targets.catalog import host_features
+
+BOARDS = RUNTIME_C / "boards"
+_MOST_LINES_QUOTED = 25
+_PACKAGES = {
+    "cc": "gcc",
+    "arm-none-eabi-gcc": "gcc-arm-none-eabi libnewlib-arm-none-eabi",
+    "arm-none-eabi-size": "binutils-arm-none-eabi",
+    "riscv64-unknown-elf-gcc": "gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf",
+    "riscv64-unknown-elf-size": "binutils-riscv64-unknown-elf",
+    "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
+    "qemu-system-arm": "qemu-system-arm",
+    "qemu-system-riscv32": "qemu-system-misc",
+    "qemu-aarch64": "qemu-user",
+    "gcc": "gcc",
+    "clang": "clang",
+}
+_MISSING_LIBRARY = ("rdimon.specs", "picolibc.specs", "math.h: No such", "stdint.h: No such", "string.h: No such")
+
+_BARE_METAL = ("-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none", "-semihosting")
+_ROOMY_MICROBIT = ("-global", f"nrf51-soc.flash-size={16 << 20}", "-global", f"nrf51-soc.sram-size={16 << 20}")
+_ICOUNT_SHIFT = 7
+"""An instruction takes 2**7 emulated nanoseconds, so that every board's timer ticks at least twice in it."""
+_CORTEX_M = {  # QEMU's machine, its linker script, and its clock in MHz
+    "cortex-m0": (("microbit", *_ROOMY_MICROBIT), "microbit.ld", 16),
+    "cortex-m0plus": (("microbit", *_ROOMY_MICROBIT), "microbit.ld", 16),
+    "cortex-m3": (("mps2-an385",), "mps2-an385.ld", 25),
+    "cortex-m4": (("mps2-an386",), "mps2-an385.ld", 25),
+    "cortex-m7": (("mps2-an500",), "mps2-an500.ld", 25),
+    "cortex-m33": (("mps2-an505",), "mps2-an505.ld", 20),
+    "cortex-m55": (("mps3-an547",), "mps3-an547.ld", 32),
+    "cortex-m85": (("mps3-an547",), "mps3-an547.ld", 32),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Toolchain:
+    compiler: tuple[str, ...]
+    link_flags: tuple[str, ...] = ()
+    emulator: tuple[str, ...] = ()
+    """The command that runs the program named after it. Empty where this machine runs it."""
+    machine: str = "this machine"
+    clock: str = "clock_posix.c"
+    ticks_per_unit: float = 1.0
+    """Of that clock, in a nanosecond on this machine or in an instruction under an emulator."""
+
+
+def toolchain_for(target: Target) -> Toolchain:
+    if target.family == "cortex-m":
+        machine, script, megahertz = _CORTEX_M[target.name.split("+")[0]]
+        start_up = (str(BOARDS / "cortex_m.c"), "-nostartfiles", "--specs=rdimon.specs")
+        return Toolchain(
+            compiler=("arm-none-eabi-gcc",),
+            link_flags=(*start_up, f"-L{BOARDS}", f"-T{script}", "-Wl,--gc-sections"),
+            emulator=("qemu-system-arm", "-M", *machine, *_BARE_METAL, "-icount", f"shift={_ICOUNT_SHIFT}", "-kernel"),
+            machine=f"QEMU's {machine[0]}",
+            clock="clock_systick.c",
+            ticks_per_unit=megahertz * 2**_ICOUNT_SHIFT / 1000,
+        )
+    if target.family == "rv32":
+        return Toolchain(
+            compiler=("riscv64-unknown-elf-gcc", "--specs=picolibc.specs"),
+            link_flags=("--oslib=semihost", "--crt0=semihost", f"-L{BOARDS}", "-Tvirt-rv32.ld"),
+            emulator=("qemu-system-riscv32", "-M", "virt", "-bios", "none", *_BARE_METAL, "-icount", "0", "-kernel"),
+            machine="QEMU's virt",
+            clock="clock_instret.c",
+        )
+    if target.family == "aarch64" and platform.machine() not in ("aarch64", "arm64"):
+        return Toolchain(
+            compiler=("aarch64-linux-gnu-gcc",),
+            link_flags=("-static",),
+            emulator=("qemu-aarch64", "-cpu", "max"),
+            machine="qemu-aarch64",
+            clock="clock_trace.c",
+        )
+    return Toolchain(compiler=tuple(shlex.split(os.environ.get("CC") or "cc")))
+
+
+def check_runnable(target: Target, toolchain: Toolchain) -> None:
+    if toolchain.emulator:
+        require_tool(toolchain.emulator[0])
+    elif missing := [feature for feature in target.cpu_features if feature not in host_features()]:
+        problem = f"this CPU cannot run {target.name} code, as it lacks {', '.join(missing)}"
+        raise CompileError(f"{problem}; use --target native here, or run this on a CPU that has them")
+
+
+def require_tool(name: str) -> None:
+    if not shutil.which(name):
+        way_out = f"on Debian or Ubuntu: apt install {_PACKAGES[name]}" if name in _PACKAGES else "install it"
+        other = "" if name.startswith("qemu") else ", or name another C compiler with --cc"
+        raise CompileError(f"{name} is not installed or not on the PATH; {way_out}{other}")
+
+
+def run_tool(command: Sequence[str | Path], folder: Path | None = None) -> str:
+    """Gives what the command printed. If it fails, the error quotes its complaint."""
+    name = str(command[0])
+    require_tool(name)
+    done = subprocess.run(
+        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
+    if done.returncode == 0:
+        return done.stdout
+    lines = [line for line in (done.stderr + done.stdout).splitlines() if not line.endswith("has no peer")]
+    lines = lines[:_MOST_LINES_QUOTED]
+    if name in _PACKAGES and any(sign in done.stderr for sign in _MISSING_LIBRARY):
+        lines.append(f"Its C library is missing; on Debian or Ubuntu: apt install {_PACKAGES[name]}")
+    if "overflowed" in done.stderr:
+        lines.append("The model is too large for the emulated board; --target generic checks it on this machine")
+    how = signal.strsignal(-done.returncode) if done.returncode < 0 else f"exit status {done.returncode}"
+    raise CompileError("\n".join([f"{Path(name).name} failed ({how}):", *lines]))

@@ -1,0 +1,53 @@
+"""What `aotc verify` is asked, and what it finds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from aot.compiler import ModelSource
+from aot.harness.build import Build
+from aot.harness.diagnosis import Fault
+from aot.harness.metrics import Comparison, Tolerance
+from aot.harness.quantized import Layer
+from aot.harness.samples import Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    inputs: Sequence[Source] = ()
+    seed: int = 0
+    samples: int = 3
+    against: Literal["reference", "onnxruntime", "stored"] = "reference"
+    tolerance: Tolerance = field(default_factory=Tolerance)
+    per_layer: bool = False
+    float_model: ModelSource | None = None
+    build: Build = field(default_factory=Build)
+
+
+@dataclass(kw_only=True)
+class Verification:
+    """True in a condition exactly when it passed."""
+
+    target: str
+    machine: str
+    against: str
+    samples: int
+    outputs: list[Comparison] = field(default_factory=list)
+    layers: list[Comparison] = field(default_factory=list)
+    """With `per_layer`: every tensor of a float model, for information."""
+    quantized_layers: list[Layer] = field(default_factory=list)
+    """Each one's worst distance from the oracle over all samples, given the same inputs."""
+    bit_exact: bool | None = None
+    """For a quantised model: whether the C equals the numpy reference of the optimised graph."""
+    float_outputs: list[Comparison] = field(default_factory=list)
+    float_layers: list[Comparison] = field(default_factory=list)
+    """These two compare a quantised model with `float_model`, for information."""
+    fault: Fault | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return self.fault is None
+
+    def __bool__(self) -> bool:
+        return self.passed

@@ -1,0 +1,43 @@
+"""Replaces files together or not at all."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from aot.errors import CompileError
+
+
+def write_together(files: Mapping[Path, Iterable[bytes | memoryview]]) -> None:
+    """Writes each file beside its place first, so that a full disk or Ctrl-C leaves the old ones as they were."""
+    with ExitStack() as cleanup:
+        staged: dict[Path, Path] = {}
+        try:
+            for path, chunks in files.items():
+                place = Path(os.path.realpath(path))
+                if place.exists() and not place.is_file():
+                    raise CompileError(f"cannot write {path}: it is not a regular file")
+                place.parent.mkdir(parents=True, exist_ok=True)
+                stage = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".aotc-", dir=place.parent)))
+                with (stage / "new").open("wb") as file:
+                    file.writelines(chunks)
+                staged[place] = stage
+            _swap_in(staged)
+        except OSError as error:
+            raise CompileError(f"cannot write {path}: {error.strerror}; no file was changed") from None
+
+
+def _swap_in(staged: Mapping[Path, Path]) -> None:
+    try:
+        for place, stage in staged.items():
+            if place.exists():
+                place.replace(stage / "old")
+            (stage / "new").replace(place)
+    except BaseException:
+        for place, stage in staged.items():
+            if (stage / "old").exists():
+                (stage / "old").replace(place)
+            elif not (stage / "new").exists():
+                place.unlink()
+        raise

@@ -1,0 +1,127 @@
+"""The report as plain data. This is its JSON form, and the other forms are made from it."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any
+
+from aot.compiler import Compilation
+from aot.harness.bench import Measurement
+from aot.harness.stack import StackBound
+from aot.harness.verification import Verification
+from aot.ir import Port
+from aot.lowering.program import Branch, Call, Repeat, Step
+from aot.passes.quantization import float_nodes, is_quantized
+
+Facts = dict[str, Any]
+VERSION = 1
+"""Rises when a key goes or changes its meaning, not when one is added."""
+
+
+def as_json(facts: Facts) -> str:
+    return json.dumps(facts, indent=1) + "\n"
+
+
+def verification_facts(verification: Verification) -> Facts:
+    return {"version": VERSION, "passed": verification.passed, **asdict(verification)}
+
+
+def report_of(
+    compilation: Compilation, measurement: Measurement | None = None, stack: StackBound | None = None
+) -> Facts:
+    plan, model = compilation.plan, compilation.model
+    steps = _steps(compilation)
+    ports = [*plan.program.inputs, *plan.program.outputs]
+    return {
+        "version": VERSION,
+        "name": compilation.name,
+        "target": compilation.target.name,
+        "flags": list(compilation.sources.flags),
+        "optimize": compilation.options.optimize,
+        "inputs": list(map(_port, model.inputs)),
+        "outputs": list(map(_port, model.outputs)),
+        "states": list(map(_port, model.states)),
+        "scratch_bytes": plan.scratch_size,
+        "state_bytes": plan.state_size,
+        "io_bytes": 0 if compilation.options.io_in_scratch else sum(buffer.size for buffer in ports),
+        "weight_bytes": compilation.sources.weights_size,
+        "macs": _most_macs(plan.program.steps),
+        "peak_step": max(range(len(steps)), key=plan.live_bytes.__getitem__, default=None),
+        "memories": [{"name": arena.name, "bytes": arena.size, "section": arena.section} for arena in plan.arenas],
+        "steps": steps,
+        "buffers": [
+            {"name": buffer.name, "memory": slot.arena, "offset": slot.offset, "bytes": buffer.size}
+            | {"first_step": slot.first, "last_step": slot.last}
+            for buffer, slot in plan.slots.items()
+            if buffer.size
+        ],
+        "passes": _passes(compilation),
+        "float_nodes": float_nodes(model.graph) if is_quantized(compilation.imported.graph) else None,
+        "notes": [*model.notes, *plan.notes],
+        "measured": measurement and asdict(measurement),
+        "stack": stack and asdict(stack),
+    }
+
+
+def _port(port: Port) -> Facts:
+    facts = {"name": port.name, "type": port.type.dtype.name, "shape": list(port.type.shape), "bounded": port.bounded}
+    return facts | {"scale": port.scale, "zero_point": port.zero_point}
+
+
+def _runs(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Call, int]]:
+    """Each call, with the most times that its work is done."""
+    for step in steps:
+        if isinstance(step, Call):
+            yield step, times
+        elif isinstance(step, Branch):
+            yield from _runs([*step.then, *step.otherwise], times)
+        else:
+            yield from _runs(step.body, times * _trips(step))
+
+
+def _trips(step: Repeat) -> int:
+    return step.trips if type(step) is Repeat else 1  # the planner's own loops share one run's work among their trips
+
+
+def _most_macs(steps: Sequence[Step]) -> int:
+    def macs(step: Step) -> int:
+        if isinstance(step, Branch):
+            return max(_most_macs(step.then), _most_macs(step.otherwise))
+        return step.macs if isinstance(step, Call) else _trips(step) * _most_macs(step.body)
+
+    return sum(map(macs, steps))
+
+
+def _steps(compilation: Compilation) -> list[Facts]:
+    plan = compilation.plan
+    times = dict(_runs(plan.program.steps))
+
+    def weights(call: Call) -> int:
+        buffers = {tensor.buffer for tensor in call.operands.values()}
+        return sum(buffer.size for buffer in buffers if buffer.kind == "constant")
+
+    return [
+        {
+            "kernel": kernel,
+            "nodes": list(call.origin),
+            "macs": call.macs * times[call],
+            "weight_bytes": weights(call),
+            "live_bytes": live,
+            "by_rows": call in plan.rolled,
+        }
+        for call, kernel, live in zip(plan.calls, compilation.sources.kernels, plan.live_bytes, strict=False)
+    ]
+
+
+def _passes(compilation: Compilation) -> list[Facts]:
+    counts = [("", Counter[str]()), *((s.name, s.operations) for s in compilation.stages if s.operations is not None)]
+    return [
+        {
+            "name": name,
+            "nodes": after.total(),
+            "change": {op: after[op] - before[op] for op in sorted(before | after) if after[op] != before[op]},
+        }
+        for (_, before), (name, after) in pairwise(counts)
+    ]

@@ -1,0 +1,68 @@
+"""The report as one HTML page that needs nothing else, and its picture of the scratch buffer."""
+
+from dataclasses import dataclass
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from aot.report.facts import Facts
+from aot.report.wording import headlines, passes_table, steps_table
+from aot.resources import TEMPLATES
+
+_ENVIRONMENT = Environment(
+    loader=FileSystemLoader(TEMPLATES / "report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_WIDTH, _HEIGHT = 880, 300
+_COLOURS = ("#4e79a7", "#59a14f", "#edc948", "#b07aa1", "#76b7b2", "#f28e2b", "#9c755f")
+
+
+@dataclass(frozen=True)
+class _Box:
+    x: float
+    y: float
+    width: float
+    height: float
+    colour: str
+    label: str
+
+
+def picture(facts: Facts, memory: int = 0) -> str:
+    """An SVG of one memory, with steps from left to right and offsets from the bottom up."""
+    size, steps = facts["memories"][memory]["bytes"], max(len(facts["steps"]), 1)
+    per_step, per_byte = _WIDTH / steps, _HEIGHT / size
+    buffers = sorted((b for b in facts["buffers"] if b["memory"] == memory), key=lambda buffer: buffer["first_step"])
+    boxes = [
+        _Box(
+            x=buffer["first_step"] * per_step,
+            y=(size - buffer["offset"] - buffer["bytes"]) * per_byte,
+            width=(buffer["last_step"] + 1 - buffer["first_step"]) * per_step,
+            height=max(buffer["bytes"] * per_byte, 1),
+            colour=_COLOURS[number % len(_COLOURS)],
+            label=f"{buffer['name'] or 'unnamed'}: {buffer['bytes']:,} bytes at {buffer['offset']:,}, "
+            f"steps {buffer['first_step']} to {buffer['last_step']}",
+        )
+        for number, buffer in enumerate(buffers)
+    ]
+    return _ENVIRONMENT.get_template("memory.svg.jinja").render(
+        facts=facts,
+        name=facts["memories"][memory]["name"],
+        width=_WIDTH,
+        height=_HEIGHT,
+        boxes=boxes,
+        per_step=per_step,
+        step_ticks=range(0, steps, -(-steps // 20)),
+        byte_ticks=[(_HEIGHT * (1 - quarter / 4), size * quarter // 4) for quarter in range(5)],
+    )
+
+
+def page(facts: Facts) -> str:
+    return _ENVIRONMENT.get_template("page.html.jinja").render(
+        facts=facts,
+        headlines=headlines(facts),
+        pictures=[picture(facts, memory) for memory in range(len(facts["memories"]))],
+        steps=steps_table(facts),
+        passes=passes_table(facts),
+    )

@@ -1,0 +1,85 @@
+"""Plain text, which reads the same in a terminal and in a log."""
+
+from collections.abc import Sequence
+
+from aot.compiler import Stage
+from aot.harness.metrics import Comparison
+from aot.harness.verification import Verification
+from aot.report.facts import Facts
+from aot.report.wording import Table, headlines, passes_table, steps_table
+from aot.text import counted, printable
+
+_WIDEST_CELL = 72
+_ORACLES = {"reference": "the numpy reference", "onnxruntime": "onnxruntime", "stored": "the stored outputs"}
+_CULPRITS = {"import": "the import, or the oracle", "pass": "a pass", "kernel": "a kernel", "memory": "the memory plan"}
+
+
+def table(content: Table, widest: int | None = _WIDEST_CELL) -> str:
+    def shortened(cell: str) -> str:
+        return cell if widest is None or len(cell) <= widest else cell[: widest - 3] + "..."
+
+    headings = [column.removeprefix(">") for column in content.columns]
+    rows = [headings, *([shortened(printable(cell)) for cell in row] for row in content.rows)]
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    aligns = [str.rjust if column.startswith(">") else str.ljust for column in content.columns]
+    lines = ("  ".join(a(cell, w) for cell, a, w in zip(row, aligns, widths, strict=True)).rstrip() for row in rows)
+    return "\n".join([*filter(None, [content.title]), *lines])
+
+
+def summary(facts: Facts) -> str:
+    return "\n".join(f"  {label:<9}{printable(text)}" for label, text in headlines(facts))
+
+
+def bench(facts: Facts) -> str:
+    return f"{table(steps_table(facts))}\n\n{summary(facts)}"
+
+
+def report(facts: Facts) -> str:
+    return f"{table(passes_table(facts))}\n\n{bench(facts)}"
+
+
+def timings(stages: Sequence[Stage]) -> str:
+    rows = [[stage.name, f"{stage.seconds * 1000:,.1f}"] for stage in stages]
+    total = ["total", f"{sum(stage.seconds for stage in stages) * 1000:,.1f}"]
+    return table(Table("", ["stage", ">milliseconds"], [*rows, total]))
+
+
+def _comparisons(title: str, heading: str, comparisons: Sequence[Comparison], *, judged: bool = True) -> Table:
+    rows = [
+        [
+            each.name,
+            f"{each.max_error:.3g}",
+            f"{each.rmse:.3g}",
+            "-" if each.cosine is None else f"{each.cosine:.6f}",
+            "-" if each.top1 is None else f"{each.top1:.1%}",
+            *[f"{each.wrong:,} of {each.elements:,}"] * judged,
+        ]
+        for each in comparisons
+    ]
+    return Table(title, [heading, ">max error", ">RMSE", ">cosine", ">top-1", *[">out of tolerance"] * judged], rows)
+
+
+def verification(result: Verification, *, per_layer: bool = False) -> str:
+    steps = [[layer.node, str(layer.steps), f"{layer.share:.3%}"] for layer in result.quantized_layers]
+    tables = [
+        _comparisons("Each layer", "node", result.layers),
+        Table("Each quantised layer, on the same inputs", ["node", ">most steps off", ">differ"], steps * per_layer),
+        _comparisons("Each layer against the float model", "node", result.float_layers, judged=False),
+        _comparisons("Outputs against the float model", "output", result.float_outputs, judged=False),
+        _comparisons(f"Outputs against {_ORACLES[result.against]}", "output", result.outputs),
+    ]
+    lines = [f"note: {note}" for note in result.notes]
+    if result.bit_exact:
+        lines.append("The C equals the numpy reference of the optimised graph, bit for bit.")
+    if result.quantized_layers:
+        worst = counted(max(layer.steps for layer in result.quantized_layers), "step")
+        lines.append(f"Of {counted(len(steps), 'quantised layer')}, the worst is {worst} off, and 1 is allowed.")
+    where = f"{result.target} on {result.machine}, {counted(result.samples, 'sample')}"
+    lines.append(f"{'PASSED' if result.passed else 'FAILED'}: {where}")
+    if fault := result.fault:
+        lines += [f"  first wrong node: {fault.node}"] * bool(fault.node)
+        if fault.stage in _CULPRITS:
+            lines.append(f"  at fault: {_CULPRITS[fault.stage]}" + f", {fault.name}" * bool(fault.name))
+        lines += [f"  {line}" for line in fault.detail.split("\n")]
+    return "\n\n".join([*(table(each) for each in tables if each.rows), "\n".join(map(printable, lines))])

@@ -1,0 +1,110 @@
+"""The report's figures and tables as text, for both the terminal and the page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aot.report.facts import Facts
+from aot.text import counted
+
+_MOST_NAMES = 6
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    """A heading that starts with > is that of a column of numbers."""
+    rows: Sequence[Sequence[str]]
+
+
+def some(names: Sequence[str], most: int = _MOST_NAMES) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def amount(value: float, unit: str) -> str:
+    return f"{value:,.2f}" if unit == "microseconds" else f"{value:,.0f}"
+
+
+def _port(port: Facts) -> str:
+    text = f"{port['name']}: {port['type']}[{','.join(map(str, port['shape']))}]" + " at most" * port["bounded"]
+    return text if port["scale"] is None else f"{text}, scale {port['scale']:.6g}, zero point {port['zero_point']}"
+
+
+def headlines(facts: Facts) -> list[tuple[str, str]]:
+    """A label and its text for each line of the summary."""
+    flags = f" (build with {' '.join(facts['flags'])})" if facts["flags"] else ""
+    memories = ", ".join(f"{memory['bytes']:,} in {memory['name']}" for memory in facts["memories"])
+    ram = [f"{counted(facts['scratch_bytes'], 'byte')} of scratch" + f" ({memories})" * (len(facts["memories"]) > 1)]
+    ram += [f"{facts['state_bytes']:,} of state"] * bool(facts["state_bytes"])
+    ram += [f"{facts['io_bytes']:,} of inputs and outputs"] * bool(facts["io_bytes"])
+    lines = [("target", facts["target"] + flags)]
+    for kind in ("input", "output", "state"):
+        ports = facts[f"{kind}s"]
+        lines += [(kind, _port(port)) for port in ports[:_MOST_NAMES]]
+        lines += [("", f"and {len(ports) - _MOST_NAMES:,} more")] * (len(ports) > _MOST_NAMES)
+    lines += [
+        ("RAM", ", ".join(ram)),
+        ("flash", f"{counted(facts['weight_bytes'], 'byte')} of weights, and the code"),
+        ("work", f"{counted(facts['macs'], 'multiply-add')} in {counted(len(facts['steps']), 'step')}"),
+    ]
+    if facts["float_nodes"] is not None:
+        lines.append(("in float", some(facts["float_nodes"]) or "nothing: every node runs in integers"))
+    return [*lines, *_measured(facts), *_stack(facts), *(("note", note) for note in facts["notes"])]
+
+
+def _measured(facts: Facts) -> list[tuple[str, str]]:
+    if not (measured := facts["measured"]):
+        return []
+    if measured["unit"] == "microseconds":
+        spread = f"median of {counted(measured['calls'], 'call')}; fastest {measured['fastest']:,.2f}"
+        return [("latency", f"{measured['total']:,.2f} microseconds on this machine ({spread})")]
+    per_mac = f", {measured['total'] / facts['macs']:.2f} per multiply-add" if facts["macs"] else ""
+    lines = [("measured", f"{measured['total']:,} instructions (not cycles) on {measured['machine']}{per_mac}")]
+    if size := measured["footprint"]:
+        ram = facts["scratch_bytes"] + facts["state_bytes"] + facts["io_bytes"] + size["statics"] + measured["stack"]
+        lines += [
+            ("", f"{size['flash']:,} bytes of flash, of which {size['code']:,} are code and library routines"),
+            ("", f"{ram:,} bytes of RAM in all, with the stack and {size['statics']:,} of statics"),
+        ]
+    return lines
+
+
+def _stack(facts: Facts) -> list[tuple[str, str]]:
+    texts = []
+    if bound := facts["stack"]:
+        texts.append(f"at most {bound['size']:,} bytes on any input, with {bound['command']}")
+        texts += [f"not counting what these use: {some(bound['library_calls'], 20)}"] * bool(bound["library_calls"])
+    if facts["measured"]:
+        texts.append(f"{facts['measured']['stack']:,} bytes used in the measured call, library routines included")
+    return [("" if index else "stack", text) for index, text in enumerate(texts)]
+
+
+def steps_table(facts: Facts) -> Table:
+    measured = facts["measured"]
+    columns = [">step", "kernel", ">MACs", ">weights", ">live RAM"]
+    rows = [
+        [
+            str(number),
+            step["kernel"] + " (by rows)" * step["by_rows"],
+            f"{step['macs']:,}",
+            f"{step['weight_bytes']:,}",
+            "peak " * (number == facts["peak_step"]) + f"{step['live_bytes']:,}",
+        ]
+        for number, step in enumerate(facts["steps"])
+    ]
+    if measured:
+        columns += [f">{measured['unit']}", ">share"]
+        total = sum(measured["steps"]) or 1
+        for row, spent in zip(rows, measured["steps"], strict=True):
+            row += [amount(spent, measured["unit"]), f"{spent / total:.1%}"]
+    for row, step in zip(rows, facts["steps"], strict=True):
+        row.append(", ".join(step["nodes"]))
+    return Table("Steps", [*columns, "ONNX nodes"], rows)
+
+
+def passes_table(facts: Facts) -> Table:
+    rows = [
+        [step["name"], f"{step['nodes']:,}", ", ".join(f"{count:+,} {op}" for op, count in step["change"].items())]
+        for step in facts["passes"]
+    ]
+    return Table("Passes", ["after", ">nodes", "change"], rows)

@@ -1,0 +1,77 @@
+# find_package(aotc CONFIG), with aotc_DIR set to what `aotc --cmake-dir` prints. docs/integration.md has the manual.
+include_guard(GLOBAL)
+cmake_policy(VERSION 3.20...3.31)
+
+# The hints are the scripts of the Python environment that holds this file, and those of a checkout's .venv.
+find_program(AOTC_EXECUTABLE aotc REQUIRED NO_CMAKE_FIND_ROOT_PATH
+    HINTS "${CMAKE_CURRENT_LIST_DIR}/../../../../../bin" "${CMAKE_CURRENT_LIST_DIR}/../../../../Scripts"
+          "${CMAKE_CURRENT_LIST_DIR}/../.venv/bin")
+
+# Makes <target>, a static library of the model's C. Each keyword is an option of aotc, in capitals.
+function(aotc_add_model target)
+    set(switches IO_IN_SCRATCH QUANTIZED_IO WEIGHTS_BLOB SELF_TEST TIME_PASSES QUIET)
+    set(once NAME TARGET OPTIMIZE THREADS MAX_ITERATIONS MAX_RAM MAX_FLASH STREAM_WEIGHTS MAX_TRANSFER
+        WEIGHTS_SECTION SCRATCH_SECTION DEBUG_MEMORY)
+    set(repeated SHAPE DIM CONST OUTPUTS CUSTOM_OP STATE CHANNELS_LAST PIXELS MEMORY REPORT DUMP_AFTER DISABLE_PASS)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "${switches}" "MODEL;${once}" "${repeated}")
+    if(DEFINED arg_UNPARSED_ARGUMENTS)
+        message(FATAL_ERROR "aotc_add_model(${target}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
+    elseif(DEFINED arg_KEYWORDS_MISSING_VALUES OR NOT DEFINED arg_MODEL)
+        message(FATAL_ERROR "aotc_add_model(${target}) needs MODEL <file>, and a value for each keyword that takes one")
+    endif()
+    if(NOT DEFINED arg_NAME)
+        string(MAKE_C_IDENTIFIER "${target}" arg_NAME)
+    endif()
+    if(NOT DEFINED arg_TARGET AND DEFINED AOTC_TARGET)
+        set(arg_TARGET "${AOTC_TARGET}")
+    endif()
+
+    set(options)
+    foreach(keyword IN LISTS switches once repeated)
+        string(TOLOWER "--${keyword}" option)
+        string(REPLACE "_" "-" option "${option}")
+        if(NOT keyword IN_LIST switches)
+            foreach(value IN LISTS arg_${keyword})
+                string(REPLACE ";" "$<SEMICOLON>" value "${value}")
+                list(APPEND options "${option}=${value}")
+            endforeach()
+        elseif(arg_${keyword})
+            list(APPEND options "${option}")
+        endif()
+    endforeach()
+
+    cmake_path(ABSOLUTE_PATH arg_MODEL NORMALIZE OUTPUT_VARIABLE model)
+    set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}.aotc")
+    set(stem "${folder}/${arg_NAME}")
+    set(byproducts ${arg_REPORT})
+    if(arg_WEIGHTS_BLOB)
+        list(APPEND byproducts "${stem}.bin")
+    endif()
+    add_custom_command(
+        OUTPUT "${stem}.c" "${stem}.h"
+        BYPRODUCTS ${byproducts}
+        COMMAND "${AOTC_EXECUTABLE}" "${model}" -o "${stem}.c" --depfile "${stem}.d" ${options}
+        DEPENDS "${model}" "${AOTC_EXECUTABLE}"
+        DEPFILE "${stem}.d"
+        COMMENT "Compiling ${arg_MODEL} to C"
+        VERBATIM)
+
+    add_library(${target} STATIC "${stem}.c" "${stem}.h")
+    target_include_directories(${target} PUBLIC "${folder}")
+    set_target_properties(${target} PROPERTIES AOTC_FOLDER "${folder}")
+    if(NOT MSVC)
+        target_link_libraries(${target} PUBLIC m)
+        target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
+    endif()
+    # Firmware has its own CPU and ABI flags, and the C stops with an #error if they do not suit it.
+    if(DEFINED arg_TARGET AND NOT arg_TARGET MATCHES "^(cortex-m|rv32)")
+        execute_process(COMMAND "${AOTC_EXECUTABLE}" --target-flags "${arg_TARGET}"
+            OUTPUT_VARIABLE flags COMMAND_ERROR_IS_FATAL ANY)
+        separate_arguments(flags UNIX_COMMAND "${flags}")
+        target_compile_options(${target} PRIVATE ${flags})
+    endif()
+    if(arg_THREADS GREATER 1)
+        find_package(OpenMP REQUIRED COMPONENTS C)
+        target_link_libraries(${target} PUBLIC OpenMP::OpenMP_C)
+    endif()
+endfunction()

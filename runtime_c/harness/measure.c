@@ -1,0 +1,78 @@
+/* Measures the stack, then calls the model until BUDGET ticks have passed, at least once.
+   A model built with the step hook also has each step timed. */
+#include <string.h>
+
+#include "clock.h"
+#include "image.h"
+
+#define MOST_ROUNDS (BUDGET ? 1000 : 1)
+#define PAINT 0x5AFEC0DEu
+
+static struct {
+    uint64_t status, stack, rounds, calls_per_round;
+    uint64_t idle_round, idle_step; /* what measuring nothing reads */
+    uint64_t round[MOST_ROUNDS], step[STEPS + 1], visits[STEPS + 1];
+} result;
+
+static uint64_t step_start;
+
+__attribute__((noinline)) void measure_step(int step) {
+    result.step[step] += clock_ticks() - step_start;
+    result.visits[step]++;
+    step_start = clock_ticks();
+}
+
+static volatile uint32_t *painted;
+static uintptr_t stack_top;
+
+__attribute__((noinline)) static void paint_stack(void) {
+    volatile uint32_t area[STACK_ROOM / 4];
+    for (size_t k = 0; k < STACK_ROOM / 4; k++) area[k] = PAINT;
+    __asm__ volatile("" : "=r"(painted) : "0"(area));
+    stack_top = (uintptr_t)__builtin_dwarf_cfa();
+}
+
+__attribute__((noinline)) static void measure_stack(void) {
+    paint_stack();
+    result.status = (uint64_t)RUN();
+    while ((uintptr_t)painted < stack_top && *painted == PAINT) painted++;
+    result.stack = stack_top - (uintptr_t)painted;
+}
+
+static void load(void) {
+    read_file("image.bin", image, sizeof image);
+    RESET();
+}
+
+static uint64_t time_calls(uint64_t calls) {
+    if (INPUTS_ARE_LOST) load();
+    uint64_t start = step_start = clock_ticks();
+    for (uint64_t k = 0; k < calls; k++) (void)RUN();
+    return clock_ticks() - start;
+}
+
+int main(void) {
+    load();
+    if (BUDGET) (void)RUN(); /* the dynamic linker's stack is not the model's */
+    load();
+    measure_stack(); /* before the clock starts, as its interrupt takes stack too */
+    clock_start();
+
+    uint64_t calls = 1;
+    while (BUDGET && !INPUTS_ARE_LOST && time_calls(calls) < BUDGET / MOST_ROUNDS) calls *= 2;
+    memset(result.step, 0, sizeof result.step);
+    memset(result.visits, 0, sizeof result.visits);
+    for (uint64_t spent = 0; spent <= BUDGET && result.rounds < MOST_ROUNDS; result.rounds++)
+        spent += result.round[result.rounds] = time_calls(calls);
+    result.calls_per_round = calls;
+
+    result.idle_round = time_calls(0);
+    result.idle_step = UINT64_MAX;
+    for (int k = 0; k < 16; k++) {
+        result.step[STEPS] = 0;
+        measure_step(STEPS);
+        if (k > 0 && result.step[STEPS] < result.idle_step) result.idle_step = result.step[STEPS];
+    }
+    write_file("result.bin", &result, sizeof result);
+    return 0;
+}
