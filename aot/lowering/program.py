@@ -53,6 +53,25 @@ class Tensor:
     def seen_as(self, layout: Strided) -> Tensor:
         return replace(self, layout=layout)
 
+    def broadcast(self, shape: Shape) -> Tensor:
+        return self.seen_as(self.layout.broadcast(shape))
+
+    def densely(self) -> Tensor:
+        """A contiguous tensor, with the usual strides also on its axes of size 1."""
+        return self.seen_as(replace(Strided.dense(self.shape), offset=self.layout.offset))
+
+    @property
+    def has_dense_rows(self) -> bool:
+        return not self.shape or self.shape[-1] == 1 or self.strides[-1] == 1
+
+    def walks_like(self, other: Tensor) -> bool:
+        steps = zip(self.shape, self.strides, other.strides, strict=False)
+        return self.shape == other.shape and all(size == 1 or mine == theirs for size, mine, theirs in steps)
+
+    def coincides_with(self, other: Tensor) -> bool:
+        same_start = (self.buffer, self.layout.offset, self.moves) == (other.buffer, other.layout.offset, other.moves)
+        return same_start and self.walks_like(other)
+
 
 @dataclass(frozen=True)
 class RowWise:

@@ -1,0 +1,150 @@
+"""C for a block of assignments, in scalars or vectors. A term that is needed twice gets a name."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from aot.emit.expressions import c_literal, c_type, draws_warning, scalar_form
+from aot.ir import DType
+from aot.ir.expr import Expr
+from aot.ir.types import BOOL, F32, I32
+from aot.lowering.statements import Assign, Block, Element, Place, Variable
+from aot.lowering.vectors import access, function, in_lanes, vector_type
+
+
+@dataclass(eq=False, slots=True)
+class _Term:
+    form: str
+    dtype: DType
+    operands: tuple["_Term", ...] = ()
+    simple: bool = False
+    """A name or a literal, which costs nothing to repeat."""
+    needs_name: bool = False
+    uses: int = 0
+    name: str = ""
+
+
+@lru_cache(maxsize=4096)
+def _terms(expr: Expr) -> list[Expr]:
+    return expr.terms()
+
+
+def address(place: Element) -> str:
+    return f"&{place.pointer}[{place.index}]" if place.index.terms or place.index.constant else place.pointer
+
+
+@dataclass
+class _Writer:
+    vector: bool
+    names: Iterator[int]
+    known: dict[Hashable, _Term] = field(default_factory=dict)
+    versions: Counter[str] = field(default_factory=Counter)
+    lines: list[str] = field(default_factory=list)
+
+    def type(self, dtype: DType) -> str:
+        return vector_type(dtype) if self.vector else c_type(dtype)
+
+    def build(self, assign: Assign) -> _Term:
+        expr = in_lanes(assign.expr) if self.vector else assign.expr
+        assert expr is not None, "lowering asks for vectors only where they can be had"
+        built: dict[Expr, _Term] = {}
+        for term in _terms(expr):
+            if term.op == "arg":
+                built[term] = self.read(assign.arguments[term.value])
+            elif term.op == "literal":
+                built[term] = self.literal(term)
+            else:
+                built[term] = self.operation(term, tuple(built[operand] for operand in term.args))
+        built[expr].uses += 1
+        if isinstance(assign.target, Variable):
+            self.versions[assign.target.name] += 1
+        return built[expr]
+
+    def literal(self, term: Expr) -> _Term:
+        text = c_literal(term.value, term.dtype)
+        return _Term(f"{function(term)}({text})" if self.vector else text, term.dtype, simple=True)
+
+    def read(self, place: Place) -> _Term:
+        if isinstance(place, Variable):
+            key = (place.name, self.versions[place.name])
+            return self.known.setdefault(key, _Term(place.name, place.dtype, simple=True))
+        if place not in self.known:
+            dtype = I32 if self.vector and place.dtype != F32 else place.dtype
+            self.known[place] = _Term(self.load(place), dtype)
+        return self.known[place]
+
+    def load(self, place: Element) -> str:
+        scalar = f"{place.pointer}[{place.index}]"
+        if not self.vector:
+            return f"{scalar} != 0" if place.dtype == BOOL else scalar
+        if place.step == 0:
+            return f"{access('load', place)}({address(place) if place.depth > 1 else scalar})"
+        if place.step != 1:
+            return f"{access('load', place)}({address(place)}, {place.step}, {place.count or 'AOT_LANES'})"
+        return f"{access('load', place)}({address(place)}{f', {place.count}' if place.count else ''})"
+
+    def operation(self, term: Expr, operands: tuple[_Term, ...]) -> _Term:
+        form = _vector_form(term) if self.vector else scalar_form(term)
+        if self.vector and term.op in ("shl", "shr"):
+            operands = operands[:1]
+        key = (form, *(operand.form if operand.simple and not operand.name else operand for operand in operands))
+        if key in self.known and not any(operand.simple and operand.form in self.versions for operand in operands):
+            return self.known[key]
+        if not self.vector:
+            operands = self.disguised(term, operands)
+        for position, operand in enumerate(operands):
+            operand.uses += form.count(f"{{{position}}}")
+        self.known[key] = _Term(form, term.dtype, operands)
+        return self.known[key]
+
+    def disguised(self, term: Expr, operands: tuple[_Term, ...]) -> tuple[_Term, ...]:
+        """Puts in variables the operands that would draw a warning, as in `x == x` or an unsigned `x < 0`."""
+        hide = draws_warning(term)
+        result: list[_Term] = []
+        for given, operand in zip(term.args, operands, strict=True):
+            repeats = operand in result and term.op not in ("add", "mul", "fma", "mla")
+            if repeats or (hide and given.op == "literal"):
+                operand.uses += 1
+                operand = _Term("{0}", operand.dtype, (operand,), needs_name=True)
+            elif given.dtype == BOOL or term.dtype == BOOL or term.op == "cast":
+                operand.needs_name |= not operand.simple and bool(operand.operands or given.dtype == BOOL)
+            result.append(operand)
+        return tuple(result)
+
+    def text(self, term: _Term, *, nested: bool = False) -> str:
+        if term.name:
+            return term.name
+        code = term.form.format(*(self.text(operand, nested=True) for operand in term.operands))
+        if term.needs_name or (not term.simple and (term.uses > 1 or (nested and len(code) > 60))):
+            term.name = f"t{next(self.names)}"
+            self.lines.append(f"{self.type(term.dtype)} {term.name} = {code};")
+            return term.name
+        bare = self.vector or not nested or (not term.operands and code[0] != "-")
+        return code if bare else f"({code})"
+
+    def write(self, assign: Assign, value: _Term) -> None:
+        place, code = assign.target, self.text(value)
+        if isinstance(place, Variable):
+            self.lines.append(f"{self.type(place.dtype) + ' ' if assign.declares else ''}{place.name} = {code};")
+        elif self.vector:
+            count = f", {place.count}" if place.count else ""
+            self.lines.append(f"{access('store', place)}({address(place)}, {code}{count});")
+        else:
+            self.lines.append(f"{place.pointer}[{place.index}] = {code};")
+
+
+@lru_cache(maxsize=4096)
+def _vector_form(term: Expr) -> str:
+    if term.op in ("shl", "shr"):
+        return f"{function(term)}({{0}}, {term.args[1].value})"
+    return f"{function(term)}({', '.join(f'{{{position}}}' for position in range(len(term.args)))})"
+
+
+def block_text(block: Block, names: Iterator[int]) -> str:
+    """`names` numbers the temporaries of a whole kernel."""
+    writer = _Writer(block.lanes > 1, names)
+    values = [writer.build(assign) for assign in block.assigns]
+    for assign, value in zip(block.assigns, values, strict=True):
+        writer.write(assign, value)
+    return "\n".join(writer.lines)

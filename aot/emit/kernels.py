@@ -1,0 +1,45 @@
+"""Renders a kernel's template."""
+
+import itertools
+import re
+from functools import partial
+
+import jinja2
+
+from aot.emit.blocks import address, block_text
+from aot.emit.expressions import c_literal, c_type
+from aot.lowering.program import Call
+from aot.resources import TEMPLATES
+from aot.targets import Target
+
+ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(TEMPLATES),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+    auto_reload=False,
+)
+ENVIRONMENT.filters.update(c_type=c_type, c_literal=c_literal, address=address)
+
+_TEXT_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\])*"|/\*.*?\*/')
+
+
+def indent(code: str) -> str:
+    """Indents C by its braces, so that templates can be indented for their own structure."""
+    lines, depth = [], 0
+    for line in map(str.strip, code.splitlines()):
+        bare = _TEXT_OR_COMMENT.sub("", line) if '"' in line or "/*" in line else line
+        flush = not line or line.startswith("#")
+        lines.append(line if flush else "    " * (depth - line.startswith("}")) + line)
+        depth += bare.count("{") - bare.count("}")
+    return "\n".join(lines)
+
+
+def kernel_body(call: Call, target: Target) -> str:
+    """The statements of a call's C function. In a template, `c(block)` writes out a block of assignments."""
+    template = ENVIRONMENT.get_template(f"kernels/{call.template}")
+    names = itertools.count()
+    text = template.render({**call.operands, **call.params}, target=target, c=partial(block_text, names=names))
+    unused = [f"(void){name};" for name in call.operands if not re.search(rf"\b{name}\b", text)]
+    return indent("\n".join([*unused, *filter(str.strip, text.splitlines())]))

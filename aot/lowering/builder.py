@@ -1,0 +1,105 @@
+"""What a kernel is given while one graph is lowered: where values are, and where its results should go."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aot.ir import Array, DType, Node, Value
+from aot.lowering.homes import Home
+from aot.lowering.maps import copy_call
+from aot.lowering.program import Call, Step, Tensor
+from aot.lowering.tensors import constant_tensor, scratch_tensor
+from aot.options import Options
+from aot.targets import Target
+
+Kernel = Callable[["Builder", Node], None]
+Condition = Callable[["Builder", Node], bool]
+_KERNELS: dict[str, list[tuple[Condition | None, Kernel]]] = {}
+_WORK_FOR_A_THREAD = 1 << 18
+
+
+def kernel(*ops: str, when: Condition | None = None) -> Callable[[Kernel], Kernel]:
+    """Registers how to lower a primitive. Kernels with a condition are tried before the one without."""
+
+    def register(function: Kernel) -> Kernel:
+        for op in ops:
+            choices = _KERNELS.setdefault(op, [])
+            choices.insert(0 if when else len(choices), (when, function))
+        return function
+
+    return register
+
+
+@dataclass
+class Builder:
+    options: Options
+    target: Target
+    tensors: dict[Value, Tensor] = field(default_factory=dict)
+    homes: dict[Value, Home] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+    position: int = 0
+    """Of the node in hand, among the graph's nodes."""
+    origin: tuple[str, ...] = ()
+
+    def lower(self, node: Node) -> None:
+        self.origin = node.origin
+        next(function for when, function in _KERNELS[node.op] if when is None or when(self, node))(self, node)
+
+    def read(self, value: Value) -> Tensor:
+        """A value as it lies, with any strides."""
+        if value not in self.tensors:
+            assert value.data is not None, "a node's inputs are lowered before it"
+            self.tensors[value] = constant_tensor(value.data, name=value.name)
+        return self.tensors[value]
+
+    def dense(self, value: Value) -> Tensor:
+        """A value in row-major order, copied if need be."""
+        if not self.read(value).layout.is_contiguous:
+            self.tensors[value] = self.copied(self.read(value))
+        return self.tensors[value].densely()
+
+    def rows(self, value: Value) -> Tensor:
+        """A value whose last axis has no gaps, copied if need be."""
+        return self.read(value) if self.read(value).has_dense_rows else self.dense(value)
+
+    def result(self, value: Value, takes: Callable[[Tensor], bool] | None = None, *, in_place: bool = False) -> Tensor:
+        """Where to write a value: its home if the kernel `takes` that layout (by default, if it is dense).
+
+        `in_place` says that the node reads the home's buffer, if at all, only at the element being written.
+        """
+        home = self.homes.get(value)
+        free = home is not None and home.read_until < self.position + in_place
+        if home and free and (takes(home.tensor) if takes else home.tensor.layout.is_contiguous):
+            self.tensors[value] = home.tensor
+        else:
+            self.tensors[value] = self.temporary(value.dtype, value.shape, value.name)
+        return self.tensors[value] if takes else self.tensors[value].densely()
+
+    def temporary(self, dtype: DType, shape: Sequence[int], name: str = "") -> Tensor:
+        return scratch_tensor(dtype, shape, self.target, name)
+
+    def constant(self, data: Array) -> Tensor:
+        """A table or packed weights, aligned for the target's widest load."""
+        return constant_tensor(np.asarray(data), self.target.align)
+
+    def add(self, call: Call) -> None:
+        call.origin = call.origin or self.origin
+        self.steps.append(call)
+
+    def copy(self, source: Tensor, destination: Tensor) -> None:
+        """Broadcasts. It costs nothing if the elements are already there."""
+        if destination.layout.size and not source.coincides_with(destination):
+            self.add(copy_call(source, destination, self.target, self.threads(math.prod(destination.shape) * 8)))
+
+    def copied(self, source: Tensor) -> Tensor:
+        destination = self.temporary(source.dtype, source.shape)
+        self.copy(source, destination)
+        return destination
+
+    def threads(self, work: int) -> int:
+        """How many threads a step gets that costs about as much as `work` multiply-adds."""
+        return self.options.threads if work >= _WORK_FOR_A_THREAD * self.options.threads else 1

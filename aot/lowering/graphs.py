@@ -1,0 +1,34 @@
+"""Lowers one graph, or the body of a branch or loop."""
+
+from collections.abc import Sequence
+
+from aot.ir import Graph
+from aot.lowering.builder import Builder
+from aot.lowering.homes import find_homes
+from aot.lowering.program import Step, Tensor
+from aot.options import Options
+from aot.targets import Target
+
+
+def lower_graph(
+    graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor], options: Options, target: Target
+) -> list[Step]:
+    """Steps that leave the graph's results in `outputs`, which may be the very tensors of some `inputs`."""
+    homes = find_homes(graph, inputs, outputs, target)
+    builder = Builder(options, target, dict(zip(graph.inputs, inputs, strict=True)), homes)
+    for builder.position, node in enumerate(graph.nodes):
+        if any(value.size for value in node.outputs):
+            builder.lower(node)
+        else:
+            builder.tensors.update({value: builder.temporary(value.dtype, value.shape) for value in node.outputs})
+
+    # All results move at once, so one that lies where another is going steps aside first.
+    moves = [(value, builder.read(value), output) for value, output in zip(graph.outputs, outputs, strict=True)]
+    moves = [(value, source, output) for value, source, output in moves if not source.coincides_with(output)]
+    overwritten = {output.buffer for _, _, output in moves}
+    builder.origin = ()
+    sources = [builder.copied(source) if source.buffer in overwritten else source for _, source, _ in moves]
+    for source, (value, _, output) in zip(sources, moves, strict=True):
+        builder.origin = value.node.origin if value.node else ()
+        builder.copy(source, output)
+    return builder.steps

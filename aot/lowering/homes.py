@@ -1,0 +1,75 @@
+"""Finds where values are wanted in the end, so that their producers can write them there and no copy is needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aot.ir import Graph, Node, Value
+from aot.ir.strided import Strided
+from aot.lowering.program import Tensor
+from aot.lowering.tensors import scratch_tensor
+from aot.targets import Target
+
+
+@dataclass(frozen=True)
+class Home:
+    tensor: Tensor
+    read_until: int = -1
+    """The position of the last node that reads what the buffer held before."""
+
+
+def find_homes(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor], target: Target) -> dict[Value, Home]:
+    """Every `concat` and `pad` gets a home. An output may share its buffer with an input, as a state does."""
+    last_reads = _last_reads(graph)
+    read_until = {tensor.buffer: -1 for tensor in inputs}
+    for value, tensor in zip(graph.inputs, inputs, strict=True):
+        read_until[tensor.buffer] = max(read_until[tensor.buffer], last_reads.get(value, -1))
+    homes: dict[Value, Home] = {}
+    for value, tensor in zip(graph.outputs, outputs, strict=True):
+        homes.setdefault(value, Home(tensor, read_until.get(tensor.buffer, -1)))
+
+    def offer(value: Value, home: Home, layout: Strided | None) -> None:
+        # Other readers would pay for a scattered layout.
+        if layout and (graph.uses[value] == 1 or home.tensor.seen_as(layout).has_dense_rows):
+            homes.setdefault(value, Home(home.tensor.seen_as(layout), home.read_until))
+
+    for position, node in reversed(list(enumerate(graph.nodes))):
+        value = node.outputs[0]
+        if node.op in ("concat", "pad"):
+            if value not in homes or homes[value].read_until >= position:
+                homes[value] = Home(scratch_tensor(value.dtype, value.shape, target, value.name))
+            for part, layout in parts(node, homes[value].tensor.layout):
+                offer(part, homes[value], layout)
+        elif node.op == "view" and value in homes:
+            offer(node.inputs[0], homes[value], _inverse(node, homes[value].tensor.layout))
+    return homes
+
+
+def parts(node: Node, whole: Strided) -> list[tuple[Value, Strided]]:
+    """Where each operand of a `concat` or `pad` lies in the result."""
+    if node.op == "pad":
+        x = node.inputs[0]
+        for axis, (before, _) in enumerate(node["amounts"]):
+            whole = whole.sliced(axis, before, x.shape[axis])
+        return [(x, whole)]
+    axis, start, found = node["axis"], 0, []
+    for part in node.inputs:
+        found.append((part, whole.sliced(axis, start, part.shape[axis])))
+        start += part.shape[axis]
+    return found
+
+
+def _inverse(view: Node, layout: Strided) -> Strided | None:
+    """The layout for a view's operand that puts the view in `layout`, if the view only rearranges it."""
+    (x,), order = view.inputs, view["layout"].memory_order
+    if view.output.size != x.size or not view["layout"].transposed(order).is_contiguous:
+        return None
+    return layout.transposed(order).reshaped(x.shape)
+
+
+def _last_reads(graph: Graph) -> dict[Value, int]:
+    """For each value, the position of the last node that reads it or a view of it."""
+    last = dict.fromkeys(graph.outputs, len(graph.nodes))
+    for position, node in reversed(list(enumerate(graph.nodes))):
+        until = last[node.output] if node.op == "view" else position
+        last.update({value: max(until, last.get(value, -1)) for value in node.inputs})
+    return last

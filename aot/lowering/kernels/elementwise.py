@@ -1,0 +1,45 @@
+"""`map`, and the primitives that come down to strides and copies: `view`, `concat` and `pad`."""
+
+from aot.ir import Node
+from aot.ir.expr import literal
+from aot.lowering.builder import Builder, kernel
+from aot.lowering.homes import parts
+from aot.lowering.maps import cost, map_call
+
+
+@kernel("map")
+def _map(builder: Builder, node: Node) -> None:
+    inputs, home = [builder.read(value) for value in node.inputs], builder.homes.get(node.output)
+    in_place = home is not None and all(
+        x.buffer is not home.tensor.buffer or x.coincides_with(home.tensor) for x in inputs
+    )
+    costly = cost(node["expr"]) > 4  # then vectors and a copy beat scattered scalars
+    y = builder.result(node.output, lambda tensor: not costly or 1 in tensor.strides, in_place=in_place)
+    threads = builder.threads(node.output.size * (cost(node["expr"]) + 8))
+    builder.add(map_call(node["expr"], inputs, y, builder.target, threads))
+
+
+@kernel("view")
+def _view(builder: Builder, node: Node) -> None:
+    (x,) = node.inputs
+    layout = builder.read(x).layout.then(node["layout"]) or builder.dense(x).layout.then(node["layout"])
+    assert layout, "any view of a dense tensor has strides"
+    builder.tensors[node.output] = builder.read(x).seen_as(layout)
+
+
+@kernel("concat", "pad")
+def _assemble(builder: Builder, node: Node) -> None:
+    y = builder.result(node.output, lambda tensor: True)
+    for part, layout in parts(node, y.layout):
+        builder.copy(builder.read(part), y.seen_as(layout))
+    if node.op == "concat":
+        return
+    x, fill = node.inputs
+    rest = y.layout
+    for axis, (before, after) in enumerate(node["amounts"]):
+        for border in (rest.sliced(axis, 0, before), rest.sliced(axis, before + x.shape[axis], after)):
+            if border.size and fill.data is not None:
+                builder.add(map_call(literal(fill.data, fill.dtype), [], y.seen_as(border), builder.target))
+            else:
+                builder.copy(builder.read(fill), y.seen_as(border))
+        rest = rest.sliced(axis, before, x.shape[axis])

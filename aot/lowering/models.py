@@ -1,0 +1,29 @@
+from collections.abc import Sequence
+from typing import Literal
+
+import aot.lowering.kernels  # noqa: F401  (they register themselves)
+from aot.ir import Model, Value
+from aot.ir.strided import Strided
+from aot.lowering.graphs import lower_graph
+from aot.lowering.prepare import prepare
+from aot.lowering.program import Buffer, Program, Tensor
+from aot.options import Options
+from aot.targets import Target
+
+
+def _arguments(kind: Literal["input", "output", "state", "extent"], values: Sequence[Value]) -> list[Tensor]:
+    return [
+        Tensor(Buffer(v.nbytes, kind, v.dtype.itemsize, position, name=v.name), v.dtype, Strided.dense(v.shape))
+        for position, v in enumerate(values)
+    ]
+
+
+def lower(model: Model, options: Options, target: Target) -> Program:
+    graph = prepare(model.graph, options, target)
+    inputs = _arguments("input", graph.inputs[: len(model.inputs)])
+    states = _arguments("state", graph.inputs[len(model.inputs) :])
+    outputs = _arguments("output", graph.outputs[: len(model.outputs)])
+    extents = _arguments("extent", graph.outputs[len(outputs) + len(states) :])
+    steps = lower_graph(graph, [*inputs, *states], [*outputs, *states, *extents], options, target)
+    buffers = ([tensor.buffer for tensor in group] for group in (inputs, outputs, states, extents))
+    return Program(model, target, steps, *buffers)

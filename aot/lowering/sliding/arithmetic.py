@@ -1,0 +1,89 @@
+"""How a target sums a layer's products."""
+
+from dataclasses import dataclass
+
+from aot.ir import DType
+from aot.ir.expr import Expr, arg, call
+from aot.ir.types import F32, I8, I16, I32, U8, is_float
+from aot.lowering.sliding.layer import Layer
+from aot.lowering.statements import Element, Index
+from aot.lowering.vectors import access, function, in_lanes
+from aot.targets import Target
+from aot.targets.library import offers
+
+_PIXELS_THAT_REPAY_WIDE_WEIGHTS = 32
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    steps: tuple[Expr, ...]
+    """A new sum from (input, weight, sum). With two, they take the low and the high half of one stored weight."""
+    weights: DType
+    """How weights that are known at compile time are stored."""
+    lanes: int
+    registers: int
+    depth: int = 1
+    """Input channels that one step takes."""
+    instructions: int = 1
+    """For one step."""
+
+
+def arithmetic_for(layer: Layer, target: Target, *, compact: bool) -> Arithmetic:
+    """The widest that the target offers. `compact` never stores weights wider than they come."""
+    floating = is_float(layer.sums)
+    lanes, registers = (target.float_lanes, target.float_registers) if floating else (target.lanes, target.registers)
+    if lanes > 1 and layer.sums in (F32, I32, layer.x.dtype):
+        choices = [*_dot_products(layer, target, compact), _plain(layer, lanes, registers)]
+        if found := next((choice for choice in choices if _is_offered(choice, layer, target)), None):
+            return found
+    return _plain(layer, 1, registers if lanes == 1 else 14)
+
+
+def _plain(layer: Layer, lanes: int, registers: int) -> Arithmetic:
+    x, total = arg(0, layer.x.dtype).cast(layer.sums), arg(2, layer.sums)
+    if "w" not in layer.operands:
+        return Arithmetic((call(layer.kind, total, x),), layer.sums, lanes, registers)
+    stored = layer.operands["w"].dtype
+    if not is_float(layer.sums):
+        step = call("mla", x - layer.fill if layer.fill else x, arg(1, stored).cast(layer.sums), total)
+        return Arithmetic((step,), stored, lanes, registers, instructions=1 if lanes == 1 else 3)
+    weights = [arg(1, stored)]
+    if stored.name == "int4":
+        byte = arg(1, I8).cast(I32)
+        stored, weights = I8, [byte << 28 >> 28, byte >> 4] if layer.depth % 2 == 0 else [byte]
+    return Arithmetic(tuple(call("fma", x, w.cast(layer.sums), total) for w in weights), stored, lanes, registers)
+
+
+def _dot_products(layer: Layer, target: Target, compact: bool) -> list[Arithmetic]:
+    if layer.sums != I32 or "w" not in layer.operands or layer.constant("w") is None:
+        return []
+    x, w, fused = layer.x.dtype, layer.operands["w"].dtype, target.dot != "pairs"
+    operands = [arg(position, I32) for position in range(3)]
+
+    def choice(step: Expr, weights: DType, depth: int) -> list[Arithmetic]:
+        return [Arithmetic((step,), weights, target.lanes, target.registers - (not fused), depth, 2 - fused)]
+
+    if layer.kind == "depthwise":
+        # A product of pairs, in which the weight's other half is zero.
+        step = call("dot2", arg(0, x).cast(I32) - layer.fill if layer.fill else arg(0, x).cast(I32), *operands[1:])
+        fits = target.family == "x86-64" and x.itemsize == w.itemsize == 1 and not compact
+        return choice(step, I32, 1) if fits else []
+    if layer.fill or layer.x.strides[-1] != 1:
+        return []
+    if (x, w, target.dot) in ((U8, I8, "vnni"), (I8, I8, "sdot")) and layer.depth % 4 == 0:
+        return choice(call("dot4", *operands), I8, 4)
+    if x == I16 and w in (I8, U8, I16) and layer.depth % 2 == 0:
+        narrow = w == I8 and (compact or layer.pixels < _PIXELS_THAT_REPAY_WIDE_WEIGHTS)
+        return choice(call("dot2", *operands), I8 if narrow else I16, 2)
+    return []
+
+
+def _is_offered(choice: Arithmetic, layer: Layer, target: Target) -> bool:
+    steps = [in_lanes(step) for step in choice.steps]
+    if any(step is None for step in steps):
+        return False
+    needs = [function(term) for step in steps if step is not None for term in step.terms() if term.op != "arg"]
+    along = 0 if layer.kind == "dense" else layer.x.strides[-1]
+    loads = [Element("", layer.x.dtype, Index(), along, depth=choice.depth)]
+    loads += [Element("", choice.weights, Index(), depth=choice.depth)]
+    return all(offers(target, name) for name in [*needs, *(access("load", place) for place in loads)])

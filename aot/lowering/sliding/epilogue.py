@@ -1,0 +1,64 @@
+"""Takes a tile's sums through the layer's epilogue and into `y`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aot.lowering.maps import cost
+from aot.lowering.sliding.layer import Layer
+from aot.lowering.statements import Assign, Block, Element, Index, Loop, Place, Variable, element, move, spans
+from aot.lowering.vectors import lanes_for
+from aot.targets import Target
+
+_MOST_INLINED = 320
+"""Instructions. A longer epilogue is a loop over the tile, which goes through the stack for that."""
+
+
+@dataclass(frozen=True)
+class Finish:
+    """What templates/kernels/finish.j2 lays out."""
+
+    stores: Block
+    spilled: int = 0
+    """The size of the array `tile`, if the sums go there first."""
+    loops: Sequence[tuple[Sequence[Loop], Block]] = ()
+
+
+def finish(
+    layer: Layer,
+    sums: Sequence[Sequence[Variable]],
+    lanes: int,
+    corner: Sequence[Index],
+    width: int,
+    target: Target,
+) -> Finish:
+    """`sums[pixel][vector]` hold `width` channels of neighbouring pixels, the first of which is at `corner`."""
+    *outer, column, channel = corner
+    names = [*layer.extras, "y"]
+
+    def assign(total: Place, pixel: Index | int, along: Index | int, count: int | None) -> Assign:
+        at = [*outer, column + pixel, channel + along]
+        *extras, y = (element(name, layer.operands[name], at, count) for name in names)
+        return Assign(y, layer.epilogue, [total, *extras])
+
+    places = [element(name, layer.operands[name], [Index()]) for name in names]
+    offered = lanes_for(layer.epilogue, target, places, lanes) if lanes > 1 else 1
+    vectors = [(first, None if width - first >= lanes else width - first) for first in range(0, width, lanes)]
+    if offered == lanes and cost(layer.epilogue) * len(sums) * len(vectors) <= _MOST_INLINED:
+        stores = [
+            assign(row[vector], pixel, first, count)
+            for vector, (first, count) in enumerate(vectors)
+            for pixel, row in enumerate(sums)
+        ]
+        return Finish(Block(stores, lanes))
+
+    pitch = len(vectors) * lanes
+    spills = [
+        move(Element("tile", layer.sums, Index(pixel * pitch + vector * lanes)), total)
+        for pixel, row in enumerate(sums)
+        for vector, total in enumerate(row)
+    ]
+    pixels, loops = Loop("p", len(sums)), []
+    for span in spans("i", width, offered):
+        total = Element("tile", layer.sums, pixels.index * pitch + span.loop.index)
+        loops.append(([pixels, span.loop], Block([assign(total, pixels.index, span.loop.index, span.count)], offered)))
+    return Finish(Block(spills, lanes), len(sums) * pitch, loops)

@@ -1,0 +1,88 @@
+"""Lays weights out in the order in which tiles read them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aot.ir import Array, Shape
+from aot.ir.strided import Strided
+from aot.ir.types import I8, I32, dense_strides
+from aot.lowering.sliding.arithmetic import Arithmetic
+from aot.lowering.sliding.layer import Layer
+from aot.lowering.tensors import constant_tensor
+from aot.targets import Target
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Blocks of output channels of one width, and the strides that lead through their weights."""
+
+    first: int
+    """Channel."""
+    blocks: int
+    width: int
+    start: int = 0
+    axes: Shape = ()
+    block: int = 0
+    taps: Shape = ()
+    step: int = 0
+    """To the next stored weights of the same tap."""
+    channel: int = 0
+    padded: bool = False
+    """Whether the last vector may be read whole."""
+
+
+def pack(layer: Layer, arithmetic: Arithmetic, width: int, target: Target) -> tuple[Layer, list[Panel]]:
+    """The layer with its packed `w` and its final `bias`, and the whole blocks of channels followed by the rest."""
+    whole, rest = divmod(layer.channels, width)
+    panels = [panel for panel in (Panel(0, whole, width), Panel(whole * width, 1, rest)) if panel.blocks * panel.width]
+    if "w" not in layer.operands:
+        return layer, panels
+    w, weights = layer.operands["w"], layer.constant("w")
+    operands = {name: tensor for name, tensor in layer.operands.items() if name != "bias" or _needs_bias(layer)}
+    if weights is None:
+        along = w.strides[-1]
+        strides = {"axes": w.strides[:-1], "taps": layer.taps, "step": layer.depth_step, "channel": along}
+        found = [replace(panel, start=panel.first * along, block=width * along, **strides) for panel in panels]  # type: ignore[arg-type]
+        return replace(layer, operands=operands), found
+
+    if "bias" in operands and (bias := layer.constant("bias")) is not None:
+        # Padding is skipped, and so counts as zero. That is right once the inputs are taken less the fill.
+        if layer.fill:
+            totals = weights.sum(tuple(range(len(layer.windows), weights.ndim - 1)), np.int64)
+            bias = (bias + layer.fill * totals).astype(layer.sums)
+        operands["bias"] = constant_tensor(bias.copy(), target.align).broadcast(layer.y.shape)
+    rank, pieces = len(layer.windows), []
+    for position, panel in enumerate(panels):
+        piece = _blocked(weights[..., panel.first : panel.first + panel.blocks * panel.width], panel, arithmetic, rank)
+        steps, start = dense_strides(piece.shape), sum(earlier.size for earlier in pieces)
+        axes = Strided.dense(piece.shape).broadcast((*layer.y.shape[:-1], *piece.shape[rank:])).strides[:rank]
+        taps = steps[rank + 1 : -3]
+        panels[position] = Panel(
+            *(panel.first, panel.blocks, panel.width, start, axes, steps[rank], taps), *steps[-3:-1], True
+        )
+        pieces.append(piece.reshape(-1))
+    operands["w"] = constant_tensor(np.concatenate(pieces), target.align, w.buffer.name)
+    return replace(layer, operands=operands), panels
+
+
+def _needs_bias(layer: Layer) -> bool:
+    bias = layer.constant("bias")
+    return bias is None or bool(layer.fill) or bool(bias.any())
+
+
+def _blocked(weights: Array, panel: Panel, arithmetic: Arithmetic, rank: int) -> Array:
+    """[*axes, *taps, depth, channels] as [*axes, blocks, *taps, steps, channels of a block, depth of a step]."""
+    stored = weights.astype(arithmetic.weights)
+    if len(arithmetic.steps) == 2:
+        stored = (stored[..., 0::2, :] & 15 | stored[..., 1::2, :] << 4).astype(I8)
+    elif arithmetic.weights == I32 and arithmetic.steps[0].op == "dot2":
+        stored = stored & 0xFFFF
+    *outer, depth, _ = stored.shape
+    split = stored.reshape(*outer, depth // arithmetic.depth, arithmetic.depth, panel.blocks, panel.width)
+    ordered = np.moveaxis(split, (-2, -3), (rank, -1))
+    padded = np.zeros(
+        (*ordered.shape[:-2], panel.width + -panel.width % arithmetic.lanes, arithmetic.depth), stored.dtype
+    )
+    padded[..., : panel.width, :] = ordered
+    return padded

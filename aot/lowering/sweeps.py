@@ -1,0 +1,160 @@
+"""Kernels that go along some axes once or several times, totalling as they go.
+
+The lanes of a vector lie either across a kept axis, each with its own total, or along a swept one.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from aot.ir.expr import Expr, arg, call, literal, where
+from aot.ir.types import BOOL, I32, is_float
+from aot.lowering.program import Call
+from aot.lowering.statements import Assign, Block, Element, Index, Loop, Place, Span, Variable, element, shared, spans
+from aot.lowering.tensors import Operands, merged_axes, regrouped
+from aot.lowering.vectors import lanes_for
+from aot.ops.reductions import neutral
+from aot.targets import Target
+
+_LONGEST_SUM = 1024
+"""Floats are added in pieces of this many, so that rounding errors do not pile up."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Expressions take the operands in order, `y` last, and then what the earlier sweeps have found."""
+
+    term: Expr
+    stores: bool = False
+    """Whether the term goes to `y`."""
+    kind: str | None = None
+    """How the terms are totalled, if they are."""
+    found: Callable[[Expr], Expr] = lambda total: total
+    swept: bool = True
+    """If not, the term is stored once, as a reduction's result is."""
+
+
+@dataclass(frozen=True)
+class _Statements:
+    """What the template lays out: `before`, then `inner` inside `loops`, then `after`."""
+
+    loops: Sequence[Loop] = ()
+    before: Block | None = None
+    inner: Sequence["_Statements"] = ()
+    after: Block | None = None
+
+
+def sweep_call(operands: Operands, axes: Sequence[int], sweeps: Sequence[Sweep], target: Target, threads: int) -> Call:
+    """The operands all have the shape of `x`."""
+    order = operands["x"].layout.memory_order
+    kept = merged_axes(operands, [axis for axis in order if axis not in axes]) or [[]]
+    swept = merged_axes(operands, [axis for axis in order if axis in axes]) or [[]]
+    walked = regrouped(operands, [*kept, *swept])
+    x, last_kept = walked["x"], len(kept) - 1
+    choices = [(axis, _lanes(walked, sweeps, axis, target)) for axis in (-1, last_kept) if x.strides[axis] == 1]
+    axis, lanes = next(((axis, n) for axis, n in choices if n > 1 and x.shape[axis] > 2), (last_kept, 1))
+    plan = _Plan(walked, len(kept), axis, lanes, 1 if target.is_microcontroller else 4)
+    outer = [Loop(f"i{k}", size) for k, size in enumerate(x.shape[:last_kept])]
+    nests = []
+    for span in spans("i", x.shape[last_kept], 1 if axis == -1 else lanes):
+        at = [*(loop.index for loop in outer), span.loop.index]
+        stages = [plan.stage(sweeps, position, at, span.count) for position in range(len(sweeps))]
+        nests.append(_Statements(shared([*outer, span.loop], threads), inner=stages))
+    return Call("sweeps.c.j2", operands, {"nests": nests})
+
+
+def _lanes(walked: Operands, sweeps: Sequence[Sweep], axis: int, target: Target) -> int:
+    exprs = [sweep.term for sweep in sweeps]
+    for sweep in sweeps:
+        if sweep.kind:
+            total = call(sweep.kind, arg(0, sweep.term.dtype), arg(1, sweep.term.dtype))
+            exprs += [sweep.found(_over_lanes(sweep.kind, _first_lanes(total, 1, sweep.kind)) if axis == -1 else total)]
+    once = 1 if axis == -1 and not sweeps[-1].swept else None
+    places = [element(name, tensor, [Index()], once, axis) for name, tensor in walked.items()]
+    return min(lanes_for(expr, target, places) for expr in exprs)
+
+
+def _over_lanes(kind: str, x: Expr) -> Expr:
+    return call(f"{kind}_lanes", x)
+
+
+def _first_lanes(x: Expr, count: int, kind: str) -> Expr:
+    return where(call("lanes_below", literal(count, I32), dtype=BOOL), x, neutral(kind, x.dtype))
+
+
+@dataclass(frozen=True)
+class _Plan:
+    walked: Operands
+    kept: int
+    """How many axes are."""
+    axis: int
+    """Of the lanes."""
+    lanes: int
+    ways: int
+    """Totals that are kept side by side, so that one need not wait for another."""
+
+    def stage(self, sweeps: Sequence[Sweep], position: int, at: list[Index], count: int | None) -> _Statements:
+        sweep, shape = sweeps[position], self.walked["x"].shape[self.kept :]
+        found = [Variable(f"found{k}", s.term.dtype) for k, s in enumerate(sweeps[:position])]
+        if not sweep.swept:
+            places = self._places(at, 1 if self.axis == -1 else count)
+            return _Statements(before=Block([Assign(places[-1], sweep.term, [*places, *found])], self.lanes))
+
+        step, dtype = self.lanes if self.axis == -1 else 1, sweep.term.dtype
+        ways = self.ways if sweep.kind and shape[-1] >= 2 * self.ways * step else 1
+        totals = [Variable(f"total{position}_{way}", dtype) for way in range(ways)]
+        outer = [Loop(f"j{k}", size) for k, size in enumerate(shape[:-1])]
+        here = [*at, *(loop.index for loop in outer)]
+
+        def stretch(into: list[Variable], start: Index, size: int) -> list[_Statements]:
+            result = []
+            for span in spans("j", size, step * ways):
+                assigns = []
+                for way, first in enumerate(range(0, span.count or step * ways, step)):
+                    rest = (span.count or step * ways) - first
+                    partial = rest if rest < step else None
+                    places = self._places([*here, start + span.loop.index + first], partial or count)
+                    assigns += self._visit(sweep, [*places, *found], len(places) - 1, into[way], partial)
+                result.append(_Statements([span.loop], Block(assigns, self.lanes)))
+            return result
+
+        if not sweep.kind:
+            return _Statements(inner=[_Statements(outer, inner=stretch(totals, Index(), shape[-1]))])
+        kind, piece = sweep.kind, _LONGEST_SUM * step * ways
+        if kind == "add" and is_float(dtype) and math.prod(shape) > piece:
+            parts = [Variable(f"part{way}", dtype) for way in range(ways)]
+            add_up = Block(
+                [Assign(t, arg(0, dtype) + arg(1, dtype), [t, p]) for t, p in zip(totals, parts, strict=True)],
+                self.lanes,
+            )
+            pieces: list[tuple[Span, int]] = [(span, span.count or piece) for span in spans("piece", shape[-1], piece)]
+            inner = [
+                _Statements(
+                    [*outer, span.loop], self._start(parts, kind), stretch(parts, span.loop.index, size), add_up
+                )
+                for span, size in pieces
+            ]
+        else:
+            inner = [_Statements(outer, inner=stretch(totals, Index(), shape[-1]))]
+        earlier = [*self._places(at, count), *found]
+        total = reduce(lambda a, b: call(kind, a, b), (arg(len(earlier) + way, dtype) for way in range(ways)))
+        result = sweep.found(_over_lanes(kind, total) if step > 1 else total)
+        finish = Block(
+            [Assign(Variable(f"found{position}", result.dtype), result, [*earlier, *totals], declares=True)], self.lanes
+        )
+        return _Statements((), self._start(totals, kind), inner, finish)
+
+    def _places(self, at: list[Index], count: int | None) -> list[Element]:
+        return [element(name, tensor, at, count, self.axis) for name, tensor in self.walked.items()]
+
+    def _start(self, totals: list[Variable], kind: str) -> Block:
+        return Block([Assign(t, literal(neutral(kind, t.dtype), t.dtype), declares=True) for t in totals], self.lanes)
+
+    @staticmethod
+    def _visit(sweep: Sweep, arguments: list[Place], y: int, total: Variable, partial: int | None) -> list[Assign]:
+        assigns = [Assign(arguments[y], sweep.term, arguments)] * sweep.stores
+        if sweep.kind:
+            term = _first_lanes(sweep.term, partial, sweep.kind) if partial else sweep.term
+            assigns.append(Assign(total, call(sweep.kind, arg(len(arguments), total.dtype), term), [*arguments, total]))
+        return assigns

@@ -1,0 +1,133 @@
+"""Turns scalar expressions into ones that a vector unit can run.
+
+There are three kinds of vector: `aot_vf` (float32), `aot_vi` (int32, which also holds narrower integers) and
+`aot_vm` (masks). A target can run an expression if runtime_c offers it a function for each operation.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from aot.ir import DType
+from aot.ir.expr import Expr, arg, call, clamp, literal, where
+from aot.ir.types import BOOL, F32, I32, integer_range
+from aot.lowering.statements import Element
+from aot.targets import Target
+from aot.targets.library import offers
+
+_STORED = {"float32": "", "int32": "", "int16": "_i16", "uint16": "_u16", "int8": "_i8", "uint8": "_u8", "bool": "_u8"}
+_NEVER_WRAP = {"min", "max", "where", "and", "or", "xor", "eq", "lt", "le", "shr"}
+
+
+class _ScalarOnlyError(Exception):
+    pass
+
+
+def vector_type(dtype: DType) -> str:
+    return "aot_vf" if dtype == F32 else "aot_vm" if dtype == BOOL else "aot_vi"
+
+
+def function(term: Expr) -> str:
+    """The runtime function for one term of what `in_lanes` gives."""
+    return f"{vector_type(term.args[-1].dtype if term.args else term.dtype)}_{term.op.replace('literal', 'splat')}"
+
+
+def access(verb: str, place: Element) -> str:
+    """The runtime function that does a `load` or a `store`."""
+    kind = "aot_vf" if place.dtype == F32 else "aot_vi"
+    stored = _STORED[place.dtype.name] + f"x{place.depth}" * (place.depth > 1)
+    if verb == "store":
+        return f"{kind}_store{stored}" + "_n" * (place.count is not None)
+    if place.step == 0:
+        return f"{kind}_splat{stored * (place.depth > 1)}"
+    if place.step != 1:
+        return f"{kind}_gather{stored}"
+    return f"{kind}_load{stored}" + "_n" * (place.count is not None)
+
+
+def lanes_for(expr: Expr, target: Target, places: Sequence[Element] = (), lanes: int | None = None) -> int:
+    """How many elements the target can compute at once. `places` are what is read, and then what is written."""
+    lifted = in_lanes(expr)
+    if lifted is None or any(place.dtype.name not in _STORED for place in places):
+        return 1
+    if places and places[-1].step != 1 and places[-1].count != 1:
+        return 1
+    needs = [function(term) for term in lifted.terms() if term.op != "arg"]
+    needs += [access("load", place) for place in places[:-1]] + [access("store", place) for place in places[-1:]]
+    return (lanes or target.lanes) if all(offers(target, name) for name in needs) else 1
+
+
+@lru_cache(maxsize=4096)
+def in_lanes(expr: Expr) -> Expr | None:
+    """The same values in float32, int32 and masks. A result of fewer bits is right once a store has cut it short."""
+    lifted: dict[Expr, Expr] = {}
+    try:
+        for term in expr.terms():
+            lifted[term] = _lift(term, [lifted[operand] for operand in term.args], stored=term is expr)
+    except _ScalarOnlyError:
+        return None
+    return _counted(lifted[expr])
+
+
+def _counted(x: Expr) -> Expr:
+    return where(x, literal(1, I32), 0) if x.dtype == BOOL else x
+
+
+def _lift(term: Expr, args: list[Expr], *, stored: bool) -> Expr:
+    if term.dtype.name not in _STORED:
+        raise _ScalarOnlyError
+    wide = term.dtype if term.dtype in (F32, BOOL) else I32
+    match term.op:
+        case "arg":
+            return arg(term.value, I32) > 0 if wide == BOOL else arg(term.value, wide)
+        case "literal":
+            return literal(term.value, I32) > 0 if wide == BOOL else literal(term.value, wide)
+        case "cast":
+            return _cast(term, args[0], stored=stored)
+        case "quantize" if term.dtype != I32:
+            steps = _to_integer(call("round", args[0] / args[1]), -(2**17), 2**17)
+            return clamp(steps + args[2], *integer_range(term.dtype))
+        case "dequantize" if term.args[0].dtype != I32:
+            return call("to_float", args[0] - args[2], dtype=F32) * args[1]
+        case "shl" | "shr" if term.args[1].op != "literal" or not 0 <= term.args[1].value < 8 * term.dtype.itemsize:
+            raise _ScalarOnlyError
+        case "min" | "max" if wide == F32 and args[1].op == "literal" and args[1].value == args[1].value:
+            return call("at_most" if term.op == "min" else "at_least", *args)
+        case "lanes_below":
+            return call(term.op, *args, dtype=BOOL)
+        case "fma" | "mla" | "dot2" | "dot4":
+            return call(term.op, *args)
+    result = call(term.op, *args, dtype=wide)
+    return result if wide != I32 or stored or term.op in _NEVER_WRAP else _wrapped(result, term.dtype)
+
+
+def _cast(term: Expr, x: Expr, *, stored: bool) -> Expr:
+    if term.dtype == BOOL:
+        return ~call("eq", _counted(x), 0)
+    if term.dtype == F32:
+        return x if x.dtype == F32 else call("to_float", _counted(x), dtype=F32)
+    if x.dtype == F32:
+        if term.dtype == I32:
+            raise _ScalarOnlyError
+        return _to_integer(x, *integer_range(term.dtype))
+    (low, high), (lowest, highest) = _range(term.args[0]), integer_range(term.dtype)
+    return _counted(x) if stored or lowest <= low <= high <= highest else _wrapped(x, term.dtype)
+
+
+def _range(x: Expr) -> tuple[int, int]:
+    if x.op == "literal":
+        return int(x.value), int(x.value)
+    if x.op in ("min", "max"):
+        pick = min if x.op == "min" else max
+        (low, high), (other_low, other_high) = map(_range, x.args)
+        return pick(low, other_low), pick(high, other_high)
+    return (0, 1) if x.dtype == BOOL else integer_range(x.dtype)
+
+
+def _to_integer(x: Expr, low: int, high: int) -> Expr:
+    number = where(call("isnan", x), 0, x)
+    return call("to_int", call("at_most", call("at_least", number, low), high), dtype=I32)
+
+
+def _wrapped(x: Expr, dtype: DType) -> Expr:
+    spare = 32 - 8 * dtype.itemsize
+    return x if not spare else x & integer_range(dtype)[1] if dtype.kind == "u" else x << spare >> spare

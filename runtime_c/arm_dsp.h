@@ -1,0 +1,1 @@
+/* The DSP extension of Cortex-M. */

@@ -1,0 +1,1 @@
+/* The scalar floating-point unit of Cortex-M. */

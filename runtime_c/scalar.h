@@ -1,0 +1,96 @@
+/* Scalar operations that C lacks. A model gets only those that it uses. */
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__GNUC__)
+#define AOT_INLINE static inline __attribute__((always_inline))
+#else
+#define AOT_INLINE static inline
+#endif
+
+/* Under -std=c99, gcc fuses nothing by itself. */
+AOT_INLINE float aot_fmaf(float a, float b, float c)
+{
+#if defined(__FP_FAST_FMAF) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+    return fmaf(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+AOT_INLINE double aot_fma(double a, double b, double c) { return a * b + c; }
+
+/* NaN wins. */
+AOT_INLINE float aot_minf(float a, float b) { return a < b || isnan(a) ? a : b; }
+AOT_INLINE float aot_maxf(float a, float b) { return a > b || isnan(a) ? a : b; }
+AOT_INLINE double aot_min(double a, double b) { return a < b || isnan(a) ? a : b; }
+AOT_INLINE double aot_max(double a, double b) { return a > b || isnan(a) ? a : b; }
+
+/* The remainder with the divisor's sign. */
+static inline float aot_modf(float a, float b)
+{
+    float rest = fmodf(a, b);
+    return rest == 0 ? copysignf(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static inline double aot_mod(double a, double b)
+{
+    double rest = fmod(a, b);
+    return rest == 0 ? copysign(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static inline int64_t aot_modulo(int64_t a, int64_t b)
+{
+    int64_t rest = b == 0 || b == -1 ? 0 : a % b;
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static inline uint64_t aot_power(uint64_t base, uint64_t exponent)
+{
+    uint64_t result = 1;
+    for (; exponent; exponent >>= 1, base *= base) {
+        if (exponent & 1) result *= base;
+    }
+    return result;
+}
+
+static inline int64_t aot_signed_power(int64_t base, int64_t exponent)
+{
+    if (exponent < 0 && base != 1 && base != -1) return 0;
+    return (int64_t)aot_power((uint64_t)base, (uint64_t)exponent);
+}
+
+AOT_INLINE int32_t aot_mulhi(int32_t a, int32_t b) { return (int32_t)(((int64_t)a * b) >> 32); }
+
+/* Rounds ties to even, and saturates. NaN counts as zero. */
+AOT_INLINE int32_t aot_quantizef(float steps, int32_t zero_point, int32_t low, int32_t high)
+{
+    float lowest = (float)(low - zero_point), highest = (float)(high - zero_point);
+    return zero_point + (int32_t)rintf(steps >= highest ? highest : steps > lowest ? steps : isnan(steps) ? 0 : lowest);
+}
+
+static inline int64_t aot_quantize(double steps, double zero_point, double low, double high)
+{
+    double level = (isnan(steps) ? 0 : rint(steps)) + zero_point;
+    return (int64_t)(level > high ? high : level < low ? low : level);
+}
+
+AOT_INLINE uint32_t aot_bitsf(float x) { uint32_t bits; memcpy(&bits, &x, sizeof x); return bits; }
+AOT_INLINE uint64_t aot_bits(double x) { uint64_t bits; memcpy(&bits, &x, sizeof x); return bits; }
+AOT_INLINE float aot_from_bitsf(uint32_t bits) { float x; memcpy(&x, &bits, sizeof x); return x; }
+AOT_INLINE double aot_from_bits(uint64_t bits) { double x; memcpy(&x, &bits, sizeof x); return x; }
+AOT_INLINE int32_t aot_word(const void *bytes) { int32_t word; memcpy(&word, bytes, sizeof word); return word; }
+
+/* Of a window that starts at `origin`, the first tap inside the input, and the one after the last. */
+AOT_INLINE ptrdiff_t aot_first_tap(ptrdiff_t origin, ptrdiff_t dilation)
+{
+    return origin < 0 ? (dilation - 1 - origin) / dilation : 0;
+}
+
+AOT_INLINE ptrdiff_t aot_end_tap(ptrdiff_t origin, ptrdiff_t dilation, ptrdiff_t inputs, ptrdiff_t taps)
+{
+    ptrdiff_t inside = (inputs - origin + dilation - 1) / dilation;
+    return inside < taps ? inside : taps;
+}

@@ -1,0 +1,116 @@
+/* AVX-512 F, BW, DQ and VL. */
+#include <immintrin.h>
+
+#define AOT_LANES 16
+
+typedef __m512 aot_vf;
+
+typedef __m512i aot_vi;
+
+typedef __mmask16 aot_vm;
+
+AOT_INLINE aot_vm aot_vm_first(int n) { return (aot_vm)((1 << n) - 1); }
+AOT_INLINE aot_vm aot_vm_and(aot_vm a, aot_vm b) { return _kand_mask16(a, b); }
+AOT_INLINE aot_vm aot_vm_or(aot_vm a, aot_vm b) { return _kor_mask16(a, b); }
+AOT_INLINE aot_vm aot_vm_xor(aot_vm a, aot_vm b) { return _kxor_mask16(a, b); }
+AOT_INLINE aot_vm aot_vm_not(aot_vm a) { return _knot_mask16(a); }
+
+AOT_INLINE aot_vf aot_vf_splat(float x) { return _mm512_set1_ps(x); }
+AOT_INLINE aot_vf aot_vf_load(const float *p) { return _mm512_loadu_ps(p); }
+AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { return _mm512_maskz_loadu_ps(aot_vm_first(n), p); }
+AOT_INLINE void aot_vf_store(float *p, aot_vf x) { _mm512_storeu_ps(p, x); }
+AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n) { _mm512_mask_storeu_ps(p, aot_vm_first(n), x); }
+AOT_INLINE aot_vf aot_vf_add(aot_vf a, aot_vf b) { return _mm512_add_ps(a, b); }
+AOT_INLINE aot_vf aot_vf_sub(aot_vf a, aot_vf b) { return _mm512_sub_ps(a, b); }
+AOT_INLINE aot_vf aot_vf_mul(aot_vf a, aot_vf b) { return _mm512_mul_ps(a, b); }
+AOT_INLINE aot_vf aot_vf_div(aot_vf a, aot_vf b) { return _mm512_div_ps(a, b); }
+AOT_INLINE aot_vf aot_vf_fma(aot_vf a, aot_vf b, aot_vf sum) { return _mm512_fmadd_ps(a, b, sum); }
+AOT_INLINE aot_vf aot_vf_sqrt(aot_vf x) { return _mm512_sqrt_ps(x); }
+AOT_INLINE aot_vf aot_vf_scale(aot_vf x, aot_vf n) { return _mm512_scalef_ps(x, n); }
+AOT_INLINE aot_vf aot_vf_round(aot_vf x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT); }
+AOT_INLINE aot_vf aot_vf_floor(aot_vf x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEG_INF); }
+AOT_INLINE aot_vf aot_vf_ceil(aot_vf x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_POS_INF); }
+AOT_INLINE aot_vf aot_vf_trunc(aot_vf x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_ZERO); }
+AOT_INLINE aot_vm aot_vf_eq(aot_vf a, aot_vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ); }
+AOT_INLINE aot_vm aot_vf_lt(aot_vf a, aot_vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
+AOT_INLINE aot_vm aot_vf_le(aot_vf a, aot_vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
+AOT_INLINE aot_vf aot_vf_where(aot_vm m, aot_vf a, aot_vf b) { return _mm512_mask_blend_ps(m, b, a); }
+AOT_INLINE aot_vi aot_vf_to_int(aot_vf x) { return _mm512_cvttps_epi32(x); }
+AOT_INLINE aot_vi aot_vf_bits(aot_vf x) { return _mm512_castps_si512(x); }
+AOT_INLINE aot_vf aot_vf_add_lanes(aot_vf x) { return _mm512_set1_ps(_mm512_reduce_add_ps(x)); }
+
+/* These instructions give their second operand if either is NaN. */
+AOT_INLINE aot_vf aot_vf_at_least(aot_vf x, aot_vf low) { return _mm512_max_ps(low, x); }
+AOT_INLINE aot_vf aot_vf_at_most(aot_vf x, aot_vf high) { return _mm512_min_ps(high, x); }
+AOT_INLINE aot_vf aot_vf_max(aot_vf a, aot_vf b) { return _mm512_mask_max_ps(a, aot_vf_eq(a, a), a, b); }
+AOT_INLINE aot_vf aot_vf_min(aot_vf a, aot_vf b) { return _mm512_mask_min_ps(a, aot_vf_eq(a, a), a, b); }
+
+AOT_INLINE aot_vf aot_vf_max_lanes(aot_vf x)
+{
+    return _mm512_set1_ps(aot_vf_eq(x, x) == 0xffff ? _mm512_reduce_max_ps(x) : NAN);
+}
+
+AOT_INLINE aot_vf aot_vf_min_lanes(aot_vf x)
+{
+    return _mm512_set1_ps(aot_vf_eq(x, x) == 0xffff ? _mm512_reduce_min_ps(x) : NAN);
+}
+
+AOT_INLINE aot_vi aot_vi_splat(int32_t x) { return _mm512_set1_epi32(x); }
+AOT_INLINE aot_vi aot_vi_load(const int32_t *p) { return _mm512_loadu_si512(p); }
+AOT_INLINE aot_vi aot_vi_load_i16(const int16_t *p) { return _mm512_cvtepi16_epi32(_mm256_loadu_si256((const void *)p)); }
+AOT_INLINE aot_vi aot_vi_load_u16(const uint16_t *p) { return _mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)p)); }
+AOT_INLINE aot_vi aot_vi_load_i8(const int8_t *p) { return _mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)p)); }
+AOT_INLINE aot_vi aot_vi_load_u8(const uint8_t *p) { return _mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)p)); }
+AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { return _mm512_maskz_loadu_epi32(aot_vm_first(n), p); }
+AOT_INLINE aot_vi aot_vi_load_i16_n(const int16_t *p, int n) { return _mm512_cvtepi16_epi32(_mm256_maskz_loadu_epi16(aot_vm_first(n), p)); }
+AOT_INLINE aot_vi aot_vi_load_u16_n(const uint16_t *p, int n) { return _mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(aot_vm_first(n), p)); }
+AOT_INLINE aot_vi aot_vi_load_i8_n(const int8_t *p, int n) { return _mm512_cvtepi8_epi32(_mm_maskz_loadu_epi8(aot_vm_first(n), p)); }
+AOT_INLINE aot_vi aot_vi_load_u8_n(const uint8_t *p, int n) { return _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(aot_vm_first(n), p)); }
+AOT_INLINE void aot_vi_store(int32_t *p, aot_vi x) { _mm512_storeu_si512(p, x); }
+AOT_INLINE void aot_vi_store_i16(int16_t *p, aot_vi x) { _mm256_storeu_si256((void *)p, _mm512_cvtepi32_epi16(x)); }
+AOT_INLINE void aot_vi_store_i8(int8_t *p, aot_vi x) { _mm_storeu_si128((void *)p, _mm512_cvtepi32_epi8(x)); }
+AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { _mm512_mask_storeu_epi32(p, aot_vm_first(n), x); }
+AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { _mm256_mask_storeu_epi16(p, aot_vm_first(n), _mm512_cvtepi32_epi16(x)); }
+AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { _mm_mask_storeu_epi8(p, aot_vm_first(n), _mm512_cvtepi32_epi8(x)); }
+AOT_INLINE aot_vi aot_vi_add(aot_vi a, aot_vi b) { return _mm512_add_epi32(a, b); }
+AOT_INLINE aot_vi aot_vi_sub(aot_vi a, aot_vi b) { return _mm512_sub_epi32(a, b); }
+AOT_INLINE aot_vi aot_vi_mul(aot_vi a, aot_vi b) { return _mm512_mullo_epi32(a, b); }
+AOT_INLINE aot_vi aot_vi_min(aot_vi a, aot_vi b) { return _mm512_min_epi32(a, b); }
+AOT_INLINE aot_vi aot_vi_max(aot_vi a, aot_vi b) { return _mm512_max_epi32(a, b); }
+AOT_INLINE aot_vi aot_vi_and(aot_vi a, aot_vi b) { return _mm512_and_si512(a, b); }
+AOT_INLINE aot_vi aot_vi_or(aot_vi a, aot_vi b) { return _mm512_or_si512(a, b); }
+AOT_INLINE aot_vi aot_vi_xor(aot_vi a, aot_vi b) { return _mm512_xor_si512(a, b); }
+AOT_INLINE aot_vi aot_vi_shl(aot_vi x, uint8_t n) { return _mm512_slli_epi32(x, n); }
+AOT_INLINE aot_vi aot_vi_shr(aot_vi x, uint8_t n) { return _mm512_srai_epi32(x, n); }
+AOT_INLINE aot_vm aot_vi_eq(aot_vi a, aot_vi b) { return _mm512_cmpeq_epi32_mask(a, b); }
+AOT_INLINE aot_vm aot_vi_lt(aot_vi a, aot_vi b) { return _mm512_cmplt_epi32_mask(a, b); }
+AOT_INLINE aot_vi aot_vi_where(aot_vm m, aot_vi a, aot_vi b) { return _mm512_mask_blend_epi32(m, b, a); }
+AOT_INLINE aot_vf aot_vi_to_float(aot_vi x) { return _mm512_cvtepi32_ps(x); }
+AOT_INLINE aot_vf aot_vi_as_float(aot_vi x) { return _mm512_castsi512_ps(x); }
+AOT_INLINE aot_vi aot_vi_max_lanes(aot_vi x) { return _mm512_set1_epi32(_mm512_reduce_max_epi32(x)); }
+
+AOT_INLINE aot_vi aot_vi_add_lanes(aot_vi x)
+{
+    x = _mm512_add_epi32(x, _mm512_shuffle_i32x4(x, x, 0x4e));
+    x = _mm512_add_epi32(x, _mm512_shuffle_i32x4(x, x, 0xb1));
+    x = _mm512_add_epi32(x, _mm512_shuffle_epi32(x, _MM_PERM_BADC));
+    return _mm512_add_epi32(x, _mm512_shuffle_epi32(x, _MM_PERM_CDAB));
+}
+
+AOT_INLINE aot_vi aot_vi_mulhi(aot_vi a, aot_vi b)
+{
+    aot_vi odd = _mm512_mul_epi32(_mm512_srli_epi64(a, 32), _mm512_srli_epi64(b, 32));
+    return _mm512_mask_shuffle_epi32(odd, 0x5555, _mm512_mul_epi32(a, b), _MM_PERM_DDBB);
+}
+
+/* Each lane holds two int16, whose products it sums. */
+AOT_INLINE aot_vi aot_vi_dot2(aot_vi a, aot_vi b, aot_vi sum) { return aot_vi_settled(_mm512_add_epi32(_mm512_madd_epi16(a, b), sum)); }
+AOT_INLINE aot_vi aot_vi_load_i16x2(const int16_t *p) { return _mm512_loadu_si512(p); }
+AOT_INLINE aot_vi aot_vi_load_i8x2(const int8_t *p) { return _mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)p)); }
+
+/* Keeps the compiler from regrouping a chain of integer sums, which would cost registers. */
+AOT_INLINE aot_vi aot_vi_settled(aot_vi x)
+{
+    __asm__("" : "+v"(x));
+    return x;
+}

@@ -1,0 +1,1 @@
+/* Helium's integer instructions. */

@@ -1,0 +1,1 @@
+/* Helium's floating-point instructions. */

@@ -1,0 +1,145 @@
+/* Vector operations in terms of others. An instruction set that has a better way defines its own.
+   docs/targets.md gives the error bounds, and tests/runtime_c holds the functions to them. */
+#include <math.h>
+#include <string.h>
+
+AOT_INLINE aot_vf aot_vf_horner(aot_vf sum, aot_vf x, float next) { return aot_vf_fma(sum, x, aot_vf_splat(next)); }
+AOT_INLINE aot_vf aot_vf_clamp(aot_vf x, float low, float high) { return aot_vf_at_most(aot_vf_at_least(x, aot_vf_splat(low)), aot_vf_splat(high)); }
+AOT_INLINE aot_vf aot_vf_neg(aot_vf x) { return aot_vi_as_float(aot_vi_xor(aot_vf_bits(x), aot_vi_splat(INT32_MIN))); }
+AOT_INLINE aot_vf aot_vf_abs(aot_vf x) { return aot_vi_as_float(aot_vi_and(aot_vf_bits(x), aot_vi_splat(INT32_MAX))); }
+AOT_INLINE aot_vm aot_vf_isnan(aot_vf x) { return aot_vm_not(aot_vf_eq(x, x)); }
+AOT_INLINE aot_vi aot_vi_neg(aot_vi x) { return aot_vi_sub(aot_vi_splat(0), x); }
+AOT_INLINE aot_vi aot_vi_abs(aot_vi x) { return aot_vi_max(x, aot_vi_neg(x)); }
+AOT_INLINE aot_vi aot_vi_not(aot_vi x) { return aot_vi_xor(x, aot_vi_splat(-1)); }
+AOT_INLINE aot_vm aot_vi_le(aot_vi a, aot_vi b) { return aot_vm_not(aot_vi_lt(b, a)); }
+AOT_INLINE aot_vi aot_vi_mla(aot_vi a, aot_vi b, aot_vi sum) { return aot_vi_add(aot_vi_mul(a, b), sum); }
+AOT_INLINE aot_vi aot_vi_splat_i16x2(const int16_t *p) { return aot_vi_splat(aot_word(p)); }
+AOT_INLINE aot_vi aot_vi_splat_i8x4(const int8_t *p) { return aot_vi_splat(aot_word(p)); }
+AOT_INLINE aot_vi aot_vi_splat_u8x4(const uint8_t *p) { return aot_vi_splat(aot_word(p)); }
+AOT_INLINE void aot_vi_store_u8(uint8_t *p, aot_vi x) { aot_vi_store_i8((int8_t *)p, x); }
+AOT_INLINE void aot_vi_store_u16(uint16_t *p, aot_vi x) { aot_vi_store_i16((int16_t *)p, x); }
+AOT_INLINE void aot_vi_store_u8_n(uint8_t *p, aot_vi x, int n) { aot_vi_store_i8_n((int8_t *)p, x, n); }
+AOT_INLINE void aot_vi_store_u16_n(uint16_t *p, aot_vi x, int n) { aot_vi_store_i16_n((int16_t *)p, x, n); }
+
+/* The first n lanes, by way of the stack. */
+AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { float t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 4); return aot_vf_load(t); }
+AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { int32_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 4); return aot_vi_load(t); }
+AOT_INLINE aot_vi aot_vi_load_i16_n(const int16_t *p, int n) { int16_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 2); return aot_vi_load_i16(t); }
+AOT_INLINE aot_vi aot_vi_load_u16_n(const uint16_t *p, int n) { uint16_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 2); return aot_vi_load_u16(t); }
+AOT_INLINE aot_vi aot_vi_load_i8_n(const int8_t *p, int n) { int8_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n); return aot_vi_load_i8(t); }
+AOT_INLINE aot_vi aot_vi_load_u8_n(const uint8_t *p, int n) { uint8_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n); return aot_vi_load_u8(t); }
+AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n) { float t[AOT_LANES]; aot_vf_store(t, x); memcpy(p, t, (size_t)n * 4); }
+AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { int32_t t[AOT_LANES]; aot_vi_store(t, x); memcpy(p, t, (size_t)n * 4); }
+AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { int16_t t[AOT_LANES]; aot_vi_store_i16(t, x); memcpy(p, t, (size_t)n * 2); }
+AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { int8_t t[AOT_LANES]; aot_vi_store_i8(t, x); memcpy(p, t, (size_t)n); }
+
+AOT_INLINE aot_vf aot_vf_gather(const float *p, ptrdiff_t step, int n)
+{
+    float t[AOT_LANES] = {0};
+    for (int i = 0; i < n; i++) t[i] = p[i * step];
+    return aot_vf_load(t);
+}
+
+AOT_INLINE aot_vm aot_vi_lanes_below(aot_vi n)
+{
+    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return aot_vi_lt(aot_vi_load(lanes), n);
+}
+
+AOT_INLINE aot_vf aot_vf_sign(aot_vf x)
+{
+    aot_vf zero = aot_vf_splat(0);
+    return aot_vf_where(aot_vf_lt(zero, x), aot_vf_splat(1), aot_vf_where(aot_vf_lt(x, zero), aot_vf_splat(-1), x));
+}
+
+/* 2^n, for a whole n from -126 to 127. */
+AOT_INLINE aot_vf aot_vf_two_to(aot_vf n)
+{
+    return aot_vi_as_float(aot_vi_shl(aot_vf_bits(aot_vf_add(n, aot_vf_splat(8388608.0f + 127))), 23));
+}
+
+/* x * 2^n, for a whole n from -126 to 128. */
+AOT_INLINE aot_vf aot_vf_scale(aot_vf x, aot_vf n)
+{
+    aot_vf most = aot_vf_at_most(n, aot_vf_splat(127));
+    return aot_vf_mul(aot_vf_mul(x, aot_vf_two_to(most)), aot_vf_add(aot_vf_sub(n, most), aot_vf_splat(1)));
+}
+
+/* Finds the whole n and the small result for which e^x = 2^n * (1 + result). */
+AOT_INLINE aot_vf aot_vf_split_exp(aot_vf x, aot_vf *n)
+{
+    aot_vf r, p = aot_vf_splat(0.0013946458f);
+    *n = aot_vf_sub(aot_vf_horner(x, aot_vf_splat(1.442695f), 12582912.0f), aot_vf_splat(12582912.0f));
+    r = aot_vf_fma(*n, aot_vf_splat(1.9046543e-09f), aot_vf_fma(*n, aot_vf_splat(-0.6931472f), x));
+    p = aot_vf_horner(aot_vf_horner(p, r, 0.008366589f), r, 0.04166628f);
+    p = aot_vf_horner(aot_vf_horner(p, r, 0.16666543f), r, 0.5f);
+    return aot_vf_fma(p, aot_vf_mul(r, r), r);
+}
+
+/* A result that would be subnormal is zero, as subnormals are slow. */
+AOT_INLINE aot_vf aot_vf_exp(aot_vf x)
+{
+    aot_vf n, small = aot_vf_split_exp(aot_vf_clamp(x, -87.33f, 89), &n);
+    aot_vf power = aot_vf_scale(aot_vf_add(small, aot_vf_splat(1)), n);
+    return aot_vf_where(aot_vf_lt(x, aot_vf_splat(-87.33f)), aot_vf_splat(0), power);
+}
+
+/* e^x - 1, for x from -87 to 88. */
+AOT_INLINE aot_vf aot_vf_bounded_expm1(aot_vf x)
+{
+    aot_vf n, small = aot_vf_split_exp(x, &n), power = aot_vf_two_to(n);
+    return aot_vf_fma(small, power, aot_vf_sub(power, aot_vf_splat(1)));
+}
+
+AOT_INLINE aot_vf aot_vf_expm1(aot_vf x)
+{
+    return aot_vf_where(aot_vf_lt(x, aot_vf_splat(20)), aot_vf_bounded_expm1(aot_vf_clamp(x, -20, 20)), aot_vf_exp(x));
+}
+
+AOT_INLINE aot_vf aot_vf_sigmoid(aot_vf x)
+{
+    aot_vf n, small = aot_vf_split_exp(aot_vf_clamp(x, -87, 20), &n), power = aot_vf_two_to(n);
+    aot_vf e = aot_vf_fma(small, power, power);
+    return aot_vf_where(aot_vf_lt(x, aot_vf_splat(-87)), aot_vf_splat(0), aot_vf_div(e, aot_vf_add(e, aot_vf_splat(1))));
+}
+
+AOT_INLINE aot_vf aot_vf_tanh(aot_vf x)
+{
+    aot_vf t = aot_vf_bounded_expm1(aot_vf_clamp(aot_vf_add(x, x), -20, 20));
+    return aot_vf_div(t, aot_vf_add(t, aot_vf_splat(2)));
+}
+
+/* The polynomial is log(erfc(a)) / a. */
+AOT_INLINE aot_vf aot_vf_erf(aot_vf x)
+{
+    aot_vf a = aot_vf_at_most(aot_vf_abs(x), aot_vf_splat(4.2f)), p = aot_vf_splat(-3.8678958e-05f);
+    p = aot_vf_horner(aot_vf_horner(aot_vf_horner(p, a, 0.00036826887f), a, -0.0012214944f), a, -0.00023995666f);
+    p = aot_vf_horner(aot_vf_horner(aot_vf_horner(p, a, 0.019340752f), a, -0.10281921f), a, -0.63661605f);
+    p = aot_vf_abs(aot_vf_bounded_expm1(aot_vf_mul(aot_vf_horner(p, a, -1.1283792f), a)));
+    return aot_vi_as_float(aot_vi_or(aot_vf_bits(p), aot_vi_and(aot_vf_bits(x), aot_vi_splat(INT32_MIN))));
+}
+
+/* x = 2^n * (1 + f), with 1 + f between the square roots of a half and of two. */
+AOT_INLINE aot_vf aot_vf_log(aot_vf x)
+{
+    aot_vm tiny = aot_vf_lt(x, aot_vf_splat(1.1754944e-38f));
+    aot_vi bits = aot_vf_bits(aot_vf_mul(x, aot_vf_where(tiny, aot_vf_splat(8388608), aot_vf_splat(1))));
+    aot_vi exponent = aot_vi_shr(aot_vi_sub(bits, aot_vi_splat(0x3f3504f3)), 23);
+    aot_vf f = aot_vf_sub(aot_vi_as_float(aot_vi_sub(bits, aot_vi_shl(exponent, 23))), aot_vf_splat(1));
+    aot_vf n = aot_vf_sub(aot_vi_to_float(exponent), aot_vf_where(tiny, aot_vf_splat(23), aot_vf_splat(0)));
+    aot_vf p = aot_vf_horner(aot_vf_splat(0.089824125f), f, -0.14428566f);
+    p = aot_vf_horner(aot_vf_horner(aot_vf_horner(p, f, 0.14883418f), f, -0.16551585f), f, 0.19963491f);
+    p = aot_vf_horner(aot_vf_horner(aot_vf_horner(p, f, -0.2500259f), f, 0.33333933f), f, -0.49999982f);
+    p = aot_vf_fma(n, aot_vf_splat(0.6931472f), aot_vf_fma(p, aot_vf_mul(f, f), f));
+    p = aot_vf_where(aot_vf_lt(x, aot_vf_splat(INFINITY)), p, x);
+    p = aot_vf_where(aot_vf_eq(x, aot_vf_splat(0)), aot_vf_splat(-INFINITY), p);
+    return aot_vf_where(aot_vf_lt(x, aot_vf_splat(0)), aot_vf_splat(NAN), p);
+}
+
+/* The factor makes up for what 1 + x has lost in rounding. */
+AOT_INLINE aot_vf aot_vf_log1p(aot_vf x)
+{
+    aot_vf sum = aot_vf_add(x, aot_vf_splat(1)), kept = aot_vf_sub(sum, aot_vf_splat(1));
+    aot_vf factor = aot_vf_where(aot_vf_eq(kept, x), aot_vf_splat(1), aot_vf_div(x, kept));
+    return aot_vf_where(aot_vf_eq(kept, aot_vf_splat(0)), x, aot_vf_mul(aot_vf_log(sum), factor));
+}
