@@ -1,14 +1,19 @@
 """Rectangular parts of a tensor."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
-from aot.ir import Shape
+from aot.ir import Node, Shape, Value
 from aot.ir.strided import Strided
 from aot.ir.types import dense_strides
 from aot.ir.window import Window
+from aot.passes.layouts import select
 
 Box = tuple[range, ...]
+MOST_PARTS = 64
+"""Past this, concats stay nested and are not searched, which keeps compile time linear."""
 
 
 def all_of(shape: Shape) -> Box:
@@ -19,8 +24,7 @@ def bounding_box(shape: Shape, layouts: Sequence[Strided]) -> Box:
     """A box that holds every element that the layouts select. None of them is empty."""
 
     def extent(axis: int) -> range:
-        index = Strided(shape, tuple(int(other == axis) for other in range(len(shape))))
-        seen = [index.then(layout) if shape[axis] > 1 else None for layout in layouts]
+        seen = [_index(shape, axis).then(layout) if shape[axis] > 1 else None for layout in layouts]
         spans = [layout.span if layout else (0, shape[axis]) for layout in seen]
         return range(min(low for low, _ in spans), max(high for _, high in spans))
 
@@ -32,6 +36,38 @@ def within(box: Box, shape: Shape, layout: Strided) -> Strided | None:
     strides = dense_strides([len(part) for part in box])
     offset = sum(part.start * stride for part, stride in zip(box, strides, strict=True))
     return Strided(shape, strides, -offset).then(layout)
+
+
+def across_parts(concat: Node, layout: Strided) -> tuple[list[Value], int] | None:
+    """A selection from a `concat` as views of its parts, with the axis along which they follow each other."""
+    shape, axis = concat.output.shape, concat["axis"]
+    index = _index(shape, axis).then(layout) if len(concat.inputs) <= MOST_PARTS and layout.shape else None
+    moving = [k for k, size in enumerate(layout.shape) if index and size > 1 and index.strides[k]]
+    if index is None or not all(x.size for x in concat.inputs):
+        return None
+    low, high = index.span
+    along, step = (moving[0], index.strides[moving[0]]) if moving else (0, 0)
+    pieces = []
+    for x, stop in zip(concat.inputs, accumulate(x.shape[axis] for x in concat.inputs), strict=True):
+        held, piece = range(stop - x.shape[axis], stop), layout
+        if high <= held.start or low >= held.stop:
+            continue
+        if low not in held or high - 1 not in held:
+            if len(moving) > 1:
+                return None
+            positions = range(index.offset, index.offset + step * layout.shape[along], step)
+            first, last = (bisect_left(positions[:: 1 if step > 0 else -1], end) for end in (held.start, held.stop))
+            piece = layout.sliced(along, first if step > 0 else len(positions) - last, last - first)
+        inside = within((*all_of(shape[:axis]), held, *all_of(shape[axis + 1 :])), shape, piece)
+        if inside is None:
+            return None
+        pieces += [select(x, inside)] if inside.size else []
+    return pieces[:: -1 if step < 0 else 1], along
+
+
+def _index(shape: Shape, axis: int) -> Strided:
+    """Gives each element its index along one axis, in place of an address."""
+    return Strided(shape, tuple(int(other == axis) for other in range(len(shape))))
 
 
 def restricted(window: Window, size: int, outputs: range, taps: range) -> tuple[range, Window]:

@@ -1,10 +1,13 @@
-"""Where a transpose is left that would be a copy, the `map`, `concat` or `pad` before it writes that order at once."""
+"""Where a view is left that would be a copy, the `map`, `concat` or `pad` before it writes those elements at once."""
+
+from collections import Counter
 
 from aot import ops
 from aot.ir import Graph, Node, Value
 from aot.ir.strided import Strided
+from aot.passes.boxes import across_parts
 from aot.passes.formulas import build_map
-from aot.passes.layouts import Transpose, has_unit_stride, is_copy, select, source
+from aot.passes.layouts import Transpose, has_unit_stride, is_copy, is_reshape, select, source
 from aot.passes.rewrite import Uses, in_every_region, sweep
 
 _READ_ANY_STRIDES = ("map", "reduce", "concat", "pad")
@@ -16,21 +19,26 @@ def hoist_transposes(graph: Graph) -> Graph:
 
 def _hoist(graph: Graph) -> Graph:
     copied = _copied_views(graph)
+    parts = {x for node in graph.nodes if node.op == "concat" for x in node.inputs if not is_reshape(x)}
+    moved = Counter(source(x)[0] for x in copied | parts if x.made_by("view"))
 
     def visit(old: Node, node: Node, uses: Uses) -> Value | None:
-        if node.op != "view" or old.output not in copied or uses[node.inputs[0]] > 1:
-            return None
-        producer = node.inputs[0].made_by("map", "concat", "pad")
+        producer = node.inputs[0].made_by("map", "concat", "pad") if node.op == "view" else None
         if producer is None or not 0 < node.output.size <= producer.output.size:
             return None
+        readers = graph.uses[old.inputs[0]]
         with ops.standing_for(producer.origin):
-            return _map(producer, node["layout"]) if producer.op == "map" else _movement(producer, node.output)
+            if producer.op == "concat":
+                return _concat(producer, node["layout"]) if moved[old.inputs[0]] == readers else None
+            if old.output not in copied or readers > 1:
+                return None
+            return _map(producer, node["layout"]) if producer.op == "map" else _pad(producer, node.output)
 
     return sweep(graph, visit)
 
 
 def _copied_views(graph: Graph) -> set[Value]:
-    copied = {x for x in graph.outputs if not source(x)[1].is_contiguous}
+    copied = {x for x in graph.outputs if not is_reshape(x)}
     for node in graph.nodes:
         if node.op in ("conv", "pool", "matmul"):
             copied.update(x for x in node.inputs if not has_unit_stride(source(x)[1]))
@@ -47,14 +55,15 @@ def _map(node: Node, layout: Strided) -> Value | None:
     return build_map(node["expr"], operands, layout.shape)
 
 
-def _movement(node: Node, view: Value) -> Value | None:
+def _concat(node: Node, layout: Strided) -> Value | None:
+    """Parts that their producers write in place cost nothing, and then one copy of the whole is fewer steps."""
+    found = None if all(x.node and is_reshape(x) for x in node.inputs) else across_parts(node, layout)
+    return found and ops.concat(*found)
+
+
+def _pad(node: Node, view: Value) -> Value | None:
     seen = Transpose.of(view)
-    if seen is None or not all(x.size for x in node.inputs):
+    if seen is None or node.inputs[0].size == 0:
         return None
-    if node.op == "pad":
-        amounts = [(0, 0) if axis is None else node["amounts"][axis] for axis in seen.axes]
-        return ops.pad(seen.applied_to(node.inputs[0]), amounts, node.inputs[1])
-    # Parts that their producers write in place cost nothing, and then one copy of the whole is fewer steps.
-    if node["axis"] not in seen.axes or all(x.node and not x.made_by("view") for x in node.inputs):
-        return None
-    return ops.concat([seen.applied_to(x) for x in node.inputs], seen.axes.index(node["axis"]))
+    amounts = [(0, 0) if axis is None else node["amounts"][axis] for axis in seen.axes]
+    return ops.pad(seen.applied_to(node.inputs[0]), amounts, node.inputs[1])

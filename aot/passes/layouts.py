@@ -98,6 +98,12 @@ def has_unit_stride(layout: Strided, axis: int = -1) -> bool:
     return not layout.shape or layout.shape[axis] == 1 or layout.strides[axis] == 1
 
 
+def is_reshape(x: Value) -> bool:
+    """Whether `x` has all the elements of its source, in their order."""
+    base, layout = source(x)
+    return layout.size == base.size and layout.is_contiguous
+
+
 def is_copy(x: Value) -> bool:
     """Whether `x` is a view that needs the view before it written out."""
     return source(x)[0].made_by("view") is not None

@@ -8,7 +8,7 @@ import numpy as np
 from aot import ops
 from aot.ir import Graph, Node, Value, constant
 from aot.passes.goal import Goal
-from aot.passes.layouts import sliced
+from aot.passes.layouts import is_reshape, sliced
 from aot.passes.rewrite import Uses, in_every_region, sweep
 
 
@@ -41,11 +41,12 @@ def _wanted_dense(graph: Graph) -> set[Value]:
     dense = set(graph.outputs)
     for node in reversed(graph.nodes):
         if node.op == "view":
-            flattens = node.output.shape[-1:] > node.inputs[0].shape[-1:] and node["layout"].is_contiguous
-            dense.update(node.inputs * (flattens or node.output in dense))
+            (x,), y = node.inputs, node.output
+            if is_reshape(y) and (y in dense or y.shape[-1:] > x.shape[-1:]):
+                dense.add(x)
         elif node.op not in ("map", "conv", "matmul", "pool", "reduce", "loop"):
             dense.update(node.inputs)
-    return dense
+    return {x for x in dense if x.shape[-1:] != (x.size,)}
 
 
 def _merged(x: Value, family: list[Node]) -> list[Value]:

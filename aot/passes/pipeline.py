@@ -25,6 +25,7 @@ from aot.passes.merge_siblings import merge_siblings
 from aot.passes.propagate_constant import propagate_constant
 from aot.passes.quantization import eliminate_constant_channels, rewrite_quantization
 from aot.passes.recognize_activations import recognize_activations
+from aot.passes.recognize_log_softmax import recognize_log_softmax
 from aot.passes.recognize_normalizations import recognize_normalizations
 from aot.passes.rewrite_pooling import rewrite_pooling
 from aot.passes.simplify_algebra import simplify_algebra
@@ -45,6 +46,7 @@ def pipeline(goal: Goal) -> list[Pass]:
     return [
         # Quantisation is read from the graph as the frontend left it.
         rewrite_quantization,
+        recognize_log_softmax,
         eliminate_convert,
         eliminate_data_type,
         # Clutter.
@@ -81,7 +83,7 @@ def pipeline(goal: Goal) -> list[Pass]:
         partial(merge_siblings, goal=goal),
         simplify_reshapes,
         hoist_transposes,
-        simplify_reshapes,
+        simplify_concats,
         eliminate_common_subexpressions,
     ]
 
@@ -95,7 +97,7 @@ PASS_NAMES = tuple(dict.fromkeys(map(name_of, pipeline(Goal(resolve_target("gene
 
 def optimize(graph: Graph, options: Options, target: Target, observe: Observer | None = None) -> Graph:
     """A graph that means the same, and is cheaper to run. A pass that runs twice is observed twice."""
-    for name in (*options.disable_passes, *options.dump_after):
+    for name in options.disable_passes:
         if name not in PASS_NAMES:
             raise CompileError(f"there is no pass {name!r}. The passes are {', '.join(PASS_NAMES)}")
     if eliminate_data_type.__name__ in options.disable_passes:

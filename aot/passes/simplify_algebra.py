@@ -11,7 +11,8 @@ import numpy as np
 from aot.ir import Array, Graph, Node, Value, constant
 from aot.ir.expr import Expr, arg, call, literal
 from aot.ir.types import F32, is_float, is_integer, is_narrow
-from aot.passes.formulas import build_map
+from aot.passes.formulas import build_map, is_plain
+from aot.passes.layouts import source
 from aot.passes.rewrite import Uses, in_every_region, sweep
 from aot.reference import evaluate_expr
 
@@ -72,9 +73,16 @@ class _Algebra:
         if all(operand.op == "literal" for operand in term.args):
             return literal(evaluate_expr(term, []), term.dtype)
         term = _without_identity(term)
+        if term.op == "add" and term.args[1] is literal(0, term.dtype) and self._is_rounded(term.args[0]):
+            return term.args[0]
         if term.op == "div" and is_float(term.dtype):
             term = self._as_product(term, exact)
         return self._gathered(term) if term.op in ("add", "mul") and term.dtype == F32 and not exact else term
+
+    def _is_rounded(self, term: Expr) -> bool:
+        """Whether it comes straight from a primitive that does not promise the sign of a zero."""
+        node = source(self.operands[term.value])[0].made_by(*_ROUNDING_NODES) if term.op == "arg" else None
+        return node is not None and is_plain(node)
 
     def _as_product(self, term: Expr, exact: bool) -> Expr:
         divisor = self._data(term.args[1])

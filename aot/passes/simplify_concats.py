@@ -1,17 +1,12 @@
 """Merges nested concats, reads a slice from the part that holds it, and rejoins slices that were neighbours."""
 
-from itertools import accumulate
-
 from aot import ops
 from aot.ir import Graph, Node, Value
 from aot.ir.strided import Strided
-from aot.passes.boxes import all_of, bounding_box, within
+from aot.passes.boxes import MOST_PARTS, across_parts
 from aot.passes.layouts import Transpose, select, source, without_repeats
 from aot.passes.rewrite import Uses, rewrite
 from aot.passes.simplify_reshapes import compose_views
-
-_MOST_PARTS = 64
-"""Past this, concats stay nested and are not searched, which keeps compile time linear."""
 
 
 def simplify_concats(graph: Graph) -> Graph:
@@ -39,23 +34,16 @@ def _parts(x: Value, axis: int, uses: Uses) -> list[Value]:
     inner = seen and seen.base.node
     if not seen or not inner or seen.axes[axis] != inner["axis"] or max(uses[x], uses[seen.base]) > 1:
         return [x]
-    return [seen.applied_to(part) for part in inner.inputs if part.size] if len(inner.inputs) < _MOST_PARTS else [x]
+    return [seen.applied_to(part) for part in inner.inputs if part.size] if len(inner.inputs) < MOST_PARTS else [x]
 
 
 def _from_part(x: Value) -> Value | None:
     base, layout = source(x)
     node = base.made_by("concat")
-    if node is None or len(node.inputs) > _MOST_PARTS or layout.size >= base.size:
+    found = across_parts(node, layout) if node and layout.size < base.size else None
+    if found is None or len(found[0]) > 1:
         return None
-    axis, whole = node["axis"], all_of(base.shape)
-    wanted = bounding_box(base.shape, [layout])[axis]
-    for part, stop in zip(node.inputs, accumulate(part.shape[axis] for part in node.inputs), strict=True):
-        held = range(stop - part.shape[axis], stop)
-        if wanted[0] in held and wanted[-1] in held:
-            inside = within((*whole[:axis], held, *whole[axis + 1 :]), base.shape, layout)
-            result = inside and select(part, inside)
-            return result and (_from_part(result) or result)
-    return None
+    return _from_part(found[0][0]) or found[0][0]
 
 
 def _joined(first: Value, second: Value, axis: int) -> Value | None:

@@ -18,7 +18,7 @@ def simplify_convolutions(graph: Graph, goal: Goal) -> Graph:
     def simplify(node: Node, uses: Uses) -> Value | None:
         if node.op != "conv" or any(x.size == 0 for x in node.inputs):
             return None
-        dense = _without_groups(_without_idle_taps(node), goal)
+        dense = _without_groups(_without_gaps(_without_idle_taps(node)), goal)
         return _as_matmul(dense) or (None if dense is node else dense.output)
 
     return rewrite(graph, simplify)
@@ -46,6 +46,17 @@ def _live_taps(window: Window, size: int) -> range:
     """From the first tap that reaches the input at the last output, to the last that does at the first."""
     first = -(window.source(window.outputs(size) - 1, 0) // window.dilation)
     return range(max(first, 0), min((size - 1 + window.before) // window.dilation + 1, window.size))
+
+
+def _without_gaps(node: Node) -> Node:
+    """A dilated window with one position, as in a streaming model, is a plain window over a slice."""
+    x, windows = node.inputs[0], list(node["windows"])
+    for axis, window in enumerate(node["windows"], 1):
+        if window.dilation > 1 and node.output.shape[axis] == 1 and not window.is_padded:
+            x, windows[axis - 1] = sliced(x, axis, 0, window.size, window.dilation), Window(window.size)
+    return (
+        node if tuple(windows) == node["windows"] else ops.rebuild(node, [x, *node.inputs[1:]], windows=tuple(windows))
+    )
 
 
 def _without_groups(node: Node, goal: Goal) -> Node:

@@ -11,7 +11,7 @@ from operator import mul
 from aot import ops
 from aot.ir import Graph, Node, Shape, Value
 from aot.passes.formulas import build_map, is_plain
-from aot.passes.layouts import Placement, Splits, inverse, reshaped, source, transposed, without_repeats
+from aot.passes.layouts import Placement, Splits, inverse, is_copy, reshaped, source, transposed, without_repeats
 from aot.passes.rewrite import Uses, rewrite
 from aot.passes.simplify_reshapes import compose_views
 
@@ -30,9 +30,10 @@ def sink(node: Node, uses: Uses) -> Value | None:
 
 def _through_map(node: Node) -> Value | None:
     shape, operands = node.output.shape, [without_repeats(x) for x in node.inputs]
-    splits = _common_splits(shape, operands)
+    whole = sorted((x for x in operands if x.shape == shape), key=is_copy)
+    splits = _common_splits(shape, whole)
     operands, fine = [_split(x, splits) for x in operands], _flat(splits)
-    order = _usual_order([x for x in operands if x.shape == fine], len(fine))
+    order = _usual_order([_split(x, splits) for x in whole], len(fine))
     if order == sorted(order) and tuple(operands) == node.inputs:
         return None
     result = build_map(node["expr"], [transposed(x, order) for x in operands], _permuted(fine, order))
@@ -72,6 +73,9 @@ def _through_pad(node: Node) -> Value | None:
 
 def _through_gather(node: Node) -> Value | None:
     (x, indices), axis = node.inputs, node["axis"]
+    if x.rank == 1:  # a table, which is elementwise in its indices
+        order = _usual_order([indices], indices.rank)
+        return None if order == sorted(order) else transposed(ops.gather(x, transposed(indices, order)), inverse(order))
     order = _usual_order([x], x.rank)
     if order == sorted(order):
         return None
