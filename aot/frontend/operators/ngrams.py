@@ -52,4 +52,6 @@ def _tf_idf_vectorizer(node: OnnxNode, x: Value) -> Value:
         y = ops.scalar("min", y, constant(1, F32))
     if mode == "TF" or not node.get("weights"):
         return y
-    return ops.scalar("mul", y, constant(np.resize(node["weights"], width), F32))
+    weights = np.zeros(width, F32)
+    weights[targets] = node["weights"]
+    return ops.scalar("mul", y, constant(weights))
