@@ -1,6 +1,7 @@
 """Builds small ONNX models, and checks what aotc makes of them against onnxruntime."""
 
 import os
+from collections import Counter
 
 import numpy as np
 import onnx
@@ -99,3 +100,9 @@ def check(model, inputs=None, run=run_reference, rtol=1e-4, atol=1e-5, **options
     actual = run(model, inputs, **options)
     assert_same(actual, run_onnxruntime(model, inputs), rtol, atol)
     return actual
+
+
+def primitives(model, **options):
+    """How often the imported graph uses each primitive at run time."""
+    nodes = import_model(model, Options(**options)).graph.all_nodes()
+    return Counter(node.op for node in nodes if not node.outputs[0].static)

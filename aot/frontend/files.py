@@ -1,41 +1,53 @@
 """Reads model files as users bring them, and says what is wrong with those that cannot be read."""
 
+import codecs
+import re
 import warnings
-from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from pathlib import Path
 
 import onnx
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import ModelProto, TensorProto
 
 from aot.errors import CompileError
+from aot.frontend import limits
+from aot.frontend.external import LFS_POINTER, external_tensors, location, read_external
+from aot.frontend.tensors import stored_bytes
 
-_LFS_POINTER = b"version https://git-lfs"
 _FROM_PYTORCH = "export it with torch.onnx.export"
-_OTHER_FORMATS = [
-    (0, _LFS_POINTER, "a Git LFS pointer, not the model; fetch the model with `git lfs pull`"),
-    (4, b"TFL3", "a TFLite model; convert it with `python -m tf2onnx.convert --tflite`"),
-    (4, b"ORTM", "in onnxruntime's .ort format; use the .onnx file that it was made from"),
-    (0, b"PK\x03\x04", f"a zip archive, such as a PyTorch checkpoint; unpack it, or {_FROM_PYTORCH}"),
-    (0, b"\x80", f"a Python pickle, such as a PyTorch checkpoint; {_FROM_PYTORCH}"),
-    (0, b"\x89HDF", "an HDF5 file, such as a Keras model; convert it with tf2onnx"),
-    (0, b"\x1f\x8b", "compressed with gzip; unpack it first"),
-    (0, b"<!DOCTYPE", "a web page; download the raw file instead"),
-]
-_PARSE_ERRORS = (DecodeError, text_format.ParseError, json_format.ParseError, onnx.parser.ParseError, ValueError)
+_OTHER_FORMATS = {
+    re.escape(LFS_POINTER): "a Git LFS pointer, not the model; fetch the model with `git lfs pull`",
+    rb"....TFL3": "a TFLite model; convert it with `python -m tf2onnx.convert --tflite`",
+    rb"....ORTM": "in onnxruntime's .ort format; use the .onnx file that it was made from",
+    rb"PK\x03\x04": f"a zip archive, such as a PyTorch checkpoint; unpack it, or {_FROM_PYTORCH}",
+    rb"\x80[\x02-\x05]": f"a Python pickle, such as a PyTorch checkpoint; {_FROM_PYTORCH}",
+    rb'....\0\0\0\0\{"': f"a safetensors file, which has weights but no graph; load the model and {_FROM_PYTORCH}",
+    rb"\x89HDF": "an HDF5 file, such as a Keras model; convert it with tf2onnx",
+    rb"\x93NUMPY": "a numpy array, not a model; give the .onnx file",
+    rb"\x1f\x8b": "compressed with gzip; unpack it first",
+    rb"\s*<(?i:!doctype|html)": "a web page; download the raw file instead",
+}
+_TEXT_FORMATS = {r"\{": "json", r"\w+\s*[:{]": "textproto", r"<|\w+\s*\(": "onnxtxt"}
+"""By how the text starts, after any comments."""
+_PARSE_ERRORS = (text_format.ParseError, json_format.ParseError, onnx.parser.ParseError, DecodeError)
+
+
+def read_model(source: Path | str | ModelProto) -> ModelProto:
+    """The model. Its external data stays where it is."""
+    if not isinstance(source, ModelProto):
+        return _parse(Path(source))
+    for tensor in external_tensors(source):
+        raise CompileError(f"the tensor {tensor.name!r} is in external data; pass the model's path instead")
+    return source
 
 
 def load_model(source: Path | str | ModelProto) -> ModelProto:
     """The model, with its external data read in."""
-    if isinstance(source, ModelProto):
-        for tensor in _external_tensors(source):
-            raise CompileError(f"the tensor {tensor.name!r} is in external data; pass the model's path instead")
-        return source
-    path = Path(source)
-    model = _parse(path)
-    for tensor in _external_tensors(model):
-        tensor.raw_data = _read_external(tensor, path)
+    model = read_model(source)
+    for tensor in external_tensors(model):
+        tensor.raw_data = read_external(tensor, Path(str(source)), stored_bytes(tensor)).tobytes()
         tensor.data_location = TensorProto.DEFAULT
         del tensor.external_data[:]
     return model
@@ -43,81 +55,64 @@ def load_model(source: Path | str | ModelProto) -> ModelProto:
 
 def external_files(path: Path) -> list[Path]:
     """The files besides itself that a model is read from."""
-    return sorted({_location(tensor, path) for tensor in _external_tensors(_parse(path))})
-
-
-def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
+    return sorted({location(tensor, path) for tensor in external_tensors(_parse(path))})
 
 
 def _parse(path: Path) -> ModelProto:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise CompileError(f"cannot read {path}: {error.strerror}") from None
+    """The content decides the format, as a file may have any name."""
+    content = _read(path)
     if not content.strip():
         raise CompileError(f"{path} is empty; export or download it again")
-    for offset, magic, problem in _OTHER_FORMATS:
-        if content.startswith(magic, offset):
+    for magic, problem in _OTHER_FORMATS.items():
+        if re.match(magic, content, re.DOTALL):
             raise CompileError(f"{path} is {problem}")
-    # The content decides the format, as a file may have any name.
-    for form in ("protobuf", "json", "textproto", "onnxtxt"):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                model = onnx.load_model_from_string(content, form)
-        except (*_PARSE_ERRORS, RuntimeError, IndexError):
-            continue
-        if model.HasField("graph"):
-            return model
-    raise CompileError(f"{path} is not an ONNX model, or is cut off or damaged; export or download it again")
-
-
-def _external_tensors(model: ModelProto) -> Iterator[TensorProto]:
-    def in_graph(graph: GraphProto) -> Iterator[TensorProto]:
-        yield from graph.initializer
-        yield from (part for sparse in graph.sparse_initializer for part in (sparse.values, sparse.indices))
-        yield from in_nodes(graph.node)
-
-    def in_nodes(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
-        for attribute in (attribute for node in nodes for attribute in node.attribute):
-            yield from (attribute.t, *attribute.tensors, attribute.sparse_tensor.values, attribute.sparse_tensor.indices)
-            if attribute.HasField("g"):
-                yield from in_graph(attribute.g)
-
-    tensors = [*in_graph(model.graph), *(tensor for function in model.functions for tensor in in_nodes(function.node))]
-    return (tensor for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL)
-
-
-def _entries(tensor: TensorProto) -> dict[str, str]:
-    return {entry.key: str(entry.value) for entry in tensor.external_data}
-
-
-def _location(tensor: TensorProto, model: Path) -> Path:
-    location = _entries(tensor).get("location", "")
-    # A model that is itself a link, as in a download cache, may keep its data beside the link's target.
-    folders = (model.parent.resolve(), model.resolve().parent)
-    if "\0" in location or not any(map((model.parent / location).resolve().is_relative_to, folders)):
-        problem = f"the external data of {tensor.name!r} is at {location!r}, which leaves the model's folder"
-        raise CompileError(f"{model}: {problem}; save the model again with its data beside it")
-    return model.parent / location
-
-
-def _read_external(tensor: TensorProto, model: Path) -> bytes:
-    path, entries = _location(tensor, model), _entries(tensor)
-    where = f"{model}: the external data of {tensor.name!r}"
-    if not all(entries.get(key, "0").isdecimal() for key in ("offset", "length")):
-        raise CompileError(f"{where} has an offset or length that is not a number of bytes")
     try:
-        if not path.is_file():
-            raise CompileError(f"{where} is missing; put {path.name!r} at {path}")
+        model: ModelProto = ModelProto.FromString(content)
+    except DecodeError:
+        model = ModelProto()
+    if not model.HasField("graph"):
+        model = _parse_text(content, path)
+    if not model.HasField("graph"):
+        raise CompileError(f"{path} is not an ONNX model, or is cut off or damaged; export or download it again")
+    if not model.opset_import:
+        raise CompileError(f"{path} names no opset, so it is cut off or very old; export or download it again")
+    return model
+
+
+def _read(path: Path) -> bytes:
+    try:
         with path.open("rb") as file:
-            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                raise CompileError(f"{where} is a Git LFS pointer; fetch {path} with `git lfs pull`")
-            size, offset = path.stat().st_size, int(entries.get("offset", 0))
-            end = offset + int(entries["length"]) if "length" in entries else max(size, offset)
-            if end > size:
-                raise CompileError(f"{where} is cut short: {path} has {size} bytes, and needs {end}")
-            file.seek(offset)
-            return file.read(end - offset)
+            limits.check(path.stat().st_size, limits.FILE_BYTES, f"{path}: without external data, the size in bytes")
+            return file.read()
     except OSError as error:
-        raise CompileError(f"{where} cannot be read from {path}: {error.strerror}") from None
+        raise CompileError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise CompileError(f"cannot read {str(path)!r}: {error}") from None
+
+
+def _parse_text(content: bytes, path: Path) -> ModelProto:
+    """An empty model, if the content is none of ONNX's text formats."""
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell redirects
+    try:
+        text = content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        return ModelProto()
+    for start, form in _TEXT_FORMATS.items():
+        if re.match(rf"(?:\s|#.*)*+(?:{start})", text):
+            limits.check(_bracket_depth(text), limits.BRACKETS, f"{path}: the nesting of brackets")
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    return onnx.load_model_from_string(text.encode(), form)
+            except (*_PARSE_ERRORS, ValueError, RuntimeError, IndexError, OverflowError) as error:
+                reason = error.args[0] if error.args else error
+                shown = " ".join(
+                    (reason.decode(errors="replace") if isinstance(reason, bytes) else str(reason)).split()
+                )
+                raise CompileError(f"{path} is not an ONNX model in the {form} format: {shown:.300}") from None
+    return ModelProto()
+
+
+def _bracket_depth(text: str) -> int:
+    """The parsers recurse, and one of them without a limit of its own."""
+    tokens = re.findall(r'"(?:[^"\\]|\\.)*+"?|#.*|([({])|([)}])', text)
+    return max(accumulate(len(opening) - len(closing) for opening, closing in tokens), default=0)

@@ -5,7 +5,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from aot.errors import CompileError
-from aot.frontend.files import load_model
+from aot.frontend.files import read_model
 from aot.frontend.inputs import Inputs
 from aot.frontend.interface import build_model
 from aot.frontend.library import Library, UnsupportedError, opsets_of
@@ -16,8 +16,9 @@ from aot.options import Options
 
 
 def import_model(source: Path | str | ModelProto, options: Options) -> Model:
-    proto = load_model(source)
-    library, opsets = Library(proto, options), opsets_of(proto.opset_import)
+    proto = read_model(source)
+    path = Path() if isinstance(source, ModelProto) else Path(source)
+    library, opsets = Library(proto, options, path), opsets_of(proto.opset_import)
     outputs = _output_names(proto, options)
     names = [*outputs, *options.states]
     inputs = Inputs(proto.graph, options)

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import numpy.typing as npt
 
-from aot.frontend.limits import check_foldable
+from aot.frontend.limits import is_foldable
 from aot.ir import Array, DType, Node, Value
 from aot.ir.expr import Expr
 from aot.ir.types import BOOL, integer_range, is_integer
@@ -68,8 +68,7 @@ def _any_of(dtype: DType) -> tuple[Any, Any]:
 
 
 def _interval(value: Value) -> tuple[Any, Any]:
-    if value.static:
-        check_foldable(value, value.name or "a constant")
+    if is_foldable(value):
         data = np.asarray(known(value)).astype(object) + 0
         return data, data
     operands = [_found[operand] for operand in _operands(value)]
@@ -102,7 +101,8 @@ def _of_expression(expr: Expr, operands: Sequence[Interval]) -> tuple[Any, Any]:
             found[term] = (low, high) if least <= low and high <= most else (least, most)
         return found[expr]
 
-    low, high = np.frompyfunc(one_element, 2 * len(operands), 2)(*(bound for pair in operands for bound in pair))
+    each: Any = np.frompyfunc(one_element, 2 * len(operands), 2)
+    low, high = each(*(bound for pair in operands for bound in pair))
     return low, high
 
 

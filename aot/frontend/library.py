@@ -1,12 +1,13 @@
 """Where a node's meaning comes from, and the message for nodes that have none."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 from onnx import FunctionProto, ModelProto, NodeProto, OperatorSetIdProto
 
 from aot.errors import CompileError
-from aot.frontend.files import subgraphs
-from aot.frontend.order import label_of
+from aot.frontend import limits
+from aot.frontend.order import label_of, subgraphs
 from aot.frontend.registry import CUSTOM, OPERATORS, Operator
 from aot.frontend.schemas import OLDEST_OPSET, Schema, domain_of, find_schema, is_unchanged, newest_opsets
 from aot.frontend.tensors import NO_STRINGS
@@ -34,10 +35,25 @@ def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
 class Library:
     """The operators that one model can use."""
 
-    def __init__(self, model: ModelProto, options: Options) -> None:
+    def __init__(self, model: ModelProto, options: Options, path: Path) -> None:
         self.options = options
+        self.path = path
+        """The model's file, beside which its external data is."""
         self.nodes_imported = 0
         self._functions = {(domain_of(f.domain), f.name, f.overload): f for f in model.functions}
+        self._sizes: dict[tuple[str, str, str], int] = {}
+        limits.check(self._size(model.graph.node, 0), limits.NODES, "with functions inlined, the number of nodes")
+
+    def _size(self, nodes: Iterable[NodeProto], depth: int) -> int:
+        """Counts without inlining, as functions that call each other twice make a huge model of a small file."""
+        limits.check(depth, limits.NESTING, "the nesting of subgraphs and functions, which may not call themselves,")
+        total = 0
+        for node in nodes:
+            key = (domain_of(node.domain), node.op_type, node.overload)
+            if key in self._functions and key not in self._sizes:
+                self._sizes[key] = self._size(self._functions[key].node, depth + 1)
+            total += self._sizes.get(key, 0) + 1 + sum(self._size(graph.node, depth + 1) for graph in subgraphs(node))
+        return total
 
     def opset(self, node: NodeProto, opsets: Opsets) -> int:
         domain = domain_of(node.domain)

@@ -6,22 +6,29 @@ from aot.errors import CompileError
 from aot.ir import Node, TensorType, Value
 from aot.ir.graph import producers
 
+FILE_BYTES = 2**31 - 1
+"""Protobuf's own limit."""
+BRACKETS = 200
+"""Open at once, in a text format."""
 TENSOR_BYTES = 2**31 - 1
 """Also bounds each axis, so that kernels can count in `int`."""
 RANK = 24
-NODES = 500_000
+NODES = 200_000
 """Counted with functions inlined and loops unrolled."""
 NESTING = 64
 """Subgraphs and function calls inside one another."""
 FOLDED_ELEMENTS = 2**26
-"""Elements computed by one step on the way to a value that decides a shape."""
+"""Elements computed on the way to a value that decides a shape."""
 TABLE_ELEMENTS = 2**26
 """Entries in a table of indices or weights that an operator builds."""
 TRIPS = 2**31 - 1
 UNROLLED_TRIPS = 4096
+UNROLLED_NODES = 20_000
+"""In all the trips of one loop."""
 SEQUENCE_LENGTH = 65_536
+"""Tensors in a sequence, and integers in a list of sizes."""
 
-_TRIP_COST = 1024
+_STEP_COST = 1024
 _foldable: WeakKeyDictionary[Value, None] = WeakKeyDictionary()
 
 
@@ -43,13 +50,20 @@ def check_type(tensor: TensorType, where: str) -> None:
         check(size, TENSOR_BYTES, f"{where}: the size in bytes of {tensor}")
 
 
-def check_foldable(value: Value, where: str) -> None:
-    for node in producers([value], _foldable):
-        check(_work(node), FOLDED_ELEMENTS, f"{where}: the number of elements to compute at compile time")
-        _foldable.update(dict.fromkeys(node.outputs))
+def is_foldable(value: Value) -> bool:
+    """Whether a value depends on constants alone, and is cheap enough to compute."""
+    if not value.static:
+        return False
+    nodes = producers([value], _foldable)
+    if sum(map(_work, nodes)) > FOLDED_ELEMENTS:
+        return False
+    _foldable.update((output, None) for node in nodes for output in node.outputs)
+    return True
 
 
 def _work(node: Node) -> int:
-    inside = sum(_work(inner) for region in node.regions for inner in region.nodes)
+    inside = sum(_work(inner) + _STEP_COST for region in node.regions for inner in region.nodes)
     trips: int = node.attrs.get("trips", 1)
-    return sum(value.size for value in node.outputs) + trips * (inside + _TRIP_COST)
+    return sum(value.size for value in (*node.inputs, *node.outputs)) + trips * (
+        inside + _STEP_COST * bool(node.regions)
+    )

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from onnx import GraphProto, NodeProto
 
 from aot.errors import CompileError
-from aot.frontend.files import subgraphs
+
+
+def subgraphs(node: NodeProto) -> list[GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 
 def label_of(node: NodeProto) -> str:

@@ -8,8 +8,8 @@ from shlex import quote
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from aot.errors import CompileError
+from aot.frontend import limits
 from aot.frontend.intervals import interval
-from aot.frontend.limits import check_foldable
 from aot.frontend.regions import inputs_behind
 from aot.frontend.tensors import element_type
 from aot.frontend.values import Item
@@ -119,8 +119,7 @@ class OnnxNode:
     def known(self, value: Value) -> Array | None:
         """The elements of a value, if they do not depend on the model's inputs."""
         if value.static:
-            check_foldable(value, self.label)
-            return known(value)
+            return known(value) if limits.is_foldable(value) else None
         bounds = interval(value)
         return bounds[0].astype(value.dtype) if bounds and (bounds[0] == bounds[1]).all() else None
 
@@ -131,10 +130,14 @@ class OnnxNode:
             raise self.not_constant(value, what)
         return data
 
-    def not_constant(self, value: Value, what: str) -> NotConstantError:
+    def not_constant(self, value: Value, what: str) -> CompileError:
+        if value.static and not limits.is_foldable(value):
+            problem = f"computing {what} takes more than the limit of {limits.FOLDED_ELEMENTS:,} folded elements"
+            return limits.LimitError(f"{self.label}: {problem}")
         return NotConstantError(f"{self.label}: {what} must be known at compile time{how_to_fix(value)}", value)
 
     def integers(self, value: Value, what: str) -> list[int]:
+        limits.check(value.size, limits.SEQUENCE_LENGTH, f"{self.label}: the length of {what}")
         return [int(element) for element in self.constant(value, what).flat]
 
     def listed(self, attribute: str, value: Value | None) -> list[int] | None:

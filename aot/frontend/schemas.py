@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, helper
@@ -29,7 +30,7 @@ class Schema:
     def __init__(self, schema: defs.OpSchema) -> None:
         self._schema = schema
         attributes = schema.attributes
-        self._types = {name: int(attribute.type) for name, attribute in attributes.items()}
+        self._types = {name: attribute.type.value for name, attribute in attributes.items()}
         self.defaults = {name: a.default_value for name, a in attributes.items() if a.default_value.type}
         options = defs.OpSchema.FormalParameterOption
         self._inputs = [(each.name, each.option != options.Optional, " ".join(each.types)) for each in schema.inputs]
@@ -63,7 +64,7 @@ class Schema:
             content = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
         else:
             content = schema.get_function_with_opset_version(version)
-        function = FunctionProto.FromString(content)
+        function: FunctionProto = FunctionProto.FromString(content)
         if not function.node:
             raise ValueError("ONNX defines no function body for them")
         return function
@@ -94,11 +95,11 @@ def _type_proto(item: Item | None) -> TypeProto:
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(item.dtype), item.shape)
 
 
-def decode_attributes(attributes: Mapping[str, AttributeProto], label: str) -> dict[str, Any]:
-    return {name: _decode(attribute, f"{label}: attribute {name!r}") for name, attribute in attributes.items()}
+def decode_attributes(attributes: Mapping[str, AttributeProto], label: str, model: Path) -> dict[str, Any]:
+    return {name: _decode(attribute, f"{label}: attribute {name!r}", model) for name, attribute in attributes.items()}
 
 
-def _decode(attribute: AttributeProto, where: str) -> Any:
+def _decode(attribute: AttributeProto, where: str, model: Path) -> Any:
     value = helper.get_attribute_value(attribute)
     match attribute.type:
         case AttributeProto.STRING:
@@ -106,9 +107,9 @@ def _decode(attribute: AttributeProto, where: str) -> Any:
         case AttributeProto.STRINGS:
             return [text.decode(errors="replace") for text in value]
         case AttributeProto.TENSOR | AttributeProto.SPARSE_TENSOR:
-            return to_array(value, where)
+            return to_array(value, where, model)
         case AttributeProto.TENSORS:
-            return [to_array(tensor, where) for tensor in value]
+            return [to_array(tensor, where, model) for tensor in value]
     return value
 
 

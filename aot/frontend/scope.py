@@ -15,7 +15,7 @@ from aot.frontend.order import label_of, needed_nodes
 from aot.frontend.registry import OnnxNode, Operator
 from aot.frontend.schemas import Schema, bind_call, decode_attributes, domain_of
 from aot.frontend.tensors import to_array
-from aot.frontend.values import Absent, Bounded, Item, TensorList, describe, flatten, map_values, settled
+from aot.frontend.values import Absent, Bounded, Item, TensorList, describe, map_values, room, settled
 from aot.ir import Value, constant
 from aot.ops import IllFormedError, standing_for
 from aot.reference import RunError
@@ -41,7 +41,8 @@ class Scope:
 
     def find(self, name: str) -> Item | None:
         if name not in self.items and name in self.stored:
-            self.items[name] = constant(to_array(self.stored[name], f"initializer {name!r}"), name=str(name))
+            data = to_array(self.stored[name], f"initializer {name!r}", self.library.path)
+            self.items[name] = constant(data, name=str(name))
         return self.items[name] if name in self.items else self.outer(name)
 
     def run_graph(self, graph: GraphProto, inputs: Mapping[str, Item], outputs: Sequence[str]) -> list[Item]:
@@ -101,8 +102,8 @@ class Scope:
                 self._define(name, result, label)
 
     def _define(self, name: str, item: Item, label: str) -> None:
-        for value in flatten([item]):
-            limits.check_type(value.type, label)
+        if isinstance(item, Value | Bounded):
+            limits.check_type(room(item).type, label)
         if isinstance(item, Value) and not item.name and not self.caller:
             item.name = str(name)
         self.items[name] = item
@@ -116,7 +117,7 @@ class Scope:
             schema.check(node, inputs, label)
         attributes = {**(schema.defaults if schema else {}), **{given.name: given for given in node.attribute}}
         if isinstance(meaning, Operator):
-            attrs, options = decode_attributes(attributes, label), self.library.options
+            attrs, options = decode_attributes(attributes, label, self.library.path), self.library.options
             view = OnnxNode(node.op_type, label, opset, attrs, node.output, options, domain_of(node.domain), self)
             return self.build(meaning, view, inputs)
         function = meaning.body(node, inputs, opset) if isinstance(meaning, Schema) else meaning

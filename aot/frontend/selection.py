@@ -15,9 +15,8 @@ def as_strided(indices: Array) -> Strided | None:
     first = int(indices.flat[0])
     steps = zip(indices.shape, dense_strides(indices.shape), strict=True)
     strides = tuple(int(indices.flat[step]) - first if size > 1 else 1 for size, step in steps)
-    grids = np.indices(indices.shape, sparse=True)
-    listed = first + sum(grid * stride for grid, stride in zip(grids, strides, strict=True))
-    return Strided(indices.shape, strides, first) if (listed == indices).all() else None
+    regular = all((np.diff(indices, axis=axis) == stride).all() for axis, stride in enumerate(strides))
+    return Strided(indices.shape, strides, first) if regular else None
 
 
 def in_range(indices: Array, size: int) -> Array:

@@ -124,7 +124,7 @@ def _expand(node: OnnxNode, x: Tensor, shape: Tensor) -> Tensor:
 
 @rule("Tile")
 def _tile(node: OnnxNode, x: Tensor, repeats: Value) -> Tensor:
-    counts = node.integers(*fixed(node, repeats), "repeats")
+    counts = node.integers(fixed(node, repeats)[0], "repeats")
     if any(extent and count != 1 for extent, count in zip(extents_of(x), counts, strict=True)):
         raise refusal(node, [x])
     return with_extents(on_room(node, x, repeats)[0], extents_of(x))
@@ -155,9 +155,9 @@ def _concat(node: OnnxNode, *given: Tensor) -> Tensor:
         return with_extents(whole, extents)
     sources = steps = counting(whole.shape[axis])
     end = constant(0, I64)
-    for part in parts:
+    for position, part in enumerate(parts, 1):
         end = ops.scalar("add", end, true_extent(part, axis))
-        if (extent := extents_of(part)[axis]) and part is not parts[-1]:  # what follows moves up, into the gap
+        if (extent := extents_of(part)[axis]) and position < len(parts):  # what follows moves up, into the gap
             gap = ops.compute(lambda bound, used: (bound - used).cast(I32), constant(part.shape[axis], I64), extent)
             sources = ops.compute(lambda k, s, e, g: where(k >= e.cast(I32), s + g, s), steps, sources, end, gap)
     if sources is not steps:

@@ -89,7 +89,8 @@ def _bit_shift(node: OnnxNode, x: Value, amount: Value) -> Value:
 def _is_inf(node: OnnxNode, x: Value) -> Value:
     def detect(element: Expr) -> Expr:
         signs = [sign for sign, name in ((1, "detect_positive"), (-1, "detect_negative")) if node[name]]
-        return reduce(Expr.__or__, [call("eq", element, sign * np.inf) for sign in signs] or [literal(False, BOOL)])
+        tests = [call("eq", element, sign * np.inf) for sign in signs]
+        return reduce(lambda a, b: a | b, tests) if tests else literal(False, BOOL)
 
     return ops.compute(detect, widened(x))
 

@@ -21,7 +21,7 @@ from aot.ir.types import I64
     limits="needs a constant trip count or --max-iterations; shapes may change only if the trips are constant",
 )
 def _loop(node: OnnxNode, most: Item | None = None, condition: Item | None = None, *carried: Item) -> Sequence[Item]:
-    limit = most and _scalar(most, "the trip count")
+    limit = _scalar(most, "the trip count") if most else None
     go = _scalar(condition, "the condition") if condition else constant(True)
     try:
         return _rolled(node, limit, go, carried)
@@ -100,13 +100,15 @@ def _unrolled(node: OnnxNode, limit: Value | None, go: Value, carried: Sequence[
     if limit and most is None:
         return None
     trips: list[list[Value]] = []
+    library, start = node.scope.library, node.scope.library.nodes_imported
     for trip in count():
         if (most is not None and trip >= most) or _is(node, go, False):
             break
         if not _is(node, go, True):
             return None
-        if trip == limits.UNROLLED_TRIPS:
+        if trip == limits.UNROLLED_TRIPS or library.nodes_imported - start > limits.UNROLLED_NODES:
             problem = f"it needs unrolling, past the limit of {limits.UNROLLED_TRIPS:,} trips"
+            problem += f" or {limits.UNROLLED_NODES:,} nodes"
             raise limits.LimitError(f"{node.label}: {problem}; keep its shapes fixed, and give --max-iterations")
         inputs = [constant(trip, I64), constant(True), *carried]
         go, carried, rows = _split(node.scope.run_subgraph(node["body"], inputs, lambda value: value), carried)

@@ -22,11 +22,16 @@ class _Axis:
     outputs: int
     scale: float
 
+    @property
+    def margin(self) -> float:
+        """Half of the input that is left over when the output's size is rounded down."""
+        return float(self.inputs / 2 * (1 - self.outputs / np.float32(self.scale * self.inputs)))
+
 
 _CROP = "tf_crop_and_resize"
 _COORDINATES: dict[str, Callable[[Expr, _Axis], Expr]] = {
     "half_pixel": lambda k, a: (k + 0.5) / a.scale - 0.5,
-    "half_pixel_symmetric": lambda k, a: (a.inputs - a.outputs / a.scale) / 2 + (k + 0.5) / a.scale - 0.5,
+    "half_pixel_symmetric": lambda k, a: ((k.cast(F64) + 0.5) / a.scale + (a.margin - 0.5)).cast(k.dtype),
     "pytorch_half_pixel": lambda k, a: (k + 0.5) / a.scale - 0.5 if a.outputs > 1 else k,
     "tf_half_pixel_for_nn": lambda k, a: (k + 0.5) / a.scale,
     "align_corners": lambda k, a: k * (a.inputs - 1) / max(a.outputs - 1, 1),

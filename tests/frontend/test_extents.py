@@ -1,0 +1,193 @@
+"""Tensors whose extent depends on the data, and the nodes that come after them."""
+
+import numpy as np
+import pytest
+
+from aot.errors import CompileError
+from aot.frontend import import_model
+from aot.options import Options
+from aot.reference import RunError
+from tests.models import check, parse, random, run_reference, single
+
+# `rows` is [n, 4] and `others` is [m, 4]. `kept` is the positions of `rows` in `x`, and `size` is [n].
+GRAPH = """g (float[6,4] x, bool[6] keep, bool[6] also, int64[1] k) => (%s) {
+    rows = Compress<axis = 0>(x, keep)
+    others = Compress<axis = 0>(x, also)
+    found = NonZero(keep)
+    kept = Squeeze(found, zero)
+    shape = Shape(rows)
+    size = Slice(shape, zero, one)
+    count = Squeeze(size)
+    %s
+}"""
+CONSTANTS = {
+    **{name: np.int64([value]) for value, name in enumerate(["zero", "one", "two", "three", "four"])},
+    "back": np.int64([-1]),
+    "first": np.int64(0),
+    "step": np.int64(1),
+    "end": np.int64([2**63 - 1]),
+    "beginning": np.int64([-(2**63)]),
+    "w": random(4, 3),
+    "kernel": random(2, 1, 3),
+    "scale": random(4),
+    "zeros": np.int64([0, 0]),
+}
+ALWAYS = [
+    "y = Identity(rows)",
+    "y = Transpose(rows)",
+    "e = Exp(rows)  p = Mul(e, scale)  c = Greater(p, rows)  y = Where(c, p, rows)",
+    "y = Cast<to = 1>(kept)",
+    "y = Gather(x, kept)",
+    "y = Gather<axis = 1>(rows, two)",
+    "again = Gather(x, kept)  y = Add(again, rows)",
+    "t = Transpose(found)  y = GatherND(x, t)",
+    "t = Transpose(found)  n = Neg(rows)  y = ScatterND(x, t, n)",
+    't = Transpose(found)  i = Expand(t, shape)  y = ScatterElements<reduction = "add">(x, i, rows)',
+    "t = Transpose(found)  i = Expand(t, shape)  y = GatherElements(x, i)",
+    "y = Size(rows)",
+    "y = Unsqueeze(rows, one)",
+    "y = Concat<axis = 0>(rows, others, x, rows)",
+    "again = Gather(x, kept)  y = Concat<axis = 1>(rows, again)",
+    "y = Reshape(rows, back)",
+    "t = Transpose(rows)  y = Reshape(t, back)",
+    "t = Transpose(rows)  s = Concat<axis = 0>(back, two)  y = Reshape(t, s)",
+    "t = Transpose(rows)  y = Reshape<allowzero = 1>(t, shape)",
+    "s = Concat<axis = 0>(size, two, two)  y = Reshape(rows, s)",
+    "y = Flatten<axis = 0>(rows)",
+    "y = Slice(rows, one, three)",
+    "y = Slice(rows, back, end)",
+    "y = Slice(rows, back, beginning, zero, back)",
+    "y = Slice(rows, zero, back, zero, two)",
+    "y = Slice(x, zero, size)",
+    "y = Slice(x, k, size)",
+    "stop = Add(k, three)  y = Slice(x, k, stop)",
+    "y = ConstantOfShape(shape)",
+    "y = Range(first, count, step)",
+    "missing = Sub(four, size)  p = Concat<axis = 0>(zeros, missing, zero)  y = Pad(rows, p)",
+    "y = ReduceSum(rows, zero)",
+    "y = ReduceL2<keepdims = 0>(rows, one)",
+    "y = CumSum<reverse = 1>(rows, first)",
+    "y = Softmax<axis = 0>(rows)",
+    "y = MatMul(rows, w)",
+    "y = Gemm(rows, w)",
+    "t = Transpose(others)  y = MatMul(rows, t)",
+    "a = Unsqueeze(rows, one)  y = Sub(a, others)",
+    "a = Unsqueeze(rows, one)  y = Conv(a, kernel)",
+    "y, z = Split<axis = 1, num_outputs = 2>(rows)",
+    "most = Min(size, two)  y, z = TopK<axis = 0>(rows, most)",
+    "y, z = TopK<axis = 0, largest = 0>(rows, size)",
+    "r = Relu(rows)  y = NonZero(r)",
+    "c = Greater(kept, one)  y = Compress<axis = 0>(rows, c)",
+    "r = Round(rows)  y, z = Unique(r)",
+    """none = Equal(count, first)
+       y = If(none) <then_branch = t () => (p) { p = Neg(x) }, else_branch = e () => (q) { q = Abs(rows) }>""",
+    """y = Loop(count, "", scale) <body = b (int64 i, bool c, float[4] v) => (bool d, float[4] u) {
+           d = Identity(c)  row = Gather(rows, i)  u = Mul(v, row) }>""",
+]
+UNLESS_EMPTY = [
+    "y = ReduceMean(rows, zero)",
+    "y = ReduceMax<keepdims = 0>(rows)",
+    "y = ReduceLogSumExp(rows, zero)",
+    "y = ArgMin<select_last_index = 1>(rows)",
+    "y = Gather(rows, back)",
+    "y = LayerNormalization(rows, scale)",
+    "t = Transpose(rows)  y = MatMul(t, rows)",
+    "s = Concat<axis = 0>(size, back)  t = Transpose(rows)  y = Reshape(t, s)",
+    "y, z = TopK<axis = 0>(rows, one)",
+    "top = Slice(rows, zero, one)  y = Sub(others, top)",
+    "top = Slice(rows, zero, one)  y = Squeeze(top, zero)",
+]
+
+
+def model_of(body):
+    return parse(GRAPH % ("y, z" if "y, z" in body else "y", body), **CONSTANTS)
+
+
+def inputs_for(keep, also="011010"):
+    flags = {name: np.array([digit == "1" for digit in text]) for name, text in (("keep", keep), ("also", also))}
+    return {"x": random(6, 4), **flags, "k": np.int64([-4 if keep.count("1") % 2 else 4])}
+
+
+def masks_for(body):
+    return ["010110", "111111", "000001", *["000000"] * (body in ALWAYS)]
+
+
+@pytest.mark.parametrize("body", ALWAYS + UNLESS_EMPTY)
+def test_later_nodes(body):
+    for keep in masks_for(body):
+        check(model_of(body), inputs_for(keep))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Gather(rows, three)",
+        "y = Add(rows, others)",
+        "y = Add(rows, x)",
+        "y = Concat<axis = 1>(rows, others)",
+        "y = Squeeze(rows, zero)",
+        "y, z = TopK<axis = 0>(rows, three)",
+        "s = Concat<axis = 0>(back, three)  y = Reshape(rows, s)",
+    ],
+)
+def test_extents_that_do_not_fit_fail_the_run(body):
+    with pytest.raises(RunError) as failure:
+        run_reference(model_of(body), inputs_for("100100"))
+    assert failure.value.status == 1
+
+
+def test_a_node_that_cannot_take_an_extent_says_so():
+    body = "t = Transpose(rows)  a = Unsqueeze(t, one)  y = Conv(a, kernel)"
+    with pytest.raises(CompileError, match="Conv to 'y': .* comes from Compress to 'rows' and depends on the data"):
+        import_model(model_of(body), Options())
+
+
+def test_a_size_with_no_bound_is_refused():
+    with pytest.raises(CompileError, match="the shape must be known at compile time.*--const k=VALUE"):
+        import_model(model_of("y = ConstantOfShape(k)"), Options())
+
+
+def test_the_port_has_room_for_the_worst_case():
+    (port,) = import_model(model_of("y = Slice(rows, zero, two)"), Options()).outputs
+    assert (port.type.shape, port.bounded) == ((2, 4), True)
+
+
+def test_constant_data_gives_a_fixed_shape():
+    (port,) = import_model(model_of("y = NonZero(two)"), Options()).outputs
+    assert (port.type.shape, port.bounded) == ((1, 1), False)
+
+
+@pytest.mark.parametrize("attributes", [{}, {"axis": 0}, {"axis": -1}])
+@pytest.mark.parametrize("ordered", [0, 1])
+def test_unique(attributes, ordered):
+    inputs = {"x": (random(7, 2, dtype=np.int64) % 2).astype(np.float32) * -2 + 1}
+    check(single("Unique", inputs, outputs=4, sorted=ordered, **attributes), inputs)
+
+
+@pytest.mark.parametrize("attributes", [{}, {"axis": 1}])
+def test_compress_with_a_short_condition(attributes):
+    inputs = {"x": random(2, 5), "condition": np.array([False, True, True])}
+    check(single("Compress", inputs, **attributes), inputs)
+
+
+DETECTOR = """g (float[20,4] corners, float[20] scores) => (boxes, confidence) {
+    likely = Greater(scores, threshold)
+    candidates = Compress<axis = 0>(corners, likely)
+    their_scores = Compress(scores, likely)
+    batch = Unsqueeze(candidates, zero)
+    classes = Unsqueeze(their_scores, leading)
+    chosen = NonMaxSuppression(batch, classes, most, overlap)
+    index = Gather<axis = 1>(chosen, column)
+    boxes = Gather(candidates, index)
+    confidence = Gather(their_scores, index)
+}"""
+
+
+def detector(threshold):
+    constants = {"zero": [0], "leading": [0, 1], "most": [8], "column": 2, "overlap": np.float32([0.1])}
+    return parse(DETECTOR, threshold=np.float32(threshold), **constants)
+
+
+@pytest.mark.parametrize("threshold", [-9, 0.5, 9])
+def test_a_detector_with_its_suppression_inside(threshold):
+    check(detector(threshold))
