@@ -17,6 +17,8 @@ Opsets = Mapping[str, int]
 
 REFUSED = {
     **dict.fromkeys(["RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"], NO_STRINGS),
+    "CategoryMapper": NO_STRINGS,
+    **dict.fromkeys(["CastMap", "DictVectorizer"], "maps are not supported; pass the features as a tensor"),
     "ImageDecoder": "image decoding is not supported; decode outside the model and pass the pixels",
     **dict.fromkeys(
         ["Adagrad", "Adam", "Gradient", "Momentum"], "training operators are not supported; export for inference"

@@ -64,7 +64,9 @@ def _expanded(node: OnnxNode, payload: Array) -> Value:
     return constant(next(iter(evaluator.run(None, {"x": payload}))))
 
 
-@operator("DequantizePacked", limits=f"formats but {', '.join(_BYTES)} must be constant, and are stored as floats")
+@operator(
+    "DequantizePacked", limits="formats whose block is not 32 elements must be constant, and are stored as floats"
+)
 def _dequantize_packed(node: OnnxNode, x: Value) -> Value:
     name, shape = node["format"].removeprefix("gguf:"), node["shape"]
     if name in _BYTES:

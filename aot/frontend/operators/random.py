@@ -15,7 +15,7 @@ from aot.ir import DType, TensorType, Value, constant
 from aot.ir.expr import Expr, call, literal, where
 from aot.ir.types import BOOL, F32, I32, dense_strides
 
-_REPEATS = "the seed alone decides the numbers, so every run and every trip of a loop draws the same ones"
+_REPEATS = "every run, and every trip of a loop, draws the same numbers"
 _U32 = np.dtype(np.uint32)
 
 

@@ -12,6 +12,8 @@ from aot.ir.strided import Strided
 from aot.ir.types import F32, F64
 from aot.ops.special import roots_of_unity
 
+_PRIMES = "the time for each sample grows with the sum of the length's prime factors"
+
 
 def _resized(x: Value, axis: int, size: int) -> Value:
     """Cut, or padded with zeros. The axis counts from the end."""
@@ -65,7 +67,7 @@ def _check_signal(node: OnnxNode, x: Value, length: int) -> None:
     limits.check(length, limits.TABLE_ELEMENTS, f"{node.label}: the length of the transform")
 
 
-@operator("DFT", limits="a large prime factor of the length costs its square")
+@operator("DFT", limits=_PRIMES)
 def _dft(node: OnnxNode, x: Value, dft_length: Value | None = None, axis_input: Value | None = None) -> Value:
     (listed,) = node.integers(axis_input, "the axis") if axis_input else [node.get("axis", -2)]
     axis, to_real = node.axis(listed, x.rank), node["inverse"] and node["onesided"]
@@ -82,7 +84,7 @@ def _dft(node: OnnxNode, x: Value, dft_length: Value | None = None, axis_input: 
     return ops.cast(ops.move_axis(y, -2, axis), x.dtype)
 
 
-@operator("STFT", limits="a large prime factor of the frame length costs its square")
+@operator("STFT", limits=_PRIMES)
 def _stft(
     node: OnnxNode, x: Value, frame_step: Value, window: Value | None = None, frame_length: Value | None = None
 ) -> Value:
