@@ -1,8 +1,10 @@
 """Element types and tensor types."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
 import ml_dtypes
@@ -23,10 +25,12 @@ F32: DType = np.dtype(np.float32)
 F64: DType = np.dtype(np.float64)
 
 
+@cache
 def is_float(dtype: DType) -> bool:
     return "float" in dtype.name
 
 
+@cache
 def is_integer(dtype: DType) -> bool:
     return "int" in dtype.name
 
@@ -42,7 +46,12 @@ def integer_range(dtype: DType) -> tuple[int, int]:
 
 
 def dense_strides(shape: Sequence[int]) -> Shape:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return tuple(accumulate(shape[:0:-1], mul, initial=1))[::-1] if shape else ()
+
+
+@cache
+def _short_name(dtype: DType) -> str:
+    return dtype.name.replace("float", "f").replace("uint", "u").replace("int", "i")
 
 
 @dataclass(frozen=True)
@@ -51,5 +60,4 @@ class TensorType:
     shape: Shape
 
     def __str__(self) -> str:
-        name = self.dtype.name.replace("float", "f").replace("uint", "u").replace("int", "i")
-        return f"{name}[{','.join(map(str, self.shape))}]"
+        return f"{_short_name(self.dtype)}[{','.join(map(str, self.shape))}]"
