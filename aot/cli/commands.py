@@ -11,8 +11,7 @@ from aot.cli.parser import options_of
 from aot.cli.progress import progress
 from aot.compiler import Compilation, Progress, check_output, compile_model
 from aot.errors import CompileError, UsageError
-from aot.frontend import external_files
-from aot.frontend.registry import OPERATORS
+from aot.frontend import external_files, supported_operators
 from aot.harness.bench import Measurement, measure
 from aot.harness.build import Build
 from aot.harness.metrics import Tolerance
@@ -137,7 +136,7 @@ def report_command(arguments: Namespace) -> int:
 
 
 def ops_command(arguments: Namespace) -> int:
-    rows = [[name, domain or "ai.onnx", operator.limits] for (domain, name), operator in sorted(OPERATORS.items())]
+    rows = [[name, domain or "ai.onnx", limits] for domain, name, limits in supported_operators()]
     print(terminal.table(Table("", ["operator", "domain", "limits"], rows), widest=None))
     return 0
 

@@ -40,7 +40,7 @@ class Measurement:
     fastest: float
     calls: int
     steps: list[float]
-    """The mean of each step in one call, less the cost of measuring it."""
+    """Each step's part of one call, at its fastest, less the cost of measuring it."""
     stack: int
     """The most bytes that this call used, library routines included."""
     footprint: Footprint | None
@@ -63,7 +63,7 @@ def measure(compilation: Compilation, inputs: Mapping[str, Array], build: Build)
     macro = f"{compilation.name.upper()}_STEP_HOOK"
     hook.write_text(f"void measure_step(int step);\n#define {macro}(step, output, size) measure_step(step)\n")
     hooked = workspace.compile("hooked.o", "-c", "-include", str(hook))
-    whole, stepwise = _read(workspace, plain, inputs), _read(workspace, hooked, inputs)
+    whole, stepwise = _read(workspace, plain, inputs, hooked=False), _read(workspace, hooked, inputs, hooked=True)
 
     def in_units(ticks: float) -> float:
         units = max(ticks, 0) / toolchain.ticks_per_unit
@@ -81,7 +81,7 @@ def measure(compilation: Compilation, inputs: Mapping[str, Array], build: Build)
     )
 
 
-def _read(workspace: Workspace, model: Path, inputs: Mapping[str, Array]) -> _Readings:
+def _read(workspace: Workspace, model: Path, inputs: Mapping[str, Array], *, hooked: bool) -> _Readings:
     compilation, toolchain = workspace.compilation, workspace.toolchain
     steps, in_scratch = len(compilation.plan.calls), compilation.options.io_in_scratch
     arguments = Arguments(compilation, workspace.source)
@@ -93,6 +93,7 @@ def _read(workspace: Workspace, model: Path, inputs: Mapping[str, Array]) -> _Re
     binding = arguments.binding(
         io_in_scratch=in_scratch,
         INPUTS_ARE_LOST=int(in_scratch),
+        HOOKED=int(hooked),
         STEPS=steps,
         BUDGET=0 if toolchain.emulator else _HOST_NANOSECONDS,
         STACK_ROOM=(64 if toolchain.emulator else 1024) << 10,
@@ -105,12 +106,12 @@ def _read(workspace: Workspace, model: Path, inputs: Mapping[str, Array]) -> _Re
     words = np.fromfile(workspace.folder / "result.bin", np.uint64).tolist()
     status, stack, rounds, calls, idle_round, idle_step = words[:_HEADER_WORDS]
     check_status(status)
-    ticks, visits = words[-2 * (steps + 1) :][:steps], words[-(steps + 1) :][:steps]
+    fastest = np.reshape(words[-2 * (steps + 1) : -2], (steps, 2)).tolist()
     return _Readings(
         stack=stack,
         calls=rounds * calls,
         per_call=[(spent - idle_round) / calls for spent in words[_HEADER_WORDS:][:rounds]],
-        per_step=[(spent - idle_step * count) / (rounds * calls) for spent, count in zip(ticks, visits, strict=True)],
+        per_step=[(spent - idle_step * visits) / calls for spent, visits in fastest],
     )
 
 

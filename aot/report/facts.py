@@ -13,7 +13,7 @@ from aot.harness.stack import StackBound
 from aot.harness.verification import Verification
 from aot.ir import Port
 from aot.lowering.program import Branch, Call, Repeat, Step
-from aot.passes.quantization import float_nodes, is_quantized
+from aot.passes.quantization import float_nodes, is_quantized, left_in_float
 
 Facts = dict[str, Any]
 VERSION = 1
@@ -58,11 +58,20 @@ def report_of(
             if buffer.size
         ],
         "passes": _passes(compilation),
-        "float_nodes": float_nodes(model.graph) if is_quantized(compilation.imported.graph) else None,
+        "float_nodes": _in_float(compilation),
         "notes": [*model.notes, *plan.notes],
         "measured": measurement and asdict(measurement),
         "stack": stack and asdict(stack),
     }
+
+
+def _in_float(compilation: Compilation) -> list[str] | None:
+    imported, optimized = compilation.imported.graph, compilation.model.graph
+    if not is_quantized(imported):
+        return None
+    if "rewrite_quantization" in compilation.options.disable_passes:
+        return float_nodes(optimized)
+    return left_in_float(imported, optimized)
 
 
 def _port(port: Port) -> Facts:

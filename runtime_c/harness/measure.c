@@ -11,15 +11,24 @@
 static struct {
     uint64_t status, stack, rounds, calls_per_round;
     uint64_t idle_round, idle_step; /* what measuring nothing reads */
-    uint64_t round[MOST_ROUNDS], step[STEPS + 1], visits[STEPS + 1];
+    uint64_t round[MOST_ROUNDS];
+    struct step {
+        uint64_t ticks, visits;
+    } fastest[STEPS + 1]; /* each step's best round */
 } result;
 
+static struct step steps[STEPS + 1];
 static uint64_t step_start;
 
 __attribute__((noinline)) void measure_step(int step) {
-    result.step[step] += clock_ticks() - step_start;
-    result.visits[step]++;
+    steps[step].ticks += clock_ticks() - step_start;
+    steps[step].visits++;
     step_start = clock_ticks();
+}
+
+static void load(void) {
+    read_file("image.bin", image, sizeof image);
+    RESET();
 }
 
 static volatile uint32_t *painted;
@@ -33,15 +42,15 @@ __attribute__((noinline)) static void paint_stack(void) {
 }
 
 __attribute__((noinline)) static void measure_stack(void) {
+    load();
+    if (BUDGET) { /* the dynamic linker's stack is not the model's */
+        (void)RUN();
+        load();
+    }
     paint_stack();
     result.status = (uint64_t)RUN();
     while ((uintptr_t)painted < stack_top && *painted == PAINT) painted++;
     result.stack = stack_top - (uintptr_t)painted;
-}
-
-static void load(void) {
-    read_file("image.bin", image, sizeof image);
-    RESET();
 }
 
 static uint64_t time_calls(uint64_t calls) {
@@ -52,26 +61,26 @@ static uint64_t time_calls(uint64_t calls) {
 }
 
 int main(void) {
+    if (!HOOKED) measure_stack(); /* before the clock starts, as its interrupt takes stack too */
     load();
-    if (BUDGET) (void)RUN(); /* the dynamic linker's stack is not the model's */
-    load();
-    measure_stack(); /* before the clock starts, as its interrupt takes stack too */
     clock_start();
 
     uint64_t calls = 1;
     while (BUDGET && !INPUTS_ARE_LOST && time_calls(calls) < BUDGET / MOST_ROUNDS) calls *= 2;
-    memset(result.step, 0, sizeof result.step);
-    memset(result.visits, 0, sizeof result.visits);
-    for (uint64_t spent = 0; spent <= BUDGET && result.rounds < MOST_ROUNDS; result.rounds++)
+    for (uint64_t spent = 0; spent <= BUDGET && result.rounds < MOST_ROUNDS; result.rounds++) {
+        memset(steps, 0, sizeof steps);
         spent += result.round[result.rounds] = time_calls(calls);
+        for (int k = 0; k <= STEPS; k++)
+            if (result.rounds == 0 || steps[k].ticks < result.fastest[k].ticks) result.fastest[k] = steps[k];
+    }
     result.calls_per_round = calls;
 
     result.idle_round = time_calls(0);
     result.idle_step = UINT64_MAX;
     for (int k = 0; k < 16; k++) {
-        result.step[STEPS] = 0;
+        steps[STEPS].ticks = 0;
         measure_step(STEPS);
-        if (k > 0 && result.step[STEPS] < result.idle_step) result.idle_step = result.step[STEPS];
+        if (k > 0 && steps[STEPS].ticks < result.idle_step) result.idle_step = steps[STEPS].ticks;
     }
     write_file("result.bin", &result, sizeof result);
     return 0;
