@@ -102,7 +102,8 @@ class _Plan:
             return _Statements(before=Block([Assign(places[-1], sweep.term, [*places, *found])], self.lanes))
 
         step, dtype = self.lanes if self.axis == -1 else 1, sweep.term.dtype
-        ways = self.ways if sweep.kind and shape[-1] >= 2 * self.ways * step else 1
+        # Integers have no latency to hide, and gcc 12 at -O2 miscompiles their wrapping sums side by side.
+        ways = self.ways if sweep.kind and is_float(dtype) and shape[-1] >= 2 * self.ways * step else 1
         totals = [Variable(f"total{position}_{way}", dtype) for way in range(ways)]
         outer = [Loop(f"j{k}", size) for k, size in enumerate(shape[:-1])]
         here = [*at, *(loop.index for loop in outer)]
