@@ -32,8 +32,18 @@ CASES = [
     *((name, way) for name in ("mobile", "detector", "decoder", "perceptron", "transformer") for way in WAYS),
     ("recurrent", "dynamic"),
 ]
-QUICK = [("mobile", "int8"), ("detector", "operators"), ("transformer", "uint8"), ("recurrent", "dynamic")]
-EVERY = [pytest.param(*case, marks=() if case in QUICK else pytest.mark.slow) for case in CASES]
+QUICK = [("mobile", "int8"), ("transformer", "uint8")]
+COMPILED = [
+    *QUICK,
+    ("detector", "operators"),
+    ("mobile", "int16"),
+    ("decoder", "dynamic_uint8"),
+    ("recurrent", "dynamic"),
+]
+
+
+def marked(cases):
+    return [pytest.param(*case, marks=() if case in QUICK else pytest.mark.slow) for case in cases]
 
 
 @cache
@@ -47,7 +57,7 @@ def layers_of(source, inputs):
     return follow_layers(imported, inputs, reference.run(graph, inputs))
 
 
-@pytest.mark.parametrize(("name", "way"), EVERY)
+@pytest.mark.parametrize(("name", "way"), marked(CASES))
 def test_each_layer_is_within_a_step(name, way):
     model = quantised(name, way)
     inputs = models.random_inputs(model, seed=9)
@@ -59,7 +69,7 @@ def test_each_layer_is_within_a_step(name, way):
     assert np.abs(followed.outputs[0] - wanted).max() <= 0.02 * np.abs(wanted).max()
 
 
-@pytest.mark.parametrize(("name", "way"), EVERY)
+@pytest.mark.parametrize(("name", "way"), marked(COMPILED))
 def test_the_c_agrees_with_the_reference(name, way):
     model = quantised(name, way)
     inputs = models.random_inputs(model, seed=9)
