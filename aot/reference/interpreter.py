@@ -55,10 +55,10 @@ def run_node(node: Node, operands: Sequence[Array]) -> list[Array]:
     main = MAIN_OPERANDS.get(node.op, len(operands))
     with np.errstate(all="ignore"):
         result = _MEANINGS[node.op](node, *operands[:main])
-    if node.attrs.get("epilogue") is not None:
-        result = evaluate_expr(node["epilogue"], [result, *operands[main:]])
-    results = zip(result if isinstance(result, list) else [result], node.outputs, strict=True)
-    return [np.broadcast_to(np.asarray(array, value.dtype), value.shape) for array, value in results]
+        if node.attrs.get("epilogue") is not None:
+            result = evaluate_expr(node["epilogue"], [result, *operands[main:]])
+        results = zip(result if isinstance(result, list) else [result], node.outputs, strict=True)
+        return [np.broadcast_to(np.asarray(array, value.dtype), value.shape) for array, value in results]
 
 
 def _run_nodes(nodes: Sequence[Node], values: Any) -> None:
