@@ -12,11 +12,11 @@ from aot.passes.rewrite import Uses, rewrite
 
 
 def absorb_transposes(graph: Graph) -> Graph:
-    return rewrite(graph, _absorb)
+    return rewrite(graph, _absorb, "conv", "matmul")
 
 
 def _absorb(node: Node, uses: Uses) -> Value | None:
-    if node.op not in ("conv", "matmul") or any(x.size == 0 for x in node.inputs):
+    if any(x.size == 0 for x in node.inputs):
         return None
     return _in_memory_order(node) or (_swapped(node) if node.op == "matmul" else None)
 

@@ -1,6 +1,6 @@
 """Drops the first of two casts, when its type holds every value of its operand."""
 
-import ml_dtypes
+import numpy as np
 
 from aot import ops
 from aot.ir import DType, Graph, Node, Value
@@ -10,7 +10,7 @@ from aot.passes.rewrite import Uses, rewrite
 
 
 def eliminate_convert(graph: Graph) -> Graph:
-    return rewrite(graph, _skip_cast)
+    return rewrite(graph, _skip_cast, "map")
 
 
 def _skip_cast(node: Node, uses: Uses) -> Value | None:
@@ -41,5 +41,5 @@ def _holds(wide: DType, narrow: DType) -> bool:
         return is_float(wide) and wide.itemsize >= narrow.itemsize
     low, high = integer_range(narrow)
     if is_float(wide):
-        return bool(max(-low, high) <= 2 ** (ml_dtypes.finfo(wide).nmant + 1))
+        return bool(max(-low, high) <= 2 ** (np.finfo(wide).nmant + 1))
     return integer_range(wide)[0] <= low and high <= integer_range(wide)[1]

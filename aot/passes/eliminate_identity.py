@@ -4,7 +4,7 @@ import numpy as np
 
 from aot import ops
 from aot.ir import Graph, Node, Value, constant
-from aot.passes.formulas import build_map, is_plain
+from aot.passes.formulas import build_map, is_plain, tidied
 from aot.passes.rewrite import Uses, rewrite
 
 
@@ -19,9 +19,9 @@ def _forward(node: Node, uses: Uses) -> Value | None:
     if y.size == 0:
         return constant(np.zeros(y.shape, y.dtype))
     if node.op == "map":
-        result = build_map(node["expr"], node.inputs, y.shape)
-        same = result.node and (result.node.inputs, result.node.attrs) == (node.inputs, node.attrs)
-        return None if same else result
+        expr, operands = tidied(node["expr"], node.inputs)
+        same = expr is node["expr"] and tuple(operands) == node.inputs and expr.op != "arg"
+        return None if same else build_map(expr, operands, y.shape)
     if node.op == "concat":
         parts = [part for part in node.inputs if part.size]
         return (

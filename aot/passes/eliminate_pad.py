@@ -11,12 +11,12 @@ from aot.passes.rewrite import Uses, rewrite
 
 
 def eliminate_pad(graph: Graph) -> Graph:
-    return rewrite(graph, _absorb_pad)
+    return rewrite(graph, _absorb_pad, "conv", "pool")
 
 
 def _absorb_pad(node: Node, uses: Uses) -> Value | None:
-    seen = Transpose.of(node.inputs[0]) if node.op in ("conv", "pool") else None
-    pad = seen and seen.base.made_by("pad")
+    seen = Transpose.of(node.inputs[0])
+    pad = seen.base.made_by("pad") if seen else None
     if seen is None or pad is None or pad.inputs[0].size == 0 or pad.inputs[1].data is None:
         return None
     batch, *space, channels = [(0, 0) if axis is None else pad["amounts"][axis] for axis in seen.axes]

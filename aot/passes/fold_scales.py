@@ -26,11 +26,13 @@ _MODERATE = 64
 
 def fold_scales(graph: Graph) -> Graph:
     """Backwards first, because a scale after a layer always folds and one before it may not."""
-    return rewrite(rewrite(rewrite(graph, _into_producer), _into_reader), _past_product)
+    graph = rewrite(graph, _into_producer, "map")
+    graph = rewrite(graph, _into_reader, "conv", "matmul")
+    return rewrite(graph, _past_product, "matmul")
 
 
 def _into_producer(node: Node, uses: Uses) -> Value | None:
-    position = _variable(node) if node.op == "map" else None
+    position = _variable(node)
     producer = None if position is None else Producer.of(node, position, uses)
     if position is None or producer is None or not _is_layer(producer.node):
         return None
@@ -73,7 +75,7 @@ def _into_reader(layer: Node, uses: Uses) -> Value | None:
 
 def _past_product(layer: Node, uses: Uses) -> Value | None:
     """Attention scales its queries and keys. The product can do that as it stores its result."""
-    if layer.op != "matmul" or not _is_layer(layer) or layer.inputs[2].data is None or layer.inputs[2].data.any():
+    if not _is_layer(layer) or layer.inputs[2].data is None or layer.inputs[2].data.any():
         return None
     operands, factor, origins = list(layer.inputs), 1.0, []
     for position, operand in enumerate(layer.inputs[:2]):

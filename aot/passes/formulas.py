@@ -18,7 +18,7 @@ MOST_OPERANDS = 16
 
 def build_map(expr: Expr, operands: Sequence[Value], shape: Shape) -> Value:
     """Each operand has the rank of `shape`, and broadcasts to it."""
-    expr, operands = _tidied(expr, operands, 0)
+    expr, operands = tidied(expr, operands)
     if expr.op == "arg":
         return broadcast(operands[0], shape)
     if all(operand.data is not None for operand in operands) and len(operands) < 2:
@@ -29,7 +29,7 @@ def build_map(expr: Expr, operands: Sequence[Value], shape: Shape) -> Value:
 
 def with_epilogue(node: Node, expr: Expr, extras: Sequence[Value], main: Sequence[Value] | None = None) -> Value:
     """The node with another epilogue, and with other main operands if they are given."""
-    expr, extras = _tidied(expr, extras, 1)
+    expr, extras = tidied(expr, extras, 1)
     main = main_operands(node) if main is None else main
     return ops.rebuild(node, [*main, *extras], epilogue=None if expr is arg(0, expr.dtype) else expr).output
 
@@ -46,13 +46,9 @@ def is_plain(node: Node) -> bool:
     return node.attrs.get("epilogue") is None
 
 
-def _tidied(expr: Expr, operands: Sequence[Value], first: int) -> tuple[Expr, list[Value]]:
+def tidied(expr: Expr, operands: Sequence[Value], first: int = 0) -> tuple[Expr, list[Value]]:
     """Operands, which are the arguments from `first` on, come once each in order of use. Scalars become literals."""
     kept: dict[Value, Expr] = {}
-
-    def renumber(term: Expr) -> Expr | None:
-        return replacements.get(term) if term.op == "arg" else None
-
     replacements: dict[Expr, Expr] = {}
     lean: dict[Value, Value] = {}
     for term in expr.terms():
@@ -64,4 +60,6 @@ def _tidied(expr: Expr, operands: Sequence[Value], first: int) -> tuple[Expr, li
             else:
                 replacements[term] = kept.setdefault(value, arg(first + len(kept), value.dtype))
     unchanged = all(term is replacement for term, replacement in replacements.items())
-    return expr if unchanged else expr.transform(renumber), list(kept)
+    return expr if unchanged else expr.transform(
+        lambda term: replacements.get(term) if term.op == "arg" else None
+    ), list(kept)

@@ -10,12 +10,10 @@ from aot.passes.rewrite import Uses, rewrite
 
 
 def fuse_epilogues(graph: Graph) -> Graph:
-    return rewrite(graph, _fuse)
+    return rewrite(graph, _fuse, "map")
 
 
 def _fuse(node: Node, uses: Uses) -> Value | None:
-    if node.op != "map":
-        return None
     for position in range(len(node.inputs)):
         if (producer := Producer.of(node, position, uses)) and (result := _fused(node, position, producer)):
             return result

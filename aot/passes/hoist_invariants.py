@@ -12,12 +12,10 @@ _MAY_FAIL = ("gather", "scatter")
 
 
 def hoist_invariants(graph: Graph) -> Graph:
-    return rewrite(graph, _hoist)
+    return rewrite(graph, _hoist, "loop")
 
 
 def _hoist(node: Node, uses: Uses) -> Sequence[Value] | None:
-    if node.op != "loop":
-        return None
     (body,), go = node.regions, node.inputs[0]
     surely_runs = go.data is not None and bool(go.data) and node["trips"] > 0
     captured = tuple(loop_operands(node, body.inputs)[2])

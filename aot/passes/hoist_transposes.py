@@ -23,7 +23,7 @@ def _hoist(graph: Graph) -> Graph:
     moved = Counter(source(x)[0] for x in copied | parts if x.made_by("view"))
 
     def visit(old: Node, node: Node, uses: Uses) -> Value | None:
-        producer = node.inputs[0].made_by("map", "concat", "pad") if node.op == "view" else None
+        producer = node.inputs[0].made_by("map", "concat", "pad")
         if producer is None or not 0 < node.output.size <= producer.output.size:
             return None
         readers = graph.uses[old.inputs[0]]
@@ -34,7 +34,7 @@ def _hoist(graph: Graph) -> Graph:
                 return None
             return _map(producer, node["layout"]) if producer.op == "map" else _pad(producer, node.output)
 
-    return sweep(graph, visit)
+    return sweep(graph, visit, "view")
 
 
 def _copied_views(graph: Graph) -> set[Value]:

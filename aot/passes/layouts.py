@@ -191,4 +191,4 @@ def _refined(inner: Strided, outer: Strided) -> tuple[Strided, Splits] | None:
         axes.append([(size, stride), *reversed(parts)])
     flat = [part for parts in axes for part in parts]
     fine = inner.then(Strided(tuple(size for size, _ in flat), tuple(stride for _, stride in flat), outer.offset))
-    return fine and (fine, tuple(tuple(size for size, _ in parts) for parts in axes))
+    return None if fine is None else (fine, tuple(tuple(size for size, _ in parts) for parts in axes))

@@ -33,7 +33,7 @@ def _merge(graph: Graph) -> Graph:
             shares.update(zip(family, _merged(node.inputs[0], family), strict=True))
         return shares.get(old)
 
-    return sweep(graph, visit)
+    return sweep(graph, visit, "conv", "matmul")
 
 
 def _wanted_dense(graph: Graph) -> set[Value]:

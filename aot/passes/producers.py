@@ -30,13 +30,13 @@ class Producer:
         return Producer(node, found[1]) if found and node and is_permutation(found[1], node.output.size) else None
 
     def aligned(self, x: Value) -> Value | None:
-        """Another operand of the map, lined up with the primitive's result, if that needs no copy."""
+        """Another operand of the map, lined up with the primitive's result, if that needs no further copy."""
         order, shape = self.layout.memory_order, self.node.output.shape
-        layout = Strided.dense(x.shape).broadcast(self.layout.shape).transposed(order).reshaped(shape)
+        base, own = source(x)
+        layout = own.broadcast(self.layout.shape).transposed(order).reshaped(shape)
         if layout is not None:
             sizes = tuple(size if stride else 1 for size, stride in zip(shape, layout.strides, strict=True))
-            result = select(x, Strided(sizes, layout.strides, layout.offset))
-            return None if source(result)[0].made_by("view") else result
+            return select(base, Strided(sizes, layout.strides, layout.offset))
         if x.data is None:
             return None
         data = compact(np.broadcast_to(x.data, self.layout.shape).transpose(order).reshape(shape))

@@ -1,7 +1,8 @@
 """Computes what depends on constants alone, unless that would make the weights much larger."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+
+import numpy as np
 
 from aot.ir import Graph, Node, Value, constant
 from aot.passes.goal import Goal
@@ -14,8 +15,9 @@ _ROOMY = 2**18
 """Elements that are worth storing where memory is plentiful."""
 _GROWTH = 4
 """A larger result may have this many times the elements of the constants that it comes from."""
-_MOST_WORK = 2**27
-_TRIP_WORK = 1024
+_MOST_WORK = 2**26
+"""Elements that one node may compute, beyond those of its constants."""
+_NODE_WORK = 1024
 
 
 def propagate_constant(graph: Graph, goal: Goal) -> Graph:
@@ -23,37 +25,37 @@ def propagate_constant(graph: Graph, goal: Goal) -> Graph:
 
 
 def _fold(graph: Graph, allowance: int) -> Graph:
+    if not any(value.static for node in graph.nodes for value in node.outputs):
+        return graph
     weights = {value for node in graph.nodes if node.op in ("conv", "matmul") for value in node.inputs[1:3]}
     stored: dict[Value, int] = {}  # for what is left to compute, the elements of the constants behind it
-    quantized: set[Value] = set()
-    too_costly: set[Value] = set()
+    quantized, for_run_time = set[Value](), set[Value]()
 
     def visit(old: Node, node: Node, uses: Uses) -> Sequence[Value] | None:
-        if not all(value.static for value in node.outputs):
+        if not node.outputs[0].static:
             return None
         size = sum(value.size for value in node.outputs)
-        behind = min(sum(stored.get(value, value.size) for value in set(node.inputs)), _MOST_WORK)
-        if not too_costly.isdisjoint(node.inputs) or (
-            (_work(node) > _MOST_WORK and size > behind) or (node.regions and _work(node) > _MOST_WORK)
-        ):
-            too_costly.update(node.outputs)
+        behind = sum(value.size for value in set(node.inputs) if value.data is not None)
+        behind += max((stored.get(value, 0) for value in node.inputs), default=0)
+        # A broadcast is free to read as it is, except by kernels that pack their weights.
+        room = max(_SMALL, behind) if node.op == "view" else max(allowance, _GROWTH * behind)
+        if not for_run_time.isdisjoint(node.inputs) or _work(node) > _MOST_WORK + _GROWTH * behind:
+            for_run_time.update(node.outputs)
         elif size > _SMALL and (_widens_quantized(node) or not quantized.isdisjoint(node.inputs)):
             quantized.update(node.outputs)
-        elif size <= max(_SMALL, behind) or _is_worth_growing(node, size, behind, allowance, old.outputs[0] in weights):
-            with suppress(RunError):  # it is for the run to report, if it ever gets there
-                return [
-                    constant(known(value), name=was.name) for value, was in zip(node.outputs, old.outputs, strict=True)
-                ]  # type: ignore[arg-type]
-            too_costly.update(node.outputs)
+        elif size <= room or old.outputs[0] in weights:
+            try:
+                return [_computed(value, was.name) for value, was in zip(node.outputs, old.outputs, strict=True)]
+            except RunError:  # it is for the run to report, if it ever gets there
+                for_run_time.update(node.outputs)
         stored.update(dict.fromkeys(node.outputs, behind))
         return None
 
     return sweep(graph, visit)
 
 
-def _is_worth_growing(node: Node, size: int, behind: int, allowance: int, is_weight: bool) -> bool:
-    """A broadcast is free to read as it is, except by kernels that pack their weights."""
-    return is_weight or (node.op != "view" and size <= max(allowance, _GROWTH * behind))
+def _computed(value: Value, name: str) -> Value:
+    return constant(np.asarray(known(value)), name=name)
 
 
 def _widens_quantized(node: Node) -> bool:
@@ -64,4 +66,4 @@ def _widens_quantized(node: Node) -> bool:
 def _work(node: Node) -> int:
     inside = sum(_work(inner) for region in node.regions for inner in region.nodes)
     trips: int = node.attrs.get("trips", 1)
-    return sum(value.size for value in node.outputs) + trips * (inside + _TRIP_WORK)
+    return sum(value.size for value in node.outputs) + trips * (inside + _NODE_WORK)

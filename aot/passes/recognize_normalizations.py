@@ -26,11 +26,11 @@ _SHIFTED_POWER = pattern(lambda x, top: call("exp", x - top))
 
 
 def recognize_normalizations(graph: Graph) -> Graph:
-    return rewrite(graph, _recognize)
+    return rewrite(graph, _recognize, "map")
 
 
 def _recognize(node: Node, uses: Uses) -> Value | None:
-    if node.op != "map" or node.output.dtype != F32 or node.output.size == 0:
+    if node.output.dtype != F32 or node.output.size == 0:
         return None
     result = _normalization(node) or _softmax(node)
     if result is None or result.type != node.output.type or result.node is None:
@@ -70,7 +70,7 @@ def _softmax(node: Node) -> Value | None:
 
 def _match(value: Value, wanted: Expr) -> list[Term] | None:
     node = value.made_by("map")
-    return node and match(Term.of(node), wanted)
+    return match(Term.of(node), wanted) if node else None
 
 
 def _with_number(term: Term, wanted: Expr) -> tuple[Term, float] | None:

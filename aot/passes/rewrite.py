@@ -17,9 +17,9 @@ Visitor = Callable[[Node, Node, Uses], Value | Sequence[Value] | None]
 """A rule that first takes the node as it was, to look up what an analysis of the graph says about it."""
 
 
-def rewrite(graph: Graph, rule: Rule) -> Graph:
-    """One sweep in dependency order, regions included."""
-    return in_every_region(graph, lambda region: sweep(region, lambda _, node, uses: rule(node, uses)))
+def rewrite(graph: Graph, rule: Rule, *only: str) -> Graph:
+    """One sweep in dependency order, regions included. If primitives are named, the rule sees only those."""
+    return in_every_region(graph, lambda region: sweep(region, lambda _, node, uses: rule(node, uses), *only))
 
 
 def in_every_region(graph: Graph, change: Callable[[Graph], Graph]) -> Graph:
@@ -29,20 +29,25 @@ def in_every_region(graph: Graph, change: Callable[[Graph], Graph]) -> Graph:
         regions = tuple(in_every_region(region, change) for region in node.regions)
         return None if regions == node.regions else apply(node.op, node.inputs, regions, **node.attrs).outputs
 
-    return change(sweep(graph, visit) if any(node.regions for node in graph.nodes) else graph)
+    return change(sweep(graph, visit, "if", "loop"))
 
 
-def sweep(graph: Graph, visit: Visitor) -> Graph:
+def sweep(graph: Graph, visit: Visitor, *only: str) -> Graph:
     """Leaves regions alone. If nothing changes, the result is the very same graph."""
+    if only and not any(node.op in only for node in graph.nodes):
+        return graph
     new: dict[Value, Value] = {}
     uses = graph.uses.copy()
     for old in graph.nodes:
-        inputs = tuple(new.get(value, value) for value in old.inputs)
+        inputs = tuple(map(new.get, old.inputs, old.inputs))
+        wanted = not only or old.op in only
+        if not wanted and inputs == old.inputs:
+            continue
         with standing_for(old.origin):
             node = old if inputs == old.inputs else rebuild(old, inputs)
             for before, after in zip(old.outputs, node.outputs, strict=True):
                 uses[after] = graph.uses[before]
-            offered = visit(old, node, uses)
+            offered = visit(old, node, uses) if wanted else None
         if offered is None and node is old:
             continue
         results = node.outputs if offered is None else [offered] if isinstance(offered, Value) else offered

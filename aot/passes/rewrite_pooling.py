@@ -7,12 +7,10 @@ from aot.passes.rewrite import Uses, rewrite
 
 
 def rewrite_pooling(graph: Graph) -> Graph:
-    return rewrite(graph, _as_reduction)
+    return rewrite(graph, _as_reduction, "pool")
 
 
 def _as_reduction(node: Node, uses: Uses) -> Value | None:
-    if node.op != "pool":
-        return None
     axes = [axis for axis, window in enumerate(node["windows"], 1) if not window.is_pointwise]
     if not axes or not all(_holds_all(node["windows"][axis - 1], node.inputs[0].shape[axis]) for axis in axes):
         return None

@@ -33,7 +33,7 @@ def _simplify(graph: Graph) -> Graph:
     exact = _exact_terms(graph)
 
     def visit(old: Node, node: Node, uses: Uses) -> Value | None:
-        if node.op != "map" or node.output.size == 0:
+        if node.output.size == 0:
             return None
         terms = node["expr"].terms()
         if any(term.op == "shr" or is_narrow(term.dtype) for term in terms):  # kernels know requantisation by its shape
@@ -44,7 +44,7 @@ def _simplify(graph: Graph) -> Graph:
             new[term] = algebra.simplified(rebuilt, exact=term in exact[old]) if term.args else term
         return None if new[terms[-1]] is terms[-1] else build_map(new[terms[-1]], algebra.operands, node.output.shape)
 
-    return sweep(graph, visit)
+    return sweep(graph, visit, "map")
 
 
 def _exact_terms(graph: Graph) -> dict[Node, set[Expr]]:

@@ -10,7 +10,7 @@ from aot.passes.simplify_reshapes import compose_views
 
 
 def simplify_concats(graph: Graph) -> Graph:
-    return rewrite(graph, _simplify)
+    return rewrite(graph, _simplify, "view", "concat")
 
 
 def _simplify(node: Node, uses: Uses) -> Value | None:

@@ -11,12 +11,10 @@ from aot.passes.rewrite import Uses, inline, rewrite
 
 
 def simplify_control_flow(graph: Graph) -> Graph:
-    return rewrite(graph, _simplify)
+    return rewrite(graph, _simplify, "if", "loop")
 
 
 def _simplify(node: Node, uses: Uses) -> Sequence[Value] | None:
-    if node.op not in ("if", "loop"):
-        return None
     used = [uses[value] > 0 for value in node.outputs]
     if node.op == "loop":
         return _unrolled(node) or _lean_loop(node, used)

@@ -16,12 +16,12 @@ from aot.passes.rewrite import Uses, rewrite
 
 def simplify_convolutions(graph: Graph, goal: Goal) -> Graph:
     def simplify(node: Node, uses: Uses) -> Value | None:
-        if node.op != "conv" or any(x.size == 0 for x in node.inputs):
+        if any(x.size == 0 for x in node.inputs):
             return None
         dense = _without_groups(_without_gaps(_without_idle_taps(node)), goal)
         return _as_matmul(dense) or (None if dense is node else dense.output)
 
-    return rewrite(graph, simplify)
+    return rewrite(graph, simplify, "conv")
 
 
 def _without_idle_taps(node: Node) -> Node:

@@ -6,11 +6,11 @@ from aot.passes.rewrite import Uses, rewrite
 
 
 def simplify_reshapes(graph: Graph) -> Graph:
-    return rewrite(graph, compose_views)
+    return rewrite(graph, compose_views, "view")
 
 
 def compose_views(node: Node, uses: Uses) -> Value | None:
-    if node.op != "view" or not node.inputs[0].made_by("view"):
+    if not node.inputs[0].made_by("view"):
         return None
     result = select(node.inputs[0], node["layout"])
     return None if result.made_by("view") and result.node and result.node.inputs == node.inputs else result

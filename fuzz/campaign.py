@@ -1,0 +1,102 @@
+"""Runs batches of seeds. A batch has one target and mode, which follow from its first seed."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aot.harness.build import Build
+from aot.options import Memory, Options
+from aot.passes import PASS_NAMES
+from aot.targets import resolve_target
+from aot.targets.catalog import host_features
+from fuzz.checks import FindError, Setting, check_code, check_graph
+from fuzz.generate import Case, generate
+from fuzz.shrink import shrink
+
+_X86 = ("x86-64-v3", "x86-64-v4", "x86-64-v4+vnni")
+HOST = ("generic", *(name for name in _X86 if set(resolve_target(name).cpu_features) <= host_features()))
+ARM = ("cortex-m4", "cortex-m55", "armv8-a", "armv8-a+dotprod", "cortex-m0", "cortex-m3", "cortex-m7", "cortex-m33")
+GROUPS = {"host": HOST, "arm": ARM, "all": (*HOST, *ARM, "rv32imc")}
+
+_MEMORIES = (Memory("fast", 24 << 10), Memory("slow", 64 << 20))
+_MODES = (
+    {},
+    {},
+    {"debug_memory": "poison"},
+    {"optimize": "ram"},
+    {"optimize": "ram", "io_in_scratch": True},
+    {"optimize": "flash"},
+    {"io_in_scratch": True},
+    {"weights_blob": True},
+    {"memories": _MEMORIES, "stream_weights": 8 << 10},
+)
+_OPTIONAL_PASSES = [name for name in PASS_NAMES if name != "eliminate_data_type"]
+_STRICT = "-Wall -Wextra -Wshadow -Wdouble-promotion -Wvla -Werror"
+
+
+@dataclass
+class Find:
+    error: FindError
+    case: Case | None
+    """None where only the whole batch fails."""
+    setting: Setting
+
+
+def setting_for(seed, targets):
+    random = np.random.default_rng([seed, 1])
+    target, mode = targets[random.integers(len(targets))], dict(_MODES[random.integers(len(_MODES))])
+    if random.random() < 0.2:  # later stages must take a graph in any form
+        mode["disable_passes"] = tuple(name for name in _OPTIONAL_PASSES if random.random() < 0.3)
+    if target not in HOST:
+        return Setting(Options(target=target, **mode), Build(cflags=_STRICT))
+    if not mode and random.random() < 0.3:
+        mode["threads"] = 2
+    # Sanitizers see the most without optimisation, and warnings with it.
+    sanitize = random.random() < 0.85
+    return Setting(Options(target=target, **mode), Build(cflags=_STRICT + " -O0" * sanitize, sanitize=sanitize))
+
+
+def run_batch(seeds, setting, tally: Counter, *, code=True):
+    """Yields what is wrong. Without `code`, it stops short of the C."""
+    passed = {}
+    for seed in seeds:
+        case = generate(seed)
+        try:
+            passed[seed] = case, check_graph(case, setting.options)
+            tally["against onnxruntime"] += passed[seed][1].has_oracle
+        except FindError as error:
+            yield Find(error, case, setting)
+        tally["graphs"] += 1
+    if code and passed:
+        yield from _bisected(list(passed.values()), setting)
+        tally[f"on {setting.options.target}"] += len(passed)
+        tally["sanitized"] += len(passed) * setting.build.sanitize
+
+
+def _bisected(pairs, setting):
+    """The first graph that fails alone, or else the batch."""
+    try:
+        check_code([optimized for _, optimized in pairs], setting)
+    except FindError as error:
+        halves = (pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]) if len(pairs) > 1 else ()
+        smaller = next((find for half in halves for find in _bisected(half, setting)), None)
+        yield smaller or Find(error, None if halves else pairs[0][0], setting)
+
+
+def shrunk(find):
+    errors = [find.error]
+    in_code = find.error.stage.split()[0] in ("generating", "building", "running", "C")
+
+    def fails(case):
+        try:
+            optimized = check_graph(case, find.setting.options)
+            if in_code:
+                check_code([optimized], find.setting)
+        except FindError as error:
+            errors.extend([error] * (error.stage == find.error.stage))
+            return error.stage == find.error.stage
+        return False
+
+    case = find.case and shrink(find.case, fails)
+    return replace(find, case=case, error=errors[-1])

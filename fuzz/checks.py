@@ -1,0 +1,149 @@
+"""Holds each stage against the one before: onnxruntime, the imported graph, the optimised graph and the C."""
+
+import os
+import traceback
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aot import reference
+from aot.compiler import compile_graph
+from aot.errors import CompileError
+from aot.frontend import import_model
+from aot.harness.build import Build
+from aot.harness.runners import load_watched
+from aot.ir import Graph, Model, Port
+from aot.options import Options
+from aot.passes import optimize
+from aot.targets import resolve_target
+from fuzz.tolerance import Tolerance, is_exact
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+class FindError(Exception):
+    def __init__(self, stage, detail):
+        super().__init__(f"{stage}: {detail}")
+        self.stage = stage
+
+
+@dataclass(frozen=True)
+class Setting:
+    options: Options = field(default_factory=Options)
+    build: Build = field(default_factory=Build)
+
+
+@dataclass
+class Optimized:
+    """A case that is right so far."""
+
+    graph: Graph
+    tolerance: Tolerance
+    outputs: list[np.ndarray]
+    has_oracle: bool
+
+
+@contextmanager
+def _stage(name):
+    try:
+        yield
+    except FindError:
+        raise
+    except (CompileError, reference.RunError) as error:
+        raise FindError(f"{name} failed", error) from error
+    except Exception as error:
+        raise FindError(f"{name} crashed", "".join(traceback.format_exception(error, limit=-4))) from error
+
+
+def run_onnxruntime(model, inputs):
+    """None where it has no kernel for a type, or refuses a form that ONNX allows."""
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    settings.intra_op_num_threads, settings.log_severity_level = 1, 4
+    try:
+        return onnxruntime.InferenceSession(model.SerializeToString(), settings).run(None, inputs)
+    except Exception:  # its errors have no common base
+        return None
+
+
+def check_graph(case, options, *, every_pass=False):
+    """Checks the import and the passes."""
+    with _stage("import"):
+        model = import_model(case.model, options)
+        tolerance = Tolerance(model.graph, [case.inputs[port.name] for port in model.inputs])
+    oracle = run_onnxruntime(case.model, case.inputs) if tolerance.is_tame else None
+    if oracle is not None:
+        _compare("import differs from onnxruntime", tolerance, tolerance.outputs, oracle)
+    graphs = {}
+    with _stage("passes"):
+        graph = optimize(model.graph, options, resolve_target(options.target), lambda n, g, _: graphs.setdefault(g, n))
+        outputs = reference.run(graph, tolerance.inputs)
+        if every_pass or any(_differences(tolerance, outputs, tolerance.outputs)):
+            for after, name in graphs.items():
+                _compare(f"{name} differs", tolerance, reference.run(after, tolerance.inputs), tolerance.outputs)
+    return Optimized(graph, tolerance, outputs, oracle is not None)
+
+
+def check_code(cases, setting):
+    """Checks the C. All the graphs go side by side into one program, which shares the cost of building it."""
+    graph = Graph(*(tuple(x for case in cases for x in getattr(case.graph, side)) for side in ("inputs", "outputs")))
+    inputs, outputs = (
+        tuple(Port(f"{letter}{k}", x.type) for k, x in enumerate(values))
+        for letter, values in (("x", graph.inputs), ("y", graph.outputs))
+    )
+    feeds = dict(zip((port.name for port in inputs), (x for case in cases for x in case.tolerance.inputs), strict=True))
+    with _stage("generating C"):
+        options = setting.options
+        compilation = compile_graph(Model(graph, inputs, outputs), options, resolve_target(options.target))
+    with _stage("building"):
+        run = load_watched(compilation, setting.build)
+    with _stage("running"):
+        results = iter(run(feeds).values())
+    for case in cases:
+        actual = [next(results) for _ in case.outputs]
+        _compare("C differs", case.tolerance, actual, case.outputs, list(map(is_exact, case.graph.outputs)))
+    with _stage("running on wild inputs"):
+        for kinds in ("f", "fiu"):  # a wild index ends the run early
+            _run_wild(run, graph, {name: _wild(x) if x.dtype.kind in kinds else x for name, x in feeds.items()})
+
+
+def _run_wild(run, graph, feeds):
+    """The status, and whatever involves no rounding, must still be right."""
+
+    def outcome(function):
+        try:
+            return 0, function()
+        except reference.RunError as error:
+            return error.status, []
+
+    status, actual = outcome(lambda: list(run(feeds).values()))
+    wanted, expected = outcome(lambda: reference.run(graph, list(feeds.values())))
+    if status != wanted:
+        raise FindError("C has the wrong status", f"{status} in place of {wanted}")
+    for position, (x, got, want) in enumerate(zip(graph.outputs, actual, expected, strict=False)):
+        if is_exact(x) and not np.array_equal(got, want, equal_nan=x.dtype.kind == "f"):
+            raise FindError("C differs on wild inputs", f"output {position} is {got} in place of {want}")
+
+
+def _wild(data):
+    random = np.random.default_rng(data.size)
+    if data.dtype.kind == "f":
+        info = np.finfo(data.dtype)
+        extremes = np.array([np.nan, np.inf, -np.inf, -0.0, info.max, info.min, info.tiny], data.dtype)
+    else:
+        extremes = np.array([np.iinfo(data.dtype).min, np.iinfo(data.dtype).max, 0], data.dtype)
+    return np.where(random.random(data.shape) < 0.2, random.choice(extremes, data.shape), data)
+
+
+def _differences(tolerance, actual, expected, exact=None):
+    for k, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
+        if difference := tolerance.difference(k, got, wanted, exact=bool(exact and exact[k])):
+            yield f"output {k}: {difference}"
+
+
+def _compare(stage, *arguments):
+    for difference in _differences(*arguments):
+        raise FindError(stage, difference)

@@ -1,0 +1,65 @@
+"""A slice of the differential fuzzer, and proof that it notices faults."""
+
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+
+from aot import ops
+from aot.harness.build import Build
+from aot.ops import scalars
+from aot.options import Options
+from aot.passes import pipeline
+from aot.passes.rewrite import rewrite
+from fuzz.campaign import GROUPS, run_batch, setting_for, shrunk
+from fuzz.checks import FindError, Setting, check_code, check_graph
+from fuzz.generate import Case, generate
+from tests.models import parse, random_inputs
+
+QUICK = Setting(Options(), Build(cflags="-O0"))
+
+
+def finds(seeds, setting, **options):
+    return [f"{find.case and find.case.name}: {find.error}" for find in run_batch(seeds, setting, Counter(), **options)]
+
+
+def test_a_seed_gives_one_well_formed_model():
+    for seed in range(30):
+        onnx.checker.check_model(generate(seed).model)
+    assert generate(7).model == generate(7).model != generate(8).model
+
+
+def test_random_graphs_mean_the_same_in_c():
+    tally = Counter()
+    assert list(run_batch(range(200, 215), QUICK, tally)) == []
+    assert tally["on generic"] == 15
+    assert tally["against onnxruntime"] >= 12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", GROUPS["all"])
+def test_each_target_in_some_mode(target):
+    first = 1000 + 20 * GROUPS["all"].index(target)
+    assert finds(range(first, first + 20), setting_for(first, [target])) == []
+
+
+def test_a_wrong_pass_is_named_and_shrunk(monkeypatch):
+    def forget_padding(graph):
+        def rule(node, uses):
+            return ops.pad(node.inputs[0], [pair[::-1] for pair in node["amounts"]], node.inputs[1])
+
+        return rewrite(graph, rule, "pad")
+
+    monkeypatch.setattr(pipeline, "pipeline", lambda goal: [forget_padding])
+    find = shrunk(next(run_batch(range(100), QUICK, Counter(), code=False)))
+    assert find.error.stage == "forget_padding differs"
+    assert len(find.case.model.graph.node) == 1
+
+
+def test_wrong_c_is_noticed(monkeypatch):
+    monkeypatch.setitem(scalars.SCALARS, "sub", scalars.Scalar(2, np.subtract, "{1} - {0}", "{1} - {0}"))
+    model = parse("g (float[3] a, float[3] b) => (y) { y = Sub(a, b) }")
+    case = Case("difference", model, random_inputs(model))
+    with pytest.raises(FindError, match="C differs"):
+        check_code([check_graph(case, QUICK.options)], QUICK)
