@@ -8,7 +8,7 @@ from aot.emit.kernels import indent, kernel_body
 from aot.emit.names import default_name
 from aot.emit.signature import listed
 from aot.lowering.program import Call
-from aot.memory.steps import CopyStart, CopyWait
+from aot.memory.steps import CopyStart, CopyWait, Move
 from aot.targets import Target
 
 
@@ -23,7 +23,7 @@ def kernels_for(calls: Sequence[Call], target: Target) -> dict[Call, Kernel]:
     distinct: dict[tuple[object, ...], Kernel] = {}
     kernels = {}
     for call in calls:
-        if isinstance(call, CopyStart | CopyWait):
+        if isinstance(call, CopyStart | CopyWait | Move):
             continue
         parameters, body = _parameters(call), kernel_body(call, target)
         key = (*parameters, call.fails, body)

@@ -103,7 +103,6 @@ class _Unit:
 
         self.kernels = kernels_for(plan.calls, self.target)
         self.definitions = [kernel.definition for kernel in dict.fromkeys(self.kernels.values())]
-        self.declarations = list(dict.fromkeys(filter(None, (call.params.get("declaration") for call in plan.calls))))
         self.runtime = runtime_for("\n".join(self.definitions), self.target).strip()
         self.body = Statements(plan, options, name.upper(), self.kernels, self.addresses).text()
         self.used = set(re.findall(r"\w+", _without_comments(self.body)))

@@ -10,7 +10,7 @@ from aot.emit.signature import listed
 from aot.ir import TensorType
 from aot.lowering.program import Branch, Buffer, Call, Counter, Repeat, Step, Tensor
 from aot.memory import Plan
-from aot.memory.steps import CopyStart, CopyWait, Pace, Rolling
+from aot.memory.steps import CopyStart, CopyWait, Move, Pace, Rolling
 from aot.options import Options
 
 Lines = Iterator[str]
@@ -71,6 +71,10 @@ class Statements:
         result = call.operands[call.writes[0]]
         if isinstance(call, CopyStart):
             yield f"start_copy(context, {pointers['y']}, {pointers['x']}, {call.operands['x'].buffer.size});"
+        elif isinstance(call, Move):
+            to, source = (self._plan.slots[call.operands[name].buffer] for name in "yx")
+            mover = "move_up" if to.arena == source.arena and to.offset > source.offset else "memmove"
+            yield f"{mover}({pointers['y']}, {pointers['x']}, {result.buffer.size});"
         elif isinstance(call, CopyWait):
             yield f"{self._prefix}_COPY_WAIT(context);"
         else:

@@ -4,17 +4,27 @@ from collections.abc import Iterator
 
 from aot.lowering.program import Buffer, Call, Step, Tensor
 from aot.memory.liveness import Liveness
-from aot.memory.placement import Block
-from aot.memory.steps import Rolling, round_up, start
+from aot.memory.placement import Block, live_sizes
+from aot.memory.steps import Rolling, Staging, round_up, start
 
 
-def blocks_for(liveness: Liveness, align: int) -> dict[Buffer, Block]:
-    """A block for each buffer. A result that is made in place shares the block of its operand."""
-    lives = liveness.lives
-    blocks = {buffer: Block(round_up(buffer.size, align), life.first, life.last) for buffer, life in lives.items()}
+def separate_blocks(liveness: Liveness) -> dict[Buffer, Block]:
+    """A block for each buffer, except that streamed weights take turns in two."""
+    blocks = {b: Block(round_up(b.size, liveness.align), life.first, life.last) for b, life in liveness.lives.items()}
+    halves: dict[int, Block] = {}
+    for buffer, block in blocks.items():
+        if isinstance(buffer, Staging):
+            half = blocks[buffer] = halves.setdefault(buffer.half, block)
+            half.size, half.last = max(half.size, block.size), max(half.last, block.last)
+    return blocks
+
+
+def blocks_for(liveness: Liveness) -> dict[Buffer, Block]:
+    """A result that is made in place shares the block of its operand."""
+    lives, blocks = liveness.lives, separate_blocks(liveness)
 
     def hands_over(step: Step, result: Buffer, operand: Buffer) -> bool:
-        if result is operand or result not in lives or operand not in lives:
+        if isinstance(operand, Staging) or result not in lives or operand not in lives:
             return False
         return lives[result].first == liveness.ticks[step].first and lives[operand].last == liveness.ticks[step].last
 
@@ -27,8 +37,13 @@ def blocks_for(liveness: Liveness, align: int) -> dict[Buffer, Block]:
             continue
         for (result, operand), lead in leads(step).items():
             if hands_over(step, result, operand):
-                blocks[result].leads[blocks[operand]] = min(round_up(lead, align), blocks[result].size)
+                blocks[result].leads[blocks[operand]] = min(round_up(lead, liveness.align), blocks[result].size)
     return blocks
+
+
+def bound(liveness: Liveness) -> int:
+    """The most bytes that are live at once, with those that buffers may share counted once."""
+    return max(live_sizes(list(dict.fromkeys(blocks_for(liveness).values()))))
 
 
 def in_place_pairs(step: Step) -> Iterator[tuple[Buffer, Buffer]]:

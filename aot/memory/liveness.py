@@ -29,6 +29,7 @@ class Liveness:
         self._tick(program.inputs, 0)
         self._visit(program.steps)
         self._tick([*program.outputs, *program.extents], self._calls - 1)
+        self.align = max([program.target.align, *(buffer.align for buffer in [*self.lives, *program.states])])
         for step in self.ticks:  # inner loops come first
             if isinstance(step, Repeat):
                 self._keep_through(step)

@@ -1,9 +1,22 @@
-"""Gives offsets to blocks, so that no two are in the same place at the same time."""
+"""Gives offsets to blocks, so that no two are in the same place at the same time.
+
+An order of the blocks decides their offsets, by one of two rules. The search changes the order, by promoting blocks
+that stick out. It is bounded by work and not by time, so that its result is reproducible.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import heapq
+import math
+import random
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
+
+_WORK = 6_000_000
+"""How many neighbours a search may look at in all. It gets that many if it is `_FAR` or more above the bound."""
+_FAR = 0.1
+_ROUNDS_PER_BLOCK = 12
 
 
 @dataclass(eq=False)
@@ -15,13 +28,125 @@ class Block:
     """Blocks that this one may overlap, if it starts at least this much lower."""
 
 
+def live_sizes(blocks: Sequence[Block]) -> list[int]:
+    """The bytes that each tick needs, which bound any placement from below. Ticks must be small numbers."""
+    changes = [0] * (max((block.last for block in blocks), default=0) + 2)
+    for block in blocks:
+        changes[block.first] += block.size
+        changes[block.last + 1] -= block.size
+        if block.leads:
+            shared = overlap(block.size, [(other.size, lead) for other, lead in block.leads.items()])
+            changes[block.first] -= shared
+            changes[min(other.last for other in block.leads) + 1] += shared
+    return list(accumulate(changes))[:-1]
+
+
+def overlap(size: int, operands: Sequence[tuple[int, int]]) -> int:
+    """The most bytes that a result can share with operands, given the size of each and the lead on it."""
+    return max(0, min(size, size - min(lead for _, lead in operands), sum(other for other, _ in operands)))
+
+
 def place(blocks: Sequence[Block]) -> dict[Block, int]:
-    offsets: dict[Block, int] = {}
-    for block in sorted(blocks, key=lambda block: -block.size):
-        offset = 0
-        near = [other for other in offsets if other.first <= block.last and block.first <= other.last]
-        for other in sorted(near, key=offsets.__getitem__):
-            if offset + block.size > offsets[other]:
-                offset = max(offset, offsets[other] + other.size)
-        offsets[block] = offset
-    return offsets
+    problem = _Problem([block for block in blocks if block.size])
+    return dict.fromkeys(blocks, 0) | dict(zip(problem.blocks, problem.search(), strict=True))
+
+
+def place_in_order(blocks: Sequence[Block], capacity: int) -> dict[Block, int]:
+    """Takes the blocks as they come, and leaves out those that no longer fit."""
+    offsets = _Problem(blocks).first_fit(range(len(blocks)), capacity)
+    return {block: offset for block, offset in zip(blocks, offsets, strict=True) if offset >= 0}
+
+
+_Rule = Callable[[Sequence[int]], list[int]]
+_FIRST_WEIGHTS: tuple[Callable[[Block], float], ...] = (
+    lambda block: block.size + 1 - 1 / (block.last + 2),  # of equals the later, so that results lie below operands
+    lambda block: (block.last - block.first + 1) * math.sqrt(block.size),
+    lambda block: block.size * (block.last - block.first + 1),
+    lambda block: block.last + 1,
+)
+
+
+class _Problem:
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.blocks = blocks
+        self.sizes = [block.size for block in blocks]
+        self.neighbours: list[list[tuple[int, int, int]]] = [[] for _ in blocks]
+        """For each block, those that are live with it: which, how far above it must start, and how far below."""
+        live: list[int] = []
+        for i in sorted(range(len(blocks)), key=lambda i: blocks[i].first):
+            block = blocks[i]
+            live = [j for j in live if blocks[j].last >= block.first]
+            for j in live:
+                above, below = block.leads.get(blocks[j], block.size), blocks[j].leads.get(block, blocks[j].size)
+                self.neighbours[i].append((j, above, below))
+                self.neighbours[j].append((i, below, above))
+            live.append(i)
+
+    def first_fit(self, order: Sequence[int], capacity: float = math.inf) -> list[int]:
+        """Each block in turn goes to the lowest place that is free. One that passes `capacity` gets -1."""
+        offsets = [-1] * len(self.blocks)
+        for i in order:
+            offset = 0
+            barred = [(at - above, at + below) for j, above, below in self.neighbours[i] if (at := offsets[j]) >= 0]
+            for low, high in sorted(barred):
+                if offset <= low:
+                    break
+                if offset < high:
+                    offset = high
+            offsets[i] = offset if offset + self.sizes[i] <= capacity else -1
+        return offsets
+
+    def lowest_first(self, order: Sequence[int]) -> list[int]:
+        """Builds from the bottom up: of the blocks that could lie lowest, the first in the order goes next."""
+        floors, done = [0] * len(self.blocks), [False] * len(self.blocks)
+        queue = [(0, rank, i) for rank, i in enumerate(order)]
+        while queue:
+            floor, rank, i = queue[0]
+            if floor < floors[i]:
+                heapq.heapreplace(queue, (floors[i], rank, i))
+                continue
+            heapq.heappop(queue)
+            done[i] = True
+            for j, above, _ in self.neighbours[i]:
+                if not done[j] and floors[j] < floor + above:
+                    floors[j] = floor + above
+        return floors
+
+    def search(self) -> list[int]:
+        """Races a walk for each rule and first order, and drops the worse half of them again and again."""
+        bound, walks = max(live_sizes(self.blocks)), []
+        for weight in _FIRST_WEIGHTS:
+            for rule in (self.first_fit, self.lowest_first):
+                walks.append(_Walk(rule, [weight(block) for block in self.blocks], self.sizes, bound))
+                if walks[-1].least_height <= bound:
+                    return walks[-1].best
+
+        work_a_round = sum(map(len, self.neighbours)) + 30 * len(self.blocks)
+        rounds = min(_WORK // work_a_round, _ROUNDS_PER_BLOCK * len(self.blocks))
+        for spent in range(rounds):
+            if spent % len(walks) == 0:
+                walks.sort(key=lambda walk: walk.least_height)
+                if spent >= rounds * (walks[0].least_height - bound) / (bound * _FAR):
+                    break
+            racing = max(2, len(walks) >> (6 * spent // rounds))
+            walks[spent % racing].advance()
+        return min(walks, key=lambda walk: walk.least_height).best
+
+
+class _Walk:
+    """Heavier blocks go first, and a block gets heavier each time that it ends above the bound."""
+
+    def __init__(self, rule: _Rule, weights: list[float], sizes: Sequence[int], bound: int) -> None:
+        self._rule, self._weights, self._sizes, self._bound = rule, weights, sizes, bound
+        self._chance = random.Random(0).random
+        self.best: list[int] = []
+        self.least_height = math.inf
+        self.advance()
+
+    def advance(self) -> None:
+        offsets = self._rule(sorted(range(len(self._sizes)), key=self._weights.__getitem__, reverse=True))
+        tops = [offset + size for offset, size in zip(offsets, self._sizes, strict=True)]
+        if max(tops, default=0) < self.least_height:
+            self.best, self.least_height = offsets, max(tops, default=0)
+        for i, top in enumerate(tops):
+            self._weights[i] *= 1 + 1.5 * self._chance() * (top > self._bound)

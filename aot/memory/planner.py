@@ -1,18 +1,73 @@
-"""Plans a program's memory."""
+"""Tries plans from the fastest to the smallest, and checks the one that it takes."""
 
-from aot.lowering.program import Program
-from aot.memory.aliasing import blocks_for
-from aot.memory.liveness import Liveness
-from aot.memory.placement import place
-from aot.memory.plan import Arena, Plan, Slot
+from collections.abc import Sequence
+from dataclasses import replace
+
+from aot.lowering import lower
+from aot.lowering.program import Program, calls
+from aot.memory import limits
+from aot.memory.candidates import Candidate, candidates, whole_tensors
+from aot.memory.check import check_plan
+from aot.memory.plan import Plan
+from aot.memory.steps import CopyStart, constants
 from aot.options import Options
+
+_WORTH_SLOWING = 0.98
+"""A slower plan must need less than this share of a faster one's RAM."""
 
 
 def plan_memory(program: Program, options: Options) -> Plan:
-    liveness = Liveness(program, options.io_in_scratch)
-    align = max([program.target.align, *(buffer.align for buffer in [*liveness.lives, *program.states])])
-    blocks = blocks_for(liveness, align)
-    offsets = place(list(dict.fromkeys(blocks.values())))
-    slots = {buffer: Slot(0, offsets[block], *liveness.in_steps(buffer)) for buffer, block in blocks.items()}
-    size = max([1, *(slot.offset + buffer.size for buffer, slot in slots.items())])
-    return Plan(program, [Arena("scratch", size, options.scratch_section)], align, slots)
+    """Where a limit or streaming calls for other kernels, the model is lowered again."""
+    limits.check_limits(options, program.target)
+    if options.optimize == "speed" and options.max_flash is not None and _weights(program) > options.max_flash:
+        options = replace(options, optimize="flash")
+        program = lower(program.model, options, program.target)
+    plan = _smallest(program, options) if options.optimize == "ram" else _fastest(program, options)
+    check_plan(plan)
+    return replace(plan, notes=_notes(plan, options))
+
+
+def _fastest(program: Program, options: Options) -> Plan:
+    fastest = whole_tensors(program, options).plan
+    if limits.fits(fastest, options):
+        return fastest
+    options = replace(options, optimize="ram")
+    slower = candidates(lower(program.model, options, program.target), options)
+    for candidate in slower:
+        if candidate.bound <= limits.most_scratch(options) and limits.fits(candidate.plan, options):
+            return candidate.plan
+    raise limits.refusal(min([fastest, *_small_plans(slower)], key=limits.ram), options)
+
+
+def _smallest(program: Program, options: Options) -> Plan:
+    plans = _small_plans(candidates(program, options))
+    if not (fitting := [plan for plan in plans if limits.fits(plan, options)]):
+        raise limits.refusal(min(plans, key=limits.ram), options)
+    least = min(map(limits.ram, fitting))
+    return next(plan for plan in fitting if limits.ram(plan) * _WORTH_SLOWING <= least)
+
+
+def _small_plans(offered: Sequence[Candidate]) -> list[Plan]:
+    """Those that might be the smallest or nearly so, in the order given."""
+    tried: list[Candidate] = []
+    for candidate in sorted(offered, key=lambda candidate: candidate.bound):
+        if all(candidate.bound * _WORTH_SLOWING <= other.plan.scratch_size for other in tried):
+            tried.append(candidate)
+    return [candidate.plan for candidate in offered if candidate in tried]
+
+
+def _weights(program: Program) -> int:
+    return sum(buffer.size for buffer in constants(program.steps))
+
+
+def _notes(plan: Plan, options: Options) -> tuple[str, ...]:
+    if options.stream_weights is None:
+        return ()
+    direct = [call for call in calls(plan.program.steps) if not isinstance(call, CopyStart)]
+    if not (size := sum(buffer.size for buffer in constants(direct))):
+        return ()
+    worst = max(direct, key=lambda call: sum(buffer.size for buffer in constants([call])))
+    where = ", ".join(worst.origin) or worst.label
+    return (
+        f"{size:,} bytes of weights cannot be split to fit --stream-weights and are read in place, as in {where!r}",
+    )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from aot.ir.window import Window
 from aot.lowering.program import Branch, Buffer, Call, Repeat, Step, Tensor
 
 
@@ -31,8 +32,21 @@ class Rolling(Repeat):
     """A chain of calls that take turns to make a few rows each."""
 
     paces: list[Pace]
+    reads: list[Mapping[str, Window]]
+    """For each call, the operands that it reads row by row."""
     leads: dict[tuple[Buffer, Buffer], int]
     """For a result and an operand, how many bytes lower the result must start if it is to overwrite the operand."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Staging(Buffer):
+    """Where one step's weights are copied to: one half of the double buffer, for a while."""
+
+    half: int
+
+
+class Move(Call):
+    """Copies `x` to `y`, which may overlap it anywhere."""
 
 
 class CopyStart(Call):
@@ -67,6 +81,19 @@ def accesses(step: Step) -> Iterator[tuple[Tensor, bool]]:
                 yield tensor, name in inner.writes or name in inner.temporaries
         elif tested := condition(inner):
             yield tested, False
+
+
+def with_tensors(step: Step, change: Callable[[Tensor], Tensor]) -> Step:
+    """A copy of a step that uses other tensors."""
+
+    def each(steps: Sequence[Step]) -> list[Step]:
+        return [with_tensors(inner, change) for inner in steps]
+
+    if isinstance(step, Call):
+        return replace(step, operands={name: change(tensor) for name, tensor in step.operands.items()})
+    if isinstance(step, Repeat):
+        return replace(step, body=each(step.body), go=step.go and change(step.go))
+    return replace(step, condition=change(step.condition), then=each(step.then), otherwise=each(step.otherwise))
 
 
 def constants(steps: Sequence[Step]) -> list[Buffer]:
