@@ -46,8 +46,9 @@ class _Prepared(base.BackendRep):
                     raise
                 self._fixed |= deciding
         results = run({name: array for name, array in tensors.items() if name not in self._fixed})
-        outputs = self._model.graph.output
-        return base.namedtupledict("Outputs", [info.name for info in outputs])(*(_output(i, results) for i in outputs))
+        infos = self._model.graph.output
+        outputs: list[Any] = [_output(info, results) for info in infos]
+        return base.namedtupledict("Outputs", [info.name for info in infos])(*outputs)
 
     def _named(self, inputs: Any) -> Mapping[str, Any]:
         if isinstance(inputs, Mapping):
@@ -69,7 +70,8 @@ class _Prepared(base.BackendRep):
 
 def _flattened(inputs: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, Any]]:
     """Each tensor under the name of its argument, and the inputs that hold none."""
-    tensors, empty = {}, {}
+    tensors: dict[str, Array] = {}
+    empty = {}
     for name, given in inputs.items():
         if given is None or (isinstance(given, list) and not given):
             empty[name] = given

@@ -42,9 +42,8 @@ def decode(x: Expr) -> Expr:
         return literal(x.value, wide_type(x.dtype))
     if is_float(x.dtype):
         return _decode_float(_bits(x).cast(np.uint32), x.dtype)
-    info = ml_dtypes.iinfo(x.dtype)
-    sign = -int(info.min)
-    return ((_bits(x) & (2**info.bits - 1)).cast(I8) ^ sign) - sign
+    low, high = integer_range(x.dtype)
+    return ((_bits(x) & (high - low)).cast(I8) ^ -low) + low
 
 
 def encode(x: Expr, dtype: DType) -> Expr:
@@ -55,9 +54,9 @@ def encode(x: Expr, dtype: DType) -> Expr:
         return where(x > 0, _power_of_two(_real(x), False, "nearest"), literal(np.nan, dtype))
     if is_float(dtype):
         return _from_bits(_encode_float(_real(x), dtype), dtype)
-    info = ml_dtypes.iinfo(dtype)
-    whole = clamp(x.cast(I8), int(info.min), int(info.max)) if is_float(x.dtype) else x
-    return _from_bits(whole.cast(U8) & (2**info.bits - 1), dtype)
+    low, high = integer_range(dtype)
+    whole = clamp(x.cast(I8), low, high) if is_float(x.dtype) else x
+    return _from_bits(whole.cast(U8) & (high - low), dtype)
 
 
 def _real(x: Expr) -> Expr:

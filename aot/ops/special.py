@@ -37,7 +37,7 @@ def fft(x: Value) -> Value:
 def roots_of_unity(count: int) -> Array:
     """[count, 2]: exp(-2 pi i k / count). Rounding makes the zeros exact, and hides this CPU's last bit."""
     angles = np.arange(count) * (-2 * np.pi / count)
-    return np.stack([np.cos(angles), np.sin(angles)], 1).round(15) + 0.0
+    return np.stack([np.cos(angles), np.sin(angles)], 1).round(15)
 
 
 @shape_rule("fft")

@@ -1,17 +1,21 @@
 """Local response normalisation."""
 
 from aot import ops
+from aot.frontend import limits
 from aot.frontend.precision import widened
 from aot.frontend.registry import OnnxNode, operator
 from aot.ir import Value
 from aot.ir.expr import Expr, call
 
+_LONGEST_WINDOW = 255
 
-@operator("LRN")
+
+@operator("LRN", limits=f"a window spans at most {_LONGEST_WINDOW} channels")
 def _lrn(node: OnnxNode, x: Value) -> Value:
     size, channels = node["size"], x.shape[1]
     ops.require(size > 0, f"the size is {size}, and must be positive")
     before, after = min((size - 1) // 2, channels), min(size // 2, channels)
+    limits.check(before + after + 1, _LONGEST_WINDOW, f"{node.label}: the size")
     padded = ops.pad(widened(x), [(before, after) if axis == 1 else (0, 0) for axis in range(x.rank)])
 
     def normalized(*window: Expr) -> Expr:

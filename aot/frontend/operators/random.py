@@ -56,7 +56,7 @@ def _random_uniform(node: OnnxNode, like: Value | None = None) -> Value:
 def _random_normal(node: OnnxNode, like: Value | None = None) -> Value:
     def box_muller(u: Expr, v: Expr) -> Expr:
         normal = call("sqrt", call("log", u) * -2) * call("cos", v * math.tau)
-        return (normal * node["scale"] + node["mean"]).cast(_result_type(node, like))
+        return call("add", call("mul", normal, node["scale"]), node["mean"]).cast(_result_type(node, like))
 
     shape = like.shape if like else node["shape"]
     return ops.compute(box_muller, _uniform(node, shape), _uniform(node, shape, 1))
