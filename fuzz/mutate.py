@@ -102,7 +102,10 @@ def _change_tensor(tensor: TensorProto, draw: random.Random) -> None:
 def _change_field(model: ModelProto, draw: random.Random) -> None:
     fields = list(_fields(model))
     names = ["", *(value for owner, field in fields if isinstance(value := getattr(owner, field.name), str))]
-    owner, field = draw.choice(fields)
+    # A changed number often gets past the importer, and a changed name seldom does.
+    odds = [1 if field.message_type or field.type == field.TYPE_STRING else 6 for _, field in fields]
+    odds = [0.2 if field.name in ("type", "ir_version") else odd for odd, (_, field) in zip(odds, fields, strict=True)]
+    ((owner, field),) = draw.choices(fields, odds)
     value = getattr(owner, field.name)
     if isinstance(owner, TensorProto) and draw.random() < 0.8:
         _change_tensor(owner, draw)

@@ -75,8 +75,13 @@ class Library:
         return version
 
     def schema(self, node: NodeProto, opsets: Opsets) -> Schema | None:
+        """An operator that comes before its time, as onnxruntime's tools write some, has its first definition."""
         domain = domain_of(node.domain)
-        return find_schema(domain, node.op_type, self.opset(node, opsets)) if domain in newest_opsets() else None
+        if domain not in newest_opsets():
+            return None
+        opset = self.opset(node, opsets)
+        last = opset if (domain, node.op_type, node.overload) in self._functions else newest_opsets()[domain]
+        return next(filter(None, (find_schema(domain, node.op_type, k) for k in range(opset, last + 1))), None)
 
     def find(self, node: NodeProto, opsets: Opsets) -> Operator | Schema | FunctionProto | None:
         """The user's C function, else our builder, else ONNX's function body, else the model's own function."""

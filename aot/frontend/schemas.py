@@ -1,11 +1,12 @@
 """What ONNX's own definition of an operator tells: its inputs, its attributes and its function body."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, helper
+from onnx.shape_inference import InferenceError
 
 from aot.errors import CompileError
 from aot.frontend.tensors import to_array
@@ -33,7 +34,7 @@ class Schema:
         self._types = {name: attribute.type.value for name, attribute in attributes.items()}
         self.defaults = {name: a.default_value for name, a in attributes.items() if a.default_value.type}
         options = defs.OpSchema.FormalParameterOption
-        self._inputs = [(each.name, each.option != options.Optional, " ".join(each.types)) for each in schema.inputs]
+        self._inputs = [(each.name, each.option != options.Optional, _kinds(each.types)) for each in schema.inputs]
         self._counts = schema.min_input, schema.max_input
         self.has_body: bool = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
 
@@ -61,7 +62,11 @@ class Schema:
         version = max((version for version in versions if version <= opset), default=min(versions))
         if dependent:
             types = [_type_proto(item).SerializeToString() for item in inputs]
-            content = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
+            try:
+                generate = schema.get_context_dependent_function_with_opset_version
+                content = generate(version, node.SerializeToString(), types)
+            except (InferenceError, RuntimeError) as error:
+                raise ValueError(error) from None
         else:
             content = schema.get_function_with_opset_version(version)
         function: FunctionProto = FunctionProto.FromString(content)
@@ -82,10 +87,20 @@ def is_unchanged(domain: str, op_type: str, old: int, new: int) -> bool:
     return bool(find_schema(domain, op_type, old)) and defs.get_schema(op_type, new, domain).since_version <= old
 
 
+def _kinds(types: Iterable[str]) -> set[str]:
+    """What `_kind` may give for an input of one of these types. An optional that is not empty is its element."""
+    kinds = set()
+    for text in types:
+        inner = text.removeprefix("optional(").replace("double", "float")
+        kinds |= {"optional"} if text.startswith("optional") else set()
+        kinds |= {"sequence"} if inner.startswith("seq") else {k for k in ("float", "int", "bool") if k in inner}
+    return kinds
+
+
 def _kind(item: Item) -> str:
     """Only the kind of an input is checked. A width that an old opset did not list does no harm."""
     if isinstance(item, TensorList | Absent):
-        return "seq" if isinstance(item, TensorList) else "optional"
+        return "sequence" if isinstance(item, TensorList) else "optional"
     return "float" if is_float(item.dtype) else "int" if is_integer(item.dtype) else "bool"
 
 

@@ -35,6 +35,10 @@ def test_special_values_keep_their_bits():
     assert y.tobytes() == table.tobytes()
 
 
+def test_an_operator_in_an_opset_before_its_own():
+    check(parse("g (float[2,3] x) => (y) { y = LayerNormalization(x, w) }", opset=13, w=random(3)))
+
+
 def test_sparse_initializer():
     model = parse("g (float[2,3] x) => (y) { y = Add(x, w) }")
     parts = numpy_helper.from_array(np.float32([5, 7]), "w"), numpy_helper.from_array(np.int64([[0, 1], [1, 2]]))
@@ -83,6 +87,9 @@ def test_unsupported_operators_are_all_listed_by_node():
         ("y = Softmax<axis = 1.5>(x)", 21, "'axis' must be of type INT"),
         ("y = Relu<alpha = 1.5>(x)", 21, "no attribute 'alpha'"),
         ("y = Concat(x, x)", 21, "'axis' is missing"),
+        ("y = SequenceLength(x)", 21, "cannot be of type float"),
+        ("y = SequenceErase(x)", 9, "cannot be of type float"),
+        ("b = Cast<to = 2>(x)  y = Pack<bits = 99>(b)", 29, "Pack to 'y'"),
         ("y = Neg(x, x)", 21, "cannot take 2 inputs"),
         ("y = Cast<to = 8>(x)", 21, "strings are not supported"),
     ],

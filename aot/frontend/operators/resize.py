@@ -37,9 +37,11 @@ _COORDINATES: dict[str, Callable[[Expr, _Axis], Expr]] = {
     "align_corners": lambda k, a: k * (a.inputs - 1) / max(a.outputs - 1, 1),
     "asymmetric": lambda k, a: k / a.scale,
 }
+_TIE = 1e-6
+"""A position this near to a half is one, but for rounding."""
 _ROUNDINGS: dict[str, Callable[[Expr], Expr]] = {
-    "round_prefer_floor": lambda x: call("ceil", x - 0.5),
-    "round_prefer_ceil": lambda x: call("floor", x + 0.5),
+    "round_prefer_floor": lambda x: call("floor", x) + (x - call("floor", x) > 0.5 + _TIE).cast(x.dtype),
+    "round_prefer_ceil": lambda x: call("floor", x) + (x - call("floor", x) >= 0.5 - _TIE).cast(x.dtype),
     "floor": lambda x: call("floor", x),
     "ceil": lambda x: call("ceil", x),
 }

@@ -45,6 +45,10 @@ def test_antialias(mode, exclude):
     check(resize(target, inputs, mode=mode, antialias=1, exclude_outside=exclude), inputs)
 
 
+def test_a_tie_survives_the_rounding_of_the_scale():
+    check(resize({"scales": None, "sizes": np.int64([1, 1, 19, 33])}, {"x": random(1, 1, 14, 22)}))
+
+
 @pytest.mark.parametrize("policy", ["not_larger", "not_smaller"])
 def test_aspect_ratio_on_chosen_axes(policy):
     check(resize({"scales": None, "sizes": np.int64([8, 11])}, axes=[3, 2], keep_aspect_ratio_policy=policy), IMAGE)
