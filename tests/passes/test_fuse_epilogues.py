@@ -1,3 +1,4 @@
+# ruff: noqa: E501  (a node is one line of text)
 from aot.passes.fuse_epilogues import fuse_epilogues
 from tests.passes.graphs import keeps, rewrites
 

@@ -1,3 +1,4 @@
+# ruff: noqa: E501  (a node is one line of text)
 from aot.passes.recognize_activations import recognize_activations
 from tests.passes.graphs import keeps, rewrites
 

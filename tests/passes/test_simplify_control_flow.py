@@ -1,3 +1,4 @@
+# ruff: noqa: E501  (a node is one line of text)
 from aot.passes.simplify_control_flow import simplify_control_flow
 from tests.passes.graphs import keeps, rewrites
 
