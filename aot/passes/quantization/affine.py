@@ -76,6 +76,8 @@ def _form(region: Region, term: Expr, operands: list[Affine | None]) -> Affine |
     match term.op, forms:
         case "dequantize", [x, scale, zero_point] if not scale.factors:
             return (x + zero_point * -1) * scale.offset
+        case "cast", [x]:
+            return x
         case "neg", [x]:
             return x * -1
         case "add", [a, b]:

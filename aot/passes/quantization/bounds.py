@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,6 +15,8 @@ Bounds = tuple[Array, Array]
 """The lowest and highest values, as float64 that broadcast to what they bound."""
 
 INT32_MAX = 2**31 - 1
+
+_found: WeakKeyDictionary[Value, Bounds] = WeakKeyDictionary()
 
 
 def magnitude(bounds: Bounds) -> Array:
@@ -41,9 +44,15 @@ def _product(left: Bounds, right: Bounds) -> Bounds:
 
 
 def value_bounds(value: Value) -> Bounds:
-    node, data = value.node, known(value)
-    if data is not None:
-        return data.astype(np.float64), data.astype(np.float64)
+    if (data := known(value)) is not None:
+        return (data.astype(np.float64),) * 2
+    if value not in _found:
+        _found[value] = _computed_bounds(value)
+    return _found[value]
+
+
+def _computed_bounds(value: Value) -> Bounds:
+    node = value.node
     if node is None or value.dtype.itemsize == 1 or node.attrs.get("epilogue") is not None:
         return _of_type(value.dtype)
     if node.op == "view":

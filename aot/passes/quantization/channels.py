@@ -9,6 +9,7 @@ from aot.ir import Array, Node, Value, constant
 from aot.ir.strided import Strided
 from aot.ops.elementwise import MAIN_OPERANDS
 from aot.passes.quantization.operands import elements
+from aot.passes.quantization.tables import is_table
 
 
 def is_dense(node: Node) -> bool:
@@ -32,6 +33,8 @@ def channel_axes(node: Node) -> dict[int, int] | None:
             return {0: -1, 1: 0, 2: 0, **extras}
         case "map" | "pool":
             return alike
+        case "gather" if is_table(node):
+            return {1: -1}
         case "reduce" if last not in node["axes"]:
             return alike
         case "concat" if node["axis"] != last:

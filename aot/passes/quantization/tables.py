@@ -4,7 +4,7 @@ import numpy as np
 
 from aot import ops
 from aot.ir import Array, DType, Node, Value, constant
-from aot.ir.types import I8, U8, is_integer
+from aot.ir.types import I8, U8
 from aot.passes.quantization.operands import elements
 from aot.passes.rewrite import Uses
 from aot.reference import evaluate_expr
@@ -22,6 +22,11 @@ def look_up(table: Array, x: Value) -> Value:
     return ops.gather(constant(table), x)
 
 
+def is_table(node: Node) -> bool:
+    table, indices = node.inputs[0], node.inputs[-1]
+    return node.op == "gather" and table.static and table.shape == (256,) and indices.dtype in (I8, U8)
+
+
 def merge_tables(node: Node, uses: Uses) -> Value | None:
     """A table's result that is only combined with its own index, as in x * sigmoid(x), is one table."""
     if node.op not in ("map", "gather") or node.output.dtype not in (I8, U8):
@@ -37,13 +42,14 @@ def merge_tables(node: Node, uses: Uses) -> Value | None:
 def _function_of_byte(value: Value, tables: list[Value], depth: int) -> tuple[Value, Array]:
     """The earliest 8-bit value that decides this one, and this one for each of its values. Adds to `tables`."""
     node, found = value.made_by("map", "gather"), list[Value]()
-    if node and depth and all(is_integer(operand.dtype) for operand in node.inputs):
-        is_table = node.op == "gather" and node.inputs[0].static and node.inputs[0].shape == (256,)
-        operands = node.inputs[1:] if node.op == "gather" else node.inputs
+    if node and depth and (is_table(node) or node.op == "map"):
+        operands = node.inputs if node.op == "map" else node.inputs[1:]
         sources = [_function_of_byte(x, found, depth - 1) for x in operands if x.dtype in (I8, U8) and not x.static]
-        if len(sources) == len(operands) and len({x for x, _ in sources}) == 1 and (is_table or node.op == "map"):
+        if len(sources) == len(operands) and len({x for x, _ in sources}) == 1:
             arguments = [table for _, table in sources]
-            tables += [*found, value] if is_table else found
-            result = elements(node.inputs[0])[arguments[0]] if is_table else evaluate_expr(node["expr"], arguments)
+            tables += found if node.op == "map" else [*found, value]
+            result = (
+                evaluate_expr(node["expr"], arguments) if node.op == "map" else elements(node.inputs[0])[arguments[0]]
+            )
             return sources[0][0], np.broadcast_to(result, (256,))
     return value, every_value(value.dtype)

@@ -103,6 +103,7 @@ def test_random_networks_keep_their_results(seed):
         lambda x: net.conv(x, 16, pick(POINT, PADDED), dead=some(), level=pick(FILL, 3), unread=some()),
         lambda x: net.conv(x, 16, PADDED, pick(16, 16, 2), dead=some(), level=pick(FILL, 3)),
         lambda x: ops.pool(x, "max", PADDED),
+        lambda x: ops.gather(constant(generator.integers(-30, 30, 256, np.int8)), x),
         lambda x: ops.scalar("add", x, pick(*values)),
         lambda x: ops.scalar("sub", x, constant(generator.integers(0, 9, pick((16,), (6, 1), (6, 16)), np.int8))),
         lambda x: ops.scalar("max", x, ops.reduce(pick(*values), "min", pick([1, 2], [3]))),

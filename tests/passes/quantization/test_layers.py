@@ -96,6 +96,17 @@ def test_layers_in_between_need_not_be_quantised():
     assert kinds(convolution(tail).check()) == ["conv", "pool"]
 
 
+def test_integer_operators_with_the_scaling_spelled_out():
+    body = "p = ConvInteger(x_integers, w, x_zero) f = Cast<to=1>(p) s = Mul(f, unit) real = Relu(s)"
+    weights = integers(np.random.default_rng(0), np.int8, 3, 2, 3, 3)
+    Layer(body, w=weights, unit=models.random(3, 1, 1)).input("x", (1, 2, 6, 6), np.uint8).check()
+
+
+def test_a_pad_becomes_the_fill():
+    layer = Layer("p = Pad(x, pads) real = Conv(p, w)", pads=np.array([0, 0, 1, 2] * 2)).input("x", (1, 2, 4, 4))
+    assert kinds(layer.constant("w", integers(layer.generator, np.int8, 3, 2, 3, 3), 0.01).check()) == ["conv"]
+
+
 def test_a_residual_is_added_before_rounding():
     convolution("s = Add(sum, skip) real = Relu(s)").input("skip", (1, 6, 6, 5)).check()
 
