@@ -36,7 +36,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m fuzz", description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=200, help="how many graphs")
-    parser.add_argument("--batch", type=int, default=20, help="graphs in one C program")
+    parser.add_argument("--batch", type=int, default=40, help="graphs in one C program")
     parser.add_argument("--targets", default="host", help=f"{', '.join(GROUPS)}, or names with commas between")
     parser.add_argument("--no-code", action="store_true", help="check only the import and the passes")
     parser.add_argument("--finds", type=Path, default=Path("build/finds"), help="where failures go")

@@ -33,6 +33,8 @@ _MODES = (
 )
 _OPTIONAL_PASSES = [name for name in PASS_NAMES if name != "eliminate_data_type"]
 _STRICT = "-Wall -Wextra -Wshadow -Wdouble-promotion -Wvla -Werror"
+_QUICK = " -O0 -g0 --param asan-instrumentation-with-call-threshold=0 -fno-sanitize=null,object-size"
+"""Builds several times faster. A null pointer faults without a check."""
 
 
 @dataclass
@@ -54,7 +56,7 @@ def setting_for(seed, targets):
         mode["threads"] = 2
     # Sanitizers see the most without optimisation, and warnings with it.
     sanitize = random.random() < 0.85
-    return Setting(Options(target=target, **mode), Build(cflags=_STRICT + " -O0" * sanitize, sanitize=sanitize))
+    return Setting(Options(target=target, **mode), Build(cflags=_STRICT + _QUICK * sanitize, sanitize=sanitize))
 
 
 def run_batch(seeds, setting, tally: Counter, *, code=True):
