@@ -31,7 +31,7 @@ class Schema:
     def __init__(self, schema: defs.OpSchema) -> None:
         self._schema = schema
         attributes = schema.attributes
-        self._types = {name: attribute.type.value for name, attribute in attributes.items()}
+        self._types = {name: attribute.type.name for name, attribute in attributes.items()}
         self.defaults = {name: a.default_value for name, a in attributes.items() if a.default_value.type}
         options = defs.OpSchema.FormalParameterOption
         self._inputs = [(each.name, each.option != options.Optional, _kinds(each.types)) for each in schema.inputs]
@@ -51,8 +51,8 @@ class Schema:
         for attribute in node.attribute:
             if attribute.name not in self._types and not str(attribute.name).startswith("_"):
                 raise CompileError(f"{label}: it has no attribute {attribute.name!r} in this opset")
-            if attribute.type != self._types.get(attribute.name, attribute.type):
-                wanted = AttributeProto.AttributeType.Name(self._types[attribute.name])
+            wanted = self._types.get(attribute.name)
+            if wanted and wanted != AttributeProto.AttributeType.Name(attribute.type):
                 raise CompileError(f"{label}: the attribute {attribute.name!r} must be of type {wanted}")
 
     def body(self, node: NodeProto, inputs: Sequence[Item | None], opset: int) -> FunctionProto:

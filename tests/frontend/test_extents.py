@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
+import aot
 from aot.errors import CompileError
 from aot.frontend import import_model
 from aot.options import Options
 from aot.reference import RunError
-from tests.models import check, parse, random, run_reference, single
+from tests.models import assert_same, check, parse, random, run_compiled, run_onnxruntime, run_reference, single
 
 # `rows` is [n, 4] and `others` is [m, 4]. `kept` is the positions of `rows` in `x`, and `size` is [n].
 GRAPH = """g (float[6,4] x, bool[6] keep, bool[6] also, int64[1] k) => (%s) {
@@ -97,6 +98,15 @@ UNLESS_EMPTY = [
     "top = Slice(rows, zero, one)  y = Sub(others, top)",
     "top = Slice(rows, zero, one)  y = Squeeze(top, zero)",
 ]
+MISFITS = [
+    "y = Gather(rows, three)",
+    "y = Add(rows, others)",
+    "y = Add(rows, x)",
+    "y = Concat<axis = 1>(rows, others)",
+    "y = Squeeze(rows, zero)",
+    "y, z = TopK<axis = 0>(rows, three)",
+    "s = Concat<axis = 0>(back, three)  y = Reshape(rows, s)",
+]
 
 
 def model_of(body):
@@ -118,18 +128,23 @@ def test_later_nodes(body):
         check(model_of(body), inputs_for(keep))
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "y = Gather(rows, three)",
-        "y = Add(rows, others)",
-        "y = Add(rows, x)",
-        "y = Concat<axis = 1>(rows, others)",
-        "y = Squeeze(rows, zero)",
-        "y, z = TopK<axis = 0>(rows, three)",
-        "s = Concat<axis = 0>(back, three)  y = Reshape(rows, s)",
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("body", ALWAYS + UNLESS_EMPTY)
+def test_later_nodes_in_c(body):
+    run = aot.compile(model_of(body)).load()
+    for inputs in map(inputs_for, masks_for(body)):
+        assert_same(list(run(inputs).values()), run_onnxruntime(model_of(body), inputs))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("body", MISFITS)
+def test_extents_that_do_not_fit_fail_the_c(body):
+    with pytest.raises(aot.RunError) as failure:
+        run_compiled(model_of(body), inputs_for("100100"))
+    assert failure.value.status == 1
+
+
+@pytest.mark.parametrize("body", MISFITS)
 def test_extents_that_do_not_fit_fail_the_run(body):
     with pytest.raises(RunError) as failure:
         run_reference(model_of(body), inputs_for("100100"))
@@ -138,12 +153,12 @@ def test_extents_that_do_not_fit_fail_the_run(body):
 
 def test_a_node_that_cannot_take_an_extent_says_so():
     body = "t = Transpose(rows)  a = Unsqueeze(t, one)  y = Conv(a, kernel)"
-    with pytest.raises(CompileError, match="Conv to 'y': .* comes from Compress to 'rows' and depends on the data"):
+    with pytest.raises(CompileError, match=r"Conv to 'y': .* comes from Compress to 'rows' and depends on the data"):
         import_model(model_of(body), Options())
 
 
 def test_a_size_with_no_bound_is_refused():
-    with pytest.raises(CompileError, match="the shape must be known at compile time.*--const k=VALUE"):
+    with pytest.raises(CompileError, match=r"the shape must be known at compile time.*--const k=VALUE"):
         import_model(model_of("y = ConstantOfShape(k)"), Options())
 
 
@@ -188,6 +203,7 @@ def detector(threshold):
     return parse(DETECTOR, threshold=np.float32(threshold), **constants)
 
 
+@pytest.mark.parametrize("run", [run_reference, pytest.param(run_compiled, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("threshold", [-9, 0.5, 9])
-def test_a_detector_with_its_suppression_inside(threshold):
-    check(detector(threshold))
+def test_a_detector_with_its_suppression_inside(threshold, run):
+    check(detector(threshold), run=run)

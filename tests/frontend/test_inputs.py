@@ -27,7 +27,7 @@ def test_a_fixed_input_leaves_the_signature():
     model = parse("g (float[6] x, int64[2] shape) => (y) { y = Reshape(x, shape) }")
     x = random(6)
     assert_same(run_reference(model, {"x": x}, consts={"shape": [2, -1]}), [x.reshape(2, 3)])
-    with pytest.raises(CompileError, match="Reshape to 'y': the shape must be known.*--const shape=VALUE"):
+    with pytest.raises(CompileError, match=r"Reshape to 'y': the shape must be known.*--const shape=VALUE"):
         shapes_of(model)
 
 

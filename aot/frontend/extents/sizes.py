@@ -11,16 +11,22 @@ from aot.frontend.intervals import span
 from aot.frontend.registry import OnnxNode
 from aot.ir import Value, constant
 from aot.ir.expr import arg
+from aot.ir.strided import Strided
 from aot.ir.types import I64
 
 
 def entries(vector: Value) -> list[Value]:
     """Each element as a scalar. One that was only moved here is the scalar that it started as."""
     limits.check(vector.size, limits.RANK, "the length of a list of sizes")
-    return [ops.cast(_origin(vector, position), I64) for position in range(vector.size)]
+    return [ops.cast(_element(*_origin(vector, position)), I64) for position in range(vector.size)]
 
 
-def _origin(value: Value, position: int) -> Value:
+def _element(x: Value, position: int) -> Value:
+    return ops.view(x, Strided((), (), position))
+
+
+def _origin(value: Value, position: int = 0) -> tuple[Value, int]:
+    """The tensor in which an element was computed, and its position there."""
     while node := value.made_by("view", "concat"):
         if node.op == "view":
             index = np.unravel_index(position, value.shape)
@@ -33,33 +39,18 @@ def _origin(value: Value, position: int) -> Value:
                 position -= value.size
         else:
             break
-    return (
-        value
-        if not value.rank
-        else ops.reshape(ops.slice_axis(ops.reshape(value, (-1,)), 0, position, position + 1), ())
-    )
-
-
-def _source(scalar: Value) -> tuple[Value, int]:
-    """The tensor that a scalar is taken from, and its position there."""
-    origin = _origin(scalar, 0)
-    node = origin.made_by("view")
-    position = 0
-    while node:
-        position, origin = position + node["layout"].offset, node.inputs[0]
-        node = origin.made_by("view")
-    return origin, position
+    return value, position
 
 
 def distance(start: Value, stop: Value) -> int | None:
     """The constant, if `stop` is computed as `start` plus a constant."""
-    total, _ = _source(stop)
+    total, _ = _origin(stop)
     node = total.made_by("map")
     if node is None or total.size != 1 or node["expr"] is not arg(0, total.dtype) + arg(1, total.dtype):
         return None
     for base, addend in (node.inputs, node.inputs[::-1]):
         low, high = span(addend)
-        if low == high and _source(base) == _source(start):
+        if low == high and _origin(base) == _origin(start):
             return low
     return None
 

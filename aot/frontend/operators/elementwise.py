@@ -8,7 +8,7 @@ import numpy as np
 from aot import ops
 from aot.frontend.precision import widened
 from aot.frontend.registry import OnnxNode, operator
-from aot.ir import Value
+from aot.ir import Value, constant
 from aot.ir.expr import Expr, call, literal, where
 from aot.ir.types import BOOL, F64, I64, is_float
 
@@ -99,6 +99,8 @@ def _is_inf(node: OnnxNode, x: Value) -> Value:
 def _clip(node: OnnxNode, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
     if node.opset < 11:
         return ops.compute(lambda element: call("min", call("max", element, node["min"]), node["max"]), x)
-    for op, bound in (("max", low), ("min", high)):
+    for op, bound, sign in (("max", low, -1), ("min", high, 1)):
+        if bound is None and is_float(x.dtype):  # the default is the last finite value, so infinities are clipped
+            bound = constant(np.nextafter(np.array(sign * np.inf, x.dtype), np.zeros((), x.dtype)))
         x = ops.scalar(op, x, ops.reshape(bound, ())) if bound else x
     return x

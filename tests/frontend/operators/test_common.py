@@ -63,6 +63,11 @@ def test_pad(mode, pads):
     run("Pad", ints(*pads), np.float32(7), mode=mode)
 
 
+@pytest.mark.parametrize("opset", [7, 21])
+def test_clip_without_bounds_keeps_values_finite(opset):
+    run("Clip", x=np.float32([np.inf, -np.inf, np.nan, 1]), opset=opset)
+
+
 def test_an_empty_name_skips_an_input():
     run("Clip", None, np.float32(0.5))
     run("Pad", ints(1, 2), None, ints(-1))

@@ -18,7 +18,8 @@ CONSTANTS = {"one": np.int64(1), "back": np.int64(-1), "two": np.int64(2), "size
         "n = Neg(x)  s = SequenceConstruct(x, n)  t = SequenceInsert(s, x, back)  y = SequenceErase(t, one)",
         "s = SplitToSequence(x)  t = SequenceErase(s)  y = ConcatFromSequence<axis = 1>(t)",
         "s = SplitToSequence(x)  y = SequenceLength(s)",
-        "s = SplitToSequence(x)  y = SequenceMap(s, x) <body = b (float[1,5] p, float[3,5] q) => (float[3,5] r) { r = Mul(p, q) }>",
+        """s = SplitToSequence(x)
+           y = SequenceMap(s, x) <body = b (float[1,5] p, float[3,5] q) => (float[3,5] r) { r = Mul(p, q) }>""",
         "o = Optional(x)  y = OptionalGetElement(o)",
         "o = Optional<type = float[2]>()  y = OptionalHasElement(o)",
     ],
