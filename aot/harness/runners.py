@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import cffi
@@ -69,12 +70,18 @@ class Library(Runner):
             raise CompileError(f"cannot load the built model: {error}") from None
         base = self._arguments.image.ctypes.data
         self._pointers = {key: self._ffi.cast("void *", base + place.start) for key, place in places.items()}
+        self._run_in = partial(getattr(self._library, f"{name}_run_in"), *self._pointers.values())
+
+    def again(self) -> int:
+        """Runs on the last inputs, with no copy or check, and gives the status."""
+        status: int = self._run_in()
+        return status
 
     def _run(self, reset: bool) -> int:
         name = self._workspace.compilation.name
         if reset and ("state", 0) in self._pointers:
             getattr(self._library, f"{name}_reset_in")(self._pointers["state", 0])
-        return int(getattr(self._library, f"{name}_run_in")(*self._pointers.values()))
+        return self.again()
 
 
 class Program(Runner):
