@@ -21,6 +21,7 @@ from aot.passes.fuse_maps import fuse_maps
 from aot.passes.goal import Goal
 from aot.passes.hoist_invariants import hoist_invariants
 from aot.passes.hoist_transposes import hoist_transposes
+from aot.passes.merge_loops import merge_loops
 from aot.passes.merge_siblings import merge_siblings
 from aot.passes.propagate_constant import propagate_constant
 from aot.passes.quantization import eliminate_constant_channels, rewrite_quantization
@@ -81,6 +82,7 @@ def pipeline(goal: Goal) -> list[Pass]:
         simplify_reshapes,
         partial(eliminate_constant_channels, target=goal.target),
         partial(merge_siblings, goal=goal),
+        partial(merge_loops, goal=goal),
         simplify_reshapes,
         hoist_transposes,
         simplify_concats,
