@@ -25,7 +25,7 @@ class Tolerance:
         if not is_float(expected.dtype):
             distance = np.abs(actual.astype(np.float64) - expected.astype(np.float64))
             return np.asarray(distance > self.atol if self.atol else actual != expected)
-        rounding = float(ml_dtypes.finfo(expected.dtype).eps)  # type: ignore[no-untyped-call]
+        rounding = float(ml_dtypes.finfo(expected.dtype).eps)
         wanted = expected.astype(np.float64)
         largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
         rtol = max(1e-3, 2 * rounding) if self.rtol is None else self.rtol
