@@ -13,7 +13,7 @@ from aot.passes.quantization.curves import curve
 from aot.passes.quantization.fixed_point import Levels, rounded
 from aot.passes.quantization.frames import before_view, dividing_view
 from aot.passes.quantization.layers import rounded_layer
-from aot.passes.quantization.operands import STEP_TYPES, elements, selects_extreme, subexpression
+from aot.passes.quantization.operands import STEP_TYPES, dequantized, elements, selects_extreme, subexpression
 from aot.passes.quantization.region import Region
 from aot.passes.quantization.softmax import integer_softmax
 from aot.passes.quantization.tables import every_value, look_up
@@ -83,13 +83,13 @@ class _Output:
                 return None
             inputs = [part or self._in_float(real) for part, real in zip(parts, node.inputs, strict=True)]
             return ops.rebuild(node, inputs).output
-        moves = node.op in ("view", "gather")
-        if moves and node.output.size < node.inputs[0].size and (fewer := self._of_elementwise(node.output)):
-            return fewer
-        if moves or selects_extreme(node):
-            source = self.of(node.inputs[0])
-            return source and ops.rebuild(node, [source, *node.inputs[1:]]).output
-        return None
+        if node.op not in ("view", "gather") and not selects_extreme(node):
+            return None
+        stored = dequantized(node.output)
+        if stored and stored.integers.dtype in STEP_TYPES and node.output.size < node.inputs[0].size:
+            return self._of_elementwise(node.output)  # there is less to rescale afterwards
+        source = self.of(node.inputs[0])
+        return source and ops.rebuild(node, [source, *node.inputs[1:]]).output
 
     def _of_elementwise(self, real: Value) -> Value | None:
         region = Region(real.rank)

@@ -1,6 +1,8 @@
 """Keeps quantised weights narrow where the activations are float."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -58,10 +60,15 @@ def _signed(weights: Quantized) -> tuple[Array, Array]:
 
 def _conv(node: Node, weights: Quantized) -> Value | None:
     integers, zero_point = _signed(weights)
-    if weights.scale.size != weights.scale.shape[0] or zero_point.astype(I8).any():
+    scale = elements(weights.scale)
+    if any(p.size != len(p) for p in (scale, zero_point)) or (node["groups"] > 1 and zero_point.astype(I8).any()):
         return None
-    total = ops.conv(node.inputs[0], constant(integers), None, node["windows"], node["groups"])
-    return ops.scalar("mul", total, ops.reshape(weights.scale, (-1,)))
+
+    def summed(factors: Array) -> Value:
+        return ops.conv(node.inputs[0], constant(factors), None, node["windows"], node["groups"])
+
+    rows = partial(summed, np.ones_like(integers[:1]))
+    return _scaled(summed(integers), rows, scale.reshape(-1), zero_point.reshape(-1))
 
 
 def _matmul(x: Value, weights: Quantized) -> Value | None:
@@ -69,7 +76,7 @@ def _matmul(x: Value, weights: Quantized) -> Value | None:
     depth, columns = integers.shape[-2:]
     block = math.gcd(*_changes(scale), *_changes(zero_point))
     if block == 0:
-        return _scaled(x, integers, scale, zero_point)
+        return _product(x, integers, scale, zero_point)
     if block < max(_SHORTEST_BLOCK, x.size // depth) or integers.size != depth * columns:
         return None  # the partial sums would take more room than the dequantised weights
     # Each block of rows is a matrix of its own, with one scale per column.
@@ -81,7 +88,7 @@ def _matmul(x: Value, weights: Quantized) -> Value | None:
         compact(np.broadcast_to(p, integers.shape).reshape(depth, 1, columns)[::block]) for p in (scale, zero_point)
     )
     rows = ops.transpose(ops.reshape(rows, (-1, blocks, block)), (1, 0, 2))
-    parts = _scaled(rows, matrices.reshape(blocks, block, columns), scale, zero_point)
+    parts = _product(rows, matrices.reshape(blocks, block, columns), scale, zero_point)
     return ops.reshape(ops.reduce(parts, "add", [0]), (*x.shape[:-1], columns))
 
 
@@ -91,14 +98,15 @@ def _changes(parameter: Array) -> list[int]:
     return [int(row) + 1 for row in np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1))]
 
 
-def _scaled(x: Value, integers: Array, scale: Array, zero_point: Array) -> Value:
-    total, scales = ops.matmul(x, constant(integers)), constant(compact(scale))
-    if not zero_point.astype(I8).any():
+def _product(x: Value, integers: Array, scale: Array, zero_point: Array) -> Value:
+    return _scaled(ops.matmul(x, constant(integers)), partial(ops.reduce, x, "add", [x.rank - 1]), scale, zero_point)
+
+
+def _scaled(total: Value, rows: Callable[[], Value], scale: Array, zero_point: Array) -> Value:
+    """`rows` gives the sums of the activations alone, which the zero point multiplies."""
+    scales, zeros = constant(compact(scale)), constant(compact(zero_point.astype(I8)))
+    if not elements(zeros).any():
         return ops.scalar("mul", total, scales)
     return ops.compute(
-        lambda products, row, zero, unit: (products - row * zero.cast(F32)) * unit,
-        total,
-        ops.reduce(x, "add", [x.rank - 1]),
-        constant(compact(zero_point.astype(I8))),
-        scales,
+        lambda products, row, zero, unit: (products - row * zero.cast(F32)) * unit, total, rows(), zeros, scales
     )

@@ -68,6 +68,11 @@ def test_equal_scales_cost_nothing(dtype):
     assert pool["epilogue"] is None
 
 
+def test_a_maximum_is_rescaled_after_it_is_taken():
+    layer = Layer("real = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)").input("x", (1, 1, 4, 4))
+    assert kinds(layer.check()) == ["pool"]
+
+
 @pytest.mark.parametrize("count", [1, 2, 12, 31, 32, 1000])
 @pytest.mark.parametrize("scale", [1e-5, 0.01, 0.2, 50])
 def test_softmax(count, scale):

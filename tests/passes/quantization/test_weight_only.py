@@ -58,7 +58,7 @@ def test_convolutions(dtype, symmetric):
     inputs = {"x": models.random(1, 8, 5, 5)}
     body = "y = Conv<pads=[1,1,1,1]>(x, w)"
     graph = check("float[1,8,5,5] x", body, inputs, dtype, (16, 8, 3, 3), (16,), "axis=0", symmetric)
-    assert weight_types(graph) == [np.dtype(dtype).name.removeprefix("u") if symmetric else "float32"]
+    assert weight_types(graph) == [np.dtype(dtype).name.removeprefix("u")] * (1 if symmetric else 2)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, ml_dtypes.int4])
