@@ -1,0 +1,48 @@
+"""What skl2onnx writes, against scikit-learn's own predictions."""
+
+import numpy as np
+import pytest
+
+from tests.models import run_compiled
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::FutureWarning")]
+
+
+def exported(name, module, settings, targets):
+    from importlib import import_module
+
+    from skl2onnx import to_onnx
+    from sklearn import datasets, impute, pipeline, preprocessing
+
+    x, classes = datasets.load_wine(return_X_y=True)
+    x, y = x.astype(np.float32), targets(classes)
+    x[::7, 3] = np.nan
+    estimator = getattr(import_module(f"sklearn.{module}"), name)(random_state=0, **settings)
+    fitted = pipeline.make_pipeline(impute.SimpleImputer(), preprocessing.StandardScaler(), estimator).fit(
+        x[::2], y[::2]
+    )
+    rows = x[1::2] * np.float32(1.0001)  # off the thresholds, which lie midway between values with two decimals
+    return fitted, rows, run_compiled(to_onnx(fitted, x[:1]), {"X": rows}, shapes={"X": rows.shape})
+
+
+@pytest.mark.parametrize("targets", [lambda y: y, lambda y: (y == 1) * 4 + 3], ids=["three", "two"])
+@pytest.mark.parametrize(
+    ("module", "name", "settings"),
+    [
+        ("ensemble", "RandomForestClassifier", {"n_estimators": 15}),
+        ("ensemble", "GradientBoostingClassifier", {"n_estimators": 15}),
+        ("ensemble", "HistGradientBoostingClassifier", {"max_iter": 10}),
+        ("linear_model", "LogisticRegression", {}),
+        ("svm", "SVC", {"probability": True}),
+    ],
+)
+def test_classifiers(module, name, settings, targets):
+    fitted, rows, (labels, probabilities) = exported(name, module, settings, targets)
+    np.testing.assert_array_equal(labels, fitted.predict(rows))
+    np.testing.assert_allclose(probabilities, fitted.predict_proba(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize(("module", "name"), [("ensemble", "ExtraTreesRegressor"), ("linear_model", "Ridge")])
+def test_regressors(module, name):
+    fitted, rows, (values,) = exported(name, module, {}, lambda y: y * 1.5)
+    np.testing.assert_allclose(values.ravel(), fitted.predict(rows), atol=1e-5)
