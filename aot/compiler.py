@@ -11,16 +11,17 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from aot.emit import Sources, check_options, default_name, emit
-from aot.errors import CompileError, UsageError
+from aot.emit import Sources, default_name, emit
+from aot.errors import UsageError
 from aot.frontend import import_model
 from aot.ir import Graph, Model
 from aot.ir.text import to_text
 from aot.lowering import lower
 from aot.memory import Plan, plan_memory
 from aot.options import Options
-from aot.passes import PASS_NAMES, optimize
-from aot.targets import Target, resolve_target
+from aot.passes import optimize
+from aot.targets import Target
+from aot.usage import check_output, checked_target
 
 ModelSource = str | PathLike[str] | ModelProto
 Progress = Callable[[str], None]
@@ -68,32 +69,6 @@ def silent(stage: str) -> None:
     pass
 
 
-def check_output(path: Path) -> None:
-    if path.suffix != ".c":
-        raise UsageError(f"the output {str(path)!r} must be a file whose name ends in .c")
-
-
-def checked_target(options: Options) -> Target:
-    """Refuses options that are wrong whatever the model."""
-    if options.optimize not in ("speed", "ram", "flash"):
-        raise UsageError(f"optimize is {options.optimize!r}, and must be speed, ram or flash")
-    if options.debug_memory not in (None, "poison", "no-reuse"):
-        raise UsageError(f"debug_memory is {options.debug_memory!r}, and must be poison or no-reuse")
-    if options.threads < 1:
-        raise UsageError(f"threads is {options.threads}, and must be at least 1")
-    for field in ("outputs", "channels_last", "disable_passes", "dump_after"):
-        if isinstance(getattr(options, field), str):
-            raise UsageError(f"{field} must be a list of names, as in [{getattr(options, field)!r}]")
-    for name in (*options.disable_passes, *(name for name in options.dump_after if name not in ("import", "all"))):
-        if name not in PASS_NAMES:
-            raise UsageError(f"there is no pass {name!r}; the passes are {', '.join(PASS_NAMES)}")
-    try:
-        check_options(options)
-        return resolve_target(options.target)
-    except CompileError as error:
-        raise UsageError(str(error)) from None
-
-
 class _Journal:
     """Times the stages, announces them and dumps the graphs that were asked for."""
 
@@ -118,6 +93,8 @@ class _Journal:
 def compile_model(source: ModelSource, options: Options, stem: str = "", progress: Progress = silent) -> Compilation:
     """`stem` is that of the C file."""
     target, journal = checked_target(options), _Journal(options, progress)
+    if not isinstance(source, str | PathLike | ModelProto):
+        raise UsageError(f"the model must be a path or an onnx.ModelProto, not {type(source).__name__}")
     progress("importing")
     start = time.perf_counter()
     imported = import_model(source if isinstance(source, ModelProto) else Path(source), options)

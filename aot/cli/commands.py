@@ -9,7 +9,7 @@ from pathlib import Path
 
 from aot.cli.parser import options_of
 from aot.cli.progress import progress
-from aot.compiler import Compilation, Progress, check_output, compile_model
+from aot.compiler import Compilation, Progress, compile_model
 from aot.errors import CompileError, UsageError
 from aot.frontend import external_files, supported_operators
 from aot.harness.bench import Measurement, measure
@@ -25,6 +25,7 @@ from aot.report.facts import Facts, as_json, report_of, verification_facts
 from aot.report.page import page
 from aot.report.wording import Table
 from aot.text import printable
+from aot.usage import check_output
 
 Files = dict[Path, Iterable[bytes | memoryview]]
 _REPORT_FORMS: dict[str, Callable[[Facts], str]] = {".json": as_json, ".html": page}

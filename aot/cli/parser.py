@@ -189,7 +189,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     """A first word that is a verb is the verb."""
     if words and words[0] in VERBS:
         return _verb_parser(words[0]).parse_args(words[1:], argparse.Namespace(verb=words[0]))
-    return _compile_parser().parse_args(words, argparse.Namespace(verb="compile"))
+    parser = _compile_parser()
+    if len(words) > 1 and words[0].isalpha() and not words[1].startswith("-"):
+        parser.error(f"{words[0]!r} is not one of the commands {', '.join(VERBS)}; to write C: aotc MODEL -o FILE.c")
+    return parser.parse_args(words, argparse.Namespace(verb="compile"))
 
 
 def options_of(arguments: argparse.Namespace) -> Options:

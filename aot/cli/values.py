@@ -1,6 +1,7 @@
 """Reads the values of options. Each function raises ValueError for text that it cannot read."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -23,7 +24,9 @@ def _dimensions(text: str) -> tuple[int, ...]:
 def _floats(text: str) -> tuple[float, ...]:
     def number(word: str) -> float:
         numerator, _, denominator = word.partition("/")
-        return float(numerator) / float(denominator or 1)
+        if not math.isfinite(value := float(numerator) / float(denominator or 1)):
+            raise ValueError(word)
+        return value
 
     return tuple(map(number, text.split(",")))
 
@@ -41,7 +44,7 @@ def positive(text: str) -> int:
 
 
 def tolerance(text: str) -> float:
-    if not 0 <= float(text) < float("inf"):
+    if not 0 <= float(text) < math.inf:
         raise ValueError(text)
     return float(text)
 

@@ -1,10 +1,12 @@
 """Inputs to run a model on: the user's files, or seeded ones."""
 
 import zipfile
-from collections.abc import Collection, Mapping, Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,17 @@ from aot.ir import Array, Model, Port, TensorType
 from aot.ir.types import integer_range, is_float, is_narrow
 
 Source = str | PathLike[str] | Mapping[str, Any]
-_UNREADABLE = (ValueError, TypeError, EOFError, KeyError, DecodeError, zipfile.BadZipFile)
+_UNREADABLE = (
+    ValueError,
+    TypeError,
+    EOFError,
+    KeyError,
+    SyntaxError,
+    TokenError,
+    DecodeError,
+    zlib.error,
+    zipfile.BadZipFile,
+)
 
 
 @dataclass(frozen=True)
@@ -32,12 +44,17 @@ class Sample:
 def checked_inputs(ports: Sequence[Port], given: Mapping[str, Any]) -> dict[str, Array]:
     """In graph order. An array is never converted, so that a wrong type cannot pass unseen."""
     names = [port.name for port in ports]
+    if not isinstance(given, Mapping):
+        raise CompileError(f"the inputs must be a dict of arrays, with the keys {names}")
     if set(given) != set(names):
         raise CompileError(f"the model takes the inputs {names}, but was given {list(given)}")
     arrays = {}
     for port in ports:
         value = given[port.name]
-        array = np.asarray(value, None if hasattr(value, "dtype") else port.type.dtype)
+        try:
+            array = np.asarray(value, None if hasattr(value, "dtype") else port.type.dtype)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise CompileError(f"the input {port.name!r} is not an array of {port.type.dtype}: {error}") from None
         found = TensorType(array.dtype.newbyteorder("="), array.shape)
         if found != port.type:
             mend = f"convert it with .astype({port.type.dtype.name!r})"
@@ -52,8 +69,7 @@ def samples_for(compilation: Compilation, sources: Sequence[Source], seed: int, 
     """Those in `sources`, or else `count` seeded ones."""
     model = compilation.imported
     if sources:
-        ignored = {*compilation.options.consts, *(port.name for port in model.states)}
-        return [sample for source in sources for sample in _read_samples(source, model.inputs, ignored)]
+        return [sample for source in sources for sample in _read_samples(source, compilation)]
     has_indices = any(port.type.dtype.kind in "iu" and port.type.dtype.itemsize > 1 for port in model.inputs)
 
     def is_accepted(sample: Sample) -> bool:
@@ -94,20 +110,19 @@ def _seeded_sample(ports: Sequence[Port], seed: int, number: int, index_limit: i
     return Sample({port.name: draw(port.type) for port in ports})
 
 
-def _read_samples(source: Source, ports: Sequence[Port], ignored: Collection[str]) -> list[Sample]:
-    """`ignored` names the inputs that a file may hold but the C does not take: states and constants."""
+def _read_samples(source: Source, compilation: Compilation) -> list[Sample]:
     if isinstance(source, Mapping):
-        return _samples(list(source.items()), ports, ignored)
+        return _samples(list(source.items()), compilation)
     path = Path(source)
     if folders := _numbered(path, "test_data_set_", ""):
-        return [sample for folder in folders for sample in _read_samples(folder, ports, ignored)]
+        return [sample for folder in folders for sample in _read_samples(folder, compilation)]
     try:
         if not path.is_dir():
-            return _samples(_read_file(path), ports, ignored)
+            return _samples(_read_file(path), compilation)
         inputs, outputs = ([*map(_read_tensor, _numbered(path, kind, ".pb"))] for kind in ("input_", "output_"))
         if not inputs and not outputs:
             raise CompileError("the folder has neither input_0.pb nor test_data_set_0")
-        samples = _samples(inputs, ports, ignored)
+        samples = _samples(inputs, compilation)
         return [Sample(samples[0].inputs, tuple(outputs))] if len(samples) == 1 else samples
     except OSError as error:
         raise CompileError(f"cannot read {path}: {error.strerror}") from None
@@ -138,9 +153,14 @@ def _read_file(path: Path) -> list[tuple[str, Array]]:
         return [("" if name == f"arr_{k}" else name, loaded[name]) for k, name in enumerate(loaded)]
 
 
-def _samples(named: Sequence[tuple[str, Any]], ports: Sequence[Port], ignored: Collection[str]) -> list[Sample]:
+def _samples(named: Sequence[tuple[str, Any]], compilation: Compilation) -> list[Sample]:
     """Arrays without names are in graph order. A longer or further leading axis holds several samples."""
-    given = {name: array for name, array in named if name not in ignored}
+    ports, fixed = compilation.imported.inputs, compilation.options.consts
+    for name, array in named:
+        if name in fixed and not np.array_equal(np.ravel(array), np.ravel(fixed[name]).astype(np.asarray(array).dtype)):
+            raise CompileError(f"the input {name!r} is {array}, but --const fixes it at {fixed[name]}")
+    not_taken = {*fixed, *(port.name for port in compilation.imported.states)}
+    given = {name: array for name, array in named if name not in not_taken}
     if "" in given:
         if len(named) != len(ports):
             names = [port.name for port in ports]

@@ -93,23 +93,23 @@ def toolchain_for(target: Target) -> Toolchain:
 
 def check_runnable(target: Target, toolchain: Toolchain) -> None:
     if toolchain.emulator:
-        require_tool(toolchain.emulator[0])
+        require_tools(toolchain.compiler[0], toolchain.emulator[0])
     elif missing := [feature for feature in target.cpu_features if feature not in host_features()]:
         problem = f"this CPU cannot run {target.name} code, as it lacks {', '.join(missing)}"
         raise CompileError(f"{problem}; use --target native here, or run this on a CPU that has them")
 
 
-def require_tool(name: str) -> None:
-    if not shutil.which(name):
-        way_out = f"on Debian or Ubuntu: apt install {_PACKAGES[name]}" if name in _PACKAGES else "install it"
-        other = "" if name.startswith("qemu") else ", or name another C compiler with --cc"
-        raise CompileError(f"{name} is not installed or not on the PATH; {way_out}{other}")
+def require_tools(*names: str) -> None:
+    if missing := [name for name in names if not shutil.which(name)]:
+        packages = " ".join(_PACKAGES[name] for name in missing if name in _PACKAGES)
+        way_out = f"on Debian or Ubuntu: apt install {packages}" if packages else "install it, or mend --cc or $CC"
+        raise CompileError(f"cannot find {' or '.join(missing)} on the PATH; {way_out}")
 
 
 def run_tool(command: Sequence[str | Path], folder: Path | None = None) -> str:
     """Gives what the command printed. If it fails, the error quotes its complaint."""
     name = str(command[0])
-    require_tool(name)
+    require_tools(name)
     done = subprocess.run(
         command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
     )

@@ -1,0 +1,98 @@
+import re
+import sys
+from dataclasses import fields
+
+import pytest
+
+from aot import CustomOp, Memory, Pixels
+from aot.cli.parser import VERBS, options_of, parse
+from aot.options import Options
+from tests.command import ROOT, run
+
+READINGS = [
+    ("--name n --target cortex-m4+nofp", {"name": "n", "target": "cortex-m4+nofp"}),
+    ("--optimize ram --threads 2 --self-test", {"optimize": "ram", "threads": 2, "self_test": True}),
+    ("--shape a=b=1,3 --shape s= --shape t=[2x3]", {"shapes": {"a=b": (1, 3), "s": (), "t": (2, 3)}}),
+    ("--dim N=4 --const k=[1,2.5] --max-iterations 9", {"dims": {"N": 4}, "consts": {"k": [1, 2.5]}, "max_iterations": 9}),
+    ("--outputs a,b --outputs c --state o=i", {"outputs": ["a,b", "c"], "states": {"o": "i"}}),
+    ("--custom-op d.Op=f:float32[1,4]:int8[]", {"custom_ops": {"d.Op": CustomOp("f", (("float32", (1, 4)), ("int8", ())))}}),
+    ("--quantized-io --channels-last x", {"quantized_io": True, "channels_last": ["x"]}),
+    ("--pixels x:0=1,2:1/4", {"pixels": {"x:0": Pixels((1, 2), (0.25,))}}),
+    ("--io-in-scratch --max-ram 48K --max-flash 1.5MiB", {"io_in_scratch": True, "max_ram": 49152, "max_flash": 3 << 19}),
+    ("--memory a=0x100:.a --memory b=2kB", {"memories": [Memory("a", 256, ".a"), Memory("b", 2048)]}),
+    ("--stream-weights 8k --max-transfer 512", {"stream_weights": 8192, "max_transfer": 512}),
+    ("--weights-section .w --scratch-section .s", {"weights_section": ".w", "scratch_section": ".s"}),
+    ("--weights-blob --debug-memory poison", {"weights_blob": True, "debug_memory": "poison"}),
+    ("--disable-pass a --dump-after b", {"disable_passes": ["a"], "dump_after": ["b"]}),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("words", "expected"), READINGS)
+def test_options_are_read(words, expected):
+    assert options_of(parse(["m.onnx", "-o", "m.c", *words.split()])) == Options(**expected)
+
+
+def test_every_field_of_options_has_an_option():
+    assert {name for _, expected in READINGS for name in expected} == {field.name for field in fields(Options)}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--shape 1,3",
+        "--shape x=-1",
+        "--shape x=1 --shape x=2",
+        "--const k=abc",
+        "--max-ram lots",
+        "--pixels x=1:1/0",
+        "--pixels x=nan:1",
+        "--custom-op Op=f",
+        "--threads 0",
+        "--optimize size",
+        "--targ native",
+    ],
+)
+def test_wrong_usage_names_the_option_and_exits_with_2(words, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        parse(["m.onnx", "-o", "m.c", *words.split()])
+    assert words.split()[0] in capsys.readouterr().err
+
+
+def test_a_first_word_that_is_a_verb_is_the_verb():
+    assert parse(["verify", "bench"]).verb == "verify"
+    assert parse(["./verify", "-o", "m.c"]).verb == "compile"
+
+
+def test_a_mistyped_verb_is_shown_the_verbs(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        parse(["verfy", "m.onnx"])
+    assert "verify, bench, report, ops" in capsys.readouterr().err
+
+
+def options_in_help(capsys, *verb):
+    with pytest.raises(SystemExit, match="0"):
+        parse([*verb, "--help"])
+    return re.findall(r"^  (--[\w-]+)", capsys.readouterr().out, re.MULTILINE)
+
+
+def test_the_manual_has_every_option(capsys):
+    manual = set(re.findall(r"`(--[\w-]+)", (ROOT / "docs/command-line.md").read_text()))
+    assert manual == {option for verb in [[], *([verb] for verb in VERBS)] for option in options_in_help(capsys, *verb)}
+
+
+def test_cmake_has_every_option(capsys):
+    lists = re.findall(r"set\((?:switches|once|repeated) ([^)]*)\)", (ROOT / "cmake/aotc-config.cmake").read_text())
+    keywords = {"--" + keyword.lower().replace("_", "-") for keyword in " ".join(lists).split()}
+    assert set(options_in_help(capsys)) - keywords == {
+        "--version",
+        "--cmake-dir",
+        "--target-flags",
+        "--depfile",
+        "--traceback",
+    }
+
+
+def test_help_fits_two_screens_and_imports_nothing_heavy():
+    done = run(sys.executable, "-X", "importtime", "-m", "aot", "--help", env={"COLUMNS": "80"})
+    assert len(done.stdout.splitlines()) <= 80
+    assert not re.search(r"\| +(numpy|onnx|jinja2|cffi)$", done.stderr, re.MULTILINE)

@@ -1,0 +1,59 @@
+"""Every target is built and run, under QEMU where this machine is another CPU."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import aot
+from aot.harness.toolchains import toolchain_for
+from aot.targets import TARGET_NAMES, resolve_target
+from tests.command import BEEP, DIGITS_INT8, run
+
+pytestmark = pytest.mark.slow
+VARIANTS = ["armv8-a+dotprod", "cortex-m4+nofp", "cortex-m33+nodsp", "cortex-m55+nomve", "cortex-m55+nomve.fp"]
+EMULATED = [name for name in (*TARGET_NAMES, *VARIANTS) if toolchain_for(resolve_target(name)).emulator]
+STRICT = "-Wall -Wextra -Werror"
+IMAGE = {"image": np.random.default_rng(0).integers(-128, 128, (1, 1, 8, 8), np.int8)}
+
+
+def logits(target, **build):
+    """Before the softmax, which would hide small differences."""
+    compiled = aot.compile(
+        DIGITS_INT8, target=target, quantized_io=True, outputs=["/0/0.14/Gemm_output_0_DequantizeLinear_Output"]
+    )
+    return next(iter(compiled.load(**build)(IMAGE).values())).tolist()
+
+
+on_host = cache(lambda: logits("generic"))
+
+
+@pytest.mark.parametrize("target", EMULATED)
+def test_int8_is_the_same_as_on_the_host(target):
+    assert logits(target, cflags=STRICT) == on_host()
+    assert len(set(on_host()[0])) > 5
+
+
+@pytest.mark.parametrize("target", EMULATED)
+def test_a_float_stream_verifies(target):
+    result = aot.verify(BEEP, target=target, states={"next_state": "state"}, self_test=True, cflags=STRICT)
+    assert result.passed, result.fault
+
+
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
+def test_clang_can_build_the_model_for_a_board(target):
+    assert (
+        logits(target, cc="clang --target=arm-none-eabi --sysroot=/usr/lib/arm-none-eabi", cflags=STRICT) == on_host()
+    )
+
+
+@pytest.mark.parametrize("target", [name for name in (*TARGET_NAMES, "x86-64-v4+vnni") if name.startswith("x86")])
+def test_x86_builds_whatever_this_cpu_is(target, tmp_path):
+    compiled = aot.compile(DIGITS_INT8, target=target)
+    compiled.write(tmp_path / "m.c")
+    run("gcc", "-std=c99", *STRICT.split(), *compiled.report()["flags"], "-c", tmp_path / "m.c", "-o", tmp_path / "m.o")
+
+
+def test_sanitizers_are_refused_under_an_emulator():
+    with pytest.raises(aot.CompileError, match="sanitizers do not run under QEMU"):
+        aot.compile(BEEP, target="cortex-m4").load(sanitize=True)

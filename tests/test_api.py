@@ -1,0 +1,81 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import aot
+from tests.models import parse
+
+DOUBLE = parse("g (float[3] x) => (twice, negated) { twice = Add(x, x) negated = Neg(x) }")
+X = np.array([1, 2, 3], np.float32)
+
+
+@pytest.fixture(scope="module")
+def run():
+    return aot.compile(DOUBLE).load()
+
+
+def test_outputs_come_by_name_in_graph_order_and_are_the_callers_to_keep(run):
+    first = run({"x": X})
+    run({"x": -X})
+    assert [(name, array.tolist()) for name, array in first.items()] == [
+        ("twice", [2, 4, 6]),
+        ("negated", [-1, -2, -3]),
+    ]
+
+
+@pytest.mark.parametrize("x", [[1, 2, 3], X.astype(">f4"), np.repeat(X, 2)[::2]], ids=["list", "big-endian", "strided"])
+def test_the_same_values_in_another_form_give_the_same_answer(run, x):
+    assert run({"x": x})["twice"].tolist() == [2, 4, 6]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"x": X.astype(np.float64)}, r"must be f32\[3\], but is f64\[3\]; convert it"),
+        ({"x": X[:2]}, r"must be f32\[3\], but is f32\[2\]; reshape it"),
+        ({"x": ["a", "b", "c"]}, "is not an array of float32"),
+        ({"z": X}, r"takes the inputs \['x'\], but was given \['z'\]"),
+        (X, "must be a dict"),
+    ],
+)
+def test_wrong_inputs_are_refused(run, inputs, message):
+    with pytest.raises(aot.CompileError, match=message):
+        run(inputs)
+
+
+def test_threads_can_share_a_loaded_model(run):
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(lambda k: run({"x": X * k})["twice"][0], range(200)))
+    assert answers == [2 * k for k in range(200)]
+
+
+def test_symbols_take_the_stem_of_the_file_unless_named(tmp_path):
+    assert aot.compile(DOUBLE).write(tmp_path / "2-way.c") == [tmp_path / "2-way.c", tmp_path / "2-way.h"]
+    assert "int model_2_way_run(" in (tmp_path / "2-way.h").read_text()
+    aot.compile(DOUBLE, name="net").write(tmp_path / "other.c")
+    assert "int net_run(" in (tmp_path / "other.h").read_text()
+    assert '#include "other.h"' in (tmp_path / "other.c").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"shape": {}}, "no option 'shape'"),
+        ({"optimize": "size"}, "speed, ram or flash"),
+        ({"threads": 0}, "threads"),
+        ({"max_ram": "48K"}, "max_ram is '48K', and must be a whole number"),
+        ({"outputs": "twice"}, r"as in \['twice'\]"),
+        ({"shapes": [3]}, "shapes must be a dict"),
+        ({"target": "z80"}, "unknown target"),
+        ({"disable_passes": ["magic"]}, "no pass 'magic'"),
+    ],
+)
+def test_a_wrong_option_is_a_compile_error(options, message):
+    with pytest.raises(aot.CompileError, match=message):
+        aot.compile(DOUBLE, **options)
+
+
+def test_a_model_that_is_neither_path_nor_proto_is_refused():
+    with pytest.raises(aot.CompileError, match="a path or an onnx.ModelProto, not bytes"):
+        aot.compile(DOUBLE.SerializeToString())
