@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import onnx
 import onnx.parser
+import pytest
 from onnx import helper, numpy_helper
 
 import aot
@@ -92,6 +93,9 @@ def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
             np.testing.assert_array_equal(got, wanted)
         else:
             np.testing.assert_allclose(got.astype(np.float64), wanted.astype(np.float64), rtol=rtol, atol=atol)
+
+
+BOTH_WAYS = pytest.mark.parametrize("run", [run_reference, pytest.param(run_compiled, marks=pytest.mark.slow)])
 
 
 def check(model, inputs=None, run=run_reference, rtol=1e-4, atol=1e-5, **options):

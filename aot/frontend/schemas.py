@@ -14,6 +14,17 @@ from aot.frontend.values import Absent, Item, TensorList
 from aot.ir.types import is_float, is_integer
 
 OLDEST_OPSET = 7
+_FLAGS = {
+    "allowzero",
+    "ceil_mode",
+    "exclusive",
+    "interleaved",
+    "keepdims",
+    "largest",
+    "noop_with_empty_axes",
+    "reverse",
+}
+"""Attributes for which runtimes disagree on any value but 0 and 1."""
 
 
 def domain_of(name: str) -> str:
@@ -54,6 +65,8 @@ class Schema:
             wanted = self._types.get(attribute.name)
             if wanted and wanted != AttributeProto.AttributeType.Name(attribute.type):
                 raise CompileError(f"{label}: the attribute {attribute.name!r} must be of type {wanted}")
+            if attribute.name in _FLAGS and attribute.i not in (0, 1):
+                raise CompileError(f"{label}: {attribute.name} is {attribute.i}, and must be 0 or 1")
 
     def body(self, node: NodeProto, inputs: Sequence[Item | None], opset: int) -> FunctionProto:
         schema: Any = self._schema

@@ -8,7 +8,17 @@ from aot.errors import CompileError
 from aot.frontend import import_model
 from aot.options import Options
 from aot.reference import RunError
-from tests.models import assert_same, check, parse, random, run_compiled, run_onnxruntime, run_reference, single
+from tests.models import (
+    BOTH_WAYS,
+    assert_same,
+    check,
+    parse,
+    random,
+    run_compiled,
+    run_onnxruntime,
+    run_reference,
+    single,
+)
 
 # `rows` is [n, 4] and `others` is [m, 4]. `kept` is the positions of `rows` in `x`, and `size` is [n].
 GRAPH = """g (float[6,4] x, bool[6] keep, bool[6] also, int64[1] k) => (%s) {
@@ -174,9 +184,10 @@ def test_constant_data_gives_a_fixed_shape():
 
 @pytest.mark.parametrize("attributes", [{}, {"axis": 0}, {"axis": -1}])
 @pytest.mark.parametrize("ordered", [0, 1])
-def test_unique(attributes, ordered):
+@BOTH_WAYS
+def test_unique(attributes, ordered, run):
     inputs = {"x": (random(7, 2, dtype=np.int64) % 2).astype(np.float32) * -2 + 1}
-    check(single("Unique", inputs, outputs=4, sorted=ordered, **attributes), inputs)
+    check(single("Unique", inputs, outputs=4, sorted=ordered, **attributes), inputs, run=run)
 
 
 @pytest.mark.parametrize("attributes", [{}, {"axis": 1}])
@@ -203,7 +214,7 @@ def detector(threshold):
     return parse(DETECTOR, threshold=np.float32(threshold), **constants)
 
 
-@pytest.mark.parametrize("run", [run_reference, pytest.param(run_compiled, marks=pytest.mark.slow)])
+@BOTH_WAYS
 @pytest.mark.parametrize("threshold", [-9, 0.5, 9])
 def test_a_detector_with_its_suppression_inside(threshold, run):
     check(detector(threshold), run=run)

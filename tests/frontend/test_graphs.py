@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 from aot.errors import CompileError
 from aot.frontend import import_model
 from aot.options import Options
-from tests.models import assert_same, check, parse, random, run_reference
+from tests.models import BOTH_WAYS, assert_same, check, parse, random, run_reference
 
 X = {"x": random(2, 3)}
 
@@ -18,14 +18,16 @@ def test_unsorted_nodes_stale_annotations_and_unused_opsets():
     assert_same(run_reference(model, X), [abs(X["x"])])
 
 
-def test_outputs_may_repeat_or_be_inputs_or_constants():
+@BOTH_WAYS
+def test_outputs_may_repeat_or_be_inputs_or_constants(run):
     text = "g (float[2,3] x) => (a, b, float[2,3] x, float[4] table) { t = Tanh(x)  a = Identity(t)  b = Identity(t) }"
-    check(parse(text, table=random(4)))
+    check(parse(text, table=random(4)), run=run)
 
 
-def test_names_stay_as_they_are():
+@BOTH_WAYS
+def test_names_stay_as_they_are(run):
     text = 'g (float[2] "in.0", float[2] "in/0") => (float[2] "größe */") { "größe */" = Sub("in.0", "in/0") }'
-    check(parse(text))
+    check(parse(text), run=run)
     assert import_model(parse(text), Options()).outputs[0].name == "größe */"
 
 
@@ -86,6 +88,7 @@ def test_unsupported_operators_are_all_listed_by_node():
         ("y = Softmax<axis = 2>(x)", 21, "axis 2 is out of range for rank 2"),
         ("y = Softmax<axis = 1.5>(x)", 21, "'axis' must be of type INT"),
         ("y = Relu<alpha = 1.5>(x)", 21, "no attribute 'alpha'"),
+        ("y = ReduceSum<keepdims = 2>(x)", 21, "keepdims is 2, and must be 0 or 1"),
         ("y = Concat(x, x)", 21, "'axis' is missing"),
         ("y = SequenceLength(x)", 21, "cannot be of type float"),
         ("y = SequenceErase(x)", 9, "cannot be of type float"),

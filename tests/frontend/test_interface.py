@@ -4,7 +4,7 @@ import pytest
 from aot.errors import CompileError
 from aot.frontend import import_model
 from aot.options import Options, Pixels
-from tests.models import assert_same, parse, primitives, random, run_onnxruntime, run_reference
+from tests.models import BOTH_WAYS, assert_same, parse, primitives, random, run_onnxruntime, run_reference
 
 STREAM = parse("""g (float[2] a, float[2] x, float[3] b) => (next_b, y, next_a) {
     next_a = Add(a, x)
@@ -79,12 +79,12 @@ def test_channels_last():
     assert_same(actual, [y.transpose(0, 2, 3, 1)])
 
 
-def check_pixels(model, pixels, **options):
+def check_pixels(model, pixels, run):
     mean, scale = (np.float32(each).reshape(-1, 1, 1) for each in (pixels.mean, pixels.scale))
     expected = run_onnxruntime(model, {"x": (PIXELS - mean) * scale})
-    assert_same(run_reference(model, {"x": PIXELS}, pixels={"x": pixels}, **options), expected)
+    assert_same(run(model, {"x": PIXELS}, pixels={"x": pixels}), expected)
     last = {"x": PIXELS.transpose(0, 2, 3, 1)}
-    assert_same(run_reference(model, last, pixels={"x": pixels}, channels_last=["x"], **options), expected)
+    assert_same(run(model, last, pixels={"x": pixels}, channels_last=["x"]), expected)
     return import_model(model, Options(pixels={"x": pixels})).graph.nodes
 
 
@@ -99,10 +99,11 @@ def check_pixels(model, pixels, **options):
         ("c = Conv(x, square)  y = Add(c, x)", "mul(sub(float32($0), $1), $2)"),
     ],
 )
-def test_pixels_fold_into_the_first_layer(body, left):
+@BOTH_WAYS
+def test_pixels_fold_into_the_first_layer(body, left, run):
     shapes = {"w": (5, 3, 2, 2), "depthwise": (6, 1, 1, 2), "dense": (24, 2), "rows": (4, 2), "square": (3, 3, 1, 1)}
     model = parse(f"g (float[1,3,2,4] x) => (y) {{ {body} }}", **{k: random(*shape) for k, shape in shapes.items()})
-    nodes = check_pixels(model, Pixels((120, 110, 100), (0.01, 0.02, 0.03)))
+    nodes = check_pixels(model, Pixels((120, 110, 100), (0.01, 0.02, 0.03)), run)
     assert next(str(node["expr"]) for node in nodes if node.op == "map") == left
 
 
@@ -110,9 +111,10 @@ def test_pixels_fold_into_the_first_layer(body, left):
     ("pixels", "tables"),
     [(Pixels((0,), (1 / 255,)), 0), (Pixels((127.5,), (0.003,)), 1), (Pixels((1, 50, 99), (0.004,)), 1)],
 )
-def test_pixels_of_a_quantized_model_never_become_floats(pixels, tables):
+@BOTH_WAYS
+def test_pixels_of_a_quantized_model_never_become_floats(pixels, tables, run):
     model = quantized(1 / 255, -128)
-    nodes = check_pixels(model, pixels)
+    nodes = check_pixels(model, pixels, run)
     first_float = next(node for node in nodes if node.output.dtype == np.float32 and not node.output.static)
     assert first_float["expr"].op == "dequantize"
     assert primitives(model, pixels={"x": pixels})["gather"] == tables

@@ -3,7 +3,7 @@ import pytest
 
 from aot.errors import CompileError
 from aot.reference import RunError
-from tests.models import assert_same, check, parse, primitives, random, run_reference
+from tests.models import BOTH_WAYS, assert_same, check, parse, primitives, random, run_reference
 
 BRANCHES = """g (float[4] x, bool flag) => (y) {
     a = Sigmoid(x)
@@ -39,8 +39,9 @@ def scalars(x, n):
         ),
     ],
 )
-def test_if_captures(bodies, flag):
-    check(parse(BRANCHES % bodies, w=random(4, seed=1)), {"x": random(4), "flag": np.array(flag)})
+@BOTH_WAYS
+def test_if_captures(bodies, flag, run):
+    check(parse(BRANCHES % bodies, w=random(4, seed=1)), {"x": random(4), "flag": np.array(flag)}, run=run)
 
 
 def test_a_branch_that_is_never_taken_is_not_imported():
@@ -56,10 +57,11 @@ def test_branches_of_different_ranks_name_the_input_to_fix():
 
 
 @pytest.mark.parametrize(("x", "n"), [(1, 3), (1, 50), (30, 1), (60, 8)])
-def test_loop_with_count_and_condition(x, n):
-    check(parse(DOUBLING % "n"), scalars(x, n), max_iterations=7)
-    check(parse(DOUBLING % '""'), scalars(x, n), max_iterations=7)
-    check(parse(DOUBLING % "most", most=np.int64(4)), scalars(x, n))
+@BOTH_WAYS
+def test_loop_with_count_and_condition(x, n, run):
+    check(parse(DOUBLING % "n"), scalars(x, n), max_iterations=7, run=run)
+    check(parse(DOUBLING % '""'), scalars(x, n), max_iterations=7, run=run)
+    check(parse(DOUBLING % "most", most=np.int64(4)), scalars(x, n), run=run)
 
 
 @pytest.mark.parametrize(("x", "n"), [(1, 0), (1, -3), (200, 5)])
@@ -89,9 +91,10 @@ def counted(body, carried="float[2] v", trips=3):
     return parse(text, trips=np.int64(trips), zero=np.int64([0]), two=np.int64([2]))
 
 
-def test_a_sliding_slice_keeps_the_loop():
+@BOTH_WAYS
+def test_a_sliding_slice_keeps_the_loop(run):
     model = counted("last = Add(first, two)  part = Slice(x, first, last)  w = Add(v, part)", trips=5)
-    check(model)
+    check(model, run=run)
     assert primitives(model)["loop"] == 1
 
 
@@ -114,14 +117,16 @@ def test_a_loop_builds_a_sequence():
     check(parse(text.replace("seq(float)", "seq(float[2])"), trips=np.int64(3), front=np.int64(0)))
 
 
-def test_nested_loops_capture_through_both_levels():
+@BOTH_WAYS
+def test_nested_loops_capture_through_both_levels(run):
     check(
         counted("""w = Loop(i, "", v) <body = inner (int64 j, bool d, float[2] u) => (bool more, float[2] t) {
             more = Identity(d)
             k = Add(i, j)
             e = Gather(x, k)
             t = Mul(u, e)
-        }>""")
+        }>"""),
+        run=run,
     )
 
 
@@ -133,7 +138,8 @@ def test_nested_loops_capture_through_both_levels():
         ", scan_input_axes = [1, -1], scan_output_axes = [-1]",
     ],
 )
-def test_scan(attributes):
+@BOTH_WAYS
+def test_scan(attributes, run):
     text = f"""g (float[3] s, float[3,3] a, float[3,3] b) => (last, rows) {{
         outer = Tanh(s)
         last, rows = Scan(s, a, b) <num_scan_inputs = 2{attributes},
@@ -143,7 +149,7 @@ def test_scan(attributes):
                 row = Sub(w, outer)
             }}>
     }}"""
-    check(parse(text))
+    check(parse(text), run=run)
 
 
 def test_scan_of_opset_8_has_batches_and_lengths():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from aot.errors import CompileError
-from tests.models import assert_same, check, primitives, random, run_onnxruntime, run_reference, single
+from tests.models import assert_same, check, primitives, random, run_compiled, run_onnxruntime, run_reference, single
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 KINDS = [("RNN", {}), ("GRU", {}), ("GRU", {"linear_before_reset": 1}), ("LSTM", {}), ("LSTM", {"input_forget": 1})]
@@ -31,6 +31,12 @@ def layer(kind, steps=4, lengths=None, bare=False, batch=3, hidden=5, **attribut
 def test_variants(kind, attributes, direction):
     for variant in [{}, {"bare": True}, {"steps": 1}, {"lengths": [4, 1, 2]}, {"lengths": [0, 3, 4]}, {"clip": 0.5}]:
         check(*layer(kind, direction=direction, **attributes, **variant))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "attributes"), KINDS)
+def test_in_c(kind, attributes):
+    check(*layer(kind, direction="bidirectional", lengths=[4, 0, 2], **attributes), run=run_compiled)
 
 
 @pytest.mark.parametrize("kind", GATES)

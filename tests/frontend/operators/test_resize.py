@@ -3,7 +3,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from aot.errors import CompileError
-from tests.models import assert_same, check, primitives, random, run_reference, single
+from tests.models import BOTH_WAYS, assert_same, check, primitives, random, run_reference, single
 
 TRANSFORMS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
 TARGETS = [
@@ -39,10 +39,11 @@ def test_interpolation(transform, attributes):
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
 @pytest.mark.parametrize("exclude", [0, 1])
-def test_antialias(mode, exclude):
+@BOTH_WAYS
+def test_antialias(mode, exclude, run):
     inputs = {"x": random(1, 2, 12, 20)}
     target = {"scales": None, "sizes": np.int64([1, 2, 7, 3])}
-    check(resize(target, inputs, mode=mode, antialias=1, exclude_outside=exclude), inputs)
+    check(resize(target, inputs, mode=mode, antialias=1, exclude_outside=exclude), inputs, run=run)
 
 
 def test_a_tie_survives_the_rounding_of_the_scale():
@@ -56,27 +57,30 @@ def test_aspect_ratio_on_chosen_axes(policy):
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 @pytest.mark.parametrize("constant", [True, False])
-def test_crop_extrapolates(mode, constant):
+@BOTH_WAYS
+def test_crop_extrapolates(mode, constant, run):
     roi, sizes = np.float32([0, 0, -0.2, 0.3, 1, 1, 0.9, 1.4]), np.int64([1, 2, 4, 7])
     inputs = IMAGE if constant else {**IMAGE, "roi": roi}
     constants = {**({"roi": roi} if constant else {}), "scales": None, "sizes": sizes}
     attributes = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 9.0}
-    (y,) = check(single("Resize", inputs, constants, mode=mode, **attributes), inputs)
+    (y,) = check(single("Resize", inputs, constants, mode=mode, **attributes), inputs, run=run)
     assert (y == 9).any()
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
-def test_older_opsets(mode):
-    check(single("Upsample", IMAGE, opset=7, mode=mode, scales=[1.0, 1.0, 2.0, 1.5]), IMAGE)
-    check(single("Upsample", IMAGE, {"scales": np.float32([1, 1, 3, 2])}, opset=9, mode=mode), IMAGE)
-    check(single("Resize", IMAGE, {"scales": np.float32([1, 1, 0.6, 1.5])}, opset=10, mode=mode), IMAGE)
+@BOTH_WAYS
+def test_older_opsets(mode, run):
+    check(single("Upsample", IMAGE, opset=7, mode=mode, scales=[1.0, 1.0, 2.0, 1.5]), IMAGE, run=run)
+    check(single("Upsample", IMAGE, {"scales": np.float32([1, 1, 3, 2])}, opset=9, mode=mode), IMAGE, run=run)
+    check(single("Resize", IMAGE, {"scales": np.float32([1, 1, 0.6, 1.5])}, opset=10, mode=mode), IMAGE, run=run)
     empty = np.float32([])
-    check(resize({"scales": empty, "sizes": np.int64([1, 2, 7, 7])}, roi=empty, opset=11, mode=mode), IMAGE)
+    check(resize({"scales": empty, "sizes": np.int64([1, 2, 7, 7])}, roi=empty, opset=11, mode=mode), IMAGE, run=run)
 
 
 @pytest.mark.parametrize("shape", [(1, 10, 12, 2), (1, 3, 9, 2)])
-def test_channels_last_image(shape):
-    check(resize({"scales": None, "sizes": np.int64(shape)}, {"x": random(1, 5, 6, 2)}, mode="linear"))
+@BOTH_WAYS
+def test_channels_last_image(shape, run):
+    check(resize({"scales": None, "sizes": np.int64(shape)}, {"x": random(1, 5, 6, 2)}, mode="linear"), run=run)
 
 
 def test_integers_round_and_saturate():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from tests.models import assert_same, check, parse, primitives, random, run_reference, single
+from tests.models import BOTH_WAYS, assert_same, check, parse, primitives, random, run_reference, single
 
 
 def geometry(seed):
@@ -42,8 +42,12 @@ def test_conv_transpose(seed):
     [{"auto_pad": mode} for mode in ("SAME_UPPER", "SAME_LOWER", "VALID")]
     + [{"output_shape": shape} for shape in ([8, 13], [7, 10], [10, 14])],
 )
-def test_conv_transpose_finds_its_padding(attributes):
-    check(single("ConvTranspose", {"x": random(1, 2, 4, 4)}, {"w": random(2, 3, 3, 4)}, strides=[2, 3], **attributes))
+@BOTH_WAYS
+def test_conv_transpose_finds_its_padding(attributes, run):
+    check(
+        single("ConvTranspose", {"x": random(1, 2, 4, 4)}, {"w": random(2, 3, 3, 4)}, strides=[2, 3], **attributes),
+        run=run,
+    )
 
 
 def test_conv_transpose_stuffs_no_zeros():
