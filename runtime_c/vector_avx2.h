@@ -36,6 +36,21 @@ AOT_INLINE aot_vf aot_vf_where(aot_vm m, aot_vf a, aot_vf b) { return _mm256_ble
 AOT_INLINE aot_vi aot_vf_to_int(aot_vf x) { return _mm256_cvttps_epi32(x); }
 AOT_INLINE aot_vi aot_vf_bits(aot_vf x) { return _mm256_castps_si256(x); }
 
+/* The first few floats, repeated. */
+AOT_INLINE aot_vf aot_vf_splatx2(const float *p) { double pair; memcpy(&pair, p, sizeof pair); return _mm256_castpd_ps(_mm256_set1_pd(pair)); }
+AOT_INLINE aot_vf aot_vf_splatx4(const float *p) { __m128 four = _mm_loadu_ps(p); return _mm256_set_m128(four, four); }
+AOT_INLINE aot_vf aot_vf_splatx8(const float *p) { return _mm256_loadu_ps(p); }
+
+/* Swaps the second and the third quarter, which puts in order what works on each half alone. */
+AOT_INLINE aot_vf aot_vf_across(aot_vf x) { return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(x), 0xd8)); }
+
+/* Of the lanes of `a` followed by those of `b`: every other one, and the two halves interleaved. */
+AOT_INLINE aot_vf aot_vf_even(aot_vf a, aot_vf b) { return aot_vf_across(_mm256_shuffle_ps(a, b, 0x88)); }
+AOT_INLINE aot_vf aot_vf_odd(aot_vf a, aot_vf b) { return aot_vf_across(_mm256_shuffle_ps(a, b, 0xdd)); }
+AOT_INLINE aot_vf aot_vf_zip_low(aot_vf a, aot_vf b) { return _mm256_unpacklo_ps(aot_vf_across(a), aot_vf_across(b)); }
+AOT_INLINE aot_vf aot_vf_zip_high(aot_vf a, aot_vf b) { return _mm256_unpackhi_ps(aot_vf_across(a), aot_vf_across(b)); }
+AOT_INLINE aot_vf aot_vf_add_pairs(aot_vf a, aot_vf b) { return aot_vf_across(_mm256_hadd_ps(a, b)); }
+
 /* These instructions give their second operand if either is NaN. A lane of all ones is NaN too. */
 AOT_INLINE aot_vf aot_vf_at_least(aot_vf x, aot_vf low) { return _mm256_max_ps(low, x); }
 AOT_INLINE aot_vf aot_vf_at_most(aot_vf x, aot_vf high) { return _mm256_min_ps(high, x); }

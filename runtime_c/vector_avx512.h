@@ -17,9 +17,7 @@ AOT_INLINE aot_vm aot_vm_not(aot_vm a) { return _knot_mask16(a); }
 
 AOT_INLINE aot_vf aot_vf_splat(float x) { return _mm512_set1_ps(x); }
 AOT_INLINE aot_vf aot_vf_load(const float *p) { return _mm512_loadu_ps(p); }
-AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { return _mm512_maskz_loadu_ps(aot_vm_first(n), p); }
 AOT_INLINE void aot_vf_store(float *p, aot_vf x) { _mm512_storeu_ps(p, x); }
-AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n) { _mm512_mask_storeu_ps(p, aot_vm_first(n), x); }
 AOT_INLINE aot_vf aot_vf_add(aot_vf a, aot_vf b) { return _mm512_add_ps(a, b); }
 AOT_INLINE aot_vf aot_vf_sub(aot_vf a, aot_vf b) { return _mm512_sub_ps(a, b); }
 AOT_INLINE aot_vf aot_vf_mul(aot_vf a, aot_vf b) { return _mm512_mul_ps(a, b); }
@@ -38,6 +36,79 @@ AOT_INLINE aot_vf aot_vf_where(aot_vm m, aot_vf a, aot_vf b) { return _mm512_mas
 AOT_INLINE aot_vi aot_vf_to_int(aot_vf x) { return _mm512_cvttps_epi32(x); }
 AOT_INLINE aot_vi aot_vf_bits(aot_vf x) { return _mm512_castps_si512(x); }
 AOT_INLINE aot_vf aot_vf_add_lanes(aot_vf x) { return _mm512_set1_ps(_mm512_reduce_add_ps(x)); }
+
+/* Narrow accesses cross fewer cache lines, and only unmasked stores can be forwarded to loads. */
+AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n)
+{
+    if (n > 8) return _mm512_maskz_loadu_ps(aot_vm_first(n), p);
+    if (n > 4) return _mm512_zextps256_ps512(n == 8 ? _mm256_loadu_ps(p) : _mm256_maskz_loadu_ps((__mmask8)aot_vm_first(n), p));
+    return _mm512_zextps128_ps512(n == 4 ? _mm_loadu_ps(p) : n == 1 ? _mm_load_ss(p) : _mm_maskz_loadu_ps((__mmask8)aot_vm_first(n), p));
+}
+
+AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n)
+{
+    if (n == 1) _mm_store_ss(p, _mm512_castps512_ps128(x));
+    else if (n == 2) _mm_storeu_si64(p, _mm_castps_si128(_mm512_castps512_ps128(x)));
+    else if (n == 4) _mm_storeu_ps(p, _mm512_castps512_ps128(x));
+    else if (n == 8) _mm256_storeu_ps(p, _mm512_castps512_ps256(x));
+    else if (n < 8) _mm256_mask_storeu_ps(p, (__mmask8)aot_vm_first(n), _mm512_castps512_ps256(x));
+    else _mm512_mask_storeu_ps(p, aot_vm_first(n), x);
+}
+
+/* The first few floats, repeated. */
+AOT_INLINE aot_vf aot_vf_splatx2(const float *p) { double pair; memcpy(&pair, p, sizeof pair); return _mm512_castpd_ps(_mm512_set1_pd(pair)); }
+AOT_INLINE aot_vf aot_vf_splatx4(const float *p) { return _mm512_broadcast_f32x4(_mm_loadu_ps(p)); }
+AOT_INLINE aot_vf aot_vf_splatx8(const float *p) { return _mm512_broadcast_f32x8(_mm256_loadu_ps(p)); }
+AOT_INLINE aot_vf aot_vf_splatx16(const float *p) { return _mm512_loadu_ps(p); }
+
+/* Of the lanes of `a` followed by those of `b`: every other one, and the two halves interleaved. */
+AOT_INLINE aot_vf aot_vf_even(aot_vf a, aot_vf b) { return _mm512_permutex2var_ps(a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), b); }
+AOT_INLINE aot_vf aot_vf_odd(aot_vf a, aot_vf b) { return _mm512_permutex2var_ps(a, _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31), b); }
+AOT_INLINE aot_vf aot_vf_zip_low(aot_vf a, aot_vf b) { return _mm512_permutex2var_ps(a, _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23), b); }
+AOT_INLINE aot_vf aot_vf_zip_high(aot_vf a, aot_vf b) { return _mm512_permutex2var_ps(a, _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31), b); }
+
+/* Of n elements a step of 2 to 4 apart, those in the given vector's worth of memory. */
+AOT_INLINE aot_vm aot_vm_stepping(int part, ptrdiff_t step, int n)
+{
+    uint64_t every = step == 2 ? 0x5555555555555555 : step == 3 ? 0x9249249249249249 : 0x1111111111111111;
+    return (aot_vm)((every & (((uint64_t)2 << ((n - 1) * step & 63)) - 1)) >> 16 * part);
+}
+
+AOT_INLINE aot_vf aot_vf_pick(aot_vf picked, const float *p, int part, ptrdiff_t step, int n)
+{
+    int s = (int)step;
+    aot_vm present = aot_vm_stepping(part, step, n);
+    aot_vi places = _mm512_setr_epi32(0, s, 2 * s, 3 * s, 4 * s, 5 * s, 6 * s, 7 * s, 8 * s, 9 * s, 10 * s, 11 * s, 12 * s, 13 * s, 14 * s, 15 * s);
+    if (!present) return picked;
+    return _mm512_mask_permutexvar_ps(picked, (aot_vm)(0xffffu << (16 * part + s - 1) / s), places, _mm512_maskz_loadu_ps(present, p + 16 * part));
+}
+
+AOT_INLINE void aot_vf_place(float *p, aot_vf x, int part, ptrdiff_t step, int n)
+{
+    int s = (int)step, k = 16 * part;
+    aot_vm present = aot_vm_stepping(part, step, n);
+    aot_vi lanes = _mm512_setr_epi32(k / s, (k + 1) / s, (k + 2) / s, (k + 3) / s, (k + 4) / s, (k + 5) / s, (k + 6) / s, (k + 7) / s,
+        (k + 8) / s, (k + 9) / s, (k + 10) / s, (k + 11) / s, (k + 12) / s, (k + 13) / s, (k + 14) / s, (k + 15) / s);
+    if (present) _mm512_mask_storeu_ps(p + k, present, _mm512_permutexvar_ps(lanes, x));
+}
+
+AOT_INLINE aot_vf aot_vf_gather(const float *p, ptrdiff_t step, int n)
+{
+    if (step < 2 || step > 4) return aot_vf_gather_any(p, step, n);
+    return aot_vf_pick(aot_vf_pick(aot_vf_pick(aot_vf_pick(aot_vf_splat(0), p, 0, step, n), p, 1, step, n), p, 2, step, n), p, 3, step, n);
+}
+
+AOT_INLINE void aot_vf_scatter(float *p, aot_vf x, ptrdiff_t step, int n)
+{
+    if (step < 2 || step > 4) {
+        aot_vf_scatter_any(p, x, step, n);
+    } else {
+        aot_vf_place(p, x, 0, step, n);
+        aot_vf_place(p, x, 1, step, n);
+        aot_vf_place(p, x, 2, step, n);
+        aot_vf_place(p, x, 3, step, n);
+    }
+}
 
 /* These instructions give their second operand if either is NaN. */
 AOT_INLINE aot_vf aot_vf_at_least(aot_vf x, aot_vf low) { return _mm512_max_ps(low, x); }
@@ -105,6 +176,9 @@ AOT_INLINE aot_vi aot_vi_mulhi(aot_vi a, aot_vi b)
 
 /* Each lane holds two int16, whose products it sums. */
 AOT_INLINE aot_vi aot_vi_dot2(aot_vi a, aot_vi b, aot_vi sum) { return aot_vi_settled(_mm512_add_epi32(_mm512_madd_epi16(a, b), sum)); }
+AOT_INLINE aot_vi aot_vi_splat_i16x4(const int16_t *p) { int64_t four; memcpy(&four, p, sizeof four); return _mm512_set1_epi64(four); }
+AOT_INLINE aot_vi aot_vi_splat_i16x8(const int16_t *p) { return _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)p)); }
+AOT_INLINE aot_vi aot_vi_splat_i16x16(const int16_t *p) { return _mm512_broadcast_i32x8(_mm256_loadu_si256((const void *)p)); }
 AOT_INLINE aot_vi aot_vi_load_i16x2(const int16_t *p) { return _mm512_loadu_si512(p); }
 AOT_INLINE aot_vi aot_vi_load_i8x2(const int8_t *p) { return _mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)p)); }
 

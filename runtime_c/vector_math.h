@@ -33,7 +33,26 @@ AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { int32_t t[AOT_LANE
 AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { int16_t t[AOT_LANES]; aot_vi_store_i16(t, x); memcpy(p, t, (size_t)n * 2); }
 AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { int8_t t[AOT_LANES]; aot_vi_store_i8(t, x); memcpy(p, t, (size_t)n); }
 
-AOT_INLINE aot_vf aot_vf_gather(const float *p, ptrdiff_t step, int n)
+/* The sums of neighbouring lanes: those of `a`, and then those of `b`. */
+AOT_INLINE aot_vf aot_vf_add_pairs(aot_vf a, aot_vf b) { return aot_vf_add(aot_vf_even(a, b), aot_vf_odd(a, b)); }
+
+AOT_INLINE aot_vi aot_vi_add_pairs(aot_vi a, aot_vi b)
+{
+    aot_vf first = aot_vi_as_float(a), second = aot_vi_as_float(b);
+    return aot_vi_add(aot_vf_bits(aot_vf_even(first, second)), aot_vf_bits(aot_vf_odd(first, second)));
+}
+
+AOT_INLINE aot_vf aot_vf_gather(const float *p, ptrdiff_t step, int n) { return aot_vf_gather_any(p, step, n); }
+AOT_INLINE void aot_vf_scatter(float *p, aot_vf x, ptrdiff_t step, int n) { aot_vf_scatter_any(p, x, step, n); }
+
+AOT_INLINE void aot_vf_scatter_any(float *p, aot_vf x, ptrdiff_t step, int n)
+{
+    float t[AOT_LANES];
+    aot_vf_store(t, x);
+    for (int i = 0; i < n; i++) p[i * step] = t[i];
+}
+
+AOT_INLINE aot_vf aot_vf_gather_any(const float *p, ptrdiff_t step, int n)
 {
     float t[AOT_LANES] = {0};
     for (int i = 0; i < n; i++) t[i] = p[i * step];

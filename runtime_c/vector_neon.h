@@ -39,6 +39,13 @@ AOT_INLINE aot_vm aot_vf_le(aot_vf a, aot_vf b) { return vcleq_f32(a, b); }
 AOT_INLINE aot_vf aot_vf_where(aot_vm m, aot_vf a, aot_vf b) { return vbslq_f32(m, a, b); }
 AOT_INLINE aot_vi aot_vf_to_int(aot_vf x) { return vcvtq_s32_f32(x); }
 AOT_INLINE aot_vi aot_vf_bits(aot_vf x) { return vreinterpretq_s32_f32(x); }
+AOT_INLINE aot_vf aot_vf_splatx2(const float *p) { float32x2_t pair = vld1_f32(p); return vcombine_f32(pair, pair); }
+AOT_INLINE aot_vf aot_vf_splatx4(const float *p) { return vld1q_f32(p); }
+AOT_INLINE aot_vf aot_vf_even(aot_vf a, aot_vf b) { return vuzp1q_f32(a, b); }
+AOT_INLINE aot_vf aot_vf_odd(aot_vf a, aot_vf b) { return vuzp2q_f32(a, b); }
+AOT_INLINE aot_vf aot_vf_zip_low(aot_vf a, aot_vf b) { return vzip1q_f32(a, b); }
+AOT_INLINE aot_vf aot_vf_zip_high(aot_vf a, aot_vf b) { return vzip2q_f32(a, b); }
+AOT_INLINE aot_vf aot_vf_add_pairs(aot_vf a, aot_vf b) { return vpaddq_f32(a, b); }
 AOT_INLINE aot_vf aot_vf_add_lanes(aot_vf x) { return vdupq_n_f32(vaddvq_f32(x)); }
 AOT_INLINE aot_vf aot_vf_max_lanes(aot_vf x) { return vdupq_n_f32(vmaxvq_f32(x)); }
 AOT_INLINE aot_vf aot_vf_min_lanes(aot_vf x) { return vdupq_n_f32(vminvq_f32(x)); }

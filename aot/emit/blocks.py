@@ -80,7 +80,7 @@ class _Writer:
             return f"{scalar} != 0" if place.dtype == BOOL else scalar
         if place.step == 0:
             return f"{access('load', place)}({address(place) if place.depth > 1 else scalar})"
-        if place.step != 1:
+        if place.is_scattered:
             return f"{access('load', place)}({address(place)}, {place.step}, {place.count or 'AOT_LANES'})"
         return f"{access('load', place)}({address(place)}{f', {place.count}' if place.count else ''})"
 
@@ -127,6 +127,9 @@ class _Writer:
         place, code = assign.target, self.text(value)
         if isinstance(place, Variable):
             self.lines.append(f"{self.type(place.dtype) + ' ' if assign.declares else ''}{place.name} = {code};")
+        elif self.vector and place.is_scattered:
+            lanes = f"{place.step}, {place.count or 'AOT_LANES'}"
+            self.lines.append(f"{access('store', place)}({address(place)}, {code}, {lanes});")
         elif self.vector:
             count = f", {place.count}" if place.count else ""
             self.lines.append(f"{access('store', place)}({address(place)}, {code}{count});")

@@ -39,6 +39,9 @@ def find_homes(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
                 homes[value] = Home(scratch_tensor(value.dtype, value.shape, target, value.name))
             for part, layout in parts(node, homes[value].tensor.layout):
                 offer(part, homes[value], layout)
+        elif node.op == "view" and value not in homes and _needs_copy(node):
+            (x,) = node.inputs
+            homes.setdefault(x, Home(scratch_tensor(x.dtype, x.shape, target, x.name)))
         elif node.op == "view" and value in homes:
             offer(node.inputs[0], homes[value], _inverse(node, homes[value].tensor.layout))
     return homes
@@ -56,6 +59,12 @@ def parts(node: Node, whole: Strided) -> list[tuple[Value, Strided]]:
         found.append((part, whole.sliced(axis, start, part.shape[axis])))
         start += part.shape[axis]
     return found
+
+
+def _needs_copy(view: Node) -> bool:
+    """Whether it is a view of a view that no strides can express."""
+    inner = view.inputs[0].made_by("view")
+    return inner is not None and inner["layout"].then(view["layout"]) is None
 
 
 def _inverse(view: Node, layout: Strided) -> Strided | None:

@@ -1,14 +1,15 @@
 """The loop nest that computes an expression for each element. Copies and fills are its simplest cases."""
 
 import math
+from collections.abc import Sequence
 
 from aot.ir import DType
 from aot.ir.expr import Expr, arg
-from aot.ir.types import F32
 from aot.lowering.program import Call, Tensor
 from aot.lowering.statements import ROWS, Assign, Block, Index, Loop, element, offset, shared, spans
 from aot.lowering.tensors import Operands, merged_axes, overwritable, read_by_row, regrouped, row_wise
-from aot.lowering.vectors import lanes_for
+from aot.lowering.transposes import transposition
+from aot.lowering.vectors import access_cost, lanes_for
 from aot.targets import Target
 
 _SLOW = {"div", "sqrt", "exp", "log", "tanh", "sigmoid", "erf", "pow", "sin", "cos", "quantize"}
@@ -40,18 +41,32 @@ def map_call(expr: Expr, inputs: list[Tensor], y: Tensor, target: Target, thread
 def _call(expr: Expr, operands: Operands, target: Target, threads: int = 1, *, takes_rows: bool = False) -> Call:
     kept = [[0], [1]] if takes_rows else []
     groups = merged_axes(operands, [axis for axis in operands["y"].layout.memory_order if [axis] not in kept]) or [[]]
-    walked = regrouped(operands, [*kept, *_innermost_last(expr, operands, groups, target)])
+    label, source = _label(expr, operands), f"x{expr.value}"
+
+    def walk(inner: Sequence[list[int]]) -> tuple[Operands, list[Loop]]:
+        """The operands with some groups of axes innermost, and the loops over the others."""
+        walked = regrouped(operands, [*kept, *(group for group in groups if group not in inner), *inner])
+        outer = enumerate(walked["y"].shape[: -len(inner)])
+        return walked, [ROWS if takes_rows and axis == 1 else Loop(f"i{axis}", size) for axis, size in outer]
+
+    for group in groups[:-1] if expr.op == "arg" else []:
+        walked, loops = walk([group, groups[-1]])
+        if stretches := transposition(source, walked, [loop.index for loop in loops], target):
+            params = {"loops": shared(loops, threads), "stretches": stretches}
+            return Call("map.c.j2", operands, params, takes_rows=takes_rows, label=label.replace("copy", "transpose"))
+
+    # The last axis in memory is the natural one to go along, unless it is short.
+    short = math.prod(operands["y"].shape[axis] for axis in groups[-1]) < max(target.lanes, 4)
+    choices = [walk([group]) for group in reversed(groups[-3 if short else -1 :])]
+    (_, lanes), best = min((_cheapest(expr, walked, target), k) for k, (walked, _) in enumerate(choices))
+    walked, loops = choices[best]
     *outer, size = walked["y"].shape
-    loops = [ROWS if takes_rows and axis == 1 else Loop(f"i{axis}", count) for axis, count in enumerate(outer)]
     indices = [loop.index for loop in loops]
-    label = _label(expr, operands)
-    lanes = _lanes(expr, walked, target)
 
     if expr.op == "arg" and all(t.strides[-1] == 1 for t in walked.values()) and _is_long(size, expr.dtype, lanes):
-        source = f"x{expr.value}"
-        params = {"loops": loops, "bytes": size * expr.dtype.itemsize, "source": source}
-        params |= {"read": offset(walked[source], indices), "written": offset(walked["y"], indices)}
-        return Call("copy.c.j2", operands, params, takes_rows=takes_rows, label=label)
+        places = {"read": offset(walked[source], indices), "written": offset(walked["y"], indices)}
+        copy = {"loops": loops, "bytes": size * expr.dtype.itemsize, "source": source, **places}
+        return Call("copy.c.j2", operands, copy, takes_rows=takes_rows, label=label)
 
     across = math.prod(outer) >= threads
     stretches = []
@@ -62,21 +77,13 @@ def _call(expr: Expr, operands: Operands, target: Target, threads: int = 1, *, t
     return Call("map.c.j2", operands, params, takes_rows=takes_rows, label=label)
 
 
-def _innermost_last(expr: Expr, operands: Operands, groups: list[list[int]], target: Target) -> list[list[int]]:
-    """Keeps the order of the result in memory, unless its last axis is too short to be worth a loop."""
-    walked = regrouped(operands, groups)
-    shape = walked["y"].shape
-    if len(groups) > 1 and shape[-1] < 4 <= shape[-2] and _lanes(expr, walked, target) == 1:
-        return [*groups[:-2], groups[-1], groups[-2]]
-    return groups
-
-
-def _lanes(expr: Expr, walked: Operands, target: Target) -> int:
+def _cheapest(expr: Expr, walked: Operands, target: Target) -> tuple[float, int]:
+    """About how many instructions an element takes along the last axis, and with how many lanes."""
     places = [element(name, tensor, [Index()]) for name, tensor in walked.items()]
-    gathers = sum(place.step not in (0, 1) for place in places)
-    size = walked["y"].shape[-1]
-    worthwhile = cost(expr) > 2 * gathers if gathers else size > 1 or (cost(expr) > 10 and expr.dtype == F32)
-    return lanes_for(expr, target, places) if worthwhile else 1
+    size, lanes, work = walked["y"].shape[-1], lanes_for(expr, target, places), cost(expr)
+    scalar = work * (2 if work > 10 else 1) + len(places) + 3 / size
+    vector = (-(-size // lanes) * (work + sum(access_cost(place, size, target) for place in places)) + 3) / size
+    return (vector, lanes) if lanes > 1 and vector < scalar else (scalar, 1)
 
 
 def _is_long(size: int, dtype: DType, lanes: int) -> bool:

@@ -85,6 +85,10 @@ class Element:
     depth: int = 1
     """Consecutive elements that each lane takes, for a dot product."""
 
+    @property
+    def is_scattered(self) -> bool:
+        return self.step not in (0, 1) and self.count != 1
+
 
 @dataclass(frozen=True, slots=True)
 class Variable:

@@ -11,7 +11,7 @@ from functools import reduce
 from aot.ir.expr import Expr, arg, call, literal, where
 from aot.ir.types import BOOL, I32, is_float
 from aot.lowering.program import Call
-from aot.lowering.statements import Assign, Block, Element, Index, Loop, Place, Span, Variable, element, shared, spans
+from aot.lowering.statements import Assign, Block, Element, Index, Loop, Place, Variable, element, shared, spans
 from aot.lowering.tensors import Operands, merged_axes, regrouped
 from aot.lowering.vectors import lanes_for
 from aot.ops.reductions import neutral
@@ -52,8 +52,11 @@ def sweep_call(operands: Operands, axes: Sequence[int], sweeps: Sequence[Sweep],
     swept = merged_axes(operands, [axis for axis in order if axis in axes]) or [[]]
     walked = regrouped(operands, [*kept, *swept])
     x, last_kept = walked["x"], len(kept) - 1
-    choices = [(axis, _lanes(walked, sweeps, axis, target)) for axis in (-1, last_kept) if x.strides[axis] == 1]
-    axis, lanes = next(((axis, n) for axis, n in choices if n > 1 and x.shape[axis] > 2), (last_kept, 1))
+    along, across = x.strides[-1] == 1, x.strides[last_kept] == 1
+    few = math.prod(x.shape[len(kept) :]) <= 4 and x.shape[last_kept] >= target.lanes
+    preferred = [(-1, along and not few), (last_kept, across or few), (-1, along)]
+    choices = ((axis, _lanes(walked, sweeps, axis, target)) for axis, fits in preferred if fits and x.shape[axis] > 2)
+    axis, lanes = next(((axis, n) for axis, n in choices if n > 1), (last_kept, 1))
     plan = _Plan(walked, len(kept), axis, lanes, 1 if target.is_microcontroller else 4)
     outer = [Loop(f"i{k}", size) for k, size in enumerate(x.shape[:last_kept])]
     nests = []
@@ -101,50 +104,46 @@ class _Plan:
             places = self._places(at, 1 if self.axis == -1 else count)
             return _Statements(before=Block([Assign(places[-1], sweep.term, [*places, *found])], self.lanes))
 
-        step, dtype = self.lanes if self.axis == -1 else 1, sweep.term.dtype
+        # A last axis that fits in one vector needs no loop, and the one before it takes its part.
+        whole = self.axis == -1 and len(shape) > 1 and shape[-1] <= self.lanes
+        short = shape[-1] % self.lanes if whole else 0
+        *outer_sizes, size = shape[:-1] if whole else shape
+        step, dtype = self.lanes if self.axis == -1 and not whole else 1, sweep.term.dtype
         # Integers have no latency to hide, and gcc 12 at -O2 miscompiles their wrapping sums side by side.
-        ways = self.ways if sweep.kind and is_float(dtype) and shape[-1] >= 2 * self.ways * step else 1
+        ways = self.ways if sweep.kind and is_float(dtype) and size >= 2 * self.ways * step else 1
         totals = [Variable(f"total{position}_{way}", dtype) for way in range(ways)]
-        outer = [Loop(f"j{k}", size) for k, size in enumerate(shape[:-1])]
-        here = [*at, *(loop.index for loop in outer)]
+        outer = [Loop(f"j{k}", trips) for k, trips in enumerate(outer_sizes)]
 
-        def stretch(into: list[Variable], start: Index, size: int) -> list[_Statements]:
+        def stretch(into: list[Variable], start: Index, length: int) -> list[_Statements]:
             result = []
-            for span in spans("j", size, step * ways):
+            for span in spans("j", length, step * ways):
                 assigns = []
                 for way, first in enumerate(range(0, span.count or step * ways, step)):
                     rest = (span.count or step * ways) - first
-                    partial = rest if rest < step else None
-                    places = self._places([*here, start + span.loop.index + first], partial or count)
+                    partial = rest if rest < step else short or None
+                    here = [*at, *(loop.index for loop in outer), start + span.loop.index + first]
+                    places = self._places(here, partial or count)
                     assigns += self._visit(sweep, [*places, *found], len(places) - 1, into[way], partial)
                 result.append(_Statements([span.loop], Block(assigns, self.lanes)))
             return result
 
-        if not sweep.kind:
-            return _Statements(inner=[_Statements(outer, inner=stretch(totals, Index(), shape[-1]))])
         kind, piece = sweep.kind, _LONGEST_SUM * step * ways
-        if kind == "add" and is_float(dtype) and math.prod(shape) > piece:
+        inner = [_Statements(outer, inner=stretch(totals, Index(), size))]
+        if kind is None:
+            return _Statements(inner=inner)
+        if kind == "add" and is_float(dtype) and math.prod(outer_sizes) * size > piece:
             parts = [Variable(f"part{way}", dtype) for way in range(ways)]
-            add_up = Block(
-                [Assign(t, arg(0, dtype) + arg(1, dtype), [t, p]) for t, p in zip(totals, parts, strict=True)],
-                self.lanes,
-            )
-            pieces: list[tuple[Span, int]] = [(span, span.count or piece) for span in spans("piece", shape[-1], piece)]
+            sums = [Assign(pair[0], arg(0, dtype) + arg(1, dtype), pair) for pair in zip(totals, parts, strict=True)]
+            begin, end = self._start(parts, kind), Block(sums, self.lanes)
             inner = [
-                _Statements(
-                    [*outer, span.loop], self._start(parts, kind), stretch(parts, span.loop.index, size), add_up
-                )
-                for span, size in pieces
+                _Statements([*outer, span.loop], begin, stretch(parts, span.loop.index, span.count or piece), end)
+                for span in spans("piece", size, piece)
             ]
-        else:
-            inner = [_Statements(outer, inner=stretch(totals, Index(), shape[-1]))]
         earlier = [*self._places(at, count), *found]
         total = reduce(lambda a, b: call(kind, a, b), (arg(len(earlier) + way, dtype) for way in range(ways)))
-        result = sweep.found(_over_lanes(kind, total) if step > 1 else total)
-        finish = Block(
-            [Assign(Variable(f"found{position}", result.dtype), result, [*earlier, *totals], declares=True)], self.lanes
-        )
-        return _Statements((), self._start(totals, kind), inner, finish)
+        result = sweep.found(_over_lanes(kind, total) if self.axis == -1 else total)
+        finish = Assign(Variable(f"found{position}", dtype), result, [*earlier, *totals], declares=True)
+        return _Statements((), self._start(totals, kind), inner, Block([finish], self.lanes))
 
     def _places(self, at: list[Index], count: int | None) -> list[Element]:
         return [element(name, tensor, at, count, self.axis) for name, tensor in self.walked.items()]

@@ -35,13 +35,18 @@ def access(verb: str, place: Element) -> str:
     """The runtime function that does a `load` or a `store`."""
     kind = "aot_vf" if place.dtype == F32 else "aot_vi"
     stored = _STORED[place.dtype.name] + f"x{place.depth}" * (place.depth > 1)
-    if verb == "store":
-        return f"{kind}_store{stored}" + "_n" * (place.count is not None)
-    if place.step == 0:
+    if verb == "load" and place.step == 0:
         return f"{kind}_splat{stored * (place.depth > 1)}"
-    if place.step != 1:
-        return f"{kind}_gather{stored}"
-    return f"{kind}_load{stored}" + "_n" * (place.count is not None)
+    if place.is_scattered:
+        return f"{kind}_{'gather' if verb == 'load' else 'scatter'}{stored}"
+    return f"{kind}_{verb}{stored}" + "_n" * (place.count is not None)
+
+
+def access_cost(place: Element, size: int, target: Target) -> int:
+    """About how many instructions a vector's load or store takes, on an axis of this size."""
+    if not place.is_scattered:
+        return 1
+    return 2 * place.step if 0 < place.step <= 4 and offers(target, "aot_vf_pick") else 2 * min(size, target.lanes) + 12
 
 
 def lanes_for(expr: Expr, target: Target, places: Sequence[Element] = (), lanes: int | None = None) -> int:
@@ -49,7 +54,7 @@ def lanes_for(expr: Expr, target: Target, places: Sequence[Element] = (), lanes:
     lifted = in_lanes(expr)
     if lifted is None or any(place.dtype.name not in _STORED for place in places):
         return 1
-    if places and places[-1].step != 1 and places[-1].count != 1:
+    if places and places[-1].step == 0 and places[-1].count != 1:
         return 1
     needs = [function(term) for term in lifted.terms() if term.op != "arg"]
     needs += [access("load", place) for place in places[:-1]] + [access("store", place) for place in places[-1:]]
@@ -92,6 +97,8 @@ def _lift(term: Expr, args: list[Expr], *, stored: bool) -> Expr:
             raise _ScalarOnlyError
         case "min" | "max" if wide == F32 and args[1].op == "literal" and args[1].value == args[1].value:
             return call("at_most" if term.op == "min" else "at_least", *args)
+        case "bitcast" if term.dtype != term.args[0].dtype and term.dtype.itemsize == 4:
+            return call("bits" if wide == I32 else "as_float", *args, dtype=wide)
         case "lanes_below":
             return call(term.op, *args, dtype=BOOL)
         case "fma" | "mla" | "dot2" | "dot4":

@@ -5,6 +5,14 @@ from aot.ir.expr import literal
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.homes import parts
 from aot.lowering.maps import cost, map_call
+from aot.lowering.program import Tensor
+
+
+def _suits(y: Tensor, inputs: list[Tensor]) -> bool:
+    """A result that would be transposed on the way is better computed first and moved afterwards."""
+    innermost = [axis for axis in y.layout.memory_order if y.shape[axis] > 1][-1:]
+    strides = [x.broadcast(y.shape).strides[axis] for x in inputs for axis in innermost]
+    return all(abs(stride) <= 4 for stride in strides) or y.layout.is_contiguous or y.shape[innermost[0]] <= 4
 
 
 @kernel("map")
@@ -13,8 +21,7 @@ def _map(builder: Builder, node: Node) -> None:
     in_place = home is not None and all(
         x.buffer is not home.tensor.buffer or x.coincides_with(home.tensor) for x in inputs
     )
-    costly = cost(node["expr"]) > 4  # then vectors and a copy beat scattered scalars
-    y = builder.result(node.output, lambda tensor: not costly or 1 in tensor.strides, in_place=in_place)
+    y = builder.result(node.output, lambda tensor: _suits(tensor, inputs), in_place=in_place)
     threads = builder.threads(node.output.size * (cost(node["expr"]) + 8))
     builder.add(map_call(node["expr"], inputs, y, builder.target, threads))
 
@@ -22,7 +29,11 @@ def _map(builder: Builder, node: Node) -> None:
 @kernel("view")
 def _view(builder: Builder, node: Node) -> None:
     (x,) = node.inputs
-    layout = builder.read(x).layout.then(node["layout"]) or builder.dense(x).layout.then(node["layout"])
+    source = builder.read(x)
+    layout = source.layout.then(node["layout"])
+    if layout is None:
+        builder.copy(source, builder.result(x, lambda home: home.layout.then(node["layout"]) is not None))
+        layout = builder.read(x).layout.then(node["layout"])
     assert layout, "any view of a dense tensor has strides"
     builder.tensors[node.output] = builder.read(x).seen_as(layout)
 

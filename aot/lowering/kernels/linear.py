@@ -1,18 +1,44 @@
 """`conv`, `matmul` and `pool` in register tiles."""
 
-from aot.ir import Node
+from dataclasses import replace
+
+import numpy as np
+
+from aot.ir import Node, Value
+from aot.ir.types import F32
 from aot.lowering.builder import Builder, kernel
-from aot.lowering.sliding.layer import is_depthwise, layer_of
-from aot.lowering.sliding.nest import sliding_call
+from aot.lowering.sliding.layer import Layer, is_depthwise, layer_of
+from aot.lowering.sliding.nest import offer_rows, sliding_call
+from aot.lowering.sliding.tiling import LEVEL_1
+from aot.lowering.winograd.kernel import winograd_call
+from aot.lowering.winograd.plan import choose_plan
 
 
 @kernel("conv", "matmul", "pool")
 def _sliding(builder: Builder, node: Node) -> None:
-    by_channel = node.op == "pool" or is_depthwise(node)
-    vectors = builder.target.float_lanes > 1
+    options, target = builder.options, builder.target
+    by_channel, vectors = node.op == "pool" or is_depthwise(node), target.float_lanes > 1
     x = builder.rows(node.inputs[0]) if by_channel and vectors else builder.read(node.inputs[0])
     y = builder.result(node.output, lambda tensor: tensor.has_dense_rows or not vectors)
     layer = layer_of(builder, node, x, y)
     name = f"{node['kind']}_pool" if node.op == "pool" else "depthwise" if by_channel else node.op
     threads = builder.threads(layer.macs * (4 if by_channel or layer.pixels < 4 else 1))
-    builder.add(sliding_call(layer, name, builder.options, builder.target, threads))
+    if target.family in ("x86-64", "aarch64") and options.optimize == "speed":
+        if node.op == "conv" and (plan := choose_plan(layer, target)):
+            call = winograd_call(plan, target, threads)
+            offer_rows(call, layer, name, options, target)
+            return builder.add(call)
+        if node.op == "matmul" and _skips_zeros(layer, node.inputs[0]):
+            layer = replace(layer, sparse=True)
+    return builder.add(sliding_call(layer, name, options, target, threads))
+
+
+def _skips_zeros(layer: Layer, x: Value) -> bool:
+    """A matrix-vector product waits for its weights, and after a ReLU about half of them would multiply zero."""
+    while x.node and x.node.op == "view":
+        x = x.node.inputs[0]
+    last = x.node.attrs.get("expr", x.node.attrs.get("epilogue")) if x.node else None
+    rectified = last is not None and last.op == "max" and last.args[1].op == "literal" and last.args[1].value == 0
+    large = layer.pixels == 1 and layer.channels >= 64 and layer.macs * 4 > LEVEL_1
+    weights = layer.constant("w") if rectified and large else None
+    return weights is not None and weights.dtype == F32 and bool(np.isfinite(weights).all())

@@ -1,13 +1,15 @@
-"""How a target sums a layer's products."""
+"""The ways in which a target can sum a layer's products."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from aot.ir import DType
 from aot.ir.expr import Expr, arg, call
 from aot.ir.types import F32, I8, I16, I32, U8, is_float
 from aot.lowering.sliding.layer import Layer
 from aot.lowering.statements import Element, Index
-from aot.lowering.vectors import access, function, in_lanes
+from aot.lowering.vectors import access, function, in_lanes, vector_type
 from aot.targets import Target
 from aot.targets.library import offers
 
@@ -26,32 +28,48 @@ class Arithmetic:
     """Input channels that one step takes."""
     instructions: int = 1
     """For one step."""
+    spread: int = 1
+    """Neighbouring lanes that share one output channel and its step's depth, so that few channels fill a vector."""
+    unrolled: int = 16
+    """About how many steps a loop's body should have."""
+
+    @property
+    def outputs(self) -> int:
+        """Channels in a vector of sums."""
+        return self.lanes // self.spread
 
 
-def arithmetic_for(layer: Layer, target: Target, *, compact: bool) -> Arithmetic:
-    """The widest that the target offers. `compact` never stores weights wider than they come."""
+def arithmetics_for(layer: Layer, target: Target, *, compact: bool) -> list[Arithmetic]:
+    """The widest that the target offers, and its spread forms. `compact` keeps code and weights small."""
     floating = is_float(layer.sums)
     lanes, registers = (target.float_lanes, target.float_registers) if floating else (target.lanes, target.registers)
+    vectors = []
     if lanes > 1 and layer.sums in (F32, I32, layer.x.dtype):
-        choices = [*_dot_products(layer, target, compact), _plain(layer, lanes, registers)]
-        if found := next((choice for choice in choices if _is_offered(choice, layer, target)), None):
-            return found
-    return _plain(layer, 1, registers if lanes == 1 else 14)
+        vectors = [*_dot_products(layer, target, compact or target.is_microcontroller), _plain(layer, lanes, registers)]
+    offered = (choice for choice in vectors if _is_offered(choice, layer, target))
+    best = next(offered, None) or _plain(layer, 1, registers if lanes == 1 else 14)
+    if compact:
+        return [replace(best, registers=min(best.registers, 9), unrolled=1)]
+    best = replace(best, unrolled=32 if best.lanes > 1 and target.family != "any" else 16)
+    return [best, *(choice for choice in _spread_forms(best, layer) if _is_offered(choice, layer, target))]
 
 
 def _plain(layer: Layer, lanes: int, registers: int) -> Arithmetic:
-    x, total = arg(0, layer.x.dtype).cast(layer.sums), arg(2, layer.sums)
+    # Scalar sums wrap as unsigned variables. gcc 12 vectorises several signed ones wrongly if each step casts them.
+    wraps = lanes == 1 and layer.sums.kind == "i" and layer.kind != "max"
+    sums = np.dtype(f"u{layer.sums.itemsize}") if wraps else layer.sums
+    x, total = arg(0, layer.x.dtype).cast(layer.sums), arg(2, sums)
     if "w" not in layer.operands:
-        return Arithmetic((call(layer.kind, total, x),), layer.sums, lanes, registers)
+        return Arithmetic((call(layer.kind, total, x.cast(sums)),), layer.sums, lanes, registers)
     stored = layer.operands["w"].dtype
-    if not is_float(layer.sums):
-        step = call("mla", x - layer.fill if layer.fill else x, arg(1, stored).cast(layer.sums), total)
+    if not is_float(sums):
+        step = call("mla", (x - layer.fill if layer.fill else x).cast(sums), arg(1, stored).cast(sums), total)
         return Arithmetic((step,), stored, lanes, registers, instructions=1 if lanes == 1 else 3)
     weights = [arg(1, stored)]
     if stored.name == "int4":
         byte = arg(1, I8).cast(I32)
         stored, weights = I8, [byte << 28 >> 28, byte >> 4] if layer.depth % 2 == 0 else [byte]
-    return Arithmetic(tuple(call("fma", x, w.cast(layer.sums), total) for w in weights), stored, lanes, registers)
+    return Arithmetic(tuple(call("fma", x, w.cast(sums), total) for w in weights), stored, lanes, registers)
 
 
 def _dot_products(layer: Layer, target: Target, compact: bool) -> list[Arithmetic]:
@@ -78,12 +96,21 @@ def _dot_products(layer: Layer, target: Target, compact: bool) -> list[Arithmeti
     return []
 
 
+def _spread_forms(plain: Arithmetic, layer: Layer) -> list[Arithmetic]:
+    packs = layer.kind == "dense" and len(plain.steps) == 1 and layer.constant("w") is not None
+    if not packs or layer.x.strides[-1] != 1 or layer.sparse:
+        return []
+    spreads = [n for n in (2, 4, 8, 16) if n <= plain.lanes and layer.depth % (n * plain.depth) == 0]
+    return [replace(plain, spread=spread, depth=spread * plain.depth) for spread in spreads]
+
+
 def _is_offered(choice: Arithmetic, layer: Layer, target: Target) -> bool:
     steps = [in_lanes(step) for step in choice.steps]
     if any(step is None for step in steps):
         return False
     needs = [function(term) for step in steps if step is not None for term in step.terms() if term.op != "arg"]
+    needs += [f"{vector_type(layer.sums)}_add_pairs"] * (choice.spread > 1)
     along = 0 if layer.kind == "dense" else layer.x.strides[-1]
     loads = [Element("", layer.x.dtype, Index(), along, depth=choice.depth)]
-    loads += [Element("", choice.weights, Index(), depth=choice.depth)]
+    loads += [Element("", choice.weights, Index(), depth=choice.depth // choice.spread)]
     return all(offers(target, name) for name in [*needs, *(access("load", place) for place in loads)])

@@ -1,11 +1,11 @@
 """Takes a tile's sums through the layer's epilogue and into `y`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aot.lowering.maps import cost
 from aot.lowering.sliding.layer import Layer
-from aot.lowering.statements import Assign, Block, Element, Index, Loop, Place, Variable, element, move, spans
+from aot.lowering.statements import Assign, Block, Element, Index, Loop, Place, element, move, spans
 from aot.lowering.vectors import lanes_for
 from aot.targets import Target
 
@@ -25,7 +25,7 @@ class Finish:
 
 def finish(
     layer: Layer,
-    sums: Sequence[Sequence[Variable]],
+    sums: Sequence[Sequence[Place]],
     lanes: int,
     corner: Sequence[Index],
     width: int,
@@ -38,7 +38,7 @@ def finish(
     def assign(total: Place, pixel: Index | int, along: Index | int, count: int | None) -> Assign:
         at = [*outer, column + pixel, channel + along]
         *extras, y = (element(name, layer.operands[name], at, count) for name in names)
-        return Assign(y, layer.epilogue, [total, *extras])
+        return Assign(replace(y, pointer=layer.result), layer.epilogue, [total, *extras])
 
     places = [element(name, layer.operands[name], [Index()]) for name in names]
     offered = lanes_for(layer.epilogue, target, places, lanes) if lanes > 1 else 1

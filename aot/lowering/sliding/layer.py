@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -36,6 +37,10 @@ class Layer:
     taps: Shape = ()
     depth_step: int = 0
     fill: int = 0
+    sparse: bool = False
+    """Whether to list the inputs that are not zero, and multiply only those. For one pixel."""
+    result: str = "y"
+    """The C pointer to `y`."""
 
     @property
     def x(self) -> Tensor:
@@ -45,7 +50,7 @@ class Layer:
     def y(self) -> Tensor:
         return self.operands["y"]
 
-    @property
+    @cached_property
     def extras(self) -> list[str]:
         return [name for name in self.operands if name.startswith("e")]
 
@@ -58,11 +63,11 @@ class Layer:
         """The input channels that one output channel reads."""
         return self.x.shape[-1] if self.kind == "dense" else 1
 
-    @property
+    @cached_property
     def reduction(self) -> int:
         return self.depth * math.prod(window.size for window in self.windows)
 
-    @property
+    @cached_property
     def pixels(self) -> int:
         return math.prod(self.y.shape[:-1])
 
@@ -150,7 +155,8 @@ def layer_of(builder: Builder, node: Node, x: Tensor, y: Tensor) -> Layer:
         batch = w.layout.broadcast((*y.shape[:-2], *w.shape[-2:])).strides[:-2]
         first = w.seen_as(Strided(y.shape, (*batch, 0, w.strides[-1]), w.layout.offset))
         operands = {"x": x.broadcast((*y.shape[:-1], x.shape[-1])), "w": first, "bias": bias, **extras, "y": y}
-        return Layer(operands, (Window(),) * (len(y.shape) - 1), sums, epilogue, depth_step=w.strides[-2])
+        axes = len(y.shape) - 1
+        return Layer(operands, (Window(),) * axes, sums, epilogue, "dense", (0,) * axes, w.strides[-2])
 
     first = w.seen_as(Strided(y.shape, (0,) * (len(y.shape) - 1) + w.strides[:1], w.layout.offset))
     operands = {"x": x, "w": first, "bias": bias, **extras, "y": y}

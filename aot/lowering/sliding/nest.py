@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from aot.ir.types import I32
 from aot.lowering.maps import type_label
 from aot.lowering.program import Call
-from aot.lowering.sliding.arithmetic import arithmetic_for
 from aot.lowering.sliding.columns import segments
 from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.packing import pack
 from aot.lowering.sliding.tile import Tile
-from aot.lowering.sliding.tiling import choose_tiling
+from aot.lowering.sliding.tiling import Tiling, choose_tiling
 from aot.lowering.statements import ROWS, Loop, shared
-from aot.lowering.tensors import Operands, overwritable, read_by_row, row_wise
+from aot.lowering.tensors import Operands, overwritable, read_by_row, row_wise, scratch_tensor
 from aot.options import Options
 from aot.targets import Target
 
@@ -28,15 +28,21 @@ class Nest:
 
 
 def sliding_call(layer: Layer, name: str, options: Options, target: Target, threads: int = 1) -> Call:
+    call = _call(layer, name, options, target, threads)
+    offer_rows(call, layer, name, options, target)
+    return call
+
+
+def offer_rows(call: Call, layer: Layer, name: str, options: Options, target: Target) -> None:
+    """Says how the memory planner may overlap and divide a layer's call."""
+
     def by_rows(operands: Operands) -> Call:
         return _call(replace(layer, operands=operands), name, options, target, takes_rows=True)
 
-    call = _call(layer, name, options, target, threads)
     call.in_place = overwritable(layer.operands, layer.extras)
     if len(layer.windows) > 1 and not layer.has_own_weights(1) and layer.x.strides[1]:
         reads = {"x": layer.windows[1], **read_by_row(layer.operands, layer.extras)}
         call.row_wise = row_wise(layer.operands, reads, by_rows)
-    return call
 
 
 def layer_label(layer: Layer, name: str) -> str:
@@ -44,42 +50,39 @@ def layer_label(layer: Layer, name: str) -> str:
     return f"{name}{taps if name != 'matmul' else ''}_{type_label(layer.x.dtype)}"
 
 
+def tiled(
+    layer: Layer, tiling: Tiling, outer: Sequence[Loop], target: Target, *, compact: bool = False
+) -> tuple[Layer, list[Nest]]:
+    """A simplified layer with its weights packed, and its loops. `outer` has one for each axis before the columns."""
+    arithmetic = tiling.arithmetic
+    packed, panels = pack(layer, arithmetic, tiling.vectors * arithmetic.outputs, target)
+    row = segments(layer.windows[-1], layer.x.shape[-2], layer.y.shape[-2], tiling.pixels, compact=compact)
+    indices = [loop.index for loop in outer]
+    tiles = [[Tile(packed, arithmetic, target, indices, segment, panel) for panel in panels] for segment in row]
+    if not tiling.channels_first:
+        by_segment = [Nest([each[0].columns], [Nest([tile.blocks], tile=tile) for tile in each]) for each in tiles]
+        return packed, [Nest(outer, by_segment)]
+    own = [loop for axis, loop in enumerate(outer) if layer.has_own_weights(axis)]
+    rest = [loop for loop in outer if loop not in own]
+    return packed, [
+        Nest([*own, each[0].blocks, *rest], [Nest([tile.columns], tile=tile) for tile in each])
+        for each in zip(*tiles, strict=True)
+    ]
+
+
 def _call(
     given: Layer, name: str, options: Options, target: Target, threads: int = 1, *, takes_rows: bool = False
 ) -> Call:
     layer, compact = given.simplified(by_rows=takes_rows), options.optimize == "flash"
-    arithmetic = arithmetic_for(layer, target, compact=compact or target.is_microcontroller)
-    if compact:
-        arithmetic = replace(arithmetic, registers=min(arithmetic.registers, 9))
-    tiling = choose_tiling(layer, arithmetic, target, in_order=takes_rows or options.optimize == "ram")
-    packed, panels = pack(layer, arithmetic, tiling.vectors * arithmetic.lanes, target)
-    row = segments(layer.windows[-1], layer.x.shape[-2], layer.y.shape[-2], tiling.pixels, compact=compact)
+    tiling = choose_tiling(layer, target, compact=compact, in_order=takes_rows or options.optimize == "ram")
     outer = [ROWS if takes_rows and axis == 1 else Loop(f"i{axis}", n) for axis, n in enumerate(layer.y.shape[:-2])]
-    unrolled = 1 if compact else 32 if arithmetic.lanes > 1 and target.family != "any" else 16
-    indices = [loop.index for loop in outer]
-    tiles = [
-        [Tile(packed, arithmetic, target, indices, segment, panel, unrolled) for panel in panels] for segment in row
-    ]
-
-    if tiling.channels_first:
-        own = [loop for axis, loop in enumerate(outer) if layer.has_own_weights(axis)]
-        rest = [loop for loop in outer if loop not in own]
-        nests = [
-            Nest([*own, column[0].blocks, *rest], [Nest([tile.columns], tile=tile) for tile in column])
-            for column in zip(*tiles, strict=True)
-        ]
-    else:
-        nests = [Nest(outer, [Nest([each[0].columns], [Nest([t.blocks], tile=t) for t in each]) for each in tiles])]
-
-    operands = {
-        name: packed.operands[name] if name in ("w", "bias") else given.operands[name] for name in packed.operands
-    }
-    operands |= {
-        name: given.operands[name] for name in ("w", "bias") if name in operands and layer.constant(name) is None
-    }
-    params = {"nests": [_shared(nest, threads) for nest in nests]}
-    call = Call("sliding.c.j2", operands, params, takes_rows=takes_rows, label=layer_label(given, name))
-    call.macs = layer.macs if "w" in operands else 0
+    packed, nests = tiled(layer, tiling, outer, target, compact=compact)
+    remade = {name for name, tensor in packed.operands.items() if tensor.buffer is not given.operands[name].buffer}
+    operands = {name: (packed if name in remade else given).operands[name] for name in packed.operands}
+    temporaries = {"nonzero": scratch_tensor(I32, [layer.depth], target)} if layer.sparse else {}
+    params = {"nests": [_shared(nest, threads) for nest in nests], "layer": layer}
+    call = Call("sliding.c.j2", operands | temporaries, params, temporaries=tuple(temporaries), takes_rows=takes_rows)
+    call.label, call.macs = layer_label(given, name), layer.macs if "w" in operands else 0
     if threads == 1 and not tiling.channels_first and not takes_rows:
         call.leads = layer.lead(tiling.pixels)
     return call
@@ -88,6 +91,6 @@ def _call(
 def _shared(nest: Nest, threads: int) -> Nest:
     """Divides among threads the outermost loops that have enough trips to go round."""
     trips = math.prod(loop.trips or 1 for loop in nest.loops)
-    if trips % threads == 0 or trips >= 3 * threads or not nest.inner:
+    if (trips % threads == 0 and trips > 1) or trips >= 3 * threads or not nest.inner:
         return replace(nest, loops=shared(nest.loops, threads))
     return replace(nest, inner=[_shared(inner, threads) for inner in nest.inner])

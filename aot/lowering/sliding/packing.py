@@ -82,7 +82,7 @@ def _blocked(weights: Array, panel: Panel, arithmetic: Arithmetic, rank: int) ->
     split = stored.reshape(*outer, depth // arithmetic.depth, arithmetic.depth, panel.blocks, panel.width)
     ordered = np.moveaxis(split, (-2, -3), (rank, -1))
     padded = np.zeros(
-        (*ordered.shape[:-2], panel.width + -panel.width % arithmetic.lanes, arithmetic.depth), stored.dtype
+        (*ordered.shape[:-2], panel.width + -panel.width % arithmetic.outputs, arithmetic.depth), stored.dtype
     )
     padded[..., : panel.width, :] = ordered
     return padded

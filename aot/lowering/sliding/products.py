@@ -1,0 +1,130 @@
+"""The innermost loops of a register tile, which go along a row of taps and through the input channels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from aot.lowering.sliding.arithmetic import Arithmetic
+from aot.lowering.sliding.columns import Run, Segment, tap_loop
+from aot.lowering.sliding.layer import Layer
+from aot.lowering.sliding.packing import Panel
+from aot.lowering.sliding.tiling import MOST_TAPS_HELD
+from aot.lowering.statements import Assign, Block, Element, Index, Loop, Variable
+
+
+class _Step(NamedTuple):
+    tap: Index
+    depth: Index
+    """Counts stored weights."""
+    pixels: Sequence[int]
+    part: int
+    """Which of the partial sums it adds to."""
+
+
+_Plan = tuple[list[Loop], list[_Step]]
+
+
+@dataclass(frozen=True)
+class Products:
+    """Inputs are read through the pointer `in`, and weights through `taps`."""
+
+    layer: Layer
+    arithmetic: Arithmetic
+    segment: Segment
+    panel: Panel
+    sums: Sequence[Sequence[Sequence[Variable]]]
+    """By part, pixel and vector."""
+    column: Index
+    """Of the tile's first pixel."""
+
+    def stretches(self) -> list[tuple[list[Loop], Block]]:
+        layer = self.layer
+        if layer.sparse:
+            step = _Step(Index(), Index.of("nonzero[k]"), [0], 0)
+            plans: list[_Plan] = [([Loop("k", "count")], [step])]
+        elif self.segment.runs is None:
+            taps = tap_loop("tap", layer.windows[-1], layer.x.shape[-2], layer.y.shape[-2], self.column)
+            plans = self._by_tap(taps, [0]) if taps.trips != 0 else []
+        else:
+            plans = [plan for run in self.segment.runs for plan in self._run(run)]
+        joined: list[_Plan] = []
+        for loops, steps in plans:
+            written = [loop for loop in loops if loop.trips != 1]
+            if joined and not written and not joined[-1][0]:
+                joined[-1][1].extend(steps)
+            else:
+                joined.append((written, steps))
+        return [(loops, self._block(steps)) for loops, steps in joined]
+
+    @property
+    def _depth(self) -> int:
+        """Stored weights for each tap and output channel."""
+        return self.layer.depth // (self.arithmetic.depth * len(self.arithmetic.steps))
+
+    @property
+    def _vectors(self) -> int:
+        return len(self.sums[0][0])
+
+    def _run(self, run: Run) -> list[_Plan]:
+        layer, taps, dense = self.layer, len(run.taps), self.layer.kind == "dense"
+        held = not dense and layer.windows[-1].size <= min(MOST_TAPS_HELD, self.arithmetic.registers // 2)
+        if held or taps * self._depth * len(run.pixels) * self._vectors <= self.arithmetic.unrolled:
+            steps = [(Index(tap), Index(depth)) for tap in run.taps for depth in range(self._depth)]
+            return [([], [_Step(*step, run.pixels, k % len(self.sums)) for k, step in enumerate(steps)])]
+        # Taps that follow each other in memory are one long stretch of depth.
+        follows = layer.windows[-1].dilation * layer.x.strides[-2] == layer.depth * layer.x.strides[-1]
+        if dense and follows and self.panel.taps[-1] == self._depth * self.panel.step:
+            return self._by_depth(Index(run.taps.start), taps * self._depth, run.pixels)
+        return self._by_tap(Loop("tap", run.taps.stop, run.taps.start), run.pixels)
+
+    def _by_tap(self, taps: Loop, pixels: Sequence[int]) -> list[_Plan]:
+        return [([taps, *loops], steps) for loops, steps in self._by_depth(taps.index, self._depth, pixels)]
+
+    def _by_depth(self, tap: Index, depth: int, pixels: Sequence[int]) -> list[_Plan]:
+        parts = len(self.sums)
+        most = max(min(self.arithmetic.unrolled // (len(pixels) * self._vectors), 8, depth), parts)
+        together = next((n for n in range(most, most // 2, -1) if depth % n == 0 and n % parts == 0), most)
+        whole = depth - depth % together
+        loops = [(Loop("k", whole, 0, together), together), (Loop("k", whole + 1, whole), depth - whole)]
+        return [
+            ([loop], [_Step(tap, loop.index + k, pixels, k % parts) for k in range(count)])
+            for loop, count in loops
+            if count and loop.trips
+        ]
+
+    def _block(self, steps: Sequence[_Step]) -> Block:
+        """The order keeps as few inputs and weights in registers as it can."""
+        ordered: list[tuple[tuple[int, ...], Assign]] = []
+        for position, step in enumerate(steps):
+            weights = [self._weights(step, vector) for vector in range(self._vectors)]
+            for half, expr in enumerate(self.arithmetic.steps):
+                for pixel in step.pixels:
+                    for vector, x in enumerate(self._inputs(step, half, pixel)):
+                        total = self.sums[step.part][pixel][vector]
+                        within = (pixel, vector) if len(step.pixels) >= self._vectors else (vector, pixel)
+                        key = (position, half, *within) if self.layer.kind == "dense" else (vector, x.index.constant)
+                        ordered.append((key, Assign(total, expr, (x, weights[vector], total))))
+        return Block([assign for _, assign in sorted(ordered, key=lambda pair: pair[0])], self.arithmetic.lanes)
+
+    def _count(self, vector: int) -> int | None:
+        left = self.panel.width - vector * self.arithmetic.outputs
+        return left if left < self.arithmetic.outputs else None
+
+    def _weights(self, step: _Step, vector: int) -> Element:
+        panel, arithmetic = self.panel, self.arithmetic
+        if "w" not in self.layer.operands:
+            return Element("taps", self.layer.sums, Index())
+        at = step.tap * panel.taps[-1] + step.depth * panel.step + vector * arithmetic.outputs * panel.channel
+        count = None if panel.padded else self._count(vector)
+        return Element("taps", self.layer.operands["w"].dtype, at, 1, count, arithmetic.depth // arithmetic.spread)
+
+    def _inputs(self, step: _Step, half: int, pixel: int) -> list[Element]:
+        """One for each vector of sums."""
+        x, window, arithmetic = self.layer.x, self.layer.windows[-1], self.arithmetic
+        column = (Index(self.segment.first) if self.segment.runs else self.column) + pixel
+        at = (column * window.stride + step.tap * window.dilation - window.before) * x.strides[-2]
+        if self.layer.kind == "dense":
+            at += (step.depth * len(arithmetic.steps) + half) * (arithmetic.depth * x.strides[-1])
+            return [Element("in", x.dtype, at, 0, None, arithmetic.depth)] * self._vectors
+        apart = arithmetic.lanes * x.strides[-1]
+        return [Element("in", x.dtype, at + v * apart, x.strides[-1], self._count(v)) for v in range(self._vectors)]

@@ -1,0 +1,95 @@
+"""Decides whether Winograd wins, with which scheme, and how many rows of tiles go through the cache together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aot.ir import Array
+from aot.ir.expr import arg
+from aot.ir.strided import Strided
+from aot.ir.types import F32
+from aot.ir.window import Window
+from aot.lowering.program import Buffer, Tensor
+from aot.lowering.sliding.layer import Layer
+from aot.lowering.sliding.tiling import LEVEL_1, LEVEL_2_RATE, choose_tiling
+from aot.lowering.tensors import constant_tensor
+from aot.lowering.winograd.transforms import SCHEMES, Scheme
+from aot.targets import Target
+
+_FEWEST_CHANNELS = 8
+_MEMORY_RATE = 5
+"""Bytes a cycle from beyond level 2."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    layer: Layer
+    scheme: Scheme
+    rows: int
+    """Of tiles, in one band."""
+
+    @property
+    def columns(self) -> int:
+        """Of tiles."""
+        return -(-self.layer.y.shape[2] // self.scheme.outputs)
+
+    @property
+    def bands(self) -> int:
+        return -(-self.layer.y.shape[1] // (self.scheme.outputs * self.rows))
+
+    def products(self, weights: Array, bias: Array) -> Layer:
+        """The matmuls of a band, for weights of [size, size, inputs, outputs] and a bias of [size, size, outputs].
+
+        Only one row of them is held at a time, so the first axis does not move through `spectrum` and `sums`.
+        """
+        size, tiles, inputs, outputs = self.scheme.size, self.rows * self.columns, *weights.shape[2:]
+
+        def held(channels: int) -> Tensor:
+            return Tensor(
+                Buffer(0), F32, Strided.dense((size, tiles, channels)).broadcast((size, size, tiles, channels))
+            )
+
+        w, y = constant_tensor(weights), held(outputs)
+        first = w.seen_as(Strided(y.shape, (*w.strides[:2], 0, w.strides[3])))
+        operands = {"x": held(inputs), "w": first, "bias": constant_tensor(bias[:, :, None]).broadcast(y.shape), "y": y}
+        return Layer(operands, (Window(),) * 3, F32, arg(0, F32), "dense", (0, 0, 0), w.strides[2], result="sums")
+
+    def cost(self, target: Target) -> float:
+        layer, size, cache = self.layer, self.scheme.size, target.cache or 0
+        inputs, outputs, tiles = layer.depth, layer.channels, self.rows * self.columns
+        shapes = (size, size, inputs, outputs), (size, size, outputs)
+        products = choose_tiling(self.products(*(np.broadcast_to(np.float32(1), shape) for shape in shapes)), target)
+        vectors = -(-inputs // target.float_lanes) + -(-outputs // target.float_lanes)
+        weights, held = size * size * inputs * outputs * 4, size * self.scheme.outputs * tiles * (inputs + outputs) * 4
+        transforms = tiles * vectors * self.scheme.cycles * (1 if held < LEVEL_1 * 2 else 1.5)
+        rate = LEVEL_2_RATE if weights + held < cache * 0.7 else _MEMORY_RATE * 2
+        band = max(products.cost, weights / rate) + weights / rate / 4 + transforms
+        return layer.y.shape[0] * self.bands * band + _first_read(weights, target)
+
+
+def _first_read(weights: int, target: Target) -> float:
+    """Large weights push each other out of the caches between one run and the next."""
+    return weights / _MEMORY_RATE * min(1, weights / (target.cache or 1) / 2)
+
+
+def choose_plan(layer: Layer, target: Target) -> Plan | None:
+    fits = (
+        layer.kind == "dense"
+        and len(layer.windows) == 3
+        and all((window.size, window.stride, window.dilation) == (3, 1, 1) for window in layer.windows[1:])
+        and min(layer.depth, layer.channels) >= _FEWEST_CHANNELS
+        and layer.x.dtype == layer.operands["w"].dtype == F32
+        and layer.x.has_dense_rows
+        and all(data is not None and np.isfinite(data).all() for data in map(layer.constant, ("w", "bias")))
+    )
+    if not fits:
+        return None
+    plans = [
+        Plan(layer, scheme, rows)
+        for scheme in SCHEMES
+        for total in [-(-layer.y.shape[1] // scheme.outputs)]
+        for rows in sorted({-(-total // bands) for bands in range(1, total + 1)})[:8]
+    ]
+    cost, best = min((plan.cost(target), k) for k, plan in enumerate(plans))
+    direct = choose_tiling(layer.simplified(), target).cost + _first_read(layer.reduction * layer.channels * 4, target)
+    return plans[best] if cost < 0.9 * direct else None

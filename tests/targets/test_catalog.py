@@ -1,0 +1,30 @@
+import pytest
+
+from aot import CompileError
+from aot.emit.runtime import runtime_for
+from aot.targets import resolve_target
+from aot.targets.library import offers
+
+
+def test_features_change_the_record():
+    assert resolve_target("x86-64-v4+vnni").dot == "vnni"
+    assert resolve_target("cortex-m33+nodsp").dot == "scalar"
+    assert "-mfloat-abi=soft" in resolve_target("cortex-m4+nofp").flags
+
+
+@pytest.mark.parametrize(("name", "advice"), [("cortex-m5", "cortex-m55"), ("cortex-m4+vnni", r"\+nofp")])
+def test_an_unknown_name_gets_the_choices(name, advice):
+    with pytest.raises(CompileError, match=advice):
+        resolve_target(name)
+
+
+def test_a_function_is_offered_only_with_all_that_it_uses():
+    assert offers(resolve_target("x86-64-v3"), "aot_vf_exp")
+    assert not offers(resolve_target("generic"), "aot_vf_exp")
+
+
+def test_a_model_gets_only_the_runtime_that_it_uses():
+    runtime = runtime_for("aot_vi_dot2(a, b, c) /* aot_vf_exp */", resolve_target("x86-64-v4+vnni"))
+    assert runtime.startswith("#include <immintrin.h>")
+    assert runtime.index("aot_vi;") < runtime.index("_mm512_dpwssd_epi32")
+    assert "madd" not in runtime and "aot_vf" not in runtime
