@@ -13,7 +13,9 @@ import onnx
 from onnx import numpy_helper
 
 from aot.options import Options
+from fuzz.builder import STEPS
 from fuzz.campaign import GROUPS, run_batch, setting_for, shrunk
+from fuzz.generate import family_of
 
 
 def describe(setting):
@@ -38,6 +40,8 @@ def main():
     parser.add_argument("--count", type=int, default=200, help="how many graphs")
     parser.add_argument("--batch", type=int, default=40, help="graphs in one C program")
     parser.add_argument("--targets", default="host", help=f"{', '.join(GROUPS)}, or names with commas between")
+    families = sorted(set(map(family_of, STEPS)))
+    parser.add_argument("--families", nargs="+", choices=families, default=(), help="of operators; default: all")
     parser.add_argument("--no-code", action="store_true", help="check only the import and the passes")
     parser.add_argument("--finds", type=Path, default=Path("build/finds"), help="where failures go")
     arguments = parser.parse_args()
@@ -46,9 +50,9 @@ def main():
     try:
         for start in range(0, len(seeds), arguments.batch):
             batch = seeds[start : start + arguments.batch]
-            for find in map(
-                shrunk, run_batch(batch, setting_for(batch[0], targets), tally, code=not arguments.no_code)
-            ):
+            setting = setting_for(batch[0], targets)
+            finds = run_batch(batch, setting, tally, code=not arguments.no_code, families=arguments.families)
+            for find in map(shrunk, finds):
                 folder = arguments.finds / (find.case.name if find.case else f"batch{batch[0]}")
                 save(find, folder)
                 tally["finds"] += 1

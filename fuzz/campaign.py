@@ -59,11 +59,11 @@ def setting_for(seed, targets):
     return Setting(Options(target=target, **mode), Build(cflags=_STRICT + _QUICK * sanitize, sanitize=sanitize))
 
 
-def run_batch(seeds, setting, tally: Counter, *, code=True):
+def run_batch(seeds, setting, tally: Counter, *, code=True, families=()):
     """Yields what is wrong. Without `code`, it stops short of the C."""
     passed = {}
     for seed in seeds:
-        case = generate(seed)
+        case = generate(seed, families)
         try:
             passed[seed] = case, check_graph(case, setting.options)
             tally["against onnxruntime"] += passed[seed][1].has_oracle

@@ -18,11 +18,16 @@ class Case:
     inputs: dict[str, np.ndarray]
 
 
-def generate(seed):
+def family_of(step):
+    return step.__module__.rpartition(".")[2]
+
+
+def generate(seed, only=()):
+    """`only` names some of the families."""
     builder = Builder(np.random.default_rng(seed))
-    steps = list(STEPS)
+    steps = [step for step in STEPS if not only or family_of(step) in only]
     # Each graph favours a few steps, so that those meet each other often.
-    odds = np.array(list(STEPS.values())) * builder.random.choice([1, 12], len(steps), p=[0.85, 0.15])
+    odds = np.array([STEPS[step] for step in steps]) * builder.random.choice([1, 12], len(steps), p=[0.85, 0.15])
     made, wanted = [], builder.choice((1, 2, 3, 4, 5, 6, 8, 10))
     while len(made) < wanted:
         with suppress(MisfitError):
