@@ -77,5 +77,5 @@ def test_a_wrong_option_is_a_compile_error(options, message):
 
 
 def test_a_model_that_is_neither_path_nor_proto_is_refused():
-    with pytest.raises(aot.CompileError, match="a path or an onnx.ModelProto, not bytes"):
+    with pytest.raises(aot.CompileError, match=r"a path or an onnx\.ModelProto, not bytes"):
         aot.compile(DOUBLE.SerializeToString())

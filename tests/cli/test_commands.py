@@ -42,6 +42,7 @@ def test_the_summary_and_the_files():
     assert Path("d").read_text() == f"new\\ folder/8-bit.c: {Path.cwd()}/größe\\ 1.ONNX\n"
 
 
+@slow
 def test_two_runs_write_the_same_bytes():
     for seed in "12":
         words = ["-o", f"{seed}/m.c", "--report", f"{seed}/m.html", "--target", "cortex-m4", "--quiet"]
@@ -70,6 +71,7 @@ def test_options_that_fix_the_model():
     assert re.search(r"NET_OUTPUT_0_SHAPE +\{3, 2\}", header)
 
 
+@slow
 def test_options_that_change_the_interface():
     options = "--pixels image=0:1/16 --channels-last image --io-in-scratch --weights-blob --self-test --threads 2"
     header, _, report = compiled(DIGITS, options)
@@ -78,11 +80,13 @@ def test_options_that_change_the_interface():
     assert Path("m.bin").stat().st_size == report["weight_bytes"]
 
 
+@slow
 def test_the_summary_says_what_runs_in_float():
     assert re.search("in float .*QuantizeLinear 'image", aotc(DIGITS_INT8, "-o", "m.c").stdout)
     assert "every node runs in integers" in aotc(DIGITS_INT8, "-o", "m.c", "--quantized-io").stdout
 
 
+@slow
 def test_options_for_debugging():
     done = aotc("report", DIGITS, "--disable-pass", "fuse_epilogues", "--dump-after", "import", "--time-passes")
     assert done.stderr.count("// after") == 1
@@ -92,6 +96,7 @@ def test_options_for_debugging():
     assert re.search(r"^ +0 +conv3x3\w+ +9,216 ", done.stdout, re.MULTILINE)
 
 
+@slow
 def test_verify_follows_a_stream():
     result = verified(BEEP, "--state next_state=state --samples 100 --against onnxruntime --per-layer --seed 7")
     assert (result["version"], result["samples"], result["outputs"][0]["elements"]) == (1, 100, 100)

@@ -13,18 +13,27 @@ READINGS = [
     ("--name n --target cortex-m4+nofp", {"name": "n", "target": "cortex-m4+nofp"}),
     ("--optimize ram --threads 2 --self-test", {"optimize": "ram", "threads": 2, "self_test": True}),
     ("--shape a=b=1,3 --shape s= --shape t=[2x3]", {"shapes": {"a=b": (1, 3), "s": (), "t": (2, 3)}}),
-    ("--dim N=4 --const k=[1,2.5] --max-iterations 9", {"dims": {"N": 4}, "consts": {"k": [1, 2.5]}, "max_iterations": 9}),
+    (
+        "--dim N=4 --const k=[1,2.5] --max-iterations 9",
+        {"dims": {"N": 4}, "consts": {"k": [1, 2.5]}, "max_iterations": 9},
+    ),
     ("--outputs a,b --outputs c --state o=i", {"outputs": ["a,b", "c"], "states": {"o": "i"}}),
-    ("--custom-op d.Op=f:float32[1,4]:int8[]", {"custom_ops": {"d.Op": CustomOp("f", (("float32", (1, 4)), ("int8", ())))}}),
+    (
+        "--custom-op d.Op=f:float32[1,4]:int8[]",
+        {"custom_ops": {"d.Op": CustomOp("f", (("float32", (1, 4)), ("int8", ())))}},
+    ),
     ("--quantized-io --channels-last x", {"quantized_io": True, "channels_last": ["x"]}),
     ("--pixels x:0=1,2:1/4", {"pixels": {"x:0": Pixels((1, 2), (0.25,))}}),
-    ("--io-in-scratch --max-ram 48K --max-flash 1.5MiB", {"io_in_scratch": True, "max_ram": 49152, "max_flash": 3 << 19}),
+    (
+        "--io-in-scratch --max-ram 48K --max-flash 1.5MiB",
+        {"io_in_scratch": True, "max_ram": 49152, "max_flash": 3 << 19},
+    ),
     ("--memory a=0x100:.a --memory b=2kB", {"memories": [Memory("a", 256, ".a"), Memory("b", 2048)]}),
     ("--stream-weights 8k --max-transfer 512", {"stream_weights": 8192, "max_transfer": 512}),
     ("--weights-section .w --scratch-section .s", {"weights_section": ".w", "scratch_section": ".s"}),
     ("--weights-blob --debug-memory poison", {"weights_blob": True, "debug_memory": "poison"}),
     ("--disable-pass a --dump-after b", {"disable_passes": ["a"], "dump_after": ["b"]}),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("words", "expected"), READINGS)
