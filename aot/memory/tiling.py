@@ -1,5 +1,6 @@
-"""Splits a layer whose weights are too large for fast memory into a concat of narrower layers."""
+"""Splits a layer whose weights are too large for fast memory into smaller layers."""
 
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -7,13 +8,18 @@ import numpy as np
 
 from aot import ops
 from aot.ir import Graph, Model, Node, Port, Value, constant, placeholder
+from aot.ir.expr import Expr, arg
 from aot.lowering import lower
 from aot.lowering.program import calls
+from aot.memory.steps import round_up
 from aot.memory.streaming import staged_size
 from aot.options import Options
 from aot.passes.rewrite import rewrite
 from aot.reference import known
 from aot.targets import Target
+
+Fits = Callable[[Value], bool]
+_LEAST_DEPTH = 4
 
 
 def tiled(model: Model, options: Options, target: Target, room: int) -> Model:
@@ -28,28 +34,53 @@ def tiled(model: Model, options: Options, target: Target, room: int) -> Model:
 
     def rule(node: Node, _: object) -> Value | None:
         has_weights = node.op in ("conv", "matmul") and node.inputs[0].static != node.inputs[1].static
-        return _split(node, fits) if has_weights and node.output.size and not fits(node.output) else None
+        return _fitted(node.output, fits) if has_weights and node.output.size else None
 
     return replace(model, graph=rewrite(model.graph, rule))
 
 
-def _split(node: Node, fits: Callable[[Value], bool]) -> Value | None:
-    """None if even the narrowest part is too large."""
-    axis = node.output.rank - (2 if node.op == "matmul" and node.inputs[0].static else 1)
-    total, groups = node.output.shape[axis], node.attrs.get("groups", 1)
+def _fitted(y: Value, fits: Fits) -> Value:
+    """Splits the outputs if it can, as that adds no work, and else the inputs. What is too large even so is kept."""
+    if not (node := y.node) or fits(y):
+        return y
+    axis = _split_axis(node)
+    total, groups = y.shape[axis], node.attrs.get("groups", 1)
     unit = total // groups if groups > 1 else 1
     widths = [count * unit for count in _counts(total // unit)]
-    low, high = 0, len(widths)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if fits(_part(node, axis, 0, widths[middle])) else (low, middle)
-    if not low and unit == 1:
-        return None
-    width = widths[low - 1] if low else unit
+    fitting = bisect(widths, False, key=lambda width: not fits(_part(node, axis, 0, width)))
+    if not fitting and groups == 1:
+        return _in_two_sums(node, fits)
+    width = widths[fitting - 1] if fitting else unit
     parts = [_part(node, axis, start, min(start + width, total)) for start in range(0, total, width)]
-    if not low:  # one group is still too large
-        parts = [_split(part.node, fits) or part for part in parts if part.node]
-    return ops.concat(parts, axis)
+    if fitting:
+        return ops.concat([*parts[:-1], _fitted(parts[-1], fits)], axis)
+    return ops.concat([_fitted(part, fits) for part in parts], axis)
+
+
+def _in_two_sums(node: Node, fits: Fits) -> Value:
+    """One layer for each half of the input channels. The second adds the sums of the first before its epilogue."""
+    x, weights, bias, *extras = node.inputs
+    depth, axis = x.shape[-1], weights.rank - (1 if node.op == "conv" else 2)
+
+    def over(start: int, stop: int, *rest: Value, epilogue: Expr | None = None) -> Value:
+        halves = [_cut(x, x.rank - 1, start, stop), _cut(weights, axis, start, stop)]
+        return ops.rebuild(node, [*halves, *rest], epilogue=epilogue).output
+
+    shallowest = over(0, min(depth, _LEAST_DEPTH), bias).node
+    if depth <= _LEAST_DEPTH or not shallowest or not fits(_part(shallowest, _split_axis(node), 0, 1)):
+        return node.output
+    middle = round_up(depth // 2, _LEAST_DEPTH)
+    first = _fitted(over(0, middle, bias), fits)
+    sums = arg(0, bias.dtype) + arg(len(extras) + 1, bias.dtype)
+    arguments = [sums, *(arg(k, extra.dtype) for k, extra in enumerate(extras, 1))]
+    epilogue = sums if node["epilogue"] is None else node["epilogue"].substitute(arguments)
+    no_bias = constant(np.zeros(bias.shape, bias.dtype))
+    return _fitted(over(middle, depth, no_bias, *extras, first, epilogue=epilogue), fits)
+
+
+def _split_axis(node: Node) -> int:
+    """The axis of the result along which the weights change."""
+    return node.output.rank - (2 if node.op == "matmul" and node.inputs[0].static else 1)
 
 
 def _counts(total: int) -> list[int]:

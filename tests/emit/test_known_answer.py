@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+import aot
+from tests.emit.c_programs import affine, run_main, write
+from tests.models import parse, random
+
+SELF_TEST = 'printf("%d", model_self_test());'
+MODELS = {
+    "floats": affine(),
+    "indices": parse("g (int64[4] i) => (y) { y = Gather(w, i) }", w=np.int32([[7, 8]])),
+    "extents": parse("g (bool[9] x) => (y) { y = NonZero(x) }"),
+    "not a number": parse("g (float[9] x) => (y) { y = Sqrt(x) }"),
+    "halves": parse("g (float16[9] x) => (y) { y = Exp(x) }"),
+}
+
+
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+@pytest.mark.parametrize("io_in_scratch", [False, True])
+def test_right_code_passes(tmp_path, model, io_in_scratch):
+    write(tmp_path, model, self_test=True, io_in_scratch=io_in_scratch)
+    assert run_main(tmp_path, SELF_TEST) == "0"
+
+
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+def test_a_damaged_result_fails(tmp_path, model):
+    write(tmp_path, model, self_test=True)
+    damage = "#define MODEL_STEP_HOOK(step, output, size) if (step == MODEL_STEP_COUNT - 1) memset((void *)(output), 1, size)"
+    assert run_main(tmp_path, SELF_TEST, damage) == "4"
+
+
+def test_the_state_is_reset_before_and_after(tmp_path):
+    model = parse("g (float[3] x, float[3] h) => (y, next) { next = Add(x, h) y = Mul(next, w) }", w=random(3))
+    write(tmp_path, model, self_test=True, states={"next": "h"})
+    body = """float x[3] = {1, 2, 3}, first[3], y[3];
+        CHECK(!model_run(x, first) && !model_self_test() && !model_run(x, y) && !memcmp(y, first, sizeof y));"""
+    assert run_main(tmp_path, body) == ""
+
+
+def test_a_model_that_takes_no_seeded_input_is_refused():
+    model = parse("g (int64[1] i) => (y) { j = Sub(i, far) y = Gather(w, j) }", w=random(3), far=np.int64([50]))
+    with pytest.raises(aot.CompileError, match="--self-test found no inputs"):
+        aot.compile(model, self_test=True)
