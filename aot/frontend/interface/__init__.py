@@ -99,12 +99,13 @@ def _input(value: Value, readers: Readers, replacements: dict[Value, Value], opt
     grid = input_grid(value, readers)
     dropped = grid is not None and options.quantized_io and grid.dtype != value.dtype
     dtype = U8 if pixels else grid.dtype if grid and dropped else value.dtype
-    argument = placeholder(dtype, channels_last(value).shape if moved else value.shape, value.name)
+    shape = channels_last(value).shape if moved else value.shape
+    argument = placeholder(dtype, shape, value.name) if moved or dtype != value.dtype else value
     with ops.standing_for([f"input {value.name!r}"]):
         arranged = channels_first(argument) if moved else argument
         if pixels:
             replacements |= from_pixels(value, arranged, pixels, readers)
-        else:
+        elif argument is not value:
             replacements |= dropped_quantize(value, arranged, readers) if dropped else {value: arranged}
     if grid and grid.dtype == dtype and not pixels:
         return Port(value.name, argument.type, grid.scale, grid.zero_point), argument

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
+from aot.frontend import import_model
+from aot.options import Options
 from tests.models import BOTH_WAYS, assert_same, check, parse, primitives, random, run_reference, single
 
 
@@ -33,7 +35,8 @@ def test_conv_transpose(seed):
     draw, space, attributes = geometry(seed)
     groups = [1, 2, 4, 1][seed % 4]
     attributes["output_padding"] = draw.integers(0, attributes["strides"]).tolist()
-    constants = {"w": random(4, 3, *attributes["kernel_shape"]), "b": random(3 * groups)}
+    channels = 16 if seed % 8 in (0, 3, 7) else 3  # wide layers take each phase separately
+    constants = {"w": random(4, channels, *attributes["kernel_shape"]), "b": random(channels * groups)}
     check(single("ConvTranspose", {"x": random(2, 4, *space)}, constants, group=groups, **attributes))
 
 
@@ -53,6 +56,12 @@ def test_conv_transpose_finds_its_padding(attributes, run):
 def test_conv_transpose_stuffs_no_zeros():
     found = primitives(single("ConvTranspose", {"x": random(1, 2, 4, 4)}, {"w": random(2, 3, 3, 3)}, strides=[2, 2]))
     assert (set(found), found["conv"]) == ({"conv", "view"}, 1)
+
+
+def test_a_wide_conv_transpose_has_no_weights_but_its_own():
+    model = single("ConvTranspose", {"x": random(1, 2, 4, 4)}, {"w": random(2, 16, 3, 3)}, strides=[2, 2])
+    nodes = import_model(model, Options()).graph.nodes
+    assert sum(node.inputs[1].size for node in nodes if node.op == "conv") == 2 * 16 * 3 * 3
 
 
 @pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
