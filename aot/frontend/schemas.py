@@ -41,7 +41,7 @@ class Schema:
 
     def __init__(self, schema: defs.OpSchema) -> None:
         self._schema = schema
-        attributes = schema.attributes
+        attributes: Mapping[str, Any] = schema.attributes
         self._types = {name: attribute.type.name for name, attribute in attributes.items()}
         self.defaults = {name: a.default_value for name, a in attributes.items() if a.default_value.type}
         options = defs.OpSchema.FormalParameterOption

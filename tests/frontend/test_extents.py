@@ -56,6 +56,7 @@ ALWAYS = [
     't = Transpose(found)  i = Expand(t, shape)  y = ScatterElements<reduction = "add">(x, i, rows)',
     "t = Transpose(found)  i = Expand(t, shape)  y = GatherElements(x, i)",
     "y = Size(rows)",
+    "r = Concat<axis = 0>(three, two)  y = Tile(rows, r)",
     "y = Unsqueeze(rows, one)",
     "y = Concat<axis = 0>(rows, others, x, rows)",
     "again = Gather(x, kept)  y = Concat<axis = 1>(rows, again)",

@@ -7,10 +7,10 @@ import numpy as np
 from aot import ops
 from aot.frontend import limits
 from aot.frontend.intervals import assume, interval, span
-from aot.frontend.values import Tensor, extents_of, positions, room, true_extent
+from aot.frontend.values import Tensor, as_extent, extents_of, positions, room, true_extent, with_extents
 from aot.ir import Value, constant
 from aot.ir.expr import Expr, call, literal, where
-from aot.ir.types import I32, dense_strides
+from aot.ir.types import I32, I64, dense_strides
 
 
 def counting(length: int) -> Value:
@@ -28,6 +28,24 @@ def required(value: Value, condition: Value, problem: str) -> Value:
     if (bounds := interval(value)) and (bounds[0] != bounds[1]).any():
         assume(checked, *bounds)
     return checked
+
+
+def varying_axes(a: Tensor, b: Tensor) -> list[int]:
+    """The axes that need an extent in a tensor that is to hold either of two."""
+    axes = zip(a.shape, b.shape, extents_of(a), extents_of(b), strict=True)
+    return [axis for axis, (n, m, first, second) in enumerate(axes) if n != m or first or second]
+
+
+def in_room(x: Tensor, shape: Sequence[int], axes: Sequence[int]) -> Tensor:
+    """The same tensor in a room of `shape`, with extents on these axes. The run fails if it does not fit."""
+    y, extents = room(x), list(extents_of(x))
+    for axis in axes:
+        size, bound = true_extent(x, axis), shape[axis]
+        if bound < x.shape[axis]:
+            size = required(size, ops.scalar("le", size, constant(bound, I64)), "the tensor outgrows its room")
+        y, extents[axis] = ops.slice_axis(y, axis, 0, bound), as_extent(size, bound)
+    amounts = [(0, bound - size) for bound, size in zip(shape, y.shape, strict=True)]
+    return with_extents(ops.pad(y, amounts) if y.shape != tuple(shape) else y, extents)
 
 
 def selected(mask: Value) -> tuple[Value, Value]:

@@ -7,13 +7,23 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.extents.packing import counting, packed, required, unpacked
-from aot.frontend.extents.rules import agreeing, fixed, on_room, refusal, replaced, rule
+from aot.frontend.extents.rules import agreeing, fixed, on_room, replaced, rule
 from aot.frontend.extents.sizes import distance, entries, largest, product, varying
 from aot.frontend.extents.uniform import broadcast_together
 from aot.frontend.intervals import span
 from aot.frontend.operators.shapes import without_axes
 from aot.frontend.registry import OnnxNode
-from aot.frontend.values import Tensor, as_extent, bounded, extents_of, filled, room, true_extent, with_extents
+from aot.frontend.values import (
+    Tensor,
+    as_extent,
+    bounded,
+    describe,
+    extents_of,
+    filled,
+    room,
+    true_extent,
+    with_extents,
+)
 from aot.ir import Value, constant
 from aot.ir.expr import call, where
 from aot.ir.types import F32, I32, I64, is_float
@@ -125,9 +135,14 @@ def _expand(node: OnnxNode, x: Tensor, shape: Tensor) -> Tensor:
 @rule("Tile")
 def _tile(node: OnnxNode, x: Tensor, repeats: Value) -> Tensor:
     counts = node.integers(fixed(node, repeats)[0], "repeats")
-    if any(extent and count != 1 for extent, count in zip(extents_of(x), counts, strict=True)):
-        raise refusal(node, [x])
-    return with_extents(on_room(node, x, repeats)[0], extents_of(x))
+    ops.require(len(counts) == x.rank and min(counts) >= 0, f"cannot repeat {describe(x)} by {counts}")
+    y, extents = room(x), list(extents_of(x))
+    for axis, (extent, count) in enumerate(zip(extents_of(x), counts, strict=True)):
+        if extent and count != 1:
+            sources = ops.scalar("fmod", counting(x.shape[axis] * count), ops.cast(extent, I32))
+            y, extents[axis] = ops.gather(y, sources, axis), product([extent, constant(count, I64)])
+    rest = constant([1 if extent else count for extent, count in zip(extents, counts, strict=True)], I64)
+    return with_extents(on_room(node, y, rest)[0], extents)
 
 
 @rule("Range", sized_by_values=True)

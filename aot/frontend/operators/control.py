@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from aot import ops
 from aot.errors import CompileError
 from aot.frontend import limits
+from aot.frontend.extents.packing import in_room, varying_axes
 from aot.frontend.library import UnsupportedError
 from aot.frontend.regions import Captures, like, scan, stack
 from aot.frontend.registry import NotConstantError, OnnxNode, how_to_fix, operator
@@ -14,13 +15,9 @@ from aot.frontend.values import (
     Tensor,
     TensorList,
     describe,
-    extents_of,
     flatten,
     plain_tensors,
-    room,
-    true_extent,
     unflatten,
-    with_extents,
 )
 from aot.ir import Graph, Value
 
@@ -58,10 +55,7 @@ def _unified(node: OnnxNode, items: Sequence[Item], others: Sequence[Item]) -> l
     def tensor(x: Tensor, other: Item) -> Tensor:
         if isinstance(other, TensorList | Absent) or (x.dtype, x.rank) != (other.dtype, other.rank):
             raise mismatch
-        axes = zip(x.shape, other.shape, extents_of(x), extents_of(other), strict=True)
-        extents = [true_extent(x, k) if n != m or a or b else None for k, (n, m, a, b) in enumerate(axes)]
-        amounts = [(0, max(m - n, 0)) for n, m in zip(x.shape, other.shape, strict=True)]
-        return with_extents(ops.pad(room(x), amounts) if any(map(any, amounts)) else room(x), extents)
+        return in_room(x, list(map(max, x.shape, other.shape)), varying_axes(x, other))
 
     def item(x: Item, other: Item) -> Item:
         if isinstance(x, TensorList) and isinstance(other, TensorList) and len(x.items) == len(other.items):

@@ -1,4 +1,4 @@
-"""Loop. It stays a loop in C, unless its shapes differ from trip to trip."""
+"""Loop. It stays a loop in C, unless its trips are constant and differ in their shapes."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -6,35 +6,47 @@ from itertools import count
 from aot import ops
 from aot.errors import CompileError
 from aot.frontend import limits
+from aot.frontend.extents.packing import in_room, varying_axes
 from aot.frontend.intervals import assume, span
 from aot.frontend.library import UnsupportedError
 from aot.frontend.regions import Captures, like, no_rows, stack
 from aot.frontend.registry import NotConstantError, OnnxNode, operator
-from aot.frontend.values import Item, bounded, describe, flatten, map_values, plain_tensors, unflatten
+from aot.frontend.values import (
+    Bounded,
+    Item,
+    Tensor,
+    bounded,
+    describe,
+    flatten,
+    map_values,
+    plain_tensors,
+    settled,
+    unflatten,
+)
 from aot.ir import Graph, Value, constant, placeholder
 from aot.ir.types import I64
 
 
-@operator(
-    "Loop",
-    structured=True,
-    limits="needs a constant trip count or --max-iterations; shapes may change only if the trips are constant",
-)
+@operator("Loop", structured=True, limits="needs a constant bound on its trips, or --max-iterations")
 def _loop(node: OnnxNode, most: Item | None = None, condition: Item | None = None, *carried: Item) -> Sequence[Item]:
     limit = _scalar(most, "the trip count") if most else None
     go = _scalar(condition, "the condition") if condition else constant(True)
-    try:
-        return _rolled(node, limit, go, carried)
-    except (UnsupportedError, limits.LimitError):
-        raise
-    except CompileError as error:
-        results = _unrolled(node, limit, go, carried)
+    failure = CompileError()
+    for attempt in (_rolled, _unrolled, _with_room_to_grow):
+        try:
+            results = attempt(node, limit, go, carried)
+        except (UnsupportedError, limits.LimitError):
+            raise
+        except CompileError as error:
+            if attempt is _unrolled:  # it ran the trips as they are, so the fault is the model's
+                raise
+            results, failure = None, error
         if results is not None:
             return results
-        if isinstance(error, NotConstantError):
-            raise
-        trips = ops.compute(lambda flag, n: flag & (n > 0), go, limit) if limit else go
-        raise NotConstantError(str(error), trips) from None
+    if isinstance(failure, NotConstantError):
+        raise failure
+    trips = ops.compute(lambda flag, n: flag & (n > 0), go, limit) if limit else go
+    raise NotConstantError(str(failure), trips)
 
 
 def _scalar(item: Item, what: str) -> Value:
@@ -55,12 +67,27 @@ def _split(results: Sequence[Item], carried: Sequence[Item]) -> tuple[Value, Seq
     return _scalar(results[0], "the condition"), results[1 : 1 + len(carried)], rows
 
 
-def _rolled(node: OnnxNode, limit: Value | None, go: Value, carried: Sequence[Item]) -> Sequence[Item]:
-    fewest, most = (max(bound, 0) for bound in span(limit)) if limit else (0, limits.TRIPS + 1)
-    trip, states, captures = placeholder(I64, ()), [map_values(item, like) for item in carried], Captures()
+def _trip_range(limit: Value | None) -> tuple[int, int]:
+    fewest, most = span(limit) if limit else (0, limits.TRIPS + 1)
+    return max(fewest, 0), max(most, 0)
+
+
+def _any_trip(
+    node: OnnxNode, most: int, carried: Sequence[Item], captures: Captures
+) -> tuple[Value, list[Item], Sequence[Item]]:
+    """The body, built on placeholders: the trip's number, the carried values, and its results."""
+    trip, states = placeholder(I64, ()), [map_values(item, like) for item in carried]
     assume(trip, 0, max(min(most, limits.TRIPS) - 1, 0))
-    results = node.scope.run_subgraph(node["body"], [trip, constant(True), *states], captures)
+    return trip, states, node.scope.run_subgraph(node["body"], [trip, constant(True), *map(settled, states)], captures)
+
+
+def _rolled(
+    node: OnnxNode, limit: Value | None, go: Value, carried: Sequence[Item], *, growing: bool = False
+) -> Sequence[Item]:
+    (fewest, most), captures = _trip_range(limit), Captures()
+    trip, states, results = _any_trip(node, most, carried, captures)
     again, updated, rows = _split(results, carried)
+    updated = list(map(_in_room_of, updated, carried)) if growing else updated
     if most == 0 or _is(node, go, False):
         return [*carried, *map(no_rows, rows)]
     for before, after in zip(map(describe, carried), map(describe, updated), strict=True):
@@ -83,6 +110,27 @@ def _rolled(node: OnnxNode, limit: Value | None, go: Value, carried: Sequence[It
     outputs = ops.loop(body, trips, go, initial, (), list(captures.inputs), must_stop=trips < most)
     last, stacked = unflatten(carried, outputs[counted : len(initial)]), outputs[len(initial) :]
     return [*last, *(stacked if exact else [bounded(each, 0, outputs[0]) for each in stacked])]
+
+
+def _with_room_to_grow(node: OnnxNode, limit: Value | None, go: Value, carried: Sequence[Item]) -> Sequence[Item]:
+    """Sizes that change become extents, with room to grow on every trip by as much as on the first."""
+    most = _trip_range(limit)[1]
+    _, updated, _ = _split(_any_trip(node, most, carried, Captures())[2], carried)
+
+    def roomy(before: Item, after: Item) -> Item:
+        if not isinstance(before, Tensor) or not isinstance(after, Tensor) or before.rank != after.rank:
+            return before
+        shape = [n + _bound(node, most) * max(m - n, 0) for n, m in zip(before.shape, after.shape, strict=True)]
+        return in_room(before, shape, varying_axes(before, after))
+
+    return _rolled(node, limit, go, list(map(roomy, carried, updated)), growing=True)
+
+
+def _in_room_of(x: Item, model: Item) -> Item:
+    if not isinstance(x, Tensor) or not isinstance(model, Bounded) or x.rank != model.rank:
+        return x
+    axes = varying_axes(x, model)
+    return in_room(x, model.shape, axes) if all(model.extents[axis] for axis in axes) else x
 
 
 def _bound(node: OnnxNode, most: int) -> int:

@@ -104,6 +104,34 @@ def test_a_loop_whose_shapes_change_is_unrolled():
     assert "loop" not in primitives(model)
 
 
+def changing(body):
+    text = f"""g (float[3] x, int64 n) => (y) {{
+        y = Loop(n, "", x) <body = b (int64 i, bool c, float[?] v) => (bool again, float[?] w) {{
+            again = Identity(c)
+            {body}
+        }}>
+    }}"""
+    return parse(text)
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize(
+    "body",
+    [
+        "total = ReduceSum(v)  w = Concat<axis = 0>(v, total)",
+        "top = ReduceMax(v)  lower = Less(v, top)  w = Compress(v, lower)",
+    ],
+)
+def test_a_tensor_may_grow_or_shrink_for_any_number_of_trips(body, run):
+    for trips in (0, 1, 3):
+        check(changing(body), {"x": random(3), "n": np.array(trips)}, run, max_iterations=3)
+
+
+def test_a_tensor_that_outgrows_its_room_fails_the_run():
+    with pytest.raises(RunError):
+        run_reference(changing("w = Concat<axis = 0>(v, v)"), {"x": random(3), "n": np.array(3)}, max_iterations=3)
+
+
 def test_a_loop_builds_a_sequence():
     text = """g (float[3,2] x) => (y) {
         empty = SequenceEmpty()
