@@ -9,8 +9,9 @@ from aot.emit.expressions import c_literal, c_type, draws_warning, scalar_form
 from aot.ir import DType
 from aot.ir.expr import Expr
 from aot.ir.types import BOOL, F32, I32
-from aot.lowering.statements import Assign, Block, Element, Place, Variable
+from aot.lowering.statements import Assign, Block, Element, Index, Place, Variable
 from aot.lowering.vectors import access, function, in_lanes, vector_type
+from aot.targets import Target
 
 
 @dataclass(eq=False, slots=True)
@@ -144,10 +145,38 @@ def _vector_form(term: Expr) -> str:
     return f"{function(term)}({', '.join(f'{{{position}}}' for position in range(len(term.args)))})"
 
 
-def block_text(block: Block, names: Iterator[int]) -> str:
+def block_text(block: Block, names: Iterator[int], target: Target) -> str:
     """`names` numbers the temporaries of a whole kernel."""
+    if block.lanes > 1 and target.has_plain_vectors:
+        return _lane_by_lane(block, names, target)
     writer = _Writer(block.lanes > 1, names)
     values = [writer.build(assign) for assign in block.assigns]
     for assign, value in zip(block.assigns, values, strict=True):
         writer.write(assign, value)
     return "\n".join(writer.lines)
+
+
+def _lane_by_lane(block: Block, names: Iterator[int], target: Target) -> str:
+    """Variables are arrays, and one loop does the scalar assignments of all that have the same lanes in use."""
+
+    def in_lane(place: Place) -> Place:
+        if isinstance(place, Variable):
+            return Variable(f"{place.name}[lane]", place.dtype)
+        return Element(place.pointer, place.dtype, place.index + Index.of("lane") * place.step)
+
+    lines, by_count = [], dict[int, list[Assign]]()
+    for assign in block.assigns:
+        places = [assign.target, *assign.arguments]
+        count = min((p.count for p in places if isinstance(p, Element) and p.count), default=block.lanes)
+        if assign.declares and isinstance(assign.target, Variable):
+            rest = " = {0}" * (count < block.lanes)
+            lines.append(f"{c_type(assign.target.dtype)} {assign.target.name}[{block.lanes}]{rest};")
+        result, *arguments = map(in_lane, places)
+        by_count.setdefault(count, []).append(Assign(result, assign.expr, arguments))
+    for count, assigns in by_count.items():
+        lines += [
+            f"for (ptrdiff_t lane = 0; lane < {count}; lane++) {{",
+            block_text(Block(assigns), names, target),
+            "}",
+        ]
+    return "\n".join(lines)

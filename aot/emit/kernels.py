@@ -40,6 +40,8 @@ def kernel_body(call: Call, target: Target) -> str:
     """The statements of a call's C function. In a template, `c(block)` writes out a block of assignments."""
     template = ENVIRONMENT.get_template(f"kernels/{call.template}")
     names = itertools.count()
-    text = template.render({**call.operands, **call.params}, target=target, c=partial(block_text, names=names))
+    text = template.render(
+        {**call.operands, **call.params}, target=target, c=partial(block_text, names=names, target=target)
+    )
     unused = [f"(void){name};" for name in call.operands if not re.search(rf"\b{name}\b", text)]
     return indent("\n".join([*unused, *filter(str.strip, text.splitlines())]))

@@ -17,7 +17,6 @@ def _generic(name: str, features: set[str]) -> Target:
     return Target(
         name=name,
         family="any",
-        headers=("vector_portable.h",),
         lanes=1,
         float_lanes=8,
         float_registers=16,
@@ -106,7 +105,9 @@ def _cortex_m(name: str, features: set[str], *, fpu: bool = False, dsp: bool = F
         f"defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE >= {3 if float_helium else 1}": helium,
     }
     headers = {"vector_helium_float.h": float_helium, "vector_helium.h": helium, "arm_dsp.h": dsp, "arm_fpu.h": fpu}
-    registers = 8 if helium or name.startswith("cortex-m0") else 12
+    thumb1 = name.startswith("cortex-m0")
+    headers |= {"int8_thumb1.h": thumb1, "int8_thumb2.h": not thumb1 and not dsp, "int8_plain.h": True}
+    registers = 8 if helium or thumb1 else 12
     return Target(
         name=name,
         family="cortex-m",
@@ -128,6 +129,7 @@ def _rv32imc(name: str, features: set[str]) -> Target:
         family="rv32",
         flags=("-march=rv32imc", "-mabi=ilp32"),
         guards=(("defined(__riscv) && __riscv_xlen == 32", "-march=rv32imc -mabi=ilp32"),),
+        headers=("int8_rv32.h", "int8_plain.h"),
         registers=24,
         float_registers=6,
         align=8,

@@ -27,5 +27,10 @@ class Target:
     """Bytes of level 2 cache to plan for. None on a microcontroller."""
 
     @property
+    def has_plain_vectors(self) -> bool:
+        """Whether a vector is an array and an operation on it a loop, which the C compiler may vectorise."""
+        return self.family == "any"
+
+    @property
     def is_microcontroller(self) -> bool:
         return self.cache is None

@@ -50,7 +50,7 @@ def arithmetics_for(layer: Layer, target: Target, *, compact: bool) -> list[Arit
     best = next(offered, None) or _plain(layer, 1, registers if lanes == 1 else 14)
     if compact:
         return [replace(best, registers=min(best.registers, 9), unrolled=1)]
-    best = replace(best, unrolled=32 if best.lanes > 1 and target.family != "any" else 16)
+    best = replace(best, unrolled=32 if best.lanes > 1 and not target.has_plain_vectors else 16)
     return [best, *(choice for choice in _spread_forms(best, layer) if _is_offered(choice, layer, target))]
 
 
@@ -105,6 +105,8 @@ def _spread_forms(plain: Arithmetic, layer: Layer) -> list[Arithmetic]:
 
 
 def _is_offered(choice: Arithmetic, layer: Layer, target: Target) -> bool:
+    if target.has_plain_vectors:
+        return choice.spread == 1
     steps = [in_lanes(step) for step in choice.steps]
     if any(step is None for step in steps):
         return False

@@ -41,7 +41,7 @@ def finish(
         return Assign(replace(y, pointer=layer.result), layer.epilogue, [total, *extras])
 
     places = [element(name, layer.operands[name], [Index()]) for name in names]
-    offered = lanes_for(layer.epilogue, target, places, lanes) if lanes > 1 else 1
+    offered = lanes if lanes == 1 or target.has_plain_vectors else lanes_for(layer.epilogue, target, places, lanes)
     vectors = [(first, None if width - first >= lanes else width - first) for first in range(0, width, lanes)]
     if offered == lanes and cost(layer.epilogue) * len(sums) * len(vectors) <= _MOST_INLINED:
         stores = [

@@ -1,5 +1,6 @@
 """One register tile: where it lies, and how its sums begin and end."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -28,6 +29,8 @@ class Tile:
     outer: Sequence[Index]
     segment: Segment
     panel: Panel
+    prefetches: bool = False
+    """Whether it fetches its share of the next block's weights into the cache as it goes."""
 
     @cached_property
     def columns(self) -> Loop:
@@ -46,7 +49,7 @@ class Tile:
     def sums(self) -> list[list[list[Variable]]]:
         """By part, pixel and vector."""
         pixels, vectors = range(self.segment.pixels), range(-(-self.panel.width // self.arithmetic.outputs))
-        parts = partial_sums(self.layer, self.arithmetic, self.target, len(pixels) * len(vectors))
+        parts = partial_sums(self.layer, self.arithmetic, self.target)
         dtype = self.arithmetic.steps[0].dtype
         return [[[Variable(f"{s}{p}_{v}", dtype) for v in vectors] for p in pixels] for s in "sruv"[:parts]]
 
@@ -83,18 +86,33 @@ class Tile:
         return offset(self.layer.x, [*rows, column, Index() if self.layer.kind == "dense" else self.corner[-1]])
 
     @property
+    def _block(self) -> Index:
+        places = [*zip(self.outer, self.panel.axes, strict=False), (self.blocks.index, self.panel.block)]
+        return sum((index * stride for index, stride in places), Index(self.panel.start))
+
+    @property
     def weights(self) -> Index:
         """Where `taps` points."""
-        panel = self.panel
-        places = [*zip(self.outer, panel.axes, strict=False), (self.blocks.index, panel.block)]
-        places += zip((tap.index for tap in self.tap_loops), panel.taps, strict=False)
-        return sum((index * stride for index, stride in places), Index(panel.start))
+        return sum((tap.index * step for tap, step in zip(self.tap_loops, self.panel.taps, strict=False)), self._block)
 
     @cached_property
     def stretches(self) -> list[tuple[list[Loop], Block]]:
         if not self.layer.depth or any(loop.trips == 0 for loop in self.tap_loops):
             return []
         return Products(self.layer, self.arithmetic, self.segment, self.panel, self.sums, self.corner[-2]).stretches()
+
+    @property
+    def ahead(self) -> tuple[Index, int]:
+        """The bytes from `w` at which prefetching starts, and how far it moves on in each innermost trip."""
+        layer, size = self.layer, self.layer.operands["w"].dtype.itemsize
+        axes = [axis for axis in range(len(self.outer) + 1) if not layer.has_own_weights(axis)]
+        pixel, pixels = Index(), 1
+        for axis in axes:
+            pixel, pixels = pixel * layer.y.shape[axis] + self.corner[axis], pixels * layer.y.shape[axis]
+        share = -(-self.panel.block * size // pixels)
+        trips = sum(math.prod(loop.trips or 1 for loop in loops) for loops, _ in self.stretches if loops)
+        trips *= math.prod(window.size for window in layer.windows[:-1])
+        return (self._block + self.panel.block) * size + pixel * share, -(-share * self.segment.pixels // max(trips, 1))
 
     @cached_property
     def _totals(self) -> list[list[Assign]]:

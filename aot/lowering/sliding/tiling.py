@@ -35,8 +35,9 @@ def even_parts(total: int, most: int) -> list[int]:
     return [total // count + (part < total % count) for part in range(count)]
 
 
-def partial_sums(layer: Layer, arithmetic: Arithmetic, target: Target, sums: int) -> int:
-    """Into how many parts each sum is split, so that a small tile does not wait for its own results."""
+def partial_sums(layer: Layer, arithmetic: Arithmetic, target: Target) -> int:
+    """Into how many parts each sum is split, so that a small layer does not wait for its own results."""
+    sums = layer.y.shape[-2] * -(-layer.channels // arithmetic.outputs)
     long = layer.kind == "dense" and layer.depth >= 16 * arithmetic.spread and not layer.sparse
     if target.is_microcontroller or not long or arithmetic.instructions > 1 or sums >= _SUMS_IN_FLIGHT:
         return 1
@@ -107,7 +108,7 @@ def _tile_cost(pixels: int, width: int, tiling: Tiling, layer: Layer, target: Ta
     widening = width * (vector < 4 * arithmetic.lanes)
     limits = [(sums * arithmetic.instructions + widening) / 2, loads / 2]
     if arithmetic.instructions == 1:
-        limits.append(_SUMS_IN_FLIGHT / 2 / partial_sums(layer, arithmetic, target, sums))
+        limits.append(_SUMS_IN_FLIGHT / 2 / partial_sums(layer, arithmetic, target))
     cycling = tiling.vectors if tiling.channels_first else math.ceil(layer.channels / arithmetic.outputs)
     if steps * cycling * vector > LEVEL_1:
         limits.append(width * vector / LEVEL_2_RATE)

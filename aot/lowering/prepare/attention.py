@@ -1,0 +1,84 @@
+"""Runs attention a head and a few queries at a time, so that its scores stay in the cache and take little RAM."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Graph, Node, Value, constant, placeholder
+from aot.options import Options
+from aot.passes.rewrite import Uses, rewrite
+from aot.targets import Target
+
+_Operands = Mapping[tuple[int, int], Value]
+"""What a chain reads from outside, by position in the chain and among that node's inputs."""
+_ALWAYS = constant(np.True_)
+
+
+def fuse_attention(graph: Graph, options: Options, target: Target) -> Graph:
+    # Threads need large steps, which is worth more than the cache.
+    if options.threads > 1 or not any(node.op == "softmax" for node in graph.all_nodes()):
+        return graph
+    most_bytes, fewest_rows = (32 << 10, 32) if target.cache and options.optimize != "ram" else (2 << 10, 4)
+
+    def rule(node: Node, uses: Uses) -> Value | None:
+        chain = _chain(node, uses)
+        if not chain or chain[0].output.nbytes <= most_bytes:
+            return None
+        made = {link.output for link in chain}
+        operands = {(k, i): x for k, link in enumerate(chain) for i, x in enumerate(link.inputs) if x not in made}
+        scores = chain[0].output
+        queries, wanted = scores.shape[-2], max(most_bytes // (scores.shape[-1] * scores.dtype.itemsize), fewest_rows)
+        rows = next((n for n in range(min(wanted, queries), fewest_rows - 1, -1) if queries % n == 0), queries)
+        with ops.standing_for(*(link.origin for link in chain)):
+            return _in_parts(chain, operands, scores.shape[:-1], rows)
+
+    return rewrite(graph, rule)
+
+
+def _chain(last: Node, uses: Uses) -> list[Node]:
+    """A matmul, then a softmax along its rows among any maps, then `last`. Nothing else reads what is between."""
+    if last.op != "matmul":
+        return []
+    chain, shape = [last], last.inputs[0].shape
+    while chain[0] is last or chain[0].op != "matmul":
+        candidates = chain[0].inputs if chain[0].op == "map" else chain[0].inputs[:1]
+        links = [
+            x.node for x in candidates if x.made_by("map", "softmax", "matmul") and uses[x] == 1 and x.shape == shape
+        ]
+        if len(links) != 1 or links[0] is None or links[0].attrs.get("axis", len(shape) - 1) != len(shape) - 1:
+            return []
+        chain.insert(0, links[0])
+    fits = any(link.op == "softmax" for link in chain) and last.output.shape[:-1] == shape[:-1]
+    return chain if fits and last.inputs[0] not in last.inputs[1:] else []
+
+
+def _in_parts(chain: Sequence[Node], operands: _Operands, shape: Sequence[int], rows: int) -> Value:
+    """The chain's result, from a loop over each axis of `shape` in turn. The last goes `rows` at a time."""
+    last = len(shape) - 1
+    axis = next((axis for axis, size in enumerate(shape) if size > (rows if axis == last else 1)), None)
+    if axis is None:
+        made: dict[Value, Value] = {}
+        for k, link in enumerate(chain):
+            inputs = [operands.get((k, i)) or made[x] for i, x in enumerate(link.inputs)]
+            with ops.standing_for(link.origin):
+                made[link.output] = ops.rebuild(link, inputs).output
+        return made[chain[-1].output]
+
+    each = rows if axis == last else 1
+    trips = shape[axis] // each
+    scanned, captured, inner = {}, {}, dict(operands)
+    for (k, i), x in operands.items():
+        role = ("x", "weights", "bias")[i] if chain[k].op == "matmul" and i < 3 else "x"
+        if role != "bias" and x.shape[axis] > 1 and (role == "x" or axis < last):
+            parts = ops.move_axis(ops.reshape(x, (*x.shape[:axis], trips, each, *x.shape[axis + 1 :])), axis, 0)
+            inner[k, i] = placeholder(x.dtype, parts.shape[1:])
+            scanned[inner[k, i]] = parts
+        elif x.data is None:
+            inner[k, i] = placeholder(x.dtype, x.shape)
+            # Keys are transposed once, and not for every few queries.
+            captured[inner[k, i]] = ops.compute(lambda element: element, x) if (k, role) == (0, "weights") else x
+    result = _in_parts(chain, inner, (*shape[:axis], each, *shape[axis + 1 :]), rows)
+    body = Graph((*scanned, *captured), (_ALWAYS, result))
+    (stacked,) = ops.loop(body, trips, _ALWAYS, [], list(scanned.values()), list(captured.values()))
+    return ops.reshape(stacked, (*shape, result.shape[-1]))

@@ -1,0 +1,135 @@
+"""Restates integer layers in the form that the target's dot products take."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Graph, Node, Value, constant
+from aot.ir.expr import Expr, arg, call
+from aot.ir.strided import Strided
+from aot.ir.types import F32, I8, I16, I32, U8
+from aot.ir.window import Window
+from aot.lowering.sliding.layer import is_depthwise
+from aot.options import Options
+from aot.passes.rewrite import Uses, rewrite
+from aot.targets import Target
+
+_WHOLE = np.float32(1.5 * 2**23)
+"""Floats within 2^22 of this one are the whole numbers, and so their bits count as integers do."""
+_MOST_TAPS_IN_FLOAT = 2**22 // (255 * 128)
+
+
+def widen_integers(graph: Graph, options: Options, target: Target) -> Graph:
+    if not any(_is_integer_layer(node) for node in graph.all_nodes()):
+        return graph
+
+    def rule(node: Node, uses: Uses) -> Value | None:
+        if not _is_integer_layer(node):
+            return None
+        x, w, bias = node.inputs[:3]
+        if w.data is None or bias.data is None:
+            return _padded(node).output if _fill(node) else None
+        if target.dot not in ("pairs", "vnni", "sdot") or (x.dtype, w.dtype) != (I8, I8):
+            return None
+        if is_depthwise(node):
+            cached = options.optimize == "speed" and 4 * x.size <= (target.cache or 0) / 4
+            return _in_floats(node, uses) if cached and w.size // len(w.data) <= _MOST_TAPS_IN_FLOAT else None
+        return _for_dot_products(node, uses, target, padding=options.optimize != "ram").output
+
+    return rewrite(graph, rule)
+
+
+def _is_integer_layer(node: Node) -> bool:
+    return node.op in ("conv", "matmul") and node.inputs[2].dtype == I32
+
+
+def _fill(node: Node) -> int:
+    return int(node["fill"]) if node.op == "conv" and any(window.is_padded for window in node["windows"]) else 0
+
+
+def _padded(node: Node) -> Node:
+    """A convolution whose input holds its padding."""
+    x = ops.pad(node.inputs[0], [(0, 0), *((w.before, w.after) for w in node["windows"]), (0, 0)], node["fill"])
+    windows = tuple(replace(window, before=0, after=0) for window in node["windows"])
+    return ops.rebuild(node, [x, *node.inputs[1:]], windows=windows, fill=0)
+
+
+def _for_dot_products(node: Node, uses: Uses, target: Target, *, padding: bool) -> Node:
+    """Inputs become int16 for products of pairs, and uint8 for VNNI. `padding` allows a padded copy of them."""
+    x, w, bias, *extras = node.inputs
+    assert w.data is not None and bias.data is not None
+    fill = _fill(node)
+    if target.dot == "pairs" or (not padding and fill != (-128 if target.dot == "vnni" else 0)):
+        depth, shift, x = 2, -fill, _converted(x, uses, lambda e: e.cast(I16) - fill if fill else e.cast(I16))
+    elif target.dot == "vnni":
+        depth, shift, x = 4, 128, _converted(x, uses, lambda e: (e.cast(I32) + 128).cast(U8))
+    else:
+        depth, shift = 4, 0
+    if node.op == "matmul" and shift and w.size > w.shape[-2] * w.shape[-1]:
+        return node  # one bias cannot make up for several matrices
+    totals = w.data.reshape(len(w.data), -1).sum(1) if node.op == "conv" else w.data.sum(-2).reshape(-1, w.shape[-1])[0]
+    bias = constant((bias.data.astype(np.int64) - shift * totals).astype(I32))
+    node = ops.rebuild(node, [x, w, bias, *extras], **({"fill": fill + shift} if node.op == "conv" else {}))
+    channels = w.shape[-1 if node.op == "conv" else -2]
+    if channels % depth and node.attrs.get("groups", 1) == 1:
+        if node.op == "conv" and padding and node["windows"][-1].size == node["windows"][-1].reach > 1:
+            return _with_long_pixels(node, depth)
+        node = _with_more_channels(node, -channels % depth)
+    return _padded(node) if _fill(node) else node
+
+
+def _in_floats(node: Node, uses: Uses) -> Value:
+    """A depthwise layer has no dot product to gain from, and a float multiply-add is one exact instruction."""
+    x, w, bias, *extras = node.inputs
+    assert w.data is not None and bias.data is not None
+    fill = _fill(node)
+    x = _converted(x, uses, lambda e: (e.cast(I32) - fill if fill else e).cast(F32))
+    rest = bias.data + fill * w.data.reshape(len(w.data), -1).sum(1) - int(_WHOLE.view(I32))
+    total = call("bitcast", arg(0, F32), dtype=I32) + arg(len(extras) + 1, I32)
+    others = [arg(position, value.dtype) for position, value in enumerate(extras, 1)]
+    epilogue = total if node["epilogue"] is None else node["epilogue"].substitute([total, *others])
+    operands = [x, constant(w.data, F32), constant(np.full(bias.shape, _WHOLE)), *extras]
+    operands.append(constant(rest.astype(I32).reshape((1,) * (x.rank - 1) + bias.shape)))
+    return ops.rebuild(node, operands, fill=0, epilogue=epilogue).output
+
+
+def _converted(x: Value, uses: Uses, convert: Callable[[Expr], Expr]) -> Value:
+    """Where nothing else reads `x`, its producer converts it."""
+    source = x.node
+    if source and uses[x] == 1 and (source.op == "map" or "epilogue" in source.attrs):
+        key = "expr" if source.op == "map" else "epilogue"
+        converted = convert(arg(0, x.dtype) if source[key] is None else source[key])
+        with ops.standing_for(source.origin):
+            return ops.rebuild(source, None, **{key: converted}).output
+    return ops.compute(convert, x)
+
+
+def _with_more_channels(node: Node, more: int) -> Node:
+    x, w, *rest = node.inputs
+    assert w.data is not None
+    amounts = [(0, 0)] * w.rank
+    amounts[-1 if node.op == "conv" else -2] = (0, more)
+    return ops.rebuild(
+        node, [ops.pad(x, [*[(0, 0)] * (x.rank - 1), (0, more)]), constant(np.pad(w.data, amounts)), *rest]
+    )
+
+
+def _with_long_pixels(node: Node, depth: int) -> Node:
+    """Takes a row of taps as the channels of one pixel, so that few channels still fill a dot product."""
+    x, w, *rest = node.inputs
+    assert w.data is not None
+    (*windows, last), channels = node["windows"], w.shape[-1]
+    length = last.size * channels
+    more = -length % depth
+    amounts = [(0, 0), *((window.before, window.after) for window in node["windows"]), (0, 0)]
+    amounts[-2] = (last.before, last.after + -(-more // channels))
+    padded = ops.pad(x, amounts, node["fill"]) if np.any(amounts) else x
+    strides = Strided.dense(padded.shape).strides
+    pixels = Strided(
+        (*padded.shape[:-2], node.output.shape[-2], length + more), (*strides[:-2], last.stride * channels, 1)
+    )
+    weights = np.pad(w.data.reshape(*w.shape[:-2], 1, length), [*[(0, 0)] * (w.rank - 1), (0, more)])
+    unpadded = (*(replace(window, before=0, after=0) for window in windows), Window())
+    return ops.rebuild(node, [ops.view(padded, pixels), constant(weights), *rest], windows=unpadded, fill=0)
