@@ -16,8 +16,9 @@ AOT_INLINE void aot_copy(int8_t *to, const int8_t *from, ptrdiff_t count)
 }
 
 /* Each four int8 become two pairs of int16, in every third word of the panel. */
-AOT_INLINE void aot_widen(int32_t *panel, const int8_t *from, ptrdiff_t count)
+AOT_INLINE void aot_widen(int32_t *panel, ptrdiff_t pixel, ptrdiff_t place, const int8_t *from, ptrdiff_t count)
 {
+    panel += pixel + place / 4 * 6;
 #pragma GCC unroll 12
     for (ptrdiff_t i = 0; i < count / 4; i++) {
         int32_t word = aot_word(from + 4 * i), even, odd;

@@ -39,8 +39,10 @@ AOT_INLINE aot_vi aot_vi_add_lanes(aot_vi x) { return vdupq_n_s32(vaddvq_s32(x))
 AOT_INLINE aot_vi aot_vi_max_lanes(aot_vi x) { return vdupq_n_s32(vmaxvq_s32(INT32_MIN, x)); }
 
 /* The last vector may overlap the one before it. */
-AOT_INLINE void aot_copy(int8_t *to, const int8_t *from, ptrdiff_t count)
+AOT_INLINE void aot_copy(void *destination, const void *source, ptrdiff_t count)
 {
+    int8_t *to = destination;
+    const int8_t *from = source;
     if (count < 16) {
         memcpy(to, from, (size_t)count);
         return;

@@ -111,6 +111,21 @@ def in_steps(weights: Array, step: int) -> Array:
     return np.concatenate([weights[:rest], zeros, weights[rest:]]).reshape(-1, step, weights.shape[1])
 
 
+def blocks_from_last(channels: int, block: int) -> Array:
+    """The channels of each block, in the order of `next_block`. The final block may overlap the one before it."""
+    return np.maximum(np.arange(channels - block, -block, -block), 0)[:, np.newaxis] + np.arange(block)
+
+
+def next_block(code: Routine, channel: str, block: int, channels: int | None) -> None:
+    """Goes back to label 1 until the block at channel 0 is done."""
+    code("subs", channel, channel, block)
+    code("bpl", "1b")
+    if block > 1 and (not channels or channels % block):
+        code("cmn", channel, block)
+        code("mov", channel, 0)
+        code("bne", "1b")
+
+
 def _is_immediate(bits: int) -> bool:
     repeated = (bits & 0xFF) * 0x10001, (bits & 0xFF00) * 0x10001, (bits & 0xFF) * 0x1010101
     return bits in repeated or bits // (bits & -bits) < 256

@@ -1,15 +1,13 @@
 """Depthwise convolution: each row is cut into strips of a few pixels, whose padding is known at compile time."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from aot.ir.types import I8, I32
-from aot.lowering.cortex import dsp, helium
 from aot.lowering.cortex.assembly import Routine
-from aot.lowering.cortex.requantization import finishing, is_finished, split
-from aot.lowering.cortex.routines import Parameters, Strip
+from aot.lowering.cortex.endings import finishing, is_finished, split
+from aot.lowering.cortex.unit import Depthwise, Parameters, Strip, Unit
 from aot.lowering.cortex.windows import inside, sources
 from aot.lowering.program import Call
 from aot.lowering.sliding.layer import Layer
@@ -39,31 +37,31 @@ class _Segment:
     finish: list[tuple[Loop, Block]]
 
 
-def suits(layer: Layer, target: Target) -> bool:
+def suits(layer: Layer, way: Depthwise) -> bool:
     """Whether the routines would be of a sensible size, whole or by rows."""
-    unit = helium if target.dot == "helium" else dsp
 
     def is_small(simple: Layer) -> bool:
-        pixels = sum(len(columns) for _, _, _, columns in _strips(simple, unit.STRIP_PIXELS))
+        pixels = sum(len(columns) for _, _, _, columns in _strips(simple, way.pixels))
         return pixels * layer.reduction <= _MOST_PRODUCTS and layer.reduction <= _MOST_ROWS * simple.windows[-1].size
 
     forms = [layer.simplified(), layer.simplified(by_rows=True)]
-    return layer.channels >= unit.STRIP_CHANNELS and all(map(is_small, forms))
+    return layer.channels >= way.channels and all(map(is_small, forms))
 
 
-def depthwise_call(given: Layer, target: Target, *, takes_rows: bool) -> Call:
-    requantization, multipliers, layer = split(given.simplified(by_rows=takes_rows))
-    unit, weights, bias = helium if target.dot == "helium" else dsp, layer.constant("w"), layer.constant("bias")
-    assert weights is not None and bias is not None
-    weights = weights.reshape(-1, layer.windows[-1].size, layer.channels)
-    packed = unit.pack_strip(
-        Parameters(weights, bias.reshape(-1), None if multipliers is None else multipliers.reshape(-1))
+def depthwise_call(given: Layer, unit: Unit, target: Target, *, takes_rows: bool) -> Call:
+    simple = given.simplified(by_rows=takes_rows)
+    ending, layer = split(simple)
+    way, weights, bias = unit.depthwise, layer.constant("w"), layer.constant("bias")
+    assert way and weights is not None and bias is not None
+    multipliers = None if ending.multipliers is None else ending.multipliers.reshape(-1)
+    packed = way.pack(
+        Parameters(weights.reshape(-1, layer.windows[-1].size, layer.channels), bias.reshape(-1), multipliers)
     )
     operands = {name: given.operands[name] for name in ("x", *layer.extras, "y")}
     operands["w"] = constant_tensor(packed, target.align, given.operands["w"].buffer.name)
-    strips = _strips(layer, unit.STRIP_PIXELS)
+    strips = _strips(layer, way.pixels)
     most = max(len(columns) for *_, columns in strips)
-    dtype, direct, pitch = I8 if requantization else I32, is_finished(layer), layer.x.strides[-2]
+    dtype, direct, pitch = ending.results(layer), is_finished(layer), layer.x.strides[-2] * layer.x.dtype.itemsize
     temporaries = {} if direct else {"tile": scratch_tensor(dtype, [most * layer.channels], target)}
 
     outer = [ROWS if takes_rows and axis == 1 else Loop(f"i{axis}", n) for axis, n in enumerate(layer.y.shape[:-2])]
@@ -80,18 +78,22 @@ def depthwise_call(given: Layer, target: Target, *, takes_rows: bool) -> Call:
         distances = tuple(tuple(None if tap is None else tap * pitch for tap in pixel) for pixel in columns)
         span = max([span, *(distance for pixel in distances for distance in _reached(pixel))])
         spacing = (layer.y.strides[-2] if direct else layer.channels) * dtype.itemsize
-        routine = unit.strip_routine(Strip(len(rows), distances, layer.fill, spacing, layer.channels, requantization))
+        strip = Strip(
+            len(rows), distances, layer.fill, spacing, layer.channels, ending.requantization, ending.rectifier
+        )
         places = {name: element(name, tensor, [*at, column + pixels.index]) for name, tensor in layer.operands.items()}
         finish = (
             [] if direct else finishing(layer, Element("tile", dtype, pixels.index * layer.channels), places, target)
         )
-        segments.append(_Segment(loop, pixels, rows, offset(layer.y, [*at, column]), routine, finish))
+        segments.append(_Segment(loop, pixels, rows, offset(layer.y, [*at, column]), way.build(strip), finish))
     if any(test for test, _ in segments[0].rows):
-        operands["padding"] = constant_tensor(np.full(span + layer.channels, layer.fill, I8))
+        operands["padding"] = constant_tensor(
+            np.full(span // layer.x.dtype.itemsize + layer.channels, layer.fill, layer.x.dtype)
+        )
     params = {"outer": outer, "segments": segments}
     call = Call("cortex_depthwise.c.j2", operands | temporaries, params, temporaries=tuple(temporaries))
     if not takes_rows:
-        call.leads = replace(layer, operands=given.simplified().operands).lead(most)
+        call.leads = simple.lead(most)
     return call
 
 

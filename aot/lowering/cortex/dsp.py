@@ -7,24 +7,31 @@ import numpy as np
 
 from aot.ir import Array
 from aot.ir.types import I8, I16, I32
-from aot.lowering.cortex.assembly import REGISTERS, Cursor, Routine, in_steps, listed, stream
-from aot.lowering.cortex.requantization import Requantization
-from aot.lowering.cortex.routines import Parameters, Product, Strip
+from aot.lowering.cortex.assembly import (
+    REGISTERS,
+    Cursor,
+    Routine,
+    in_steps,
+    listed,
+    next_block,
+    stream,
+)
+from aot.lowering.cortex.endings import Requantization
+from aot.lowering.cortex.unit import Dense, Depthwise, Parameters, Product, Strip, Unit
 
-STEP = 4
+_STEP = 4
 """Of depth."""
-TILE_PIXELS = 3
-STRIP_PIXELS = 5
-STRIP_CHANNELS = 1
 _UNROLLED = 18
 _BYTE_REACH = range(4096)
 
 
-def block_channels(pixels: int, channels: int) -> int:
-    return 4 if pixels == 1 and channels % 4 != 2 else 2
+def _product(product: Product, groups: Sequence[Parameters]) -> tuple[Routine, list[Array]]:
+    repays = product.depth is None or product.depth > 12
+    blends = repays and all(_can_blend(group.weights) for group in groups)
+    return _product_routine(product, blends), [_pack_product(product, group, blends) for group in groups]
 
 
-def can_blend(weights: Array) -> bool:
+def _can_blend(weights: Array) -> bool:
     """Whether two channels' weights a and b can be stored as the int16 256b + a, which needs no unpacking.
 
     Its products sum to 256B + A. With A summed on its own that gives B, as long as B fits in 24 bits.
@@ -33,10 +40,10 @@ def can_blend(weights: Array) -> bool:
     return bool((256 * high + low >= -(2**15)).all() and np.abs(high).sum(0).max() < 2**16)
 
 
-def pack_product(product: Product, parameters: Parameters, blends: bool) -> Array:
+def _pack_product(product: Product, parameters: Parameters, blends: bool) -> Array:
     """For each block: the even channels' biases, the weights, the odd channels' biases and the multipliers."""
     pairs = product.channels // 2
-    steps = in_steps(parameters.weights, STEP).astype(I16)
+    steps = in_steps(parameters.weights, _STEP).astype(I16)
     # `sxtb16` takes bytes 0 and 2 of the inputs, and then 1 and 3.
     split = steps.reshape(len(steps), 2, 2, -1, pairs, 2).transpose(3, 0, 2, 4, 1, 5)
     weights = 256 * split[..., 1] + split[..., 0] if blends else split.astype(I8)
@@ -45,12 +52,17 @@ def pack_product(product: Product, parameters: Parameters, blends: bool) -> Arra
     return stream([even, weights, odd if blends else odd - even, *multipliers])
 
 
-def product_routine(product: Product, blends: bool) -> Routine:
+def _product_routine(product: Product, blends: bool) -> Routine:
     """One pixel is read as int8. Three are read from a panel of int16, in which `aot_widen` has interleaved them."""
     pixels, pairs = product.pixels, product.channels // 2
     outs, (source, end, w) = REGISTERS[:pixels], REGISTERS[3:6]
     free = [*REGISTERS[:3], end, *REGISTERS[6:]]
-    arguments = {**{out: f"out[{p}]" for p, out in enumerate(outs)}, source: "in[0]", end: "weights_end", w: "weights"}
+    arguments = {
+        **{out: f"out[{p}]" for p, out in enumerate(outs)},
+        source: "in[0]" if pixels == 1 else "panel",
+        end: "weights_end",
+        w: "weights",
+    }
     counter, frame = free.pop(), [*outs, source, end]
     code = Routine(arguments | ({"r6": "depth"} if product.depth is None else {}))
     sums = [[free.pop() for _ in range(product.channels)] for _ in range(pixels)]
@@ -69,7 +81,7 @@ def product_routine(product: Product, blends: bool) -> Routine:
 
     def step(number: int) -> None:
         if pixels == 1:
-            code("ldr", inputs[1], f"[{source}]", STEP if number else (product.depth or 0) % STEP or STEP)
+            code("ldr", inputs[1], f"[{source}]", _STEP if number else (product.depth or 0) % _STEP or _STEP)
             code.load(w, words)
             code("sxtb16", inputs[0], inputs[1])
             code("sxtb16", inputs[1], inputs[1], "ror #8")
@@ -92,10 +104,10 @@ def product_routine(product: Product, blends: bool) -> Routine:
                 code("mov", total, sums[-1][channel // 2 * 2])
         code("2:")
         step(1)
-        code("subs", counter, counter, STEP)
+        code("subs", counter, counter, _STEP)
         code("bne", "2b")
     else:
-        code.repeat(-(-product.depth // STEP), _UNROLLED, counter, step)
+        code.repeat(-(-product.depth // _STEP), _UNROLLED, counter, step)
 
     requantization = product.requantization
     per_channel = requantization is not None and requantization.multiplier is None
@@ -143,7 +155,7 @@ def _passes(rows: int, taps: int) -> list[tuple[range, range]]:
     return passes
 
 
-def pack_strip(parameters: Parameters) -> Array:
+def _pack_strip(parameters: Parameters) -> Array:
     """For each channel, the last one first: its bias, its weights as int16, and its multiplier."""
     weights, parts = parameters.weights.astype(I16), [parameters.bias]
     for rows, taps in _passes(*weights.shape[:2]):
@@ -152,7 +164,7 @@ def pack_strip(parameters: Parameters) -> Array:
     return stream([part[::-1] for part in (*parts, parameters.multipliers) if part is not None])
 
 
-def strip_routine(strip: Strip) -> Routine:
+def _strip_routine(strip: Strip) -> Routine:
     """Takes one channel at a time, so that each input is loaded once for all the pixels that it reaches."""
     table, channel, w, out, addend, *others = REGISTERS
     sums, words, pointers, (x, below) = others[: len(strip.sources)], others[5:8], (out, addend), (table, others[8])
@@ -208,8 +220,16 @@ def strip_routine(strip: Strip) -> Routine:
         if requantization:
             _requantize(code, requantization, total, x, addend)
         code("strb" if requantization else "str", total, results.at(pixel * strip.pitch))
-    code("subs", channel, channel, 1)
-    code("bpl", "1b")
+    next_block(code, channel, 1, strip.channels)
     code("add", "sp", "sp", 4 * strip.rows + 8)
     code("pop", "{r7}")
     return code
+
+
+DSP = Unit(
+    dense=(
+        Dense(pixels=3, blocks=(2,), step=_STEP, cost=0.75, build=_product, panel=24, widens_by=4),
+        Dense(pixels=1, blocks=(4, 2), step=_STEP, cost=1.0, build=_product),
+    ),
+    depthwise=Depthwise(pixels=5, channels=1, pack=_pack_strip, build=_strip_routine),
+)

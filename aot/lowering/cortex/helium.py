@@ -1,61 +1,69 @@
 """Routines for Helium, whose `vmladava` sums sixteen products of int8 into an even register."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from aot.ir import Array
-from aot.lowering.cortex.assembly import REGISTERS, Cursor, Routine, in_steps, listed, stream
-from aot.lowering.cortex.requantization import Requantization
-from aot.lowering.cortex.routines import Parameters, Product, Strip
+from aot.lowering.cortex.assembly import (
+    REGISTERS,
+    Cursor,
+    Routine,
+    blocks_from_last,
+    in_steps,
+    listed,
+    next_block,
+    stream,
+)
+from aot.lowering.cortex.endings import Requantization
+from aot.lowering.cortex.unit import Dense, Depthwise, Parameters, Product, Strip, Unit
 
-STEP = 16
+_STEP = 16
 """Of depth."""
-TILE_PIXELS = 2
-STRIP_PIXELS = 2
-STRIP_CHANNELS = 8
 _UNROLLED = 18
 _BYTE_REACH = range(-127, 128)
 _SUMS = (*REGISTERS[0:13:2], "lr")
 
 
-def block_channels(pixels: int, channels: int) -> int:
-    return 8 if pixels == 1 and channels % 8 == 0 else 4
+def _product(product: Product, groups: Sequence[Parameters]) -> tuple[Routine, list[Array]]:
+    return _product_routine(product), [_pack_product(product, group) for group in groups]
 
 
-def pack_product(product: Product, parameters: Parameters) -> Array:
+def _pack_product(product: Product, parameters: Parameters) -> Array:
     """For each block: the weights, and then for each four channels their biases and multipliers."""
-    steps = in_steps(parameters.weights, STEP)
-    weights = steps.reshape(len(steps), STEP, -1, product.channels).transpose(2, 0, 3, 1)
+    steps = in_steps(parameters.weights, _STEP)
+    weights = steps.reshape(len(steps), _STEP, -1, product.channels).transpose(2, 0, 3, 1)
     constants = [part for part in (parameters.bias, parameters.multipliers) if part is not None]
     return stream([weights, np.stack([part.reshape(len(weights), -1, 4) for part in constants], axis=2)])
 
 
-def product_routine(product: Product) -> Routine:
+def _product_routine(product: Product) -> Routine:
     pixels, depth, requantization = product.pixels, product.depth, product.requantization
     outs, sources, w, counter = ("r1", "r3")[:pixels], ("r5", "r9")[:pixels], "r11", "r7"
     arguments = {name: f"out[{p}]" for p, name in enumerate(outs)} | {
         name: f"in[{p}]" for p, name in enumerate(sources)
     }
-    steps = -(-(depth or 0) // STEP)
+    steps = -(-(depth or 0) // _STEP)
     held = 0 < steps * pixels <= 4
     code = Routine(arguments | {w: "weights", "r4": "weights_end", "r6": str(depth or "depth")}, 8 if held else 4)
     sums = [_SUMS[pixel * product.channels :][: product.channels] for pixel in range(pixels)]
-    rest = (depth or 0) % STEP
+    rest = (depth or 0) % _STEP
     cursors = [Cursor(code, source, _BYTE_REACH) for source in sources]
     looped = not 0 < steps <= _UNROLLED
 
     def load(number: int, pixel: int) -> str:
         register = f"q{4 + number * pixels + pixel if held else pixel}"
         if looped:
-            code("vldrb.8", register, f"[{sources[pixel]}]", STEP if number else rest or STEP)
+            code("vldrb.8", register, f"[{sources[pixel]}]", _STEP if number else rest or _STEP)
         else:
-            code("vldrb.8", register, cursors[pixel].at(max(number * STEP - -rest % STEP, 0)))
+            code("vldrb.8", register, cursors[pixel].at(max(number * _STEP - -rest % _STEP, 0)))
         return register
 
     def step(number: int) -> None:
         # Loads and multiplications take turns, as the core overlaps the two.
         xs = list(kept[number]) if held else []
         for channel in range(product.channels):
-            code("vldrb.8", f"q{2 + channel % 2}", f"[{w}]", STEP)
+            code("vldrb.8", f"q{2 + channel % 2}", f"[{w}]", _STEP)
             for pixel, row in enumerate(sums):
                 if pixel == len(xs):
                     xs.append(load(number, pixel))
@@ -75,7 +83,7 @@ def product_routine(product: Product) -> Routine:
                 code("mov", total, 0)
         code("2:")
         step(1)
-        code("subs", counter, counter, STEP)
+        code("subs", counter, counter, _STEP)
         code("bne", "2b")
 
     quads = [
@@ -143,17 +151,17 @@ def _narrow(code: Routine, requantization: Requantization, totals: list[str], sp
     code("vqmovnb.s16", totals[0], totals[0])
 
 
-def pack_strip(parameters: Parameters) -> Array:
-    """For each eight channels, the last ones first: biases, weights and multipliers. The final block may overlap."""
+def _pack_strip(parameters: Parameters) -> Array:
+    """For each eight channels: biases, weights and multipliers."""
     channels = len(parameters.bias)
-    blocks = np.maximum(np.arange(channels - 8, -8, -8), 0)[:, None] + np.arange(8)
+    blocks = blocks_from_last(channels, 8)
     halves = blocks.reshape(-1, 4, 2).transpose(0, 2, 1)
     weights = parameters.weights.reshape(-1, channels)[:, blocks].transpose(1, 0, 2)
     multipliers = [] if parameters.multipliers is None else [parameters.multipliers[halves]]
     return stream([parameters.bias[halves], weights, *multipliers])
 
 
-def strip_routine(strip: Strip) -> Routine:
+def _strip_routine(strip: Strip) -> Routine:
     """Sums the even and the odd channels of eight in a vector each."""
     table, channel, w, pointer, addend, common, out = REGISTERS[:7]
     arguments = {table: "in", channel: f"{strip.channels or 'channels'} - 8", w: "weights", out: "out"}
@@ -199,10 +207,14 @@ def strip_routine(strip: Strip) -> Routine:
             code.advance(pointer, strip.pitch * pixel)
             code("vst20.32", listed(totals), f"[{pointer}]")
             code("vst21.32", listed(totals), f"[{pointer}]")
-    code("subs", channel, channel, 8)
-    code("bpl", "1b")
-    if not strip.channels or strip.channels % 8:
-        code("cmn", channel, 8)
-        code("mov", channel, 0)
-        code("bne", "1b")
+    next_block(code, channel, 8, strip.channels)
     return code
+
+
+HELIUM = Unit(
+    dense=(
+        Dense(pixels=2, blocks=(4,), step=_STEP, cost=0.11, build=_product),
+        Dense(pixels=1, blocks=(8, 4), step=_STEP, cost=0.13, build=_product),
+    ),
+    depthwise=Depthwise(pixels=2, channels=8, pack=_pack_strip, build=_strip_routine),
+)

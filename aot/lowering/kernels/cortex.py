@@ -1,20 +1,22 @@
-"""int8 `conv` and `matmul` on Cortex-M cores with DSP or Helium instructions."""
+"""`conv` and `matmul` on microcontrollers."""
 
 from aot.ir import Node
-from aot.ir.types import I8
 from aot.lowering.builder import Builder, kernel
-from aot.lowering.cortex.calls import cortex_call, takes
+from aot.lowering.cortex.calls import cortex_call, takes, unit_for
 from aot.lowering.sliding.layer import is_depthwise, layer_of
 from aot.lowering.sliding.nest import sliding_call
 
 
 def _has_routines(builder: Builder, node: Node) -> bool:
-    return builder.target.dot in ("dsp", "helium") and node.inputs[0].dtype == node.inputs[1].dtype == I8
+    x, w = node.inputs[:2]
+    return x.dtype == w.dtype and unit_for(x.dtype, builder.target) is not None
 
 
 @kernel("conv", "matmul", when=_has_routines)
 def _cortex(builder: Builder, node: Node) -> None:
     x, y = builder.rows(node.inputs[0]), builder.result(node.output, lambda tensor: tensor.has_dense_rows)
     layer, name = layer_of(builder, node, x, y), "depthwise" if is_depthwise(node) else node.op
-    build = cortex_call if takes(layer, builder.target) else sliding_call
-    builder.add(build(layer, name, builder.options, builder.target))
+    if (unit := unit_for(x.dtype, builder.target)) and takes(layer, unit):
+        builder.add(cortex_call(layer, name, unit, builder.options, builder.target))
+    else:
+        builder.add(sliding_call(layer, name, builder.options, builder.target))

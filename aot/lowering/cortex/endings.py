@@ -1,12 +1,12 @@
-"""Splits an epilogue into the requantisation that a routine does in registers, and the rest."""
+"""Splits an epilogue into the ending that a routine does in registers, and the rest."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from aot.ir import Array
-from aot.ir.expr import Expr, arg, clamp
-from aot.ir.types import I8, I32
+from aot.ir import Array, DType
+from aot.ir.expr import Expr, arg, call, clamp
+from aot.ir.types import F32, I8, I32
 from aot.lowering.sliding.layer import Layer
 from aot.lowering.statements import Assign, Block, Element, Loop
 from aot.lowering.vectors import lanes_for
@@ -26,16 +26,33 @@ class Requantization:
     """Whether the least result is 0."""
 
 
-def split(layer: Layer) -> tuple[Requantization | None, Array | None, Layer]:
-    """Also gives the channels' multipliers, and the layer with what is left of its epilogue."""
-    for term in layer.epilogue.terms():
-        if found := _requantization(term, layer):
-            requantization, multipliers, result = found
-            stand_in = arg(len(layer.extras) + 1, I8)
+@dataclass(frozen=True)
+class Rectifier:
+    """`min(max(sum, 0), ceiling)`, of floats."""
+
+    ceiling: float | None
+
+
+@dataclass(frozen=True)
+class Ending:
+    requantization: Requantization | None = None
+    multipliers: Array | None = None
+    rectifier: Rectifier | None = None
+
+    def results(self, layer: Layer) -> DType:
+        return I8 if self.requantization else layer.sums
+
+
+def split(layer: Layer) -> tuple[Ending, Layer]:
+    """Also gives the layer with what is left of its epilogue, whose first argument is then the ending's result."""
+    for term in reversed(layer.epilogue.terms()):
+        if found := _rectifier(term) or _requantization(term, layer):
+            ending, result = found
+            stand_in = arg(len(layer.extras) + 1, ending.results(layer))
             rest = _replaced(layer.epilogue, term, result.substitute([stand_in]))
-            if arg(0, I32) not in rest.terms():
-                return requantization, multipliers, _without_unused(layer, _replaced(rest, stand_in, arg(0, I8)))
-    return None, None, layer
+            if arg(0, layer.sums) not in rest.terms():
+                return ending, with_epilogue(layer, _replaced(rest, stand_in, arg(0, stand_in.dtype)))
+    return Ending(), layer
 
 
 def is_finished(layer: Layer) -> bool:
@@ -54,7 +71,14 @@ def finishing(layer: Layer, results: Element, places: dict[str, Element], target
     return [(loop, block) for loop, block in loops if loop.trips]
 
 
-def _requantization(term: Expr, layer: Layer) -> tuple[Requantization, Array | None, Expr] | None:
+def _rectifier(term: Expr) -> tuple[Ending, Expr] | None:
+    rectified = call("max", arg(0, F32), 0)
+    if term.op == "min" and term.args[0] is rectified and term.args[1].op == "literal" and term.args[1].value > 0:
+        return Ending(rectifier=Rectifier(float(term.args[1].value))), arg(0, F32)
+    return (Ending(rectifier=Rectifier(None)), arg(0, F32)) if term is rectified else None
+
+
+def _requantization(term: Expr, layer: Layer) -> tuple[Ending, Expr] | None:
     constants = []
     for op in ("min", "max", "shr", "add"):
         if term.op != op or term.dtype != I32 or term.args[1].op != "literal":
@@ -71,7 +95,7 @@ def _requantization(term: Expr, layer: Layer) -> tuple[Requantization, Array | N
         return None
     result = arg(0, I8).cast(I32)
     found = Requantization(left, int(factor.value) if multipliers is None else None, addend, shift, low == 0)
-    return found, multipliers, result if low in (-128, 0) and high == 127 else clamp(result, low, high)
+    return Ending(found, multipliers), result if low in (-128, 0) and high == 127 else clamp(result, low, high)
 
 
 def _per_channel(factor: Expr, layer: Layer) -> Array | None:
@@ -94,7 +118,8 @@ def _replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
     return expr.transform(change)
 
 
-def _without_unused(layer: Layer, epilogue: Expr) -> Layer:
+def with_epilogue(layer: Layer, epilogue: Expr) -> Layer:
+    """Drops the operands that it does not use."""
     used = sorted({term.value for term in epilogue.terms() if term.op == "arg"} | {0})
     dropped = {name for position, name in enumerate(layer.extras, 1) if position not in used}
     renumbered = epilogue.transform(lambda term: arg(used.index(term.value), term.dtype) if term.op == "arg" else None)

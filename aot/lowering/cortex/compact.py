@@ -1,0 +1,89 @@
+"""For `--optimize flash`: kernels that read a layer's sizes from a table, so that many layers share each of them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from aot.ir.expr import Expr, arg, call
+from aot.ir.types import I8, I32
+from aot.ir.window import Window
+from aot.lowering.cortex.endings import Ending
+from aot.lowering.cortex.matrices import choose_dense, matrix_for
+from aot.lowering.cortex.unit import Parameters, Strip, Unit
+from aot.lowering.program import Call, Tensor
+from aot.lowering.sliding.layer import Layer
+from aot.lowering.statements import Assign, Block, Element, Index, Place, Variable
+from aot.lowering.tensors import constant_tensor, scratch_tensor
+from aot.targets import Target
+
+
+def compact_call(given: Layer, unit: Unit, target: Target) -> Call | None:
+    """None for floats, groups and more than two axes of pixels."""
+    layer = given.simplified()
+    axes = range(len(layer.windows))
+    if layer.sums != I32 or len(axes) > 2 or any(map(layer.has_own_weights, axes)):
+        return None
+    outputs = {name: layer.operands[name] for name in (*layer.extras, "y")}
+    sizes = _geometry(layer, outputs)
+    if layer.kind == "depthwise":
+        weights, bias = layer.constant("w"), layer.constant("bias")
+        assert unit.depthwise and weights is not None and bias is not None
+        stream = unit.depthwise.pack(Parameters(weights.reshape(-1, 1, layer.channels), bias.reshape(-1), None))
+        routine = unit.depthwise.build(Strip(layer.reduction, ((0,),), 0, 0, None))
+        params = {"routine": routine, "taps": layer.reduction, "way": None}
+        pixels, temporaries = 1, {"tile": scratch_tensor(I32, [layer.channels], target)}
+    else:
+        way = choose_dense(layer, unit, layer.pixels, frugal=False)
+        pixels, depth = way.pixels, layer.reduction + -layer.reduction % way.step
+        matrix = matrix_for(layer, way, Ending(), depth, shared=True)
+        stream, params = matrix.streams[0], {"routine": matrix.routine, "way": way}
+        sizes |= {"inputs": layer.depth, "depth": depth, "stream": len(stream)}
+        sizes |= {"pitch": matrix.channels} if pixels > 1 else {}
+        temporaries = {
+            "tile": scratch_tensor(I32, [pixels * matrix.channels], target),
+            "patch": scratch_tensor(I8, [depth * (1 if way.panel else pixels)], target),
+            **({"panel": scratch_tensor(I32, [depth // way.step * way.panel // 4], target)} if way.panel else {}),
+        }
+
+    places: list[Place] = [Element("sums", I32, Index.of("i"))]
+    places += [Element(f"{k}_at[p]", t.dtype, Index.of("i") * t.strides[-1]) for k, t in outputs.items()]
+    y = places.pop()
+
+    def hoisted(term: Expr) -> Expr | None:
+        """Bounds stay literals, as they saturate in one instruction and seldom differ."""
+        if term.op in ("min", "max") or not any(
+            operand.op == "literal" and operand.dtype == I32 for operand in term.args
+        ):
+            return None
+        operands = list(term.args)
+        for position, operand in enumerate(operands):
+            if operand.op == "literal":
+                places.append(Variable(f"c{len(places)}", I32))
+                sizes[f"c{len(places) - 1}"] = int(operand.value)
+                operands[position] = arg(len(places) - 1, I32)
+        return call(term.op, *operands, dtype=term.dtype)
+
+    epilogue = layer.epilogue.transform(hoisted)
+    operands = {name: given.operands[name] for name in ("x", *outputs)} | {
+        "w": constant_tensor(stream, target.align, given.operands["w"].buffer.name),
+        "padding": constant_tensor(
+            np.full(layer.x.shape[-1] if any(w.is_padded for w in layer.windows) else 1, layer.fill, I8)
+        ),
+        "sizes": constant_tensor(np.array(list(sizes.values()), I32)),
+    }
+    params |= {"names": list(sizes), "outputs": outputs, "finish": Block([Assign(y, epilogue, places)])}
+    step = Call("cortex_compact.c.j2", operands | temporaries, params, temporaries=tuple(temporaries))
+    return replace(step, leads=layer.lead(pixels), label=f"any_{layer.kind}_i8")
+
+
+def _geometry(layer: Layer, outputs: dict[str, Tensor]) -> dict[str, int]:
+    sizes = {"channels": layer.channels}
+    for name, axis in (("row", -3), ("column", -2)):
+        exists = len(layer.x.shape) >= -axis
+        window = layer.windows[axis + 1] if exists else Window()
+        sizes |= {f"{name}s": layer.y.shape[axis] if exists else 1, f"x_{name}s": layer.x.shape[axis] if exists else 1}
+        sizes |= {f"{name}_{field}": getattr(window, field) for field in ("size", "stride", "dilation", "before")}
+        sizes |= {
+            f"{k}_{name}": tensor.strides[axis] if exists else 0 for k, tensor in {"x": layer.x, **outputs}.items()
+        }
+    return sizes
