@@ -69,8 +69,11 @@ def _needs_copy(view: Node) -> bool:
 
 def _inverse(view: Node, layout: Strided) -> Strided | None:
     """The layout for a view's operand that puts the view in `layout`, if the view only rearranges it."""
-    (x,), order = view.inputs, view["layout"].memory_order
-    if view.output.size != x.size or not view["layout"].transposed(order).is_contiguous:
+    (x,), taken = view.inputs, view["layout"]
+    for axis in (axis for axis, stride in enumerate(taken.strides) if stride < 0):
+        taken, layout = (each.sliced(axis, each.shape[axis] - 1, each.shape[axis], -1) for each in (taken, layout))
+    order = taken.memory_order
+    if view.output.size != x.size or not taken.transposed(order).is_contiguous:
         return None
     return layout.transposed(order).reshaped(x.shape)
 

@@ -25,6 +25,14 @@ def test_a_producer_writes_through_a_transpose_that_a_reshape_follows():
     case.check(outputs)
 
 
+def test_a_producer_writes_through_a_flip():
+    case = Case()
+    product = ops.matmul(case.input(F32, (5, 3)), case.weights(F32, (3, 8)))
+    outputs = [ops.slice_axis(product, 0, None, None, -1)]
+    assert case.labels(outputs) == ["matmul_f32"]
+    case.check(outputs)
+
+
 def test_outputs_that_repeat_each_other_or_an_input_are_all_written():
     case = Case()
     x = case.input(F32, (2, 3))

@@ -4,12 +4,12 @@ import pytest
 from aot import ops
 from aot.ir import constant
 from aot.ir.expr import arg
-from aot.ir.types import F32, F64
+from aot.ir.types import F32, F64, I8, I32
 from aot.ir.window import Window
 from aot.lowering.winograd.transforms import SCHEMES
 from aot.reference import evaluate_expr
 from tests.lowering.programs import X86, Case, slow
-from tests.lowering.test_sliding import float_epilogue
+from tests.lowering.test_sliding import float_epilogue, requantized
 
 SAME = [Window(3, 1, 1, 1, 1)] * 2
 
@@ -27,7 +27,7 @@ def test_a_scheme_is_a_correlation(scheme):
         )
         return np.array([evaluate_expr(expr, values) for expr in unfused])
 
-    result = apply(scheme.backward, apply(scheme.forward, inputs) * (scheme.filter @ weights))
+    result = apply(scheme.backward, apply(scheme.forward, inputs) * (scheme.filter() @ weights))
     np.testing.assert_allclose(result, np.correlate(inputs, weights), atol=1e-12)
 
 
@@ -44,6 +44,26 @@ def test_convolutions_of_awkward_shapes(target):
         outputs.append(float_epilogue(case, ops.conv(case.input(F32, shape), weights, bias, windows)))
     assert all(label.startswith("winograd") for label in case.labels(outputs, target))
     case.check(outputs, target, tolerance=2e-5)
+
+
+@pytest.mark.parametrize("target", [*X86[-1:], *slow(*X86[:-1], "armv8-a")])
+def test_integers_stay_exact_at_their_extremes(target):
+    case = Case(2)
+    signs = case.data(I8, (32, 3, 3, 32)) < 0
+    signs[0], signs[1] = True, False
+    extreme = constant(np.where(signs, -128, 127), I8)
+    x = case.given(np.where(case.data(I8, (1, 18, 17, 32)) < -100, -128, 127).astype(I8))
+    outputs = [
+        ops.conv(x, extreme, case.weights(I32, (32,)), SAME, fill=-128),
+        requantized(
+            case, ops.conv(case.input(I8, (1, 16, 16, 48)), case.weights(I8, (40, 3, 3, 48)), None, SAME, fill=9)
+        ),
+        ops.conv(x, extreme, constant(np.full(32, 2**27, I32)), SAME),
+        ops.conv(x, extreme, constant(np.full(32, 2**30, I32)), SAME),
+    ]
+    layers = [label for label in case.labels(outputs, target) if "x" in label]
+    assert layers == ["winograd4x4_i16", "winograd4x4_i16", "winograd2x2_i16", "conv3x3_i16"]
+    case.check(outputs, target)
 
 
 def test_where_it_is_not_used():

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from aot.ir import Node, Value
-from aot.ir.types import F32
+from aot.ir.expr import Expr
+from aot.ir.types import F32, I8
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.sliding.layer import Layer, is_depthwise, layer_of
 from aot.lowering.sliding.nest import offer_rows, sliding_call
@@ -24,7 +25,7 @@ def _sliding(builder: Builder, node: Node) -> None:
     name = f"{node['kind']}_pool" if node.op == "pool" else "depthwise" if by_channel else node.op
     threads = builder.threads(layer.macs * (4 if by_channel or layer.pixels < 4 else 1))
     if target.family in ("x86-64", "aarch64") and options.optimize == "speed":
-        if node.op == "conv" and (plan := choose_plan(layer, target)):
+        if node.op == "conv" and (plan := choose_plan(layer, target, widened=_is_widened(node.inputs[0]))):
             call = winograd_call(plan, target, threads)
             offer_rows(call, layer, name, options, target)
             return builder.add(call)
@@ -33,11 +34,22 @@ def _sliding(builder: Builder, node: Node) -> None:
     return builder.add(sliding_call(layer, name, options, target, threads))
 
 
-def _skips_zeros(layer: Layer, x: Value) -> bool:
-    """A matrix-vector product waits for its weights, and after a ReLU about half of them would multiply zero."""
+def _last_operation(x: Value) -> Expr | None:
     while x.node and x.node.op == "view":
         x = x.node.inputs[0]
-    last = x.node.attrs.get("expr", x.node.attrs.get("epilogue")) if x.node else None
+    return x.node.attrs.get("expr", x.node.attrs.get("epilogue")) if x.node else None
+
+
+def _is_widened(x: Value) -> bool:
+    last = _last_operation(x)
+    if last is not None and last.op == "sub" and last.args[1].op == "literal" and -128 <= last.args[1].value < 128:
+        last = last.args[0]
+    return last is not None and last.op == "cast" and last.args[0].dtype == I8
+
+
+def _skips_zeros(layer: Layer, x: Value) -> bool:
+    """A matrix-vector product waits for its weights, and after a ReLU about half of them would multiply zero."""
+    last = _last_operation(x)
     rectified = last is not None and last.op == "max" and last.args[1].op == "literal" and last.args[1].value == 0
     large = layer.pixels == 1 and layer.channels >= 64 and layer.macs * 4 > LEVEL_1
     weights = layer.constant("w") if rectified and large else None

@@ -105,9 +105,8 @@ class Tile:
     def ahead(self) -> tuple[Index, int]:
         """The bytes from `w` at which prefetching starts, and how far it moves on in each innermost trip."""
         layer, size = self.layer, self.layer.operands["w"].dtype.itemsize
-        axes = [axis for axis in range(len(self.outer) + 1) if not layer.has_own_weights(axis)]
         pixel, pixels = Index(), 1
-        for axis in axes:
+        for axis in (axis for axis, stride in enumerate(self.panel.axes) if not stride):
             pixel, pixels = pixel * layer.y.shape[axis] + self.corner[axis], pixels * layer.y.shape[axis]
         share = -(-self.panel.block * size // pixels)
         trips = sum(math.prod(loop.trips or 1 for loop in loops) for loops, _ in self.stretches if loops)

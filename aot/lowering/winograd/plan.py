@@ -1,13 +1,14 @@
 """Decides whether Winograd wins, with which scheme, and how many rows of tiles go through the cache together."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from aot.ir import Array
+from aot.ir import Array, DType
 from aot.ir.expr import arg
 from aot.ir.strided import Strided
-from aot.ir.types import F32
+from aot.ir.types import F32, I8, I16
 from aot.ir.window import Window
 from aot.lowering.program import Buffer, Tensor
 from aot.lowering.sliding.layer import Layer
@@ -44,24 +45,25 @@ class Plan:
         """
         size, tiles, inputs, outputs = self.scheme.size, self.rows * self.columns, *weights.shape[2:]
 
-        def held(channels: int) -> Tensor:
-            return Tensor(
-                Buffer(0), F32, Strided.dense((size, tiles, channels)).broadcast((size, size, tiles, channels))
-            )
+        def held(dtype: DType, channels: int) -> Tensor:
+            layout = Strided.dense((size, tiles, channels)).broadcast((size, size, tiles, channels))
+            return Tensor(Buffer(0), dtype, layout)
 
-        w, y = constant_tensor(weights), held(outputs)
+        sums = self.layer.sums
+        w, x, y = constant_tensor(weights), held(self.layer.x.dtype, inputs), held(sums, outputs)
         first = w.seen_as(Strided(y.shape, (*w.strides[:2], 0, w.strides[3])))
-        operands = {"x": held(inputs), "w": first, "bias": constant_tensor(bias[:, :, None]).broadcast(y.shape), "y": y}
-        return Layer(operands, (Window(),) * 3, F32, arg(0, F32), "dense", (0, 0, 0), w.strides[2], result="sums")
+        operands = {"x": x, "w": first, "bias": constant_tensor(bias[:, :, None]).broadcast(y.shape), "y": y}
+        return Layer(operands, (Window(),) * 3, sums, arg(0, sums), "dense", (0, 0, 0), w.strides[2], result="sums")
 
     def cost(self, target: Target) -> float:
         layer, size, cache = self.layer, self.scheme.size, target.cache or 0
         inputs, outputs, tiles = layer.depth, layer.channels, self.rows * self.columns
-        shapes = (size, size, inputs, outputs), (size, size, outputs)
-        products = choose_tiling(self.products(*(np.broadcast_to(np.float32(1), shape) for shape in shapes)), target)
+        ones = np.broadcast_to(np.ones((), layer.x.dtype), (size, size, inputs, outputs))
+        products = choose_tiling(self.products(ones, np.ones((size, size, outputs), layer.sums)), target)
         vectors = -(-inputs // target.float_lanes) + -(-outputs // target.float_lanes)
-        weights, held = size * size * inputs * outputs * 4, size * self.scheme.outputs * tiles * (inputs + outputs) * 4
+        weights, held = ones.nbytes, size * self.scheme.outputs * tiles * (inputs + outputs) * 4
         transforms = tiles * vectors * self.scheme.cycles * (1 if held < LEVEL_1 * 2 else 1.5)
+        transforms *= 1 if layer.sums == F32 else 1.5
         rate = LEVEL_2_RATE if weights + held < cache * 0.7 else _MEMORY_RATE * 2
         band = max(products.cost, weights / rate) + weights / rate / 4 + transforms
         return layer.y.shape[0] * self.bands * band + _first_read(weights, target)
@@ -72,13 +74,22 @@ def _first_read(weights: int, target: Target) -> float:
     return weights / _MEMORY_RATE * min(1, weights / (target.cache or 1) / 2)
 
 
-def choose_plan(layer: Layer, target: Target) -> Plan | None:
+def _largest_sum(layer: Layer) -> int:
+    weights, bias = (
+        np.abs(np.array(layer.constant(name), np.int64)).reshape(-1, layer.channels) for name in ("w", "bias")
+    )
+    return int((255 * weights.sum(0) + bias).max())
+
+
+def choose_plan(layer: Layer, target: Target, *, widened: bool) -> Plan | None:
+    """`widened` says that the inputs are int8 less their zero point, held in int16."""
+    types = layer.x.dtype, layer.operands["w"].dtype
     fits = (
         layer.kind == "dense"
         and len(layer.windows) == 3
         and all((window.size, window.stride, window.dilation) == (3, 1, 1) for window in layer.windows[1:])
         and min(layer.depth, layer.channels) >= _FEWEST_CHANNELS
-        and layer.x.dtype == layer.operands["w"].dtype == F32
+        and (types == (F32, F32) or (types == (I16, I8) and widened and layer.depth % 2 == 0))
         and layer.x.has_dense_rows
         and all(data is not None and np.isfinite(data).all() for data in map(layer.constant, ("w", "bias")))
     )
@@ -87,9 +98,11 @@ def choose_plan(layer: Layer, target: Target) -> Plan | None:
     plans = [
         Plan(layer, scheme, rows)
         for scheme in SCHEMES
+        if layer.sums == F32 or _largest_sum(layer) < 2 ** (31 - scheme.spare_bits)
         for total in [-(-layer.y.shape[1] // scheme.outputs)]
         for rows in sorted({-(-total // bands) for bands in range(1, total + 1)})[:8]
     ]
-    cost, best = min((plan.cost(target), k) for k, plan in enumerate(plans))
-    direct = choose_tiling(layer.simplified(), target).cost + _first_read(layer.reduction * layer.channels * 4, target)
+    cost, best = min(((plan.cost(target), k) for k, plan in enumerate(plans)), default=(math.inf, 0))
+    weights = layer.reduction * layer.channels * layer.x.dtype.itemsize
+    direct = choose_tiling(layer.simplified(), target).cost + _first_read(weights, target)
     return plans[best] if cost < 0.9 * direct else None

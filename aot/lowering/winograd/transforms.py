@@ -1,4 +1,8 @@
-"""The transforms along one axis. They evaluate polynomials at 0, at pairs of points +p and -p, and at infinity."""
+"""The transforms along one axis. They evaluate polynomials at 0, at pairs of points +p and -p, and at infinity.
+
+In integers the filter's rows are scaled to whole numbers. Sums then come out times a known factor, modulo 2^32,
+and dividing by it is exact as long as the true sum is small enough.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,6 +12,7 @@ import numpy as np
 
 from aot.ir import Array
 from aot.ir.expr import Expr, call
+from aot.ir.types import I32
 
 Transform = Callable[[Sequence[Expr]], list[Expr]]
 
@@ -22,21 +27,41 @@ class Scheme:
     backward: Transform
     """Of sums."""
     cycles: int
-    """About what all the transforms of one tile and one vector of channels take, on either side."""
+    """About what the float transforms of one tile and one vector of channels take, on either side."""
+    scale: int
+    """What makes the filter whole."""
 
     @property
     def size(self) -> int:
         return self.outputs + 2
 
     @property
-    def filter(self) -> Array:
+    def spare_bits(self) -> int:
+        """That the scale takes from an integer sum, on both axes together."""
+        return 2 * ((self.scale & -self.scale).bit_length() - 1)
+
+    def filter(self, *, whole: bool = False) -> Array:
         """The matrix that transforms three weights."""
         rows = [np.array([1, p, p * p]) / math.prod(p - q for q in self.points if q != p) for p in self.points]
-        return np.array([*rows, [0, 0, 1]])
+        matrix = np.array([*rows, [0, 0, 1 / _LAST_FACTOR[self.outputs] if whole else 1]])
+        return np.rint(matrix * self.scale) if whole else matrix
+
+    def unscaled(self, total: Expr) -> Expr:
+        if total.dtype != I32:
+            return total
+        odd = self.scale**2 >> self.spare_bits
+        return (total * np.uint32(pow(odd, -1, 2**32)).view(I32) if odd > 1 else total) >> self.spare_bits
+
+
+_LAST_FACTOR = {2: 1, 4: 4}
+"""The part of the scale that is left for the sums at infinity, whose weights would not fit int16 otherwise."""
 
 
 def _plus(x: Expr, factor: int, y: Expr) -> Expr:
-    return call("fma", y, factor, x)
+    if x.dtype != I32:
+        return call("fma", y, factor, x)
+    scaled = y << (abs(factor).bit_length() - 1)
+    return x + scaled if factor > 0 else x - scaled
 
 
 def _forward_2(d: Sequence[Expr]) -> list[Expr]:
@@ -55,10 +80,12 @@ def _forward_4(d: Sequence[Expr]) -> list[Expr]:
 
 def _backward_4(m: Sequence[Expr]) -> list[Expr]:
     even_1, odd_1, even_2, odd_2 = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
-    return [m[0] + even_1 + even_2, _plus(odd_1, 2, odd_2), _plus(even_1, 4, even_2), _plus(odd_1, 8, odd_2) + m[5]]
+    last = _plus(odd_1, 8, odd_2)
+    last = _plus(last, _LAST_FACTOR[4], m[5]) if last.dtype == I32 else last + m[5]
+    return [m[0] + even_1 + even_2, _plus(odd_1, 2, odd_2), _plus(even_1, 4, even_2), last]
 
 
 SCHEMES = (
-    Scheme(2, (0, 1, -1), _forward_2, _backward_2, 32),
-    Scheme(4, (0, 1, -1, 2, -2), _forward_4, _backward_4, 90),
+    Scheme(2, (0, 1, -1), _forward_2, _backward_2, cycles=32, scale=2),
+    Scheme(4, (0, 1, -1, 2, -2), _forward_4, _backward_4, cycles=90, scale=24),
 )
