@@ -139,7 +139,7 @@ class _Plan:
                 _Statements([*outer, span.loop], begin, stretch(parts, span.loop.index, span.count or piece), end)
                 for span in spans("piece", size, piece)
             ]
-        earlier = [*self._places(at, count), *found]
+        earlier: list[Place] = [*self._places(at, count), *found]
         total = reduce(lambda a, b: call(kind, a, b), (arg(len(earlier) + way, dtype) for way in range(ways)))
         result = sweep.found(_over_lanes(kind, total) if self.axis == -1 else total)
         finish = Assign(Variable(f"found{position}", dtype), result, [*earlier, *totals], declares=True)

@@ -41,10 +41,21 @@ def pack(layer: Layer, arithmetic: Arithmetic, width: int, target: Target) -> tu
     w, weights = layer.operands["w"], layer.constant("w")
     operands = {name: tensor for name, tensor in layer.operands.items() if name != "bias" or _needs_bias(layer)}
     if weights is None:
-        along = w.strides[-1]
-        strides = {"axes": w.strides[:-1], "taps": layer.taps, "step": layer.depth_step, "channel": along}
-        found = [replace(panel, start=panel.first * along, block=width * along, **strides) for panel in panels]  # type: ignore[arg-type]
-        return replace(layer, operands=operands), found
+        *axes, along = w.strides
+        return replace(layer, operands=operands), [
+            Panel(
+                p.first,
+                p.blocks,
+                p.width,
+                p.first * along,
+                tuple(axes),
+                width * along,
+                layer.taps,
+                layer.depth_step,
+                along,
+            )
+            for p in panels
+        ]
 
     if "bias" in operands and (bias := layer.constant("bias")) is not None:
         # Padding is skipped, and so counts as zero. That is right once the inputs are taken less the fill.
@@ -52,15 +63,13 @@ def pack(layer: Layer, arithmetic: Arithmetic, width: int, target: Target) -> tu
             totals = weights.sum(tuple(range(len(layer.windows), weights.ndim - 1)), np.int64)
             bias = (bias + layer.fill * totals).astype(layer.sums)
         operands["bias"] = constant_tensor(bias.copy(), target.align).broadcast(layer.y.shape)
-    rank, pieces = len(layer.windows), []
+    rank, pieces = len(layer.windows), list[Array]()
     for position, panel in enumerate(panels):
         piece = _blocked(weights[..., panel.first : panel.first + panel.blocks * panel.width], panel, arithmetic, rank)
-        steps, start = dense_strides(piece.shape), sum(earlier.size for earlier in pieces)
-        axes = Strided.dense(piece.shape).broadcast((*layer.y.shape[:-1], *piece.shape[rank:])).strides[:rank]
-        taps = steps[rank + 1 : -3]
-        panels[position] = Panel(
-            *(panel.first, panel.blocks, panel.width, start, axes, steps[rank], taps), *steps[-3:-1], True
-        )
+        block, *taps, step, channel, _ = dense_strides(piece.shape)[rank:]
+        outer = Strided.dense(piece.shape).broadcast((*layer.y.shape[:-1], *piece.shape[rank:])).strides[:rank]
+        placed = replace(panel, start=sum(map(len, pieces)), axes=outer, block=block, padded=True)
+        panels[position] = replace(placed, taps=tuple(taps), step=step, channel=channel)
         pieces.append(piece.reshape(-1))
     operands["w"] = constant_tensor(np.concatenate(pieces), target.align, w.buffer.name)
     return replace(layer, operands=operands), panels
