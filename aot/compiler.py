@@ -90,7 +90,9 @@ class _Journal:
             print(f"// after {name}\n{to_text(graph)}\n", file=sys.stderr)
 
 
-def compile_model(source: ModelSource, options: Options, stem: str = "", progress: Progress = silent) -> Compilation:
+def compile_model(
+    source: ModelSource, options: Options, stem: str = "model", progress: Progress = silent
+) -> Compilation:
     """`stem` is that of the C file."""
     target, journal = checked_target(options), _Journal(options, progress)
     if not isinstance(source, str | PathLike | ModelProto):
@@ -100,7 +102,7 @@ def compile_model(source: ModelSource, options: Options, stem: str = "", progres
     imported = import_model(source if isinstance(source, ModelProto) else Path(source), options)
     journal.graph_after("import", imported.graph, time.perf_counter() - start)
     graph = optimize(imported.graph, replace(options, dump_after=()), target, journal.graph_after)
-    return _generate(imported, graph, target, stem or options.name or "model", journal)
+    return _generate(imported, graph, target, stem, journal)
 
 
 def compile_graph(model: Model, options: Options, target: Target) -> Compilation:

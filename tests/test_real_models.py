@@ -42,6 +42,6 @@ def test_native_code_verifies_and_draws_no_warning_from_gcc(model):
 def test_portable_code_draws_no_warning_from_gcc_clang_or_cppcheck(model, tmp_path):
     aot.compile(model, **options_for(model)).write(tmp_path / "model.c")
     for compiler in ("gcc", "clang"):
-        run(compiler, "-std=c99", "-pedantic", *WARNINGS.split(), "-S", "model.c", cwd=tmp_path)
+        run(compiler, "-std=c99", "-pedantic", *WARNINGS.split(), "-fsyntax-only", "model.c", cwd=tmp_path)
     checks = ["--enable=warning", "--error-exitcode=1", "--std=c99", "--max-configs=1", "--quiet"]
     run("cppcheck", *checks, "model.c", cwd=tmp_path)

@@ -1,5 +1,6 @@
 """The `aotc` command."""
 
+import gc
 import io
 import os
 import signal
@@ -17,6 +18,7 @@ def main(words: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     arguments = parse(sys.argv[1:] if words is None else words)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files half written are rolled back
+    gc.set_threshold(50_000)  # most of what a compile allocates stays alive, so frequent collections are wasted
     try:
         from aot.cli.commands import COMMANDS
 

@@ -31,7 +31,7 @@ Files = dict[Path, Iterable[bytes | memoryview]]
 _REPORT_FORMS: dict[str, Callable[[Facts], str]] = {".json": as_json, ".html": page}
 
 
-def _compile(arguments: Namespace, doing: Progress, stem: str = "") -> Compilation:
+def _compile(arguments: Namespace, doing: Progress, stem: str = "model") -> Compilation:
     for path in getattr(arguments, "report", ()):
         if path.suffix.lower() not in _REPORT_FORMS:
             raise UsageError(f"the report {str(path)!r} must be a file whose name ends in .json or .html")

@@ -1,5 +1,6 @@
 """Calls the generated C from Python."""
 
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -64,8 +65,10 @@ class Library(Runner):
         path = workspace.link("model.so", "-shared", "-fPIC", workspace.compile("model.o", "-c", "-fPIC"))
         self._ffi, name, places = cffi.FFI(), workspace.compilation.name, self._arguments.places
         self._ffi.cdef(f"int {name}_run_in({', '.join(['void *'] * len(places))}); void {name}_reset_in(void *);")
+        # OpenMP's threads outlive a call, so their code must never be unloaded.
+        flags = os.RTLD_NODELETE if workspace.compilation.options.threads > 1 else 0
         try:
-            self._library = self._ffi.dlopen(str(path))
+            self._library = self._ffi.dlopen(str(path), flags)
         except OSError as error:
             raise CompileError(f"cannot load the built model: {error}") from None
         base = self._arguments.image.ctypes.data

@@ -13,6 +13,7 @@ _RED_ZONE = 128
 """What an x86-64 function may use below its frame."""
 _FUNCTION = re.compile(r"^\s*\.type\s+([\w.$]+),\s*[@%]function(.*?)^\s*\.size\s+\1,", re.MULTILINE | re.DOTALL)
 _CALL = re.compile(r"^\s*(?:callq?|tail|jmpq?|j|jal|blx?|b(?:\.w)?)\s+([A-Za-z_][\w.$]*)", re.MULTILINE)
+_INLINE_ASSEMBLY = re.compile(r'(?:@ \d+ "[^\n]*" 1|@APP)\n(.*?)(?:@ 0 "" 2|@NO_APP)', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,17 @@ def stack_bound(compilation: Compilation, build: Build) -> StackBound:
         # Any mention counts, as a call may go through a register or through OpenMP.
         callees = sorted((set(re.findall(r"[\w.$]+", bodies[function])) & bodies.keys()) - {function})
         size, path = max((deepest(callee) for callee in callees if not function.endswith(".cold")), default=(0, []))
-        return frames.get(_original(function), 0) + size, [function, *path]
+        return frames.get(_original(function), 0) + max(size, _pushed_by_hand(bodies[function])), [function, *path]
 
     size, path = deepest(entry)
     command = shlex.join([*workspace.compiler, *workspace.flags, *workspace.user_flags])
     return StackBound(command, size + _RED_ZONE * ("%rsp" in assembly), path, sorted(outside))
+
+
+def _pushed_by_hand(body: str) -> int:
+    """The Cortex-M kernels' inline assembly pushes registers, which the compiler's account leaves out."""
+    pushes = (re.findall(r"\bpush(?:\.w)?\s+\{(.*?)\}", block) for block in _INLINE_ASSEMBLY.findall(body))
+    return max((4 * sum(len(registers.split(",")) for registers in block) for block in pushes), default=0)
 
 
 def _original(function: str) -> str:

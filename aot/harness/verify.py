@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -94,7 +94,7 @@ class _Verifier:
             result.fault = Fault("run", "", "", f"the self-test returned {status}")
         if request.float_model is not None:
             self.progress("running the float model")
-            arguments = [frame.arguments for frame in self._reference(self.model)]
+            arguments = [frame.arguments for frame in self._as_imported]
             runs = [(given, got.outputs) for given, got in zip(arguments, actual, strict=True) if not got.status]
             result.float_outputs, result.float_layers = layers.against_float(
                 self.compilation, request.float_model, runs
@@ -103,6 +103,10 @@ class _Verifier:
 
     def _reference(self, model: Model) -> list[_Frame]:
         return _frames(model, self.samples, partial(reference.run, model.graph))
+
+    @cached_property
+    def _as_imported(self) -> list[_Frame]:
+        return self._reference(self.model)
 
     def _stored(self) -> list[_Frame]:
         frames, names = [], [port.name for port in self.model.outputs]
@@ -124,12 +128,12 @@ class _Verifier:
             oracle = OnnxRuntime(self.source, self.compilation)
             expected = _frames(_unbounded(self.model), self.samples, lambda given: oracle.outputs(oracle.run(given)))
         else:
-            expected = self._stored() if request.against == "stored" else self._reference(self.model)
+            expected = self._stored() if request.against == "stored" else self._as_imported
         if (number := _first_difference(actual, expected, request.tolerance)) is not None:
             self._diagnose(number, actual, lambda: self._blame_float(number, actual[number]))
         if request.per_layer:
             self.progress("comparing each layer")
-            arguments = [frame.arguments for frame in self._reference(self.model) if not frame.status]
+            arguments = [frame.arguments for frame in self._as_imported if not frame.status]
             self.result.layers = layers.each_tensor(self.source, self.compilation, arguments, request)
         return expected
 
@@ -143,7 +147,7 @@ class _Verifier:
             self.result.fault = self.result.fault or blame()
 
     def _blame_float(self, number: int, actual: _Frame) -> Fault:
-        tolerance, frame = self.request.tolerance, self._reference(self.model)[number]
+        tolerance, frame = self.request.tolerance, self._as_imported[number]
         if _first_difference([actual], [frame], tolerance) is None:
             source = self.source if self.request.against == "onnxruntime" else None
             return blame_import(source, self.compilation, frame.arguments, tolerance)

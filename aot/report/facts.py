@@ -59,7 +59,7 @@ def report_of(
         ],
         "passes": _passes(compilation),
         "float_nodes": _in_float(compilation),
-        "notes": [*model.notes, *plan.notes],
+        "notes": [*model.notes, *plan.notes, *_over_flash(compilation, measurement)],
         "measured": measurement and asdict(measurement),
         "stack": stack and asdict(stack),
     }
@@ -72,6 +72,13 @@ def _in_float(compilation: Compilation) -> list[str] | None:
     if "rewrite_quantization" in compilation.options.disable_passes:
         return float_nodes(optimized)
     return left_in_float(imported, optimized)
+
+
+def _over_flash(compilation: Compilation, measurement: Measurement | None) -> list[str]:
+    limit, footprint = compilation.options.max_flash, measurement and measurement.footprint
+    if limit is None or not footprint or footprint.flash <= limit:
+        return []
+    return [f"with its code, the model is {footprint.flash - limit:,} bytes over --max-flash; try --optimize flash"]
 
 
 def _port(port: Port) -> Facts:
