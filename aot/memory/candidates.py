@@ -1,8 +1,8 @@
 """The ways to run a program, from whole tensors to ever more rolling."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from aot.lowering import lower
 from aot.lowering.program import Program
@@ -11,6 +11,7 @@ from aot.memory.chains import Chains
 from aot.memory.lifting import lifted
 from aot.memory.limits import half_size
 from aot.memory.liveness import Liveness
+from aot.memory.locality import depth_first
 from aot.memory.memories import laid_out
 from aot.memory.order import reordered
 from aot.memory.plan import Plan
@@ -20,50 +21,62 @@ from aot.options import Options
 
 _SLACKS = (1.25, 1.12, 1.06, 1.0)
 """How far above its bound a program may be left by the moves that are added to it."""
+_EFFORT = 0.1
+"""The share of a full placement search that each of many alternatives gets."""
 
 
 @dataclass(eq=False)
 class Candidate:
-    program: Program
+    program: Callable[[], Program]
     options: Options
     bound: int
-    """The least scratch that it could need."""
-    cost: float = 0
-    """About how much time it adds, in multiply-adds."""
+    """About the least scratch that it could need."""
+    effort: float = _EFFORT
 
     @cached_property
-    def plan(self) -> Plan:
-        room = half_size(self.options, self.program.target)
-        return laid_out(streamed(self.program, room) if room else self.program, self.options)
+    def plans(self) -> list[Plan]:
+        """Without moves, then with more and more of them."""
+        program = self.program()
+        plans, tried = [_plan(program, self.options, self.effort)], {0}
+        liveness = Liveness(program, self.options.io_in_scratch)
+        for limit in (int(bound(liveness) * slack) for slack in _SLACKS if self.options.debug_memory != "no-reuse"):
+            if limit < plans[-1].scratch_size:
+                with_moves, moved = lifted(program, liveness, limit)
+                plans += [] if moved in tried else [_plan(with_moves, self.options, _EFFORT)]
+                tried.add(moved)
+        return plans
 
 
-def whole_tensors(program: Program, options: Options) -> Candidate:
-    """With layers split to fit the double buffer, and steps in the order that needs less."""
-    if room := half_size(options, program.target):
-        program = lower(tiled(program.model, options, program.target, room), options, program.target)
-    liveness = Liveness(program, options.io_in_scratch)
-    as_given = Candidate(program, options, bound(liveness))
-    if options.debug_memory == "no-reuse":
-        return as_given
-    other = reordered(program, liveness.lives)
-    least = bound(Liveness(other, options.io_in_scratch))
-    return Candidate(other, options, least) if least < as_given.bound else as_given
+def fastest_plan(program: Program, options: Options) -> Plan:
+    program, cache = _prepared(program, options), program.target.cache
+    alone = options.threads == 1 and options.stream_weights is None and options.debug_memory != "no-reuse"
+    if cache and alone and options.optimize == "speed" and program.target.family != "any":
+        program = depth_first(program, Liveness(program, options.io_in_scratch), cache)
+    return _plan(program, options)
 
 
 def candidates(program: Program, options: Options) -> list[Candidate]:
     """The fastest first."""
-    whole = whole_tensors(program, options)
+    program = _prepared(program, options)
+    liveness = Liveness(program, options.io_in_scratch)
+    whole = Candidate(lambda: program, options, bound(liveness), effort=1)
     if options.debug_memory == "no-reuse":
         return [whole]
-    chains = Chains(whole.program, Liveness(whole.program, options.io_in_scratch), half_size(options, program.target))
-    found = [whole, *(Candidate(chains.rolled(c), options, c.bound, c.cost) for c in chains.choices())]
-    return sorted([*found, *(more for each in found for more in _with_moves(each))], key=lambda each: each.cost)
+    chains = Chains(program, liveness, half_size(options, program.target))
+    return [whole, *(Candidate(partial(chains.rolled, choice), options, choice.bound) for choice in chains.choices())]
 
 
-def _with_moves(candidate: Candidate) -> Iterator[Candidate]:
-    liveness, seen = Liveness(candidate.program, candidate.options.io_in_scratch), {0}
-    for slack in _SLACKS:
-        program, moved = lifted(candidate.program, liveness, int(bound(liveness) * slack))
-        if moved not in seen:
-            seen.add(moved)
-            yield Candidate(program, candidate.options, candidate.bound, candidate.cost + moved)
+def _prepared(program: Program, options: Options) -> Program:
+    """With layers split to fit the double buffer, and steps in the order that needs less."""
+    if room := half_size(options, program.target):
+        program = lower(tiled(program.model, options, program.target, room), options, program.target)
+    if options.debug_memory == "no-reuse":
+        return program
+    liveness = Liveness(program, options.io_in_scratch)
+    other = reordered(program, liveness.lives)
+    return other if bound(Liveness(other, options.io_in_scratch)) < bound(liveness) else program
+
+
+def _plan(program: Program, options: Options, effort: float = 1) -> Plan:
+    room = half_size(options, program.target)
+    return laid_out(streamed(program, room) if room else program, options, effort)

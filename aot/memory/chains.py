@@ -13,6 +13,8 @@ from aot.memory.steps import accesses
 from aot.memory.streaming import staged_size
 
 _LONGEST = 32
+_EXTENSIONS = 2500
+"""About how many chains of one batch size are weighed, so that long programs get shorter chains."""
 _BATCHES = (4, 2, 1)
 
 
@@ -65,6 +67,8 @@ class Chains:
 
         blocks = list(dict.fromkeys(blocks_for(liveness).values()))
         least, most = live_sizes(blocks), live_sizes([replace(block, leads={}) for block in blocks])
+        self._peak = max(most)
+        self._longest = max(4, min(_LONGEST, _EXTENSIONS // (len(steps) + 1)))
         self._runs: list[_Run] = []
         for k, step in enumerate(steps):
             ticks = slice(liveness.ticks[step].first, liveness.ticks[step].last + 1)
@@ -112,7 +116,7 @@ class Chains:
         temporaries: dict[Buffer, None] = {}
         operands: dict[Buffer, None] = {}
         most_temporary, cost = 0, 0.0
-        for stop, call in enumerate(steps[start : start + _LONGEST], start + 1):
+        for stop, call in enumerate(steps[start : start + self._longest], start + 1):
             if not isinstance(call, Call) or not chain.extend(call):
                 return
             if self._most_weights is not None and staged_size(chain.calls) > self._most_weights:
@@ -125,8 +129,10 @@ class Chains:
             if not (rings := chain.rings(self._private(start, stop))):
                 continue
             whole = [b for born in self._born[start:stop] for b in born if b not in rings and b not in temporaries]
-            size = self._entering[start] + most_temporary + sum(buffer.size for buffer in whole)
-            size += sum(chain.ring_size(buffer, ring) for buffer, ring in rings.items())
+            size = self._entering[start] + most_temporary + sum(chain.ring_size(*ring) for ring in rings.items())
+            if size >= self._peak:  # and a longer chain needs more still
+                return
+            size += sum(buffer.size for buffer in whole)
             leads = [(y, x, chain.lead(y, x)) for y in whole for x in operands if self._last[x] < stop]
             saving = max((overlap(y.size, [(x.size, lead)]) for y, x, lead in leads if lead is not None), default=0)
             yield _Run(start, stop, batch, size - saving, size, cost)

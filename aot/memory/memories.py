@@ -12,7 +12,7 @@ from aot.memory.steps import Rolling, Staging
 from aot.options import Options
 
 
-def laid_out(program: Program, options: Options) -> Plan:
+def laid_out(program: Program, options: Options, effort: float = 1) -> Plan:
     """The last memory takes whatever is left, even if it is too small for that."""
     liveness = Liveness(program, options.io_in_scratch)
     if options.debug_memory == "no-reuse":
@@ -22,7 +22,7 @@ def laid_out(program: Program, options: Options) -> Plan:
     else:
         blocks = blocks_for(liveness)
 
-    places = _places(program, blocks, [memory.size for memory in options.memories])
+    places = _places(program, blocks, [memory.size for memory in options.memories], effort)
     slots = {buffer: Slot(*places[block] + liveness.in_steps(buffer)) for buffer, block in blocks.items()}
     memories = [(memory.name, memory.section) for memory in options.memories] or [("scratch", None)]
     arenas = []
@@ -32,28 +32,30 @@ def laid_out(program: Program, options: Options) -> Plan:
     return Plan(program, arenas, liveness.align, slots)
 
 
-def _places(program: Program, blocks: Mapping[Buffer, Block], sizes: Sequence[int]) -> dict[Block, tuple[int, int]]:
+def _places(
+    program: Program, blocks: Mapping[Buffer, Block], sizes: Sequence[int], effort: float
+) -> dict[Block, tuple[int, int]]:
     distinct = list(dict.fromkeys(blocks.values()))
     if len(sizes) < 2:
-        return {block: (0, offset) for block, offset in place(distinct).items()}
+        return {block: (0, offset) for block, offset in place(distinct, effort).items()}
     traffic: Counter[Block] = Counter()
     for buffer, amount in _traffic(program.steps).items():
         if buffer in blocks:
             traffic[blocks[buffer]] += amount
     staging = {block for buffer, block in blocks.items() if isinstance(buffer, Staging)}
 
-    busiest = _share(sorted(distinct, key=lambda b: (b not in staging, -traffic[b] / max(1, b.size))), sizes)
+    busiest = _share(sorted(distinct, key=lambda b: (b not in staging, -traffic[b] / max(1, b.size))), sizes, effort)
     if all(offset + block.size <= sizes[arena] for block, (arena, offset) in busiest.items()):
         return busiest
-    return _share(sorted(distinct, key=lambda b: (b not in staging, -b.size)), sizes)
+    return _share(sorted(distinct, key=lambda b: (b not in staging, -b.size)), sizes, effort)
 
 
-def _share(blocks: Sequence[Block], sizes: Sequence[int]) -> dict[Block, tuple[int, int]]:
+def _share(blocks: Sequence[Block], sizes: Sequence[int], effort: float) -> dict[Block, tuple[int, int]]:
     """Earlier blocks have the first claim on faster memories."""
     places: dict[Block, tuple[int, int]] = {}
     for arena, size in enumerate(sizes):
         left, is_last = [block for block in blocks if block not in places], arena == len(sizes) - 1
-        offsets = place(left) if is_last or max(live_sizes(left)) <= size else {}
+        offsets = place(left, effort) if is_last or max(live_sizes(left)) <= size else {}
         if not is_last and (not offsets or any(offset + block.size > size for block, offset in offsets.items())):
             offsets = place_in_order(left, size)
         places |= {block: (arena, offset) for block, offset in offsets.items()}

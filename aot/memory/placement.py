@@ -46,9 +46,9 @@ def overlap(size: int, operands: Sequence[tuple[int, int]]) -> int:
     return max(0, min(size, size - min(lead for _, lead in operands), sum(other for other, _ in operands)))
 
 
-def place(blocks: Sequence[Block]) -> dict[Block, int]:
+def place(blocks: Sequence[Block], effort: float = 1) -> dict[Block, int]:
     problem = _Problem([block for block in blocks if block.size])
-    return dict.fromkeys(blocks, 0) | dict(zip(problem.blocks, problem.search(), strict=True))
+    return dict.fromkeys(blocks, 0) | dict(zip(problem.blocks, problem.search(int(_WORK * effort)), strict=True))
 
 
 def place_in_order(blocks: Sequence[Block], capacity: int) -> dict[Block, int]:
@@ -112,7 +112,7 @@ class _Problem:
                     floors[j] = floor + above
         return floors
 
-    def search(self) -> list[int]:
+    def search(self, work: int) -> list[int]:
         """Races a walk for each rule and first order, and drops the worse half of them again and again."""
         bound, walks = max(live_sizes(self.blocks)), []
         for weight in _FIRST_WEIGHTS:
@@ -122,7 +122,7 @@ class _Problem:
                     return walks[-1].best
 
         work_a_round = sum(map(len, self.neighbours)) + 30 * len(self.blocks)
-        rounds = min(_WORK // work_a_round, _ROUNDS_PER_BLOCK * len(self.blocks))
+        rounds = min(work // work_a_round, _ROUNDS_PER_BLOCK * len(self.blocks))
         for spent in range(rounds):
             if spent % len(walks) == 0:
                 walks.sort(key=lambda walk: walk.least_height)

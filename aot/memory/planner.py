@@ -6,7 +6,7 @@ from dataclasses import replace
 from aot.lowering import lower
 from aot.lowering.program import Program, calls
 from aot.memory import limits
-from aot.memory.candidates import Candidate, candidates, whole_tensors
+from aot.memory.candidates import Candidate, candidates, fastest_plan
 from aot.memory.check import check_plan
 from aot.memory.plan import Plan
 from aot.memory.steps import CopyStart, constants
@@ -28,14 +28,14 @@ def plan_memory(program: Program, options: Options) -> Plan:
 
 
 def _fastest(program: Program, options: Options) -> Plan:
-    fastest = whole_tensors(program, options).plan
+    fastest = fastest_plan(program, options)
     if limits.fits(fastest, options):
         return fastest
     options = replace(options, optimize="ram")
     slower = candidates(lower(program.model, options, program.target), options)
-    for candidate in slower:
-        if candidate.bound <= limits.most_scratch(options) and limits.fits(candidate.plan, options):
-            return candidate.plan
+    for plan in (plan for each in slower if each.bound <= limits.most_scratch(options) for plan in each.plans):
+        if limits.fits(plan, options):
+            return plan
     raise limits.refusal(min([fastest, *_small_plans(slower)], key=limits.ram), options)
 
 
@@ -51,9 +51,9 @@ def _small_plans(offered: Sequence[Candidate]) -> list[Plan]:
     """Those that might be the smallest or nearly so, in the order given."""
     tried: list[Candidate] = []
     for candidate in sorted(offered, key=lambda candidate: candidate.bound):
-        if all(candidate.bound * _WORTH_SLOWING <= other.plan.scratch_size for other in tried):
+        if all(candidate.bound * _WORTH_SLOWING <= plan.scratch_size for other in tried for plan in other.plans):
             tried.append(candidate)
-    return [candidate.plan for candidate in offered if candidate in tried]
+    return [plan for candidate in offered if candidate in tried for plan in candidate.plans]
 
 
 def _weights(program: Program) -> int:

@@ -26,7 +26,8 @@ def modes(graph, target):
 def test_every_candidate_passes_the_check(seed):
     options = {"optimize": "ram", "io_in_scratch": seed % 3 > 0, "target": ("cortex-m4", "x86-64-v3")[seed % 2]}
     for candidate in candidates(program_of(random_network(seed, "int8"), **options), Options(**options)):
-        check_plan(candidate.plan)
+        for plan in candidate.plans:
+            check_plan(plan)
 
 
 @pytest.mark.parametrize(("seed", "dtype"), [(1, "int8"), (2, "float32"), (3, "int8")])

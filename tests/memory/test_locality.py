@@ -1,0 +1,20 @@
+import pytest
+
+from aot import reference
+from tests.memory.networks import assert_agree, bottleneck, inputs_for, plan_of, run
+
+LARGE = bottleneck(rows=1024)
+
+
+def test_images_beyond_the_cache_go_depth_first():
+    assert len(plan_of(LARGE, target="x86-64-v3").rolled) == 3
+    assert_agree(run(LARGE, target="native"), reference.run(LARGE, inputs_for(LARGE)))
+
+
+def test_images_within_it_stay_whole():
+    assert not plan_of(bottleneck(), target="x86-64-v3").rolled
+
+
+@pytest.mark.parametrize("options", [{"target": "cortex-m4"}, {"threads": 2}, {"debug_memory": "no-reuse"}])
+def test_it_is_only_for_one_big_core(options):
+    assert not plan_of(LARGE, **{"target": "x86-64-v3", **options}).rolled
