@@ -3,6 +3,7 @@
 from aot.errors import CompileError, UsageError
 from aot.memory.plan import Plan
 from aot.memory.steps import Staging
+from aot.memory.streaming import CACHE_LINE
 from aot.options import Options
 from aot.targets import Target
 
@@ -24,7 +25,9 @@ def check_limits(options: Options, target: Target) -> None:
         if options.max_transfer is not None:
             raise UsageError("--max-transfer is for streamed weights; add --stream-weights SIZE")
     elif not half_size(options, target):
-        raise UsageError(f"--stream-weights must be at least {2 * target.align} bytes for {target.name}")
+        raise UsageError(
+            f"--stream-weights must be at least {2 * max(target.align, CACHE_LINE)} bytes for {target.name}"
+        )
     elif options.memories and options.stream_weights > options.memories[0].size:
         fastest = options.memories[0]
         raise UsageError(f"--stream-weights is more than the {fastest.size:,} bytes of memory {fastest.name}")
@@ -32,7 +35,8 @@ def check_limits(options: Options, target: Target) -> None:
 
 def half_size(options: Options, target: Target) -> int | None:
     """Of the double buffer for streamed weights."""
-    return None if options.stream_weights is None else options.stream_weights // 2 // target.align * target.align
+    unit = max(target.align, CACHE_LINE)
+    return None if options.stream_weights is None else options.stream_weights // 2 // unit * unit
 
 
 def ram(plan: Plan) -> int:

@@ -36,7 +36,10 @@ def _fastest(program: Program, options: Options) -> Plan:
     for plan in (plan for each in slower if each.bound <= limits.most_scratch(options) for plan in each.plans):
         if limits.fits(plan, options):
             return plan
-    raise limits.refusal(min([fastest, *_small_plans(slower)], key=limits.ram), options)
+    least = min([fastest, *_small_plans(slower)], key=limits.ram)
+    if not limits.fits(least, options):  # a bound is only an estimate, and can be a little high
+        raise limits.refusal(least, options)
+    return least
 
 
 def _smallest(program: Program, options: Options) -> Plan:

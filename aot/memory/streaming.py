@@ -11,6 +11,9 @@ from aot.ir.types import U8
 from aot.lowering.program import Branch, Buffer, Call, Program, Repeat, Step, Tensor
 from aot.memory.steps import CopyStart, CopyWait, Rolling, Staging, constants, round_up, walk, with_tensors
 
+CACHE_LINE = 32
+"""A half of the double buffer shares no line of a microcontroller's cache, so that hooks can invalidate it."""
+
 
 def staged_size(steps: Sequence[Step]) -> int:
     """The room that the weights of these steps take together."""
@@ -61,13 +64,16 @@ class _Streamer:
         offsets, size = _pack(constants([step]), self._half_size)
         if not size:
             return step
+        size = round_up(size, 4)  # DMA engines move words
         data = np.zeros(size, U8)
         for buffer, offset in offsets.items():
             assert buffer.data is not None
             data[offset : offset + buffer.data.nbytes] = np.ascontiguousarray(buffer.data).view(U8)
-        align, name = max(map(_alignment, offsets)), f"weights of {', '.join(step.origin) or 'several steps'}"
+        align = max(4, *map(_alignment, offsets))
+        name = f"weights of {', '.join(step.origin) or 'a step'}"
         x = Tensor(Buffer(size, "constant", align, data=data, name=name), U8, Strided.dense([size]))
-        y = replace(x, buffer=Staging(size, align=align, name=name, half=next(self._halves)))
+        staging = Staging(round_up(size, CACHE_LINE), align=max(align, CACHE_LINE), name=name, half=next(self._halves))
+        y = replace(x, buffer=staging)
         start = CopyStart("", {"x": x, "y": y}, {}, label="copy_start", origin=step.origin)
         wait = CopyWait("", {"y": y}, {}, label="copy_wait", origin=step.origin)
         return _Unit(_redirected(step, y.buffer, offsets), start, wait)

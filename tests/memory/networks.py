@@ -154,10 +154,10 @@ def bottleneck(dtype="float32", rows=32):
     return Graph((x,), (layers.same(wide, 4, 1, residual=x),))
 
 
-def stack(depth, dtype="float32"):
+def stack(depth, dtype="float32", channels=8):
     """Layers of one size, each of which can overwrite its input."""
     layers = Layers(dtype)
-    x = y = placeholder(dtype, (1, 24, 6, 8))
+    x = y = placeholder(dtype, (1, 24, 6, channels))
     for _ in range(depth):
-        y = layers.same(y, 8)
+        y = layers.same(y, channels)
     return Graph((x,), (y,))

@@ -6,7 +6,7 @@ from aot import CompileError, ops
 from aot.errors import UsageError
 from aot.ir import Graph, placeholder
 from aot.options import Memory
-from tests.memory.networks import bottleneck, compiled, plan_of
+from tests.memory.networks import bottleneck, compiled, plan_of, stack
 
 
 def test_a_limit_that_is_met_changes_nothing():
@@ -33,6 +33,12 @@ def test_the_refusal_gives_a_limit_that_works_and_what_is_live():
             plan_of(graph, max_ram=least - 1, optimize=optimize)
 
 
+def test_the_least_limit_works_when_it_is_no_multiple_of_the_alignment():
+    graph, options = stack(3, "int8", channels=3), {"io_in_scratch": True, "target": "x86-64-v4"}
+    least = plan_of(graph, optimize="ram", **options).scratch_size
+    assert least % 64 and plan_of(graph, max_ram=least, **options).scratch_size == least
+
+
 def test_weights_past_the_flash_limit_are_refused():
     size = compiled(bottleneck(), optimize="flash").sources.weights_size
     assert compiled(bottleneck(), max_flash=size).sources.weights_size <= size
@@ -51,7 +57,7 @@ def test_a_microcontroller_cannot_have_gigabytes():
     [
         ({"max_ram": 0}, "at least 1 byte"),
         ({"max_transfer": 64}, "add --stream-weights"),
-        ({"stream_weights": 8}, "at least 32 bytes"),
+        ({"stream_weights": 8}, "at least 64 bytes"),
         ({"stream_weights": 4096, "memories": [Memory("tcm", 2048)]}, "memory tcm"),
     ],
 )

@@ -66,6 +66,7 @@ def test_weights_arrive_through_a_dma_that_copies_only_when_waited_on(graph):
     plan = plan_of(graph, **options)
     assert not constants([call for call in plan.calls if not isinstance(call, CopyStart)]) and not plan.notes
     assert {slot.arena for buffer, slot in plan.slots.items() if isinstance(buffer, Staging)} == {0}
+    assert plan.align % 32 == 0
     outputs = run(graph, Build(cflags=lazy_dma(300)), **options, debug_memory="poison")
     assert_agree(outputs, reference.run(graph, inputs_for(graph)))
 
