@@ -12,7 +12,7 @@ from aot import reference
 from aot.compiler import Compilation, ModelSource
 from aot.errors import CompileError
 from aot.frontend import import_model
-from aot.harness.diagnosis import Fault, blame_code
+from aot.harness.diagnosis import Fault
 from aot.harness.metrics import Comparison, Tolerance, compare
 from aot.harness.oracle import OnnxRuntime, dequantized
 from aot.harness.probes import Run, built, named_values, node_of, optimized
@@ -59,7 +59,7 @@ class Follower:
     """An oracle for a quantised model, which takes the compiled model's side at each rounding tie."""
 
     def __init__(self, source: ModelSource, compilation: Compilation, request: Request, in_c: bool) -> None:
-        self.compilation, self.build = compilation, request.build
+        self.compilation = compilation
         self.model = imported = compilation.imported
         self.oracle, self.cut = None, {}
         if request.against == "onnxruntime":
@@ -70,7 +70,9 @@ class Follower:
             self.model = replace(imported, outputs=tuple(replace(port, bounded=False) for port in imported.outputs))
         exposed = with_layer_outputs(imported).graph.outputs
         self.graph = optimized(compilation, Graph(imported.graph.inputs, (*exposed, *self.cut.values())))
-        self.produce: Run = built(compilation, self.graph, self.build) if in_c else partial(reference.run, self.graph)
+        self.produce: Run = (
+            built(compilation, self.graph, request.build) if in_c else partial(reference.run, self.graph)
+        )
         self.seen: list[tuple[Sequence[Array], list[Layer]]] = []
 
     def run(self, arguments: Sequence[Array]) -> list[Array]:
@@ -96,14 +98,16 @@ class Follower:
         ]
 
     def fault(self) -> Fault | None:
-        for arguments, found in self.seen:
-            for layer in (layer for layer in found if layer.steps > 1):
-                if not Tolerance(atol=1).agree(self.produce(arguments), reference.run(self.graph, arguments)):
-                    fault = blame_code(self.compilation, arguments, Tolerance(), self.build)
-                    if fault.stage == "kernel":
-                        return fault
-                return Fault("pass", "", layer.node, f"it is {layer.steps} steps from ONNX's result, and 1 is allowed")
-        return None
+        far = ((arguments, layer) for arguments, found in self.seen for layer in found if layer.steps > 1)
+        if not (first := next(far, None)):
+            return None
+        arguments, layer = first
+        produced = self.produce(arguments)
+        detail = f"it is {layer.steps} steps from the oracle's result, and 1 is allowed"
+        if not follow_layers(self.compilation.imported, arguments, produced).faults:
+            return Fault("import", "", layer.node, f"{detail}; it agrees with aotc's own reading of the model")
+        by_numpy = follow_layers(self.compilation.imported, arguments, reference.run(self.graph, arguments))
+        return Fault("pass" if by_numpy.faults else "kernel", "", layer.node, detail)
 
 
 def against_float(

@@ -16,6 +16,7 @@ from aot.ir import Array, Port
 from aot.ir.types import integer_range, is_float
 
 _CUT = " as onnxruntime made it"
+_INTEGER_PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm", "MatMulInteger")
 
 
 def dequantized(array: Array, port: Port) -> Array:
@@ -58,6 +59,11 @@ class OnnxRuntime:
         settings = onnxruntime.SessionOptions()
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         settings.intra_op_num_threads, settings.log_severity_level = 1, 4
+        if any(node.op_type in _INTEGER_PRODUCTS for node in graph.node):
+            # On x86 without VNNI its uint8 x int8 sums saturate, unless this rewrite of its own is on.
+            settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+            settings.add_session_config_entry("session.x64quantprecision", "1")
+            settings.add_session_config_entry("session.disable_quant_qdq", "1")
         try:
             self.session = onnxruntime.InferenceSession(proto.SerializeToString(), settings)
         except Exception as error:  # its errors have no common base

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import aot
-from aot import compiler
+from aot import compiler, ops
 from aot.frontend.registry import OPERATORS, Operator
 from aot.passes import pipeline
 from aot.passes.rewrite import rewrite
@@ -15,11 +15,11 @@ from aot.report import terminal
 from tests.models import parse, random
 
 CHAIN = parse(
-    """g (float[2, 4] image) => (scores) {
-        [first] a = MatMul(image, w)
+    """g (float[2, 4] x) => (y) {
+        [first] a = MatMul(x, w)
         [second] b = Softmax(a)
         [third] c = MatMul(b, w)
-        [fourth] scores = Add(c, a)
+        [fourth] y = Add(c, a)
     }""",
     w=random(4, 4),
 )
@@ -101,7 +101,7 @@ def test_a_wrong_memory_plan_is_named(monkeypatch):
 
 
 def test_a_wrong_import_is_seen_only_by_onnxruntime(monkeypatch):
-    monkeypatch.setitem(OPERATORS, ("", "Softmax"), Operator(lambda node, x: x, ""))
+    monkeypatch.setitem(OPERATORS, ("", "Softmax"), Operator(lambda node, x: ops.scalar("neg", x), ""))
     assert aot.verify(CHAIN, cflags="-O0")
     fault = aot.verify(CHAIN, against="onnxruntime", cflags="-O0").fault
     assert (fault.stage, fault.node) == ("import", "Softmax 'second'")
@@ -110,8 +110,8 @@ def test_a_wrong_import_is_seen_only_by_onnxruntime(monkeypatch):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("scores[8] = 0;", "wrote to memory that is not its own"),
-        ("*(float *)image = 9;", "wrote to its input"),
+        ("output_0[8] = 0;", "wrote to memory that is not its own"),
+        ("*(float *)input_0 = 9;", "wrote to its input"),
         ("__builtin_trap();", "failed"),
     ],
 )
@@ -124,7 +124,7 @@ def test_a_stray_write_or_a_crash_fails(monkeypatch, statement, message):
 
 @pytest.mark.slow
 def test_the_sanitizer_sees_a_stray_read(monkeypatch):
-    plant_in_c(monkeypatch, "model_run_in", "scores[0] += ((const volatile float *)image)[8] > 1e30f;")
+    plant_in_c(monkeypatch, "model_run_in", "output_0[0] += ((const volatile float *)input_0)[8] > 1e30f;")
     assert aot.verify(CHAIN)
     assert "AddressSanitizer" in aot.verify(CHAIN, sanitize=True).fault.detail
 
@@ -135,6 +135,13 @@ def test_a_rounding_tie_that_a_later_layer_magnifies_passes(against):
     assert result.passed
     assert result.bit_exact
     assert [(layer.steps, layer.share > 0) for layer in result.quantized_layers] == [(1, True), (0, False)]
+
+
+def test_onnxruntime_is_kept_from_saturating_its_sums():
+    text = "g (uint8[4, 64] x) => (y) { y = QLinearMatMul(x, one, u0, w, one, s0, step, u0) }"
+    scales = {"one": np.float32(1), "step": np.float32(10000), "u0": np.uint8(0), "s0": np.int8(0)}
+    model = parse(text, w=np.full((64, 4), 127, np.int8), **scales)
+    assert aot.verify(model, against="onnxruntime", inputs={"x": np.full((4, 64), 255, np.uint8)}, cflags="-O0")
 
 
 def test_an_integer_kernel_that_is_one_step_off_fails(monkeypatch):
