@@ -1,6 +1,7 @@
 """A small file that asks for too much is refused, under a cap on memory and processor time."""
 
 import cProfile
+import os
 import pstats
 import resource
 import subprocess
@@ -65,18 +66,26 @@ def cap():
     resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 
 
-def test_refusals_name_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # each thread of numpy's BLAS has buffers of its own
-    paths = [tmp_path / f"{k}.onnx" for k in range(len(TOO_MUCH))]
-    for path, model in zip(paths, TOO_MUCH.values(), strict=True):
+def answers_under_cap(models, folder):
+    paths = [folder / f"{k}.onnx" for k in range(len(models))]
+    for path, model in zip(paths, models, strict=True):
         path.write_bytes(model.SerializeToString())
-    result = subprocess.run(
-        [sys.executable, "-c", COMPILE_EACH, *paths], preexec_fn=cap, capture_output=True, text=True
-    )
+    environment = {**os.environ, "OMP_NUM_THREADS": "1"}  # each thread of numpy's BLAS has buffers of its own
+    command = [sys.executable, "-c", COMPILE_EACH, *paths]
+    result = subprocess.run(command, env=environment, preexec_fn=cap, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    for cause, message in zip(TOO_MUCH, result.stdout.splitlines(), strict=True):
+    return result.stdout.splitlines()
+
+
+def test_refusals_name_the_limit(tmp_path):
+    for cause, message in zip(TOO_MUCH, answers_under_cap(TOO_MUCH.values(), tmp_path), strict=True):
         assert cause in message
         assert "limit of" in message
+
+
+def test_large_activations_cost_the_compiler_no_memory(tmp_path):
+    models = [graph("a = Neg(x)  y = MaxPool<kernel_shape = [3, 3]>(a)", "float[1000000,1,14,12] x")]
+    assert answers_under_cap(models, tmp_path) == ["compiled"] * len(models)
 
 
 def test_the_deepest_nesting_is_imported():

@@ -19,6 +19,9 @@ from aot.lowering.tensors import Operands, merged_axes, regrouped
 from aot.ops.elementwise import MAIN_OPERANDS
 from aot.ops.reductions import accumulator_type
 
+_MOST_TRACED_PIXELS = 2**22
+"""Finding a safe overlap takes memory for each pixel, so larger layers declare none."""
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -129,6 +132,8 @@ class Layer:
         readers = sum(tensor.buffer is x.buffer for tensor in self.operands.values())
         may_alias = x.dtype == y.dtype or 1 in (x.dtype.itemsize, y.dtype.itemsize)
         if readers > 1 or not may_alias or not y.layout.is_contiguous or min(x.strides) < 0 or not x.layout.size:
+            return {}
+        if self.pixels > _MOST_TRACED_PIXELS:
             return {}
         lowest = np.zeros((), np.int64)
         for window, size, stride in zip(self.windows, y.shape, x.strides, strict=False):
