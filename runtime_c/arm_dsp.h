@@ -1,17 +1,20 @@
 /* The DSP extension of Cortex-M4, M7, M33 and later. */
 #include <stddef.h>
 #include <stdint.h>
-#include <string.h>
+
+/* These cores take words at any address, though clang assumes that they do not. */
+AOT_INLINE int32_t aot_word(const void *bytes)
+{
+    int32_t word;
+    __asm__("ldr %0, %1" : "=r"(word) : "m"(*(const int8_t (*)[4])bytes));
+    return word;
+}
 
 AOT_INLINE void aot_copy(int8_t *to, const int8_t *from, ptrdiff_t count)
 {
     ptrdiff_t i = 0;
 #pragma GCC unroll 8
-    for (; i + 4 <= count; i += 4) {
-        int32_t word = aot_word(from + i);
-        __asm__("" : "+r"(word)); /* or the loop becomes a call */
-        memcpy(to + i, &word, 4);
-    }
+    for (; i + 4 <= count; i += 4) __asm__("str %1, %0" : "=m"(*(int8_t (*)[4])(to + i)) : "r"(aot_word(from + i)));
     for (; i < count; i++) to[i] = from[i];
 }
 

@@ -1,6 +1,7 @@
 /* What the int8 products of cores without DSP instructions share. They load nothing unaligned. */
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* A tile's sums need every register, so its loop is kept apart from the kernel's. */
 #if defined(__GNUC__)
@@ -11,16 +12,16 @@
 
 /* Stops gcc from loading so far ahead that the sums no longer fit in registers. */
 #if defined(__GNUC__)
-#define AOT_SETTLE(a, b, c) __asm__ volatile("" : "+r"(a), "+r"(b), "+r"(c) : : "memory")
+#define AOT_SETTLE(sum) __asm__ volatile("" : "+r"(sum) : : "memory")
 #else
-#define AOT_SETTLE(a, b, c) (void)0
+#define AOT_SETTLE(sum) (void)0
 #endif
 
 /* Adds the inputs x0, x1 and x2, each times one weight, to the sums s0, s1 and s2. */
 #define AOT_COLUMN(s, weight) \
     v = weight; \
     s##0 += (uint32_t)(x0 * v), s##1 += (uint32_t)(x1 * v), s##2 += (uint32_t)(x2 * v); \
-    AOT_SETTLE(s##0, s##1, s##2)
+    AOT_SETTLE(s##0); AOT_SETTLE(s##1); AOT_SETTLE(s##2)
 
 /* The panel has the inputs of three pixels in turn. */
 AOT_INLINE void aot_widen(int32_t *panel, ptrdiff_t pixel, ptrdiff_t place, const int8_t *from, ptrdiff_t count)
@@ -29,3 +30,32 @@ AOT_INLINE void aot_widen(int32_t *panel, ptrdiff_t pixel, ptrdiff_t place, cons
 #pragma GCC unroll 8
     for (ptrdiff_t i = 0; i < count; i++) to[3 * i] = from[i];
 }
+
+/* One pixel times a matrix of weights plus 128, which load faster, four channels at a time. The depth is a multiple of 4. */
+AOT_APART void aot_multiply_one(const int8_t *in, ptrdiff_t depth, const int32_t *stream, const int32_t *end, int32_t *out)
+{
+    const int8_t *last = in + depth;
+    uint32_t excess = 0;
+    for (const int8_t *x = in; x != last; x++) excess += (uint32_t)(*x * 128);
+    for (; stream != end; out += 4) {
+        uint32_t a = (uint32_t)stream[0], b = (uint32_t)stream[1], c = (uint32_t)stream[2], d = (uint32_t)stream[3];
+        const int8_t *x = in;
+        const uint8_t *w = (const uint8_t *)(stream + 4);
+        do {
+#pragma GCC unroll 4
+            for (int k = 0; k < 4; k++) {
+                int32_t v = x[k];
+                a += (uint32_t)(v * w[4 * k]); AOT_SETTLE(a);
+                b += (uint32_t)(v * w[4 * k + 1]); AOT_SETTLE(b);
+                c += (uint32_t)(v * w[4 * k + 2]); AOT_SETTLE(c);
+                d += (uint32_t)(v * w[4 * k + 3]); AOT_SETTLE(d);
+            }
+            x += 4, w += 16;
+        } while (x != last);
+        stream = (const int32_t *)(const void *)w;
+        out[0] = (int32_t)(a - excess), out[1] = (int32_t)(b - excess);
+        out[2] = (int32_t)(c - excess), out[3] = (int32_t)(d - excess);
+    }
+}
+
+AOT_INLINE void aot_copy(int8_t *to, const int8_t *from, ptrdiff_t count) { memcpy(to, from, (size_t)count); }

@@ -41,7 +41,8 @@ AOT_APART void aot_multiply(const int32_t *panel, ptrdiff_t depth, const int32_t
                 uint32_t products = (uint32_t)x[k] * w[k];
                 both += products;
                 high += products >> 16;
-                AOT_SETTLE(both, high, w);
+                AOT_SETTLE(both);
+                AOT_SETTLE(high);
             }
             x += 8, w += 8;
         } while (x != last);

@@ -7,11 +7,12 @@ from functools import lru_cache
 
 from aot.emit.expressions import c_literal, c_type, draws_warning, scalar_form
 from aot.ir import DType
-from aot.ir.expr import Expr
+from aot.ir.expr import Expr, call, clamp
 from aot.ir.types import BOOL, F32, I32
 from aot.lowering.statements import Assign, Block, Element, Index, Place, Variable
 from aot.lowering.vectors import access, function, in_lanes, vector_type
 from aot.targets import Target
+from aot.targets.library import offers
 
 
 @dataclass(eq=False, slots=True)
@@ -31,6 +32,19 @@ def _terms(expr: Expr) -> list[Expr]:
     return expr.terms()
 
 
+@lru_cache(maxsize=4096)
+def _with_saturations(expr: Expr) -> Expr:
+    """Marks each clamp to the range of int8 or int16."""
+
+    def change(term: Expr) -> Expr | None:
+        if term.op != "min" or term.dtype != I32 or term.args[0].op != "max":
+            return None
+        x = term.args[0].args[0]
+        return next((call("saturate", x, n) for n in (8, 16) if term is clamp(x, -(1 << n - 1), (1 << n - 1) - 1)), None)
+
+    return expr.transform(change)
+
+
 def address(place: Element) -> str:
     return f"&{place.pointer}[{place.index}]" if place.index.terms or place.index.constant else place.pointer
 
@@ -39,6 +53,7 @@ def address(place: Element) -> str:
 class _Writer:
     vector: bool
     names: Iterator[int]
+    saturates: bool
     known: dict[Hashable, _Term] = field(default_factory=dict)
     versions: Counter[str] = field(default_factory=Counter)
     lines: list[str] = field(default_factory=list)
@@ -49,6 +64,7 @@ class _Writer:
     def build(self, assign: Assign) -> _Term:
         expr = in_lanes(assign.expr) if self.vector else assign.expr
         assert expr is not None, "lowering asks for vectors only where they can be had"
+        expr = _with_saturations(expr) if self.saturates else expr
         built: dict[Expr, _Term] = {}
         for term in _terms(expr):
             if term.op == "arg":
@@ -149,7 +165,7 @@ def block_text(block: Block, names: Iterator[int], target: Target) -> str:
     """`names` numbers the temporaries of a whole kernel."""
     if block.lanes > 1 and target.has_plain_vectors:
         return _lane_by_lane(block, names, target)
-    writer = _Writer(block.lanes > 1, names)
+    writer = _Writer(block.lanes > 1, names, block.lanes == 1 and offers(target, "AOT_SATURATE"))
     values = [writer.build(assign) for assign in block.assigns]
     for assign, value in zip(block.assigns, values, strict=True):
         writer.write(assign, value)

@@ -63,6 +63,8 @@ def _form(term: Expr, dtype: DType) -> str:
             return f"({c_type(term.dtype)})((int{32 if dtype.itemsize < 4 else 64}_t){{0}} - {{2}}) * {{1}}"
         case "fma":
             return "aot_fma{f}({0}, {1}, {2})"
+        case "saturate":
+            return "AOT_SATURATE({0}, {1})"
         case "mla":
             return "({T})(({U}){0} * ({U}){1} + ({U}){2})"
         case "not" if dtype == BOOL:

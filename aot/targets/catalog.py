@@ -107,6 +107,7 @@ def _cortex_m(name: str, features: set[str], *, fpu: bool = False, dsp: bool = F
     headers = {"vector_helium_float.h": float_helium, "vector_helium.h": helium, "arm_dsp.h": dsp, "arm_fpu.h": fpu}
     thumb1 = name.startswith("cortex-m0")
     headers |= {"int8_thumb1.h": thumb1, "int8_thumb2.h": not thumb1 and not dsp, "int8_plain.h": True}
+    headers["arm_thumb2.h"] = not thumb1
     registers = 8 if helium or thumb1 else 12
     return Target(
         name=name,

@@ -56,6 +56,13 @@ class Routine:
         elif registers:
             self("ldr", registers[0], f"[{pointer}]", 4)
 
+    def save(self, registers: Sequence[str]) -> None:
+        """Over the top of the stack."""
+        if len(registers) > 1:
+            self("stm", "sp", listed(registers))
+        else:
+            self("str", registers[0], "[sp]")
+
     def repeat(self, steps: int, most: int, counter: str, step: Callable[[int], None]) -> None:
         """At most about `most` steps are written out. Step 0 is never in the loop, as it starts the sums."""
         if steps <= most:

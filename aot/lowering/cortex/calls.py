@@ -43,9 +43,7 @@ def takes(layer: Layer, unit: Unit) -> bool:
     weights, bias = layer.constant("w"), layer.constant("bias")
     if weights is None or bias is None or not np.isfinite(bias).all():
         return False
-    if layer.kind == "depthwise":
-        return unit.depthwise is not None and suits(layer, unit.depthwise)
-    return min(way.pixels for way in unit.dense) <= layer.pixels * layer.channels // bias.size
+    return layer.kind == "dense" or suits(layer, unit.depthwise)
 
 
 def cortex_call(layer: Layer, name: str, unit: Unit, options: Options, target: Target) -> Call:

@@ -25,9 +25,10 @@ def compact_call(given: Layer, unit: Unit, target: Target) -> Call | None:
         return None
     outputs = {name: layer.operands[name] for name in (*layer.extras, "y")}
     sizes = _geometry(layer, outputs)
+    params: dict[str, object]
     if layer.kind == "depthwise":
         weights, bias = layer.constant("w"), layer.constant("bias")
-        assert unit.depthwise and weights is not None and bias is not None
+        assert weights is not None and bias is not None
         stream = unit.depthwise.pack(Parameters(weights.reshape(-1, 1, layer.channels), bias.reshape(-1), None))
         routine = unit.depthwise.build(Strip(layer.reduction, ((0,),), 0, 0, None))
         params = {"routine": routine, "taps": layer.reduction, "way": None}

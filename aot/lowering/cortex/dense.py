@@ -43,10 +43,9 @@ def dense_call(given: Layer, unit: Unit, options: Options, target: Target, *, ta
 
     # A window is copied to `patch` unless the routine, or `aot_widen`, can read it where it lies.
     whole, border = _runs(layer, at), _by_tap(layer, at, checked=True)
-    if way.panel:
-        copies = any(run.size % way.widens_by for run in (*whole, *[border] * bool(border.condition)))
-    else:
-        copies = bool(border.condition) or whole[0].size < max(layer.reduction, way.step)
+    copies = any(run.size % way.granule for run in (*whole, *[border] * bool(border.condition)))
+    if not way.panel:
+        copies |= bool(border.condition) or whole[0].size < max(layer.reduction, way.step)
     depth = layer.reduction + -layer.reduction % way.step * bool(copies or way.panel)
     matrix = matrix_for(layer, way, ending, depth)
 

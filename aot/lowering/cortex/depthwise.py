@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aot.lowering.cortex.assembly import Routine
-from aot.lowering.cortex.endings import finishing, is_finished, split
+from aot.lowering.cortex.endings import Ending, finishing, is_finished, split
 from aot.lowering.cortex.unit import Depthwise, Parameters, Strip, Unit
 from aot.lowering.cortex.windows import inside, sources
 from aot.lowering.program import Call
@@ -33,7 +33,7 @@ class _Segment:
     rows: list[tuple[str, Index]]
     """For each row of taps, the test that it is no padding, and its first input."""
     out: Index
-    routine: Routine
+    routine: Routine | str
     finish: list[tuple[Loop, Block]]
 
 
@@ -50,9 +50,9 @@ def suits(layer: Layer, way: Depthwise) -> bool:
 
 def depthwise_call(given: Layer, unit: Unit, target: Target, *, takes_rows: bool) -> Call:
     simple = given.simplified(by_rows=takes_rows)
-    ending, layer = split(simple)
+    ending, layer = split(simple) if unit.has_endings else (Ending(), simple)
     way, weights, bias = unit.depthwise, layer.constant("w"), layer.constant("bias")
-    assert way and weights is not None and bias is not None
+    assert weights is not None and bias is not None
     multipliers = None if ending.multipliers is None else ending.multipliers.reshape(-1)
     packed = way.pack(
         Parameters(weights.reshape(-1, layer.windows[-1].size, layer.channels), bias.reshape(-1), multipliers)

@@ -129,7 +129,7 @@ def _product_routine(product: Product, blends: bool) -> Routine:
     for out, row in reversed(list(zip(outs, sums, strict=True))):
         for total in row:
             code("strb" if requantization else "str", total, f"[{out}]", 1 if requantization else 4)
-    code("stm", "sp", listed(outs))
+    code.save(outs)
     code("cmp", w, end)
     code("bne", "1b")
     code("add", "sp", "sp", 4 * len(saved) - 4)
@@ -228,7 +228,7 @@ def _strip_routine(strip: Strip) -> Routine:
 
 DSP = Unit(
     dense=(
-        Dense(pixels=3, blocks=(2,), step=_STEP, cost=0.75, build=_product, panel=24, widens_by=4),
+        Dense(pixels=3, blocks=(2,), step=_STEP, cost=0.75, build=_product, panel=24, granule=4),
         Dense(pixels=1, blocks=(4, 2), step=_STEP, cost=1.0, build=_product),
     ),
     depthwise=Depthwise(pixels=5, channels=1, pack=_pack_strip, build=_strip_routine),

@@ -194,10 +194,10 @@ def _strip_routine(strip: Strip) -> Routine:
                     code("vadd.i32", total, total if row or tap else bias, products)
     code("add", pointer, out, channel, *["lsl #2"] * (not requantization))
     if requantization:
-        for half in range(2):
+        for parity in range(2):
             _load_multipliers(code, requantization, weights, w, common)
             for totals in sums:
-                _scale(code, requantization, totals[half], weights, addend)
+                _scale(code, requantization, totals[parity], weights, addend)
     results = Cursor(code, pointer, _BYTE_REACH)
     for pixel, totals in enumerate(sums):
         if requantization:

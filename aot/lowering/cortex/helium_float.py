@@ -58,7 +58,7 @@ def _product_routine(product: Product) -> Routine:
         for total in row:
             code("vstrw.32", total, f"[{out}]", 16)
         code.advance(source, -4 * depth)
-    code("stm", "sp", listed(outs))
+    code.save(outs)
     code("cmp", w, end)
     code("bne", "1b")
     code("add", "sp", "sp", 4 * pixels + 4)

@@ -65,8 +65,8 @@ class Dense:
     """Gives assembly or a C statement, and the stream of each group."""
     panel: int = 0
     """If it reads a panel that `aot_widen` fills: the panel's bytes for each step of depth, over all pixels."""
-    widens_by: int = 1
-    """Inputs that `aot_widen` takes at once."""
+    granule: int = 1
+    """Inputs are read where they lie only in runs of a multiple of this."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,12 +78,12 @@ class Depthwise:
     channels: int
     """At least."""
     pack: Callable[[Parameters], Array]
-    build: Callable[[Strip], Routine]
+    build: Callable[[Strip], Routine | str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Unit:
     dense: tuple[Dense, ...]
-    depthwise: Depthwise | None = None
+    depthwise: Depthwise
     has_endings: bool = True
     """Whether its routines requantise or rectify. Otherwise they give plain sums."""

@@ -90,7 +90,8 @@ class Layers:
 
         if self.dtype == F32:
             result = arg(0, F32) + extra(residual or self.input(sums.shape)) if kind == "residual" else arg(0, F32)
-            return ops.rebuild(node, [*node.inputs, *extras], epilogue=clamp(result, -3, 6)).output
+            result = call("max", result, 0) if kind == "relu" else clamp(result, -3 * (kind == "plain"), 6)
+            return ops.rebuild(node, [*node.inputs, *extras], epilogue=result).output
         left, depth = 9 * (kind == "left"), node.inputs[1].size // sums.shape[-1]
         shift = 5 + depth.bit_length() // 2 + left
         total = arg(0, I32) << left if left else arg(0, I32)
@@ -137,6 +138,6 @@ class Layers:
         run = load(compilation, Build(cc=cc, cflags=f"-Wall -Wextra -Werror {cflags}"))
         got = run({f"x{position}": data for position, data in enumerate(self.data)}).values()
         pairs = zip(outputs, got, reference.run(self.graph, self.data), strict=True)
-        wrong = [value.node for value, mine, wanted in pairs if not np.array_equal(mine, wanted)]
+        wrong = [value.node for value, mine, wanted in pairs if not np.array_equal(mine, wanted, equal_nan=True)]
         assert not wrong, "\n".join(f"{n.op} {[x.shape for x in n.inputs]} {dict(n.attrs)}" for n in wrong)
         return compilation
