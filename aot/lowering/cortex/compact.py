@@ -46,25 +46,8 @@ def compact_call(given: Layer, unit: Unit, target: Target) -> Call | None:
             **({"panel": scratch_tensor(I32, [depth // way.step * way.panel // 4], target)} if way.panel else {}),
         }
 
-    places: list[Place] = [Element("sums", I32, Index.of("i"))]
-    places += [Element(f"{k}_at[p]", t.dtype, Index.of("i") * t.strides[-1]) for k, t in outputs.items()]
-    y = places.pop()
-
-    def hoisted(term: Expr) -> Expr | None:
-        """Bounds stay literals, as they saturate in one instruction and seldom differ."""
-        if term.op in ("min", "max") or not any(
-            operand.op == "literal" and operand.dtype == I32 for operand in term.args
-        ):
-            return None
-        operands = list(term.args)
-        for position, operand in enumerate(operands):
-            if operand.op == "literal":
-                places.append(Variable(f"c{len(places)}", I32))
-                sizes[f"c{len(places) - 1}"] = int(operand.value)
-                operands[position] = arg(len(places) - 1, I32)
-        return call(term.op, *operands, dtype=term.dtype)
-
-    epilogue = layer.epilogue.transform(hoisted)
+    finish, literals = _finish(layer, outputs)
+    sizes |= literals
     operands = {name: given.operands[name] for name in ("x", *outputs)} | {
         "w": constant_tensor(stream, target.align, given.operands["w"].buffer.name),
         "padding": constant_tensor(
@@ -72,9 +55,30 @@ def compact_call(given: Layer, unit: Unit, target: Target) -> Call | None:
         ),
         "sizes": constant_tensor(np.array(list(sizes.values()), I32)),
     }
-    params |= {"names": list(sizes), "outputs": outputs, "finish": Block([Assign(y, epilogue, places)])}
+    params |= {"names": list(sizes), "outputs": outputs, "finish": finish}
     step = Call("cortex_compact.c.j2", operands | temporaries, params, temporaries=tuple(temporaries))
     return replace(step, leads=layer.lead(pixels), label=f"any_{layer.kind}_i8")
+
+
+def _finish(layer: Layer, outputs: dict[str, Tensor]) -> tuple[Block, dict[str, int]]:
+    """The epilogue of one result, with variables for its int32 literals, and their values."""
+    *extras, y = (Element(f"{name}_here", t.dtype, Index.of("i") * t.strides[-1]) for name, t in outputs.items())
+    literals: dict[str, int] = {}
+
+    def variable(operand: Expr) -> Expr:
+        if operand.op != "literal" or operand.dtype != I32:
+            return operand
+        literals[f"c{len(literals)}"] = int(operand.value)
+        return arg(len(extras) + len(literals), I32)
+
+    def change(term: Expr) -> Expr | None:
+        """Bounds stay literals, as they saturate in one instruction and seldom differ."""
+        stays = term.op in ("arg", "literal", "min", "max")
+        return None if stays else call(term.op, *map(variable, term.args), dtype=term.dtype)
+
+    epilogue = layer.epilogue.transform(change)
+    places: list[Place] = [Element("sums", I32, Index.of("i")), *extras, *(Variable(name, I32) for name in literals)]
+    return Block([Assign(y, epilogue, places)]), literals
 
 
 def _geometry(layer: Layer, outputs: dict[str, Tensor]) -> dict[str, int]:

@@ -59,8 +59,8 @@ def dense_call(given: Layer, unit: Unit, options: Options, target: Target, *, ta
     outputs, finish = {name: layer.operands[name] for name in (*layer.extras, "y")}, []
     if not is_finished(layer) or matrix.channels != layer.channels:
         tile = temporaries["tile"] = scratch_tensor(ending.results(layer), [way.pixels * matrix.channels], target)
-        places = {k: Element(f"{k}_at[p]", t.dtype, Index(), t.strides[-1]) for k, t in outputs.items()}
-        finish = finishing(layer, Element("tile", tile.dtype, Index.of("p") * matrix.channels), places, target)
+        places = {k: Element(f"{k}_here", t.dtype, Index(), t.strides[-1]) for k, t in outputs.items()}
+        finish = finishing(layer, Element("results", tile.dtype, Index()), places, target)
 
     group = Index()
     for loop in groups:

@@ -7,14 +7,10 @@ import numpy as np
 from aot.ir import Array, DType
 from aot.ir.expr import Expr, arg, call, clamp
 from aot.ir.types import F32, I8, I32
-from aot.lowering.maps import cost
 from aot.lowering.sliding.layer import Layer
 from aot.lowering.statements import Assign, Block, Element, Loop
 from aot.lowering.vectors import lanes_for
 from aot.targets import Target
-
-_SHORT = 16
-"""Operations of an epilogue whose loop is worth unrolling."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +65,7 @@ def finishing(layer: Layer, results: Element, places: dict[str, Element], target
     ordered = [results, *(places[name] for name in (*layer.extras, "y"))]
     lanes = lanes_for(layer.epilogue, target, ordered)
     whole, loops = layer.channels - layer.channels % lanes, []
-    pragma = "#pragma GCC unroll 4" * (cost(layer.epilogue) <= _SHORT)
-    for loop in (Loop("i", whole, 0, lanes, pragma), Loop("i", layer.channels, whole)):
+    for loop in (Loop("i", whole, 0, lanes), Loop("i", layer.channels, whole)):
         *reads, write = (replace(place, index=place.index + loop.index * place.step) for place in ordered)
         loops.append((loop, Block([Assign(write, layer.epilogue, reads)], loop.step)))
     return [(loop, block) for loop, block in loops if loop.trips]

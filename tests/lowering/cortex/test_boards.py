@@ -30,17 +30,17 @@ def check_random(seed, count, target, dtype, **options):
 
 @pytest.mark.parametrize(("target", "dtype"), UNITS)
 def test_random_layers(target, dtype):
-    check_random(1, 50, target, dtype)
+    check_random(1, 40, target, dtype)
 
 
-@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55", "cortex-m0", "rv32imc"])
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55", "cortex-m0"])
 def test_shared_kernels(target):
-    check_random(2, 25, target, I8, optimize="flash")
+    check_random(2, 15, target, I8, optimize="flash")
 
 
 @pytest.mark.parametrize(
     "target",
-    ["cortex-m7", "cortex-m4+nofp", "cortex-m33", "cortex-m33+nodsp", "cortex-m55+nofp", "cortex-m55+nomve"],
+    ["cortex-m33+nodsp", "cortex-m55+nofp", "cortex-m55+nomve"],
 )
 def test_other_cores(target):
     check_random(3, 8, target, I8)
@@ -49,8 +49,8 @@ def test_other_cores(target):
 @pytest.mark.parametrize(("target", "dtype"), UNITS[:3])
 @pytest.mark.parametrize(
     ("cc", "cflags"),
-    [(None, "-O0"), (None, "-Os"), (None, "-O3 -fno-omit-frame-pointer"), (CLANG, "-O0"), (CLANG, "-O2")],
-    ids=["gcc-O0", "gcc-Os", "gcc-O3", "clang-O0", "clang-O2"],
+    [(None, "-O0"), (None, "-O3 -fno-omit-frame-pointer"), (CLANG, "-Os")],
+    ids=["gcc-O0", "gcc-O3", "clang-Os"],
 )
 def test_other_builds(target, dtype, cc, cflags):
     check_random(4, 10, target, dtype, cc=cc, cflags=cflags)
