@@ -33,14 +33,11 @@ class Sources:
     """Every file by its name, in pieces: the source, the header and perhaps the weights."""
     parameters: Sequence[Parameter]
     """Those of `model_run_in`."""
-    declarations: str
-    """The prototypes of the exported functions."""
     flags: tuple[str, ...]
     """What the C compiler needs."""
     kernels: Sequence[str]
     """The function that each step calls."""
     weights_size: int
-    weights_align: int
 
 
 def emit(plan: Plan, options: Options, name: str, stem: str | None = None) -> Sources:
@@ -61,18 +58,14 @@ def emit(plan: Plan, options: Options, name: str, stem: str | None = None) -> So
     files: dict[str, Sequence[blob.Chunk]] = {f"{stem}.c": [source.encode()], f"{stem}.h": [header.encode()]}
     if constants.blob:
         files[f"{stem}.bin"] = constants.blob.chunks(key)
-    declarations = [function.prototype for function in unit.functions.values()]
-    declarations += [f"int {name}_check_weights(const void *weights, size_t size)"] * options.weights_blob
     return Sources(
         source=source,
         header=header,
         files=files,
         parameters=unit.parameters,
-        declarations="".join(f"{declaration};\n" for declaration in declarations),
         flags=unit.flags,
         kernels=[unit.kernels[call].name if call in unit.kernels else call.label for call in plan.calls],
         weights_size=constants.size,
-        weights_align=constants.blob.align if constants.blob else 1,
     )
 
 

@@ -1,3 +1,5 @@
+import pytest
+
 from aot.lowering.program import Counter, Repeat
 from tests.memory.programs import planned, result, step, tensor
 
@@ -36,5 +38,6 @@ def test_an_order_that_cannot_be_bettered_is_kept():
     assert planned(*steps).calls == steps
 
 
+@pytest.mark.slow
 def test_thousands_of_steps_are_planned():
     assert planned(*(each for _ in range(400) for each in wide_branches(2))).scratch_size <= 2 * 1024 + 2 * 16

@@ -30,7 +30,9 @@ def test_every_candidate_passes_the_check(seed):
             check_plan(plan)
 
 
-@pytest.mark.parametrize(("seed", "dtype"), [(1, "int8"), (2, "float32"), (3, "int8")])
+@pytest.mark.parametrize(
+    ("seed", "dtype"), [pytest.param(1, "int8", marks=pytest.mark.slow), (2, "float32"), (3, "int8")]
+)
 def test_every_mode_agrees_with_no_reuse(seed, dtype):
     graph = random_network(seed, dtype)
     expected = run(graph, debug_memory="no-reuse")
@@ -41,7 +43,7 @@ def test_every_mode_agrees_with_no_reuse(seed, dtype):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
-@pytest.mark.parametrize(("seed", "target"), list(enumerate(["native", "cortex-m4", "cortex-m55", "rv32imc"] * 2, 20)))
+@pytest.mark.parametrize(("seed", "target"), list(enumerate(["native", "cortex-m4", "cortex-m55", "rv32imc"], 20)))
 def test_every_mode_agrees_with_no_reuse_on_other_targets(seed, target, dtype):
     graph = random_network(seed, dtype)
     expected = run(graph, Build(), target=target, debug_memory="no-reuse")

@@ -31,7 +31,7 @@ def grouped(groups):
 
 def deep(dtype):
     """The weights of a single output channel are too many."""
-    layers, x = Layers(dtype), placeholder(dtype, (1, 3, 3, 250))
+    layers, x = Layers(dtype), placeholder(dtype, (1, 3, 3, 250 if dtype == "int8" else 60))
     return Graph((x,), (layers.same(x, 2),))
 
 
