@@ -1,6 +1,7 @@
 """The C of real models draws no warning and gives right answers.
 
 The models are the examples, and each NAME/model.onnx in the folder $AOTC_MODELS, with its test_data_set folders.
+cppcheck is slow, so it reads only the examples unless $AOTC_CPPCHECK_ALL is set.
 """
 
 import json
@@ -16,7 +17,8 @@ from tests.command import BEEP, DIGITS, DIGITS_INT8, run
 
 pytestmark = pytest.mark.slow
 FOLDER = os.environ.get("AOTC_MODELS")
-MODELS = [DIGITS, DIGITS_INT8, BEEP, *(sorted(Path(FOLDER).glob("*/model.onnx")) if FOLDER else ())]
+EXAMPLES = [DIGITS, DIGITS_INT8, BEEP]
+MODELS = [*EXAMPLES, *(sorted(Path(FOLDER).glob("*/model.onnx")) if FOLDER else ())]
 WARNINGS = "-Wall -Wextra -Wshadow -Wdouble-promotion -Wvla -Werror"
 each_model = pytest.mark.parametrize("model", MODELS, ids=lambda path: path.parent.name)
 
@@ -39,9 +41,16 @@ def test_native_code_verifies_and_draws_no_warning_from_gcc(model):
 
 
 @each_model
-def test_portable_code_draws_no_warning_from_gcc_clang_or_cppcheck(model, tmp_path):
+def test_portable_code_draws_no_warning_from_gcc_or_clang(model, tmp_path):
     aot.compile(model, **options_for(model)).write(tmp_path / "model.c")
     for compiler in ("gcc", "clang"):
         run(compiler, "-std=c99", "-pedantic", *WARNINGS.split(), "-fsyntax-only", "model.c", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "model", MODELS if "AOTC_CPPCHECK_ALL" in os.environ else EXAMPLES, ids=lambda path: path.parent.name
+)
+def test_cppcheck_finds_nothing(model, tmp_path):
+    aot.compile(model, **options_for(model)).write(tmp_path / "model.c")
     checks = ["--enable=warning", "--error-exitcode=1", "--std=c99", "--max-configs=1", "--quiet"]
     run("cppcheck", *checks, "model.c", cwd=tmp_path)

@@ -79,15 +79,15 @@ class Arguments:
             if not np.array_equal(self.image[place], before[place]):
                 raise CompileError(f"the generated code wrote to {what}; this is a fault in aotc")
 
-    def outputs(self) -> dict[str, Array]:
-        arrays, extents = {}, 0
+    def outputs(self) -> list[Array]:
+        arrays, extents = [], 0
         for index, port in enumerate(self.compilation.model.outputs):
             shape = port.type.shape
             if port.bounded:
                 shape = tuple(self.bytes_of("extent", extents).view(self._size_t).tolist())
                 extents += 1
             elements = self.bytes_of("output", index)[: math.prod(shape) * port.type.dtype.itemsize]
-            arrays[port.name] = np.frombuffer(bytearray(elements), port.type.dtype).reshape(shape)
+            arrays.append(np.frombuffer(bytearray(elements), port.type.dtype).reshape(shape))
         return arrays
 
     def binding(self, *, io_in_scratch: bool = False, **macros: object) -> str:

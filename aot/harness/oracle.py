@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import ModelProto
+from onnx import ModelProto, numpy_helper
 
 from aot.compiler import Compilation, ModelSource
 from aot.errors import CompileError
@@ -16,7 +16,8 @@ from aot.ir import Array, Port
 from aot.ir.types import integer_range, is_float
 
 _CUT = " as onnxruntime made it"
-_INTEGER_PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm", "MatMulInteger")
+_WEIGHT_INPUTS = {"QLinearConv": (3, 5), "QLinearMatMul": (3, 5), "QGemm": (3, 5), "MatMulInteger": (1, 3)}
+"""Where integer products take their weights, and the weights' zero point."""
 
 
 def dequantized(array: Array, port: Port) -> Array:
@@ -44,6 +45,8 @@ class OnnxRuntime:
         for node in graph.node:
             node.output[:] = [name + _CUT if name in cut else name for name in node.output]
         types = {value.name: value.type for node in self.model.graph.nodes for value in node.outputs}
+        types |= {value.name: value.type for value in self.model.graph.inputs}
+        _make_weights_unsigned(graph, {name for name, type_ in types.items() if type_.dtype == np.uint8})
         for name in self.cut:
             element = onnx.helper.np_dtype_to_tensor_dtype(types[name].dtype)
             graph.input.append(onnx.helper.make_tensor_value_info(name, element, None))
@@ -59,11 +62,6 @@ class OnnxRuntime:
         settings = onnxruntime.SessionOptions()
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         settings.intra_op_num_threads, settings.log_severity_level = 1, 4
-        if any(node.op_type in _INTEGER_PRODUCTS for node in graph.node):
-            # On x86 without VNNI its uint8 x int8 sums saturate, unless this rewrite of its own is on.
-            settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-            settings.add_session_config_entry("session.x64quantprecision", "1")
-            settings.add_session_config_entry("session.disable_quant_qdq", "1")
         try:
             self.session = onnxruntime.InferenceSession(proto.SerializeToString(), settings)
         except Exception as error:  # its errors have no common base
@@ -98,7 +96,7 @@ class OnnxRuntime:
         if port.name in self.options.channels_last:
             array = np.moveaxis(array, -1, 1)
         if pixels := self.options.pixels.get(port.name):
-            axis = channel_axis(array.shape, max(len(pixels.mean), len(pixels.scale)))
+            axis = _channel_axis(array.shape, max(len(pixels.mean), len(pixels.scale)))
             mean, scale = (np.reshape(x, (-1, *[1] * (array.ndim - 1 - axis))) for x in (pixels.mean, pixels.scale))
             array = (array - mean) * scale
         elif is_float(self.dtypes[port.name]):
@@ -114,7 +112,23 @@ class OnnxRuntime:
         return array
 
 
-def channel_axis(shape: Sequence[int], channels: int) -> int:
+def _make_weights_unsigned(graph: onnx.GraphProto, unsigned: set[str]) -> None:
+    """On x86 without VNNI, onnxruntime's uint8 x int8 sums saturate. Adding 128 to weights and zero point is exact."""
+    signed = {tensor.name: tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.INT8}
+    for number, node in enumerate(graph.node):
+        if node.op_type not in _WEIGHT_INPUTS or node.input[0] not in unsigned:
+            continue
+        weights, zero_point = _WEIGHT_INPUTS[node.op_type]
+        node.input.extend([""] * (zero_point + 1 - len(node.input)))
+        if node.input[weights] in signed and node.input[zero_point] in (*signed, ""):
+            for index in (weights, zero_point):
+                array = numpy_helper.to_array(signed[node.input[index]]) if node.input[index] else np.zeros(())
+                node.input[index] = f"input {index} of node {number}, unsigned"
+                shifted = np.asarray(array.astype(np.int16) + 128, np.uint8)
+                graph.initializer.append(numpy_helper.from_array(shifted, node.input[index]))
+
+
+def _channel_axis(shape: Sequence[int], channels: int) -> int:
     return 1 if len(shape) > 1 and shape[1] == channels else len(shape) - 1
 
 

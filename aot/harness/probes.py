@@ -68,4 +68,4 @@ def built(compilation: Compilation, graph: Graph, build: Build, *, reuse_memory:
     model = plain(graph)
     runner = load_watched(compile_graph(model, options, compilation.target), build)
     names = [port.name for port in model.inputs]
-    return lambda arguments: list(runner(dict(zip(names, arguments, strict=True))).values())
+    return lambda arguments: runner.listed(dict(zip(names, arguments, strict=True)))

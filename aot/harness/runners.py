@@ -42,6 +42,11 @@ class Runner(ABC):
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         """The outputs by name, in graph order. Raises RunError where the C returns a status other than 0."""
+        names = (port.name for port in self._workspace.compilation.model.outputs)
+        return dict(zip(names, self.listed(inputs), strict=True))
+
+    def listed(self, inputs: Mapping[str, Any]) -> list[Array]:
+        """The same as a list, which also keeps outputs that share a name."""
         checked = checked_inputs(self._workspace.compilation.model.inputs, inputs)
         with self._lock:
             self._arguments.put_inputs(checked)

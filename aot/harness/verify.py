@@ -49,7 +49,7 @@ def _frames_in_c(program: Program, samples: Sequence[Sample]) -> list[_Frame]:
     frames = []
     for sample in samples:
         try:
-            frames.append(_Frame([], list(program(sample.inputs).values())))
+            frames.append(_Frame([], program.listed(sample.inputs)))
         except RunError as error:
             frames.append(_Frame([], [], error.status))
             program.reset()

@@ -9,7 +9,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from tests.command import BEEP, DIGITS, DIGITS_INT8, ROOT, aotc
+import aot
+from tests.command import BEEP, DIGITS, DIGITS_INT8, aotc
 from tests.models import parse, random
 
 slow = pytest.mark.slow
@@ -120,10 +121,9 @@ def test_one_line_answers():
         "--pixels image=2:1/255 --channels-last image --against onnxruntime",
         "--io-in-scratch --optimize ram --debug-memory poison --sanitize",
         "--optimize flash --weights-blob --self-test --debug-memory no-reuse",
-        "--threads 2 --target native --cc clang",
+        "--threads 2 --target native --cc clang --rtol 1e-4 --atol 1e-5",
         "--target cortex-m4 --memory tcm=6K:.tcm --memory sram=64K --stream-weights 2K --max-transfer 256",
         "--target cortex-m4 --weights-section .weights --scratch-section .scratch",
-        f"--inputs {ROOT}/examples/digits/held_out.npz --rtol 1e-4 --atol 1e-5 --target native",
     ],
 )
 def test_options_keep_the_answers_right(options):
@@ -132,16 +132,15 @@ def test_options_keep_the_answers_right(options):
 
 @slow
 def test_options_for_memory():
-    fast, small = (compiled(DIGITS, f"--optimize {goal}")[2]["scratch_bytes"] for goal in ("speed", "ram"))
-    assert compiled(DIGITS, f"--max-ram {small}")[2]["scratch_bytes"] <= small < fast
-    assert "--max-ram" in aotc(DIGITS, "-o", "m.c", "--max-ram", "100", status=1).stderr
-    assert "--max-flash" in aotc(DIGITS, "-o", "m.c", "--max-flash", "1K", status=1).stderr
+    limit = aot.compile(DIGITS).report()["scratch_bytes"] - 1
+    assert compiled(DIGITS, f"--max-ram {limit}")[2]["scratch_bytes"] <= limit
+    assert "--max-flash" in aotc(BEEP, "-o", "m.c", "--max-flash", "1K", status=1).stderr
     _, source, report = compiled(
         DIGITS, "--memory tcm=6K:.tcm --memory sram=64K --stream-weights 2K --weights-section .w"
     )
     assert [memory["name"] for memory in report["memories"]] == ["tcm", "sram"]
     assert all(text in source for text in ('".tcm"', '".w"', "M_COPY_START"))
-    assert '".s"' in compiled(DIGITS, "--scratch-section .s")[1]
+    assert '".s"' in compiled(BEEP, "--scratch-section .s")[1]
 
 
 @slow

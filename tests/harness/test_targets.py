@@ -13,6 +13,7 @@ from tests.command import BEEP, DIGITS_INT8, run
 pytestmark = pytest.mark.slow
 VARIANTS = ["armv8-a+dotprod", "cortex-m4+nofp", "cortex-m33+nodsp", "cortex-m55+nomve", "cortex-m55+nomve.fp"]
 EMULATED = [name for name in (*TARGET_NAMES, *VARIANTS) if toolchain_for(resolve_target(name)).emulator]
+SAME_FLOAT_CODE = ["armv8-a+dotprod", "cortex-m0plus", "cortex-m7", "cortex-m85", "cortex-m33+nodsp"]
 STRICT = "-Wall -Wextra -Werror"
 IMAGE = {"image": np.random.default_rng(0).integers(-128, 128, (1, 1, 8, 8), np.int8)}
 
@@ -34,7 +35,7 @@ def test_int8_is_the_same_as_on_the_host(target):
     assert len(set(on_host()[0])) > 5
 
 
-@pytest.mark.parametrize("target", EMULATED)
+@pytest.mark.parametrize("target", [name for name in EMULATED if name not in SAME_FLOAT_CODE])
 def test_a_float_stream_verifies(target):
     result = aot.verify(BEEP, target=target, states={"next_state": "state"}, self_test=True, cflags=STRICT)
     assert result.passed, result.fault

@@ -73,6 +73,11 @@ def test_right_code_passes():
     assert (result.outputs[0].elements, result.outputs[0].wrong) == (24, 0)
 
 
+def test_an_output_that_is_listed_twice_is_compared_twice():
+    result = aot.verify(parse("g (float[2] x) => (y, y) { y = Neg(x) }"))
+    assert [(output.name, output.elements, output.wrong) for output in result.outputs] == [("y", 6, 0)] * 2
+
+
 def test_a_wrong_pass_is_named(monkeypatch):
     plant_pass(monkeypatch, lambda node, uses: node.inputs[0] if node.op == "softmax" else None)
     result = aot.verify(CHAIN, cflags="-O0")
