@@ -104,7 +104,9 @@ class Inputs:
             first = axes[0] if axes else None
             if isinstance(first, str) and first not in self._dims and name not in self._options.consts:
                 self._dims[first] = 1
-                self.notes.append(f"dimension {first!r} is open, and taken as 1; set it with --dim {quote(first + '=N')}")
+                self.notes.append(
+                    f"dimension {first!r} is open, and taken as 1; set it with --dim {quote(first + '=N')}"
+                )
 
     def _value(self, name: str, tensor: TypeProto.Tensor, declared: Declared | None) -> Value:
         dtype = element_type(tensor.elem_type, f"input {name!r}")
