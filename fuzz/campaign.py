@@ -50,7 +50,7 @@ def setting_for(seed, targets):
     target, mode = targets[random.integers(len(targets))], dict(_MODES[random.integers(len(_MODES))])
     if random.random() < 0.2:  # later stages must take a graph in any form
         mode["disable_passes"] = tuple(name for name in _OPTIONAL_PASSES if random.random() < 0.3)
-    if target not in HOST:
+    if target not in (*HOST, "native"):
         return Setting(Options(target=target, **mode), Build(cflags=_STRICT))
     if not mode and random.random() < 0.3:
         mode["threads"] = 2

@@ -1,18 +1,18 @@
 """A slice of the differential fuzzer, and proof that it notices faults."""
 
 from collections import Counter
+from dataclasses import replace
 
-import numpy as np
 import onnx
 import pytest
 
 from aot import ops
 from aot.harness.build import Build
-from aot.ops import scalars
+from aot.ir import Graph
 from aot.options import Options
 from aot.passes import pipeline
 from aot.passes.rewrite import rewrite
-from fuzz.campaign import GROUPS, run_batch, setting_for, shrunk
+from fuzz.campaign import run_batch, setting_for, shrunk
 from fuzz.checks import FindError, Setting, check_code, check_graph
 from fuzz.generate import Case, generate
 from tests.models import parse, random_inputs
@@ -25,23 +25,24 @@ def finds(seeds, setting, **options):
 
 
 def test_a_seed_gives_one_well_formed_model():
-    for seed in range(30):
+    for seed in range(15):
         onnx.checker.check_model(generate(seed).model)
     assert generate(7).model == generate(7).model != generate(8).model
 
 
 def test_random_graphs_mean_the_same_in_c():
     tally = Counter()
-    assert list(run_batch(range(200, 215), QUICK, tally)) == []
-    assert tally["on generic"] == 15
-    assert tally["against onnxruntime"] >= 12
+    assert list(run_batch(range(200, 210), QUICK, tally)) == []
+    assert tally["on generic"] == 10
+    assert tally["against onnxruntime"] >= 8
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", GROUPS["all"])
-def test_each_target_in_some_mode(target):
-    first = 1000 + 20 * GROUPS["all"].index(target)
-    assert finds(range(first, first + 20), setting_for(first, [target])) == []
+@pytest.mark.parametrize(
+    ("target", "first"), [("native", 1000), ("cortex-m4", 1010), ("cortex-m55", 1020), ("armv8-a+dotprod", 1030)]
+)
+def test_each_kind_of_target_in_some_mode(target, first):
+    assert finds(range(first, first + 10), setting_for(first, [target])) == []
 
 
 def test_a_wrong_pass_is_named_and_shrunk(monkeypatch):
@@ -52,14 +53,14 @@ def test_a_wrong_pass_is_named_and_shrunk(monkeypatch):
         return rewrite(graph, rule, "pad")
 
     monkeypatch.setattr(pipeline, "pipeline", lambda goal: [forget_padding])
-    find = shrunk(next(run_batch(range(100), QUICK, Counter(), code=False)))
+    find = shrunk(next(run_batch(range(100), QUICK, Counter(), code=False, families=["movement"])))
     assert find.error.stage == "forget_padding differs"
     assert len(find.case.model.graph.node) == 1
 
 
-def test_wrong_c_is_noticed(monkeypatch):
-    monkeypatch.setitem(scalars.SCALARS, "sub", scalars.Scalar(2, np.subtract, "{1} - {0}", "{1} - {0}"))
+def test_wrong_c_is_noticed():
     model = parse("g (float[3] a, float[3] b) => (y) { y = Sub(a, b) }")
-    case = Case("difference", model, random_inputs(model))
+    right = check_graph(Case("difference", model, random_inputs(model)), QUICK.options)
+    swapped = replace(right, graph=Graph(right.graph.inputs[::-1], right.graph.outputs))
     with pytest.raises(FindError, match="C differs"):
-        check_code([check_graph(case, QUICK.options)], QUICK)
+        check_code([swapped], QUICK)

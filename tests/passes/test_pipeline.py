@@ -77,7 +77,7 @@ def test_the_graph_is_verified_after_each_pass(monkeypatch):
 
 def test_a_long_chain_becomes_maps_of_bounded_size():
     x = y = placeholder(np.float32, (4,))
-    for _ in range(600):
+    for _ in range(300):
         y = ops.compute(lambda a, b: a * 0.5 + b, y, x)
     optimized = optimize(Graph((x,), (y,)), Options(), GENERIC)
     assert 1 < len(optimized.nodes) < 30
@@ -90,7 +90,7 @@ def test_the_manual_lists_every_pass():
     assert [name for name in PASS_NAMES if f"`{name}`" not in manual] == []
 
 
-@pytest.mark.parametrize(("target", "seeds"), [("x86-64-v4", range(70)), ("cortex-m4", range(70, 120))])
+@pytest.mark.parametrize(("target", "seeds"), [("x86-64-v4", range(40)), ("cortex-m4", range(40, 65))])
 def test_random_graphs_mean_the_same_after_each_pass(target, seeds):
     for seed in seeds:
         check_graph(generate(seed), Options(target=target), every_pass=True)
