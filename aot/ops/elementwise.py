@@ -1,6 +1,7 @@
 """`map`, and the epilogue that other primitives share with it."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import numpy.typing as npt
@@ -50,7 +51,7 @@ def broadcast_shape(*shapes: Shape) -> Shape:
 @shape_rule("map")
 def _map(node: Node) -> TensorType:
     require(len({operand.rank for operand in node.inputs}) == 1, "the operands differ in rank")
-    _check(node["expr"], [operand.dtype for operand in node.inputs])
+    _check(node["expr"], tuple(operand.dtype for operand in node.inputs))
     return TensorType(node["expr"].dtype, broadcast_shape(*(operand.shape for operand in node.inputs)))
 
 
@@ -63,11 +64,12 @@ def after_epilogue(node: Node, plain: TensorType) -> TensorType:
     for extra in extras:
         fits = extra.rank == len(plain.shape) and broadcast_shape(extra.shape, plain.shape) == plain.shape
         require(fits, f"{extra.type} does not broadcast to the result {plain}")
-    _check(epilogue, [plain.dtype, *(extra.dtype for extra in extras)])
+    _check(epilogue, (plain.dtype, *(extra.dtype for extra in extras)))
     return TensorType(epilogue.dtype, plain.shape)
 
 
-def _check(expr: Expr, dtypes: Sequence[np.dtype[np.generic]]) -> None:
+@lru_cache(maxsize=4096)  # passes rebuild the same nodes many times
+def _check(expr: Expr, dtypes: tuple[np.dtype[np.generic], ...]) -> None:
     for term in expr.terms():
         if term.op == "arg":
             require(term.value < len(dtypes) and term.dtype == dtypes[term.value], f"{term} has another type")
