@@ -1,7 +1,7 @@
 """Convolution and matmul: each pixel's window is gathered, and every few pixels are multiplied by all the weights."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from aot.lowering.tensors import constant_tensor, scratch_tensor
 from aot.options import Options
 from aot.targets import Target
 
+_SHORT_DEPTH = 32
+"""Up to this, going round the pixels of a tile costs as much as gathering them."""
 _MOST_RUNS = 12
 """That are gathered without a loop."""
 
@@ -40,6 +42,12 @@ def dense_call(given: Layer, unit: Unit, options: Options, target: Target, *, ta
     groups = [loop for axis, loop in enumerate(loops) if layer.has_own_weights(axis)]
     walk, at = [loop for loop in loops if loop not in groups], [loop.index for loop in loops]
     way = choose_dense(layer, unit, math.prod(loop.trips or 1 for loop in walk), frugal=options.optimize == "ram")
+    slots = None
+    if walk and walk[-1].trips and walk[-1].trips % way.pixels == 0 and way.pixels > 1:
+        # No tile goes past the end of a row, so a loop of its own can fill it.
+        slots = Loop("slot", way.pixels)
+        axis, walk[-1] = loops.index(walk[-1]), replace(walk[-1], step=way.pixels)
+        at[axis] = walk[-1].index + slots.index
 
     # A window is copied to `patch` unless the routine, or `aot_widen`, can read it where it lies.
     whole, border = _runs(layer, at), _by_tap(layer, at, checked=True)
@@ -47,6 +55,8 @@ def dense_call(given: Layer, unit: Unit, options: Options, target: Target, *, ta
     if not way.panel:
         copies |= bool(border.condition) or whole[0].size < max(layer.reduction, way.step)
     depth = layer.reduction + -layer.reduction % way.step * bool(copies or way.panel)
+    if slots and not border.condition and depth <= _SHORT_DEPTH:
+        slots = replace(slots, pragma=f"#pragma GCC unroll {way.pixels}")
     matrix = matrix_for(layer, way, ending, depth)
 
     operands = {name: given.operands[name] for name in ("x", *layer.extras, "y")}
@@ -77,7 +87,8 @@ def dense_call(given: Layer, unit: Unit, options: Options, target: Target, *, ta
         "depth": depth,
         "copies": copies,
         "outputs": {name: (tensor.dtype, offset(tensor, at)) for name, tensor in outputs.items()},
-        "last": _is_last(walk, way.pixels),
+        "slots": slots,
+        "last": "" if slots else _is_last(walk, way.pixels),
         "finish": finish,
     }
     call = Call("cortex_dense.c.j2", operands | temporaries, params, temporaries=tuple(temporaries))
