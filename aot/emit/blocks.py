@@ -40,7 +40,8 @@ def _with_saturations(expr: Expr) -> Expr:
         if term.op != "min" or term.dtype != I32 or term.args[0].op != "max":
             return None
         x = term.args[0].args[0]
-        return next((call("saturate", x, n) for n in (8, 16) if term is clamp(x, -(1 << n - 1), (1 << n - 1) - 1)), None)
+        bits = {clamp(x, -128, 127): 8, clamp(x, -32768, 32767): 16}.get(term)
+        return call("saturate", x, bits) if bits else None
 
     return expr.transform(change)
 
