@@ -15,9 +15,6 @@ AOT_INLINE aot_vm aot_vm_or(aot_vm a, aot_vm b) { return _mm256_or_ps(a, b); }
 AOT_INLINE aot_vm aot_vm_xor(aot_vm a, aot_vm b) { return _mm256_xor_ps(a, b); }
 AOT_INLINE aot_vm aot_vm_not(aot_vm a) { return _mm256_xor_ps(a, _mm256_castsi256_ps(_mm256_set1_epi32(-1))); }
 
-/* Into level 2. Any address will do. */
-AOT_INLINE void aot_prefetch(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }
-
 AOT_INLINE aot_vf aot_vf_splat(float x) { return _mm256_set1_ps(x); }
 AOT_INLINE aot_vf aot_vf_load(const float *p) { return _mm256_loadu_ps(p); }
 AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { return _mm256_maskload_ps(p, aot_vi_first(n)); }

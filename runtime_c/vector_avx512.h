@@ -15,9 +15,6 @@ AOT_INLINE aot_vm aot_vm_or(aot_vm a, aot_vm b) { return _kor_mask16(a, b); }
 AOT_INLINE aot_vm aot_vm_xor(aot_vm a, aot_vm b) { return _kxor_mask16(a, b); }
 AOT_INLINE aot_vm aot_vm_not(aot_vm a) { return _knot_mask16(a); }
 
-/* Into level 2. Any address will do. */
-AOT_INLINE void aot_prefetch(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }
-
 AOT_INLINE aot_vf aot_vf_splat(float x) { return _mm512_set1_ps(x); }
 AOT_INLINE aot_vf aot_vf_load(const float *p) { return _mm512_loadu_ps(p); }
 AOT_INLINE void aot_vf_store(float *p, aot_vf x) { _mm512_storeu_ps(p, x); }

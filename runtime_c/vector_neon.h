@@ -14,9 +14,6 @@ AOT_INLINE aot_vm aot_vm_or(aot_vm a, aot_vm b) { return vorrq_u32(a, b); }
 AOT_INLINE aot_vm aot_vm_xor(aot_vm a, aot_vm b) { return veorq_u32(a, b); }
 AOT_INLINE aot_vm aot_vm_not(aot_vm a) { return vmvnq_u32(a); }
 
-/* Into level 2. Any address will do. */
-AOT_INLINE void aot_prefetch(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }
-
 AOT_INLINE aot_vf aot_vf_splat(float x) { return vdupq_n_f32(x); }
 AOT_INLINE aot_vf aot_vf_load(const float *p) { return vld1q_f32(p); }
 AOT_INLINE void aot_vf_store(float *p, aot_vf x) { vst1q_f32(p, x); }

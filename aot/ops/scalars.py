@@ -148,8 +148,8 @@ SCALARS: dict[str, Scalar] = {
 }
 
 CONVERSIONS: dict[str, Callable[..., Any]] = {
-    "cast": lambda dtype, x: cast(x, dtype),
-    "bitcast": lambda dtype, x: x.view(dtype),
+    "cast": lambda dtype, *operands: cast(operands[0], dtype),
+    "bitcast": lambda dtype, *operands: operands[0].view(dtype),
     "quantize": lambda dtype, *operands: _quantize(*operands),
     "dequantize": lambda dtype, *operands: _dequantize(*operands),
 }

@@ -38,7 +38,7 @@ def _conv(node: Node, x: Array, weights: Array, bias: Array) -> Array:
     pixels, inputs, outputs = int(np.prod(shape[:-1])), weights.shape[-1], len(weights) // groups
     total = np.zeros((groups, pixels, outputs), working)
     for tap, read in _taps(x.astype(working), node["windows"], node["fill"]):
-        matrices = weights[:, *tap].astype(working).reshape(groups, outputs, inputs).transpose(0, 2, 1)
+        matrices = np.moveaxis(weights, 0, -2)[tap].astype(working).reshape(groups, outputs, inputs).transpose(0, 2, 1)
         total += read.reshape(pixels, groups, inputs).transpose(1, 0, 2) @ matrices
     return _narrowed(total.transpose(1, 0, 2).reshape(shape) + bias.astype(working), bias.dtype)
 

@@ -11,15 +11,12 @@ from aot.lowering.sliding.columns import segments
 from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.packing import pack
 from aot.lowering.sliding.tile import Tile
-from aot.lowering.sliding.tiling import Tiling, choose_tiling
+from aot.lowering.sliding.tiling import Tiling, choose_tiling, is_cold
 from aot.lowering.statements import ROWS, Loop, shared
 from aot.lowering.tensors import Operands, overwritable, read_by_row, row_wise, scratch_tensor
 from aot.options import Options
 from aot.targets import Target
 from aot.targets.library import offers
-
-_PREFETCHED = 256 << 10
-"""Bytes of weights that are unlikely to be in the cache from the last run."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +60,7 @@ def tiled(
     row = segments(layer.windows[-1], layer.x.shape[-2], layer.y.shape[-2], tiling.pixels, compact=compact)
     indices = [loop.index for loop in outer]
     whole = tiling.channels_first or len(panels) == panels[0].blocks == 1
-    cold = panels[0].padded and whole and packed.operands["w"].buffer.size >= _PREFETCHED
-    prefetches = cold and layer.pixels > tiling.pixels and offers(target, "aot_prefetch")
+    prefetches = whole and layer.pixels > 4 and is_cold(layer) and offers(target, "aot_prefetch")
     tiles = [[Tile(packed, arithmetic, target, indices, s, panel, prefetches) for panel in panels] for s in row]
     if not tiling.channels_first:
         by_segment = [Nest([each[0].columns], [Nest([tile.blocks], tile=tile) for tile in each]) for each in tiles]

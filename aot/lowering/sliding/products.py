@@ -1,7 +1,8 @@
 """The innermost loops of a register tile, which go along a row of taps and through the input channels."""
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from aot.lowering.sliding.arithmetic import Arithmetic
@@ -21,6 +22,13 @@ class _Step(NamedTuple):
     """Which of the partial sums it adds to."""
 
 
+class Stretch(NamedTuple):
+    loops: list[Loop]
+    block: Block
+    at: Index | None = None
+    """If set, inputs are read through the pointer `at`, which lies this far on from `in`."""
+
+
 _Plan = tuple[list[Loop], list[_Step]]
 
 
@@ -36,8 +44,10 @@ class Products:
     """By part, pixel and vector."""
     column: Index
     """Of the tile's first pixel."""
+    hides: bool
+    """Whether the target can hide a pointer's value from the compiler."""
 
-    def stretches(self) -> list[tuple[list[Loop], Block]]:
+    def stretches(self) -> list[Stretch]:
         layer = self.layer
         if layer.sparse:
             step = _Step(Index(), Index.of("nonzero[k]"), [0], 0)
@@ -54,7 +64,18 @@ class Products:
                 joined[-1][1].extend(steps)
             else:
                 joined.append((written, steps))
-        return [(loops, self._block(steps)) for loops, steps in joined]
+        return [self._stretch(loops, self._block(steps)) for loops, steps in joined]
+
+    def _stretch(self, loops: list[Loop], block: Block) -> Stretch:
+        """Where windows overlap, gcc would carry inputs from trip to trip on the stack, unless it loses track of them."""
+        window = self.layer.windows[-1]
+        if not (loops and self.hides and window.reach > window.stride and self.segment.pixels > 1):
+            return Stretch(loops, block)
+        reads = [assign.arguments[0] for assign in block.assigns if isinstance(assign.arguments[0], Element)]
+        first = min((read.index for read in reads), key=lambda index: index.constant)
+        moved = (replace(read, pointer="at", index=Index(read.index.constant - first.constant)) for read in reads)
+        assigns = [replace(a, arguments=(x, *a.arguments[1:])) for a, x in zip(block.assigns, moved, strict=True)]
+        return Stretch(loops, Block(assigns, block.lanes), first)
 
     @property
     def _depth(self) -> int:
@@ -66,24 +87,28 @@ class Products:
         return len(self.sums[0][0])
 
     def _run(self, run: Run) -> list[_Plan]:
-        layer, taps, dense = self.layer, len(run.taps), self.layer.kind == "dense"
-        held = not dense and layer.windows[-1].size <= min(MOST_TAPS_HELD, self.arithmetic.registers // 2)
-        if held or taps * self._depth * len(run.pixels) * self._vectors <= self.arithmetic.unrolled:
-            steps = [(Index(tap), Index(depth)) for tap in run.taps for depth in range(self._depth)]
-            return [([], [_Step(*step, run.pixels, k % len(self.sums)) for k, step in enumerate(steps)])]
+        """However it is unrolled, every channel adds its products in one order, so that equal weights tie."""
+        layer, taps, parts = self.layer, len(run.taps), len(self.sums)
         # Taps that follow each other in memory are one long stretch of depth.
         follows = layer.windows[-1].dilation * layer.x.strides[-2] == layer.depth * layer.x.strides[-1]
-        if dense and follows and self.panel.taps[-1] == self._depth * self.panel.step:
+        follows = follows and layer.kind == "dense" and self.panel.taps[-1] == self._depth * self.panel.step
+        held = layer.kind != "dense" and layer.windows[-1].size <= min(MOST_TAPS_HELD, self.arithmetic.registers // 2)
+        if held or taps * self._depth * len(run.pixels) * self._vectors <= self.arithmetic.unrolled:
+            steps = enumerate(itertools.product(run.taps, range(self._depth)))
+            return [([], [_Step(Index(t), Index(d), run.pixels, (k if follows else d) % parts) for k, (t, d) in steps])]
+        if follows:
             return self._by_depth(Index(run.taps.start), taps * self._depth, run.pixels)
         return self._by_tap(Loop("tap", run.taps.stop, run.taps.start), run.pixels)
 
     def _by_tap(self, taps: Loop, pixels: Sequence[int]) -> list[_Plan]:
-        return [([taps, *loops], steps) for loops, steps in self._by_depth(taps.index, self._depth, pixels)]
+        plans = self._by_depth(taps.index, self._depth, pixels, evenly=taps.trips != 1)
+        return [([taps, *loops], steps) for loops, steps in plans]
 
-    def _by_depth(self, tap: Index, depth: int, pixels: Sequence[int]) -> list[_Plan]:
+    def _by_depth(self, tap: Index, depth: int, pixels: Sequence[int], *, evenly: bool = False) -> list[_Plan]:
         parts = len(self.sums)
-        most = max(min(self.arithmetic.unrolled // (len(pixels) * self._vectors), 8, depth), parts)
-        together = next((n for n in range(most, most // 2, -1) if depth % n == 0 and n % parts == 0), most)
+        most = max(min(self.arithmetic.unrolled // (len(pixels) * self._vectors), 8, depth) // parts, 1) * parts
+        dividing = (n for n in range(most, 0 if evenly else most // 2, -parts) if depth % n == 0)
+        together = next(dividing, parts if evenly else most)
         whole = depth - depth % together
         loops = [(Loop("k", whole, 0, together), together), (Loop("k", whole + 1, whole), depth - whole)]
         return [

@@ -12,11 +12,14 @@ from aot.lowering.sliding.columns import Segment, tap_loop
 from aot.lowering.sliding.epilogue import Finish, finish
 from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.packing import Panel
-from aot.lowering.sliding.products import Products
-from aot.lowering.sliding.tiling import partial_sums
+from aot.lowering.sliding.products import Products, Stretch
+from aot.lowering.sliding.tiling import even_parts, partial_sums
 from aot.lowering.statements import Assign, Block, Element, Index, Loop, Variable, element, offset
 from aot.ops.reductions import neutral
 from aot.targets import Target
+from aot.targets.library import offers
+
+_CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
@@ -96,22 +99,26 @@ class Tile:
         return sum((tap.index * step for tap, step in zip(self.tap_loops, self.panel.taps, strict=False)), self._block)
 
     @cached_property
-    def stretches(self) -> list[tuple[list[Loop], Block]]:
+    def stretches(self) -> list[Stretch]:
         if not self.layer.depth or any(loop.trips == 0 for loop in self.tap_loops):
             return []
-        return Products(self.layer, self.arithmetic, self.segment, self.panel, self.sums, self.corner[-2]).stretches()
+        hides = offers(self.target, "aot_hidden")
+        return Products(
+            self.layer, self.arithmetic, self.segment, self.panel, self.sums, self.corner[-2], hides
+        ).stretches()
 
     @property
-    def ahead(self) -> tuple[Index, int]:
-        """The bytes from `w` at which prefetching starts, and how far it moves on in each innermost trip."""
+    def ahead(self) -> tuple[Index, list[int]]:
+        """The bytes from `w` at which prefetching starts, and its moves in each innermost trip."""
         layer, size = self.layer, self.layer.operands["w"].dtype.itemsize
         pixel, pixels = Index(), 1
         for axis in (axis for axis, stride in enumerate(self.panel.axes) if not stride):
             pixel, pixels = pixel * layer.y.shape[axis] + self.corner[axis], pixels * layer.y.shape[axis]
         share = -(-self.panel.block * size // pixels)
-        trips = sum(math.prod(loop.trips or 1 for loop in loops) for loops, _ in self.stretches if loops)
+        trips = sum(math.prod(loop.trips or 1 for loop in loops) for loops, *_ in self.stretches if loops)
         trips *= math.prod(window.size for window in layer.windows[:-1])
-        return (self._block + self.panel.block) * size + pixel * share, -(-share * self.segment.pixels // max(trips, 1))
+        moves = even_parts(-(-share * self.segment.pixels // trips), _CACHE_LINE)
+        return (self._block + self.panel.block) * size + pixel * share, moves[: self.arithmetic.registers // 4]
 
     @cached_property
     def _totals(self) -> list[list[Assign]]:

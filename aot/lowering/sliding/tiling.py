@@ -12,8 +12,11 @@ MOST_TAPS_HELD = 16
 """A depthwise row of up to this many weights stays in registers, so that each input is loaded once."""
 LEVEL_1 = 20 << 10
 """Bytes of weights that stay in a level 1 cache while activations stream through it."""
+_COLD = 256 << 10
 LEVEL_2_RATE = 24
 """Bytes a cycle."""
+_PANEL_SHARE = 0.35
+"""Of level 2, the most that one block's weights can hold while the next block's are fetched."""
 _SUMS_IN_FLIGHT = 8
 """Two multiply-add units with a latency of four."""
 
@@ -91,7 +94,20 @@ def _cost(tiling: Tiling, layer: Layer, target: Target) -> float:
         size, again = (inputs, blocks - 1) if tiling.channels_first else (weights, layer.pixels / tiling.pixels - 1)
         rate = LEVEL_2_RATE / 3 if size > target.cache / 2 else LEVEL_2_RATE * 4
         total += size * again / rate if size > LEVEL_1 else tiling.channels_first
+        # Only that order lets a block prefetch the next.
+        total += 0 if tiling.channels_first or blocks == 1 or not is_cold(layer) else total / 4
     return total
+
+
+def is_cold(layer: Layer) -> bool:
+    """Whether a layer's weights are too many to be in the cache from the last run."""
+    own = math.prod(size for axis, size in enumerate(layer.y.shape[:-1]) if layer.has_own_weights(axis))
+    w = layer.operands.get("w")
+    return (
+        w is not None
+        and w.buffer.kind == "constant"
+        and own * layer.reduction * layer.channels * w.dtype.itemsize >= _COLD
+    )
 
 
 def _tile_cost(pixels: int, width: int, tiling: Tiling, layer: Layer, target: Target) -> float:
@@ -111,7 +127,8 @@ def _tile_cost(pixels: int, width: int, tiling: Tiling, layer: Layer, target: Ta
         limits.append(_SUMS_IN_FLIGHT / 2 / partial_sums(layer, arithmetic, target))
     cycling = tiling.vectors if tiling.channels_first else math.ceil(layer.channels / arithmetic.outputs)
     if steps * cycling * vector > LEVEL_1:
-        limits.append(width * vector / LEVEL_2_RATE)
+        spills = tiling.channels_first and steps * cycling * vector > (target.cache or 0) * _PANEL_SHARE
+        limits.append(width * vector / LEVEL_2_RATE * (3 if spills else 1))
     # Pixels a multiple of 4 KB apart compete for the eight ways of one cache set.
     apart = layer.x.strides[-2] * window.stride * layer.x.dtype.itemsize
     crowded = pixels * math.gcd(apart, 4096) > 8 * 4096

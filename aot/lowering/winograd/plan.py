@@ -18,7 +18,7 @@ from aot.lowering.winograd.transforms import SCHEMES, Scheme
 from aot.targets import Target
 
 _FEWEST_CHANNELS = 8
-_MEMORY_RATE = 5
+_MEMORY_RATE = 4
 """Bytes a cycle from beyond level 2."""
 
 
@@ -58,20 +58,23 @@ class Plan:
     def cost(self, target: Target) -> float:
         layer, size, cache = self.layer, self.scheme.size, target.cache or 0
         inputs, outputs, tiles = layer.depth, layer.channels, self.rows * self.columns
-        ones = np.broadcast_to(np.ones((), layer.x.dtype), (size, size, inputs, outputs))
+        ones = np.broadcast_to(np.ones((size, size, 1, 1), layer.x.dtype), (size, size, inputs, outputs))
         products = choose_tiling(self.products(ones, np.ones((size, size, outputs), layer.sums)), target)
         vectors = -(-inputs // target.float_lanes) + -(-outputs // target.float_lanes)
         weights, held = ones.nbytes, size * self.scheme.outputs * tiles * (inputs + outputs) * 4
-        transforms = tiles * vectors * self.scheme.cycles * (1 if held < LEVEL_1 * 2 else 1.5)
+        # Transforms slow down as a band outgrows level 1, and again as it outgrows level 2.
+        distance = 1.3 + math.log2(max(held / LEVEL_1, 1)) / 6 + (held > cache / 2)
+        transforms = tiles * vectors * self.scheme.cycles * distance
         transforms *= 1 if layer.sums == F32 else 1.5
         rate = LEVEL_2_RATE if weights + held < cache * 0.7 else _MEMORY_RATE * 2
-        band = max(products.cost, weights / rate) + weights / rate / 4 + transforms
-        return layer.y.shape[0] * self.bands * band + _first_read(weights, target)
+        band = max(products.cost, weights / rate) + transforms
+        return _with_first_read(layer.y.shape[0] * self.bands * band, weights, target)
 
 
-def _first_read(weights: int, target: Target) -> float:
-    """Large weights push each other out of the caches between one run and the next."""
-    return weights / _MEMORY_RATE * min(1, weights / (target.cache or 1) / 2)
+def _with_first_read(cycles: float, weights: int, target: Target) -> float:
+    """Large weights push each other out of the caches between one run and the next. Prefetching hides some of that."""
+    reading = weights / _MEMORY_RATE * min(1, weights / (target.cache or 1) / 2)
+    return max(cycles, reading) + min(cycles, reading) / 4
 
 
 def _largest_sum(layer: Layer) -> int:
@@ -104,5 +107,5 @@ def choose_plan(layer: Layer, target: Target, *, widened: bool) -> Plan | None:
     ]
     cost, best = min(((plan.cost(target), k) for k, plan in enumerate(plans)), default=(math.inf, 0))
     weights = layer.reduction * layer.channels * layer.x.dtype.itemsize
-    direct = choose_tiling(layer.simplified(), target).cost + _first_read(weights, target)
+    direct = _with_first_read(choose_tiling(layer.simplified(), target).cost, weights, target)
     return plans[best] if cost < 0.9 * direct else None
