@@ -19,6 +19,7 @@ ENVIRONMENT = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
     auto_reload=False,
+    optimized=False,  # folding constants costs more than it saves in one run
 )
 ENVIRONMENT.filters.update(c_type=c_type, c_literal=c_literal, address=address)
 

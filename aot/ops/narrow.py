@@ -24,8 +24,11 @@ def convert(x: Expr, dtype: DType, *, saturate: bool = True, round_mode: str = "
         return x.cast(dtype)
     if is_integer(dtype):
         low, high = integer_range(dtype)
-        whole = x.cast(I32)  # ONNX leaves a float out of range undefined, and its test cases want zero
-        return (where((whole >= low) & (whole <= high), whole, 0) if is_float(x.dtype) else whole).cast(dtype)
+        whole = x.cast(I32)
+        # ONNX leaves a float out of range to ml_dtypes, which wraps it, or from 0.7 on gives zero.
+        with np.errstate(invalid="ignore"):
+            wraps = not is_float(x.dtype) or np.array([low - 1], F32).astype(dtype)[0] == high
+        return (whole if wraps else where((whole >= low) & (whole <= high), whole, 0)).cast(dtype)
     if dtype == E8M0:
         return _power_of_two(_real(x), saturate, round_mode)
     if saturate and dtype.name.startswith("float8"):

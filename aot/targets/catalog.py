@@ -19,7 +19,7 @@ def _generic(name: str, features: set[str]) -> Target:
         family="any",
         lanes=1,
         float_lanes=8,
-        float_registers=16,
+        float_registers=11,
         cache=256 << 10,
     )
 

@@ -50,7 +50,8 @@ def arithmetics_for(layer: Layer, target: Target, *, compact: bool) -> list[Arit
     best = next(offered, None) or _plain(layer, 1, registers if lanes == 1 else 14)
     if compact:
         return [replace(best, registers=min(best.registers, 9), unrolled=1)]
-    best = replace(best, unrolled=32 if best.lanes > 1 and not target.has_plain_vectors else 16)
+    if best.lanes > 1:
+        best = replace(best, unrolled=1 if target.has_plain_vectors else 32)
     return [best, *(choice for choice in _spread_forms(best, layer) if _is_offered(choice, layer, target))]
 
 

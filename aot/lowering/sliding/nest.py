@@ -57,6 +57,7 @@ def tiled(
     """A simplified layer with its weights packed, and its loops. `outer` has one for each axis before the columns."""
     arithmetic = tiling.arithmetic
     packed, panels = pack(layer, arithmetic, tiling.vectors * arithmetic.outputs, target)
+    compact |= target.has_plain_vectors  # compilers take long over each loop that they vectorise
     row = segments(layer.windows[-1], layer.x.shape[-2], layer.y.shape[-2], tiling.pixels, compact=compact)
     indices = [loop.index for loop in outer]
     whole = tiling.channels_first or len(panels) == panels[0].blocks == 1

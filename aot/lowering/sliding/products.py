@@ -67,7 +67,7 @@ class Products:
         return [self._stretch(loops, self._block(steps)) for loops, steps in joined]
 
     def _stretch(self, loops: list[Loop], block: Block) -> Stretch:
-        """Where windows overlap, gcc would carry inputs from trip to trip on the stack, unless it loses track of them."""
+        """Where windows overlap, gcc would carry inputs from trip to trip on the stack if it could track them."""
         window = self.layer.windows[-1]
         if not (loops and self.hides and window.reach > window.stride and self.segment.pixels > 1):
             return Stretch(loops, block)

@@ -64,7 +64,7 @@ def _tilings(layer: Layer, arithmetic: Arithmetic, target: Target, in_order: boo
     spare = arithmetic.registers - (4 if target.is_microcontroller and layer.sums.kind != "f" else 1)
     taps = layer.windows[-1].size
     yield Tiling(arithmetic, 1, 1)
-    for width in range(1, min(vectors, 12 if dense else 4) + 1):
+    for width in range(1, min(vectors, 12 if dense else 1 if target.has_plain_vectors else 4) + 1):
         for pixels in {-(-columns // -(-columns // most)) for most in range(1, min(columns, 16) + 1)}:
             held = (
                 min(pixels, width) if dense else taps if taps <= min(MOST_TAPS_HELD, arithmetic.registers // 2) else 1
