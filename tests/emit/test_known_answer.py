@@ -25,7 +25,7 @@ def test_right_code_passes(tmp_path, model, io_in_scratch):
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 def test_a_damaged_result_fails(tmp_path, model):
     write(tmp_path, model, self_test=True)
-    damage = "#define MODEL_STEP_HOOK(step, output, size) if (step == MODEL_STEP_COUNT - 1) memset((void *)(output), 1, size)"
+    damage = "#define MODEL_STEP_HOOK(step, y, size) if (step == MODEL_STEP_COUNT - 1) memset((void *)(y), 1, size)"
     assert run_main(tmp_path, SELF_TEST, damage) == "4"
 
 
