@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 from onnx import ModelProto
 
 from aot.emit import Sources, default_name, emit
@@ -26,6 +27,9 @@ from aot.usage import check_output, checked_target
 ModelSource = str | PathLike[str] | ModelProto
 Progress = Callable[[str], None]
 """Takes what is being done now."""
+
+without_numpy_warnings = np.errstate(all="ignore")
+"""Decorates each way in. Infinity and NaN are ordinary values in a model, and code that minds them tests for them."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class Compilation:
         """With the optimised graph."""
         return self.plan.program.model
 
+    @without_numpy_warnings
     def files(self, path: Path) -> dict[Path, Iterable[bytes | memoryview]]:
         """The C file at `path`, and those that go beside it."""
         check_output(path)
@@ -90,6 +95,7 @@ class _Journal:
             print(f"// after {name}\n{to_text(graph)}\n", file=sys.stderr)
 
 
+@without_numpy_warnings
 def compile_model(
     source: ModelSource, options: Options, stem: str = "model", progress: Progress = silent
 ) -> Compilation:
@@ -101,7 +107,7 @@ def compile_model(
     start = time.perf_counter()
     imported = import_model(source if isinstance(source, ModelProto) else Path(source), options)
     journal.graph_after("import", imported.graph, time.perf_counter() - start)
-    graph = optimize(imported.graph, replace(options, dump_after=()), target, journal.graph_after)
+    graph = optimize(imported.graph, options, target, journal.graph_after)
     return _generate(imported, graph, target, stem, journal)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from aot import reference
-from aot.compiler import compile_graph
+from aot.compiler import compile_graph, without_numpy_warnings
 from aot.errors import CompileError
 from aot.frontend import import_model
 from aot.harness.build import Build
@@ -69,6 +69,7 @@ def run_onnxruntime(model, inputs):
         return None
 
 
+@without_numpy_warnings
 def check_graph(case, options, *, every_pass=False):
     """Checks the import and the passes."""
     with _stage("import"):
@@ -87,6 +88,7 @@ def check_graph(case, options, *, every_pass=False):
     return Optimized(graph, tolerance, outputs, oracle is not None)
 
 
+@without_numpy_warnings
 def check_code(cases, setting):
     """Checks the C. All the graphs go side by side into one program, which shares the cost of building it."""
     graph = Graph(*(tuple(x for case in cases for x in getattr(case.graph, side)) for side in ("inputs", "outputs")))

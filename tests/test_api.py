@@ -79,3 +79,14 @@ def test_a_wrong_option_is_a_compile_error(options, message):
 def test_a_model_that_is_neither_path_nor_proto_is_refused():
     with pytest.raises(aot.CompileError, match=r"a path or an onnx\.ModelProto, not bytes"):
         aot.compile(DOUBLE.SerializeToString())
+
+
+@pytest.mark.filterwarnings("error")
+def test_numpy_does_not_warn_of_numbers_that_are_not_finite(tmp_path):
+    model = parse("""g (float[1,2] x) => (y) <float[2,2] w = {inf, 1, 3e38, nan}, float[2] s = {0, 3e38}>
+        { product = MatMul(x, w) y = Mul(product, s) }""")
+    inputs = {"x": [[1e300, 0]]}
+    compiled = aot.compile(model, self_test=True)
+    compiled.write(tmp_path / "net.c")
+    assert np.isnan(compiled.load()(inputs)["y"]).all()
+    assert aot.verify(model, inputs=inputs).passed

@@ -159,8 +159,7 @@ def _fixed(name: str, given: Any, dtype: np.dtype[Any], declared: Declared | Non
     problem = CompileError(f"--const: input {name!r} holds {dtype}, and cannot be {given!r:.60}")
     try:
         exact = np.asarray(given)
-        with np.errstate(all="ignore"):
-            data = exact.astype(dtype)
+        data = exact.astype(dtype)
     except (ValueError, TypeError, OverflowError):
         raise problem from None
     if exact.dtype.kind in "OSU" or not (is_float(dtype) or np.array_equal(data, exact)):

@@ -15,7 +15,8 @@ from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
 from aot import reference
-from aot.compiler import Compilation
+from aot.compiler import Compilation, without_numpy_warnings
+from aot.emit.ports import initial_state
 from aot.errors import CompileError
 from aot.ir import Array, Model, Port, TensorType
 from aot.ir.types import integer_range, is_float, is_narrow
@@ -41,6 +42,7 @@ class Sample:
     """The outputs that a test_data_set folder holds, with their names if it gives any."""
 
 
+@without_numpy_warnings
 def checked_inputs(ports: Sequence[Port], given: Mapping[str, Any]) -> dict[str, Array]:
     """In graph order. An array is never converted, so that a wrong type cannot pass unseen."""
     names = [port.name for port in ports]
@@ -65,6 +67,7 @@ def checked_inputs(ports: Sequence[Port], given: Mapping[str, Any]) -> dict[str,
     return arrays
 
 
+@without_numpy_warnings
 def samples_for(compilation: Compilation, sources: Sequence[Source], seed: int, count: int) -> list[Sample]:
     """Those in `sources`, or else `count` seeded ones."""
     model = compilation.imported
@@ -88,7 +91,7 @@ def samples_for(compilation: Compilation, sources: Sequence[Source], seed: int, 
 
 
 def first_states(model: Model) -> list[Array]:
-    return [np.full(port.type.shape, port.zero_point or 0, port.type.dtype) for port in model.states]
+    return [initial_state(port) for port in model.states]
 
 
 def _seeded_sample(ports: Sequence[Port], seed: int, number: int, index_limit: int) -> Sample:

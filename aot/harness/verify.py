@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from aot import reference
-from aot.compiler import Compilation, ModelSource, Progress, silent
+from aot.compiler import Compilation, ModelSource, Progress, silent, without_numpy_warnings
 from aot.errors import CompileError, UsageError
 from aot.harness import layers
 from aot.harness.diagnosis import Fault, blame_code, blame_import, blame_integer_kernel, blame_pass
@@ -210,6 +210,7 @@ def _unbounded(model: Model) -> Model:
     return replace(model, outputs=tuple(replace(port, bounded=False) for port in model.outputs))
 
 
+@without_numpy_warnings
 def verify(
     source: ModelSource, compilation: Compilation, request: Request, progress: Progress = silent
 ) -> Verification:

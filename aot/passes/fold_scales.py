@@ -128,8 +128,7 @@ def _scaled(weights: Value, scale: Array) -> Value | None:
 
 def _rounded(data: Array, like: Value) -> Value | None:
     """None if anything is out of range, because infinity would then meet zeros that it did not meet before."""
-    with np.errstate(over="ignore"):
-        result = data.astype(like.dtype)
+    result = data.astype(like.dtype)
     return constant(result, name=like.name) if np.isfinite(result).all() else None
 
 
@@ -145,8 +144,7 @@ def _per_channel(expr: Expr, operands: Sequence[Value | None], position: int, ch
         elif term.op == "literal":
             result = np.asarray([term.value], F64)
         else:
-            with np.errstate(all="ignore"):
-                result = _combined(term.op, *(lines[operand] for operand in term.args))
+            result = _combined(term.op, *(lines[operand] for operand in term.args))
         if result is None:
             return None
         lines[term] = result

@@ -1,3 +1,5 @@
+import numpy as np
+
 from aot.passes.fold_scales import fold_scales
 from tests.passes.graphs import keeps, rewrites
 
@@ -128,6 +130,7 @@ def test_a_result_that_others_read_stays():
     )
 
 
+@np.errstate(over="ignore")
 def test_weights_must_not_overflow():
     keeps(
         fold_scales,

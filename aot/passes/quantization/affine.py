@@ -36,10 +36,9 @@ class Affine:
 
 def affine_form(region: Region, expr: Expr) -> Affine | None:
     forms: dict[Expr, Affine | None] = {}
-    with np.errstate(all="ignore"):
-        for term in expr.terms():
-            form = _form(region, term, [forms[operand] for operand in term.args])
-            forms[term] = form if form and form.is_finite else None
+    for term in expr.terms():
+        form = _form(region, term, [forms[operand] for operand in term.args])
+        forms[term] = form if form and form.is_finite else None
     return forms[expr]
 
 
