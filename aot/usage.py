@@ -7,7 +7,7 @@ from pathlib import Path
 from aot.emit import check_options
 from aot.errors import CompileError, UsageError
 from aot.options import Options
-from aot.passes import PASS_NAMES
+from aot.passes import check_pass_names
 from aot.targets import Target, resolve_target
 
 _LEAST = {"threads": 1, "max_iterations": 0, "max_ram": 0, "max_flash": 0, "stream_weights": 0, "max_transfer": 0}
@@ -20,9 +20,8 @@ def check_output(path: Path) -> None:
 
 def checked_target(options: Options) -> Target:
     _check_types(options)
-    for name in (*options.disable_passes, *(name for name in options.dump_after if name not in ("import", "all"))):
-        if name not in PASS_NAMES:
-            raise UsageError(f"there is no pass {name!r}; the passes are {', '.join(PASS_NAMES)}")
+    check_pass_names(options.disable_passes)
+    check_pass_names(name for name in options.dump_after if name not in ("import", "all"))
     try:
         check_options(options)
         return resolve_target(options.target)

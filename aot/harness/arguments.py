@@ -10,6 +10,7 @@ from aot.compiler import Compilation
 from aot.emit import Parameter
 from aot.errors import CompileError
 from aot.ir import Array
+from aot.memory.steps import round_up
 
 _DIRT = 0xFF
 """Fills what the code must not rely on. As a float it is NaN."""
@@ -28,7 +29,7 @@ class Arguments:
         end = 1  # byte 0 is the driver's
         for parameter in compilation.sources.parameters:
             size, natural = self._room(parameter)
-            start = -(-(end + _GAP) // _GAP) * _GAP + natural * misalign
+            start = round_up(end + _GAP, _GAP) + natural * misalign
             self.places[parameter.role, parameter.index] = slice(start, end := start + size)
         block = np.full(end + 2 * _GAP, _DIRT, np.uint8)
         self.image = block[-block.ctypes.data % _GAP :][: end + _GAP]

@@ -1,5 +1,5 @@
 """Rewrites of the graph IR, one file each. docs/passes.md describes them."""
 
-from aot.passes.pipeline import PASS_NAMES, Observer, optimize
+from aot.passes.pipeline import PASS_NAMES, Observer, check_pass_names, optimize
 
-__all__ = ["PASS_NAMES", "Observer", "optimize"]
+__all__ = ["PASS_NAMES", "Observer", "check_pass_names", "optimize"]

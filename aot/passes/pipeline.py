@@ -1,10 +1,10 @@
 """The order of the passes, and the driver that runs them."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
-from aot.errors import CompileError
+from aot.errors import CompileError, UsageError
 from aot.ir import Graph
 from aot.ops import verify
 from aot.options import Options
@@ -97,11 +97,15 @@ def name_of(step: Pass) -> str:
 PASS_NAMES = tuple(dict.fromkeys(map(name_of, pipeline(Goal(resolve_target("generic"))))))
 
 
+def check_pass_names(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in PASS_NAMES:
+            raise UsageError(f"there is no pass {name!r}; the passes are {', '.join(PASS_NAMES)}")
+
+
 def optimize(graph: Graph, options: Options, target: Target, observe: Observer | None = None) -> Graph:
     """A graph that means the same, and is cheaper to run. A pass that runs twice is observed twice."""
-    for name in options.disable_passes:
-        if name not in PASS_NAMES:
-            raise CompileError(f"there is no pass {name!r}. The passes are {', '.join(PASS_NAMES)}")
+    check_pass_names(options.disable_passes)
     if eliminate_data_type.__name__ in options.disable_passes:
         raise CompileError("eliminate_data_type cannot be disabled, because C has no arithmetic on narrow types")
     for step in pipeline(Goal.of(options, target)):
