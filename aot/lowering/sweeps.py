@@ -68,6 +68,8 @@ def sweep_call(operands: Operands, axes: Sequence[int], sweeps: Sequence[Sweep],
 
 
 def _lanes(walked: Operands, sweeps: Sequence[Sweep], axis: int, target: Target) -> int:
+    if any(sweep.kind == "mul" and sweep.term.dtype.itemsize < 4 for sweep in sweeps):
+        return 1  # a total in 32-bit lanes would not wrap
     exprs = [sweep.term for sweep in sweeps]
     for sweep in sweeps:
         if sweep.kind:

@@ -1,3 +1,4 @@
+import ml_dtypes
 import pytest
 
 from aot import ops
@@ -31,3 +32,9 @@ def test_the_scores_are_never_whole():
     graph = case.graph([attention(case, 1, 4, 256, 4)])
     plan = compile_graph(plain(graph), Options(), resolve_target("x86-64-v3")).plan
     assert plan.scratch_size < 256 * 256 * 4 / 4
+
+
+def test_values_that_are_int4_weights():
+    case = Case()
+    scores = ops.matmul(case.input(F32, (2, 24, 4)), case.input(F32, (2, 4, 24)))
+    case.check([ops.matmul(ops.softmax(scores, 2), case.weights(ml_dtypes.int4, (2, 24, 6)))], optimize="ram")

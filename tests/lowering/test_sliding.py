@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from aot import ops
-from aot.ir import constant
+from aot.ir import Graph, constant, placeholder
 from aot.ir.expr import arg, call, clamp
 from aot.ir.types import F32, F64, I8, I16, I32, I64, U8
 from aot.ir.window import Window
@@ -97,6 +97,24 @@ def test_matmuls(target):
         ops.matmul(case.input(I8, (2, 3, 6)), case.weights(I8, (2, 6, 5))),
     ]
     case.check(outputs, target)
+
+
+@pytest.mark.parametrize("target", INTEGER_TARGETS)
+def test_few_output_channels_of_any_integer_types(target):
+    case, same = Case(9), [Window(3, 1, 1, 1, 1)]
+    pairs = [(U8, I8), (U8, U8), (I8, U8), (I8, I16), (I16, I16)]
+    outputs = [ops.matmul(case.input(x, (3, 64)), case.weights(w, (64, 2))) for x, w in pairs]
+    outputs += [
+        ops.conv(case.input(x, (1, 4, 16)), case.weights(I8, (2, 3, 16)), None, same, fill=5) for x in (U8, I16)
+    ]
+    case.check([*outputs, ops.matmul(case.input(I8, (2, 3, 64)), case.weights(I8, (2, 64, 1)))], target)
+
+
+def test_a_constant_bias_with_gaps():
+    case, go, row = Case(10), constant(np.True_), placeholder(I32, (40,))
+    x = placeholder(I8, (3, 4))
+    body = Graph((row, x), (go, ops.matmul(x, case.weights(I8, (4, 20)), ops.slice_axis(row, 0, None, None, 2))))
+    case.check(ops.loop(body, 2, go, [], [case.weights(I32, (2, 40))], [case.input(I8, x.shape)]), "native")
 
 
 @pytest.mark.parametrize("target", TARGETS)

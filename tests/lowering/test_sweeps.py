@@ -41,3 +41,8 @@ def test_softmax_and_normalize(target):
 def test_a_long_sum_keeps_its_accuracy():
     case = Case()
     case.check([ops.reduce(case.given(np.full(3_000_001, 0.1, F32)), "add", [0])], "generic", tolerance=2e-5)
+
+
+def test_a_narrow_product_wraps_before_its_epilogue():
+    case = Case()
+    case.check([with_epilogue(ops.reduce(case.input(I8, (5, 20)), "mul", [0]), lambda p: p.cast(F32))], "native")

@@ -4,7 +4,7 @@ import pytest
 from aot import ops
 from aot.ir import constant
 from aot.ir.expr import arg
-from aot.ir.types import F32, F64, I8, I32
+from aot.ir.types import F32, F64, I8, I16, I32
 from aot.ir.window import Window
 from aot.lowering.winograd.transforms import SCHEMES
 from aot.reference import evaluate_expr
@@ -64,6 +64,12 @@ def test_integers_stay_exact_at_their_extremes(target):
     layers = [label for label in case.labels(outputs, target) if "x" in label]
     assert layers == ["winograd4x4_i16", "winograd4x4_i16", "winograd2x2_i16", "conv3x3_i16"]
     case.check(outputs, target)
+
+
+def test_padding_that_is_not_zero():
+    case = Case(3)
+    x = ops.cast(case.input(I8, (1, 16, 16, 32)), I16)
+    case.check([ops.conv(x, case.weights(I8, (32, 3, 3, 32)), None, SAME, fill=5)], "native")
 
 
 def test_where_it_is_not_used():

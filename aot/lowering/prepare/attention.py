@@ -6,6 +6,7 @@ import numpy as np
 
 from aot import ops
 from aot.ir import Graph, Node, Value, constant, placeholder
+from aot.ir.types import is_narrow
 from aot.options import Options
 from aot.passes.rewrite import Uses, rewrite
 from aot.targets import Target
@@ -50,6 +51,8 @@ def _chain(last: Node, uses: Uses) -> list[Node]:
             return []
         chain.insert(0, links[0])
     fits = any(link.op == "softmax" for link in chain) and last.output.shape[:-1] == shape[:-1]
+    # Kernels read int4 weights only once they are packed, which a loop over them would prevent.
+    fits = fits and not any(is_narrow(x.dtype) for link in chain for x in link.inputs)
     return chain if fits and last.inputs[0] not in last.inputs[1:] else []
 
 

@@ -99,7 +99,9 @@ def _dot_products(layer: Layer, target: Target, compact: bool) -> list[Arithmeti
 
 def _spread_forms(plain: Arithmetic, layer: Layer) -> list[Arithmetic]:
     packs = layer.kind == "dense" and len(plain.steps) == 1 and layer.constant("w") is not None
-    if not packs or layer.x.strides[-1] != 1 or layer.sparse:
+    # A spread load does not widen, so the inputs of one step must fill a lane as they lie.
+    fills_lane = plain.depth * layer.x.dtype.itemsize == 4
+    if not packs or not fills_lane or layer.x.strides[-1] != 1 or layer.sparse:
         return []
     spreads = [n for n in (2, 4, 8, 16) if n <= plain.lanes and layer.depth % (n * plain.depth) == 0]
     return [replace(plain, spread=spread, depth=spread * plain.depth) for spread in spreads]

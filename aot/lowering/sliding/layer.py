@@ -155,7 +155,8 @@ def layer_of(builder: Builder, node: Node, x: Tensor, y: Tensor) -> Layer:
         return Layer({"x": x, **extras, "y": y}, (Window(), *node["windows"]), sums, epilogue, node["kind"])
 
     w, bias = _with_dense_outputs(builder, node), builder.read(node.inputs[2])
-    bias = (bias if bias.buffer.kind == "constant" else builder.rows(node.inputs[2])).broadcast(y.shape)
+    is_uniform = bias.strides[-1] == 0
+    bias = (bias if is_uniform else builder.rows(node.inputs[2])).broadcast(y.shape)
     if node.op == "matmul":
         batch = w.layout.broadcast((*y.shape[:-2], *w.shape[-2:])).strides[:-2]
         first = w.seen_as(Strided(y.shape, (*batch, 0, w.strides[-1]), w.layout.offset))

@@ -94,6 +94,7 @@ def choose_plan(layer: Layer, target: Target, *, widened: bool) -> Plan | None:
         and min(layer.depth, layer.channels) >= _FEWEST_CHANNELS
         and (types == (F32, F32) or (types == (I16, I8) and widened and layer.depth % 2 == 0))
         and layer.x.has_dense_rows
+        and not layer.fill
         and all(data is not None and np.isfinite(data).all() for data in map(layer.constant, ("w", "bias")))
     )
     if not fits:
