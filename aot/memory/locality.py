@@ -1,5 +1,6 @@
 """Rolls layers for speed: on a big core, images that do not fit the cache go through it a few rows at a time."""
 
+import math
 from dataclasses import replace
 
 from aot.lowering.program import Call, Program, Step
@@ -11,6 +12,8 @@ _LARGE_RESULT = 0.5
 """The share of the cache above which a result is passed on in rows."""
 _MOST_WEIGHTS = 0.5
 """The share of the cache that a chain's weights may take, as every batch reads them again."""
+_FEWEST_PIXELS = 8
+"""In a row. A register tile takes its pixels from one row, and a sequence's rows have only one."""
 _BATCH = 2
 
 
@@ -34,6 +37,8 @@ def _chain(steps: list[Step], start: int, cache: int) -> Chain:
     chain = Chain(_BATCH)
     for call in (steps[k] for k in range(start, len(steps))):
         if not isinstance(call, Call) or call.temporaries or not call.row_wise:
+            break
+        if math.prod(call.operands["y"].shape[2:-1]) < _FEWEST_PIXELS:
             break
         if staged_size([*chain.calls, call]) > _MOST_WEIGHTS * cache or not chain.extend(call):
             break
