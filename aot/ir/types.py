@@ -50,7 +50,7 @@ def dense_strides(shape: Sequence[int]) -> Shape:
 
 
 @cache
-def _short_name(dtype: DType) -> str:
+def type_label(dtype: DType) -> str:
     return dtype.name.replace("float", "f").replace("uint", "u").replace("int", "i")
 
 
@@ -60,4 +60,4 @@ class TensorType:
     shape: Shape
 
     def __str__(self) -> str:
-        return f"{_short_name(self.dtype)}[{','.join(map(str, self.shape))}]"
+        return f"{type_label(self.dtype)}[{','.join(map(str, self.shape))}]"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from aot.ir import DType
 from aot.ir.expr import Expr, arg
+from aot.ir.types import type_label
 from aot.lowering.program import Call, Tensor
 from aot.lowering.statements import ROWS, Assign, Block, Index, Loop, element, offset, shared, spans
 from aot.lowering.tensors import Operands, merged_axes, overwritable, read_by_row, regrouped, row_wise
@@ -18,10 +19,6 @@ _SLOW = {"div", "sqrt", "exp", "log", "tanh", "sigmoid", "erf", "pow", "sin", "c
 def cost(expr: Expr) -> int:
     """About how many instructions an element takes."""
     return sum(12 if term.op in _SLOW else 1 for term in expr.terms() if term.args)
-
-
-def type_label(dtype: DType) -> str:
-    return dtype.name.replace("float", "f").replace("uint", "u").replace("int", "i")
 
 
 def copy_call(source: Tensor, destination: Tensor, target: Target, threads: int = 1) -> Call:

@@ -18,7 +18,7 @@ from aot.lowering.cortex.unit import Unit
 from aot.lowering.program import Call
 from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.nest import layer_label
-from aot.lowering.tensors import Operands, overwritable, read_by_row, row_wise
+from aot.lowering.tensors import Operands, overwritable
 from aot.options import Options
 from aot.targets import Target
 
@@ -59,8 +59,5 @@ def cortex_call(layer: Layer, name: str, unit: Unit, options: Options, target: T
 
     call = build(layer.operands, takes_rows=False)
     extras = [extra for extra in layer.extras if extra in call.operands]
-    call.in_place = overwritable(layer.operands, extras)
-    if len(layer.windows) > 1 and not layer.has_own_weights(1) and layer.x.strides[1]:
-        reads = {"x": layer.windows[1], **read_by_row(layer.operands, extras)}
-        call.row_wise = row_wise(layer.operands, reads, build)
+    call.in_place, call.row_wise = overwritable(layer.operands, extras), layer.row_wise(extras, build)
     return call

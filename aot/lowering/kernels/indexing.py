@@ -4,9 +4,8 @@ import math
 
 from aot.ir import Node, Value
 from aot.ir.expr import arg, call
-from aot.ir.types import I32, integer_range, is_float
+from aot.ir.types import I32, integer_range, is_float, type_label
 from aot.lowering.builder import Builder, kernel
-from aot.lowering.maps import type_label
 from aot.lowering.program import Call
 from aot.lowering.statements import Assign, Block, Element, Index
 from aot.lowering.tensors import overwritable

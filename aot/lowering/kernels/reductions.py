@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from aot import ops
 from aot.ir import Node
 from aot.ir.expr import Expr, arg, call, where
-from aot.ir.types import is_float
+from aot.ir.types import is_float, type_label
 from aot.lowering.builder import Builder, kernel
-from aot.lowering.maps import map_call, type_label
+from aot.lowering.maps import map_call
 from aot.lowering.program import Call
 from aot.lowering.statements import Assign, Block, Element, Index
 from aot.lowering.sweeps import Sweep, sweep_call

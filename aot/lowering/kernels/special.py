@@ -3,9 +3,8 @@
 import math
 
 from aot.ir import Node
-from aot.ir.types import I32
+from aot.ir.types import I32, type_label
 from aot.lowering.builder import Builder, kernel
-from aot.lowering.maps import type_label
 from aot.lowering.program import Call
 from aot.ops.reductions import neutral
 from aot.ops.special import MOST_SAMPLES, roots_of_unity

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,8 +15,8 @@ from aot.ir.expr import Expr, arg
 from aot.ir.strided import Strided
 from aot.ir.window import Window
 from aot.lowering.builder import Builder
-from aot.lowering.program import Tensor
-from aot.lowering.tensors import Operands, merged_axes, regrouped
+from aot.lowering.program import Call, RowWise, Tensor
+from aot.lowering.tensors import Operands, merged_axes, read_by_row, regrouped, row_wise
 from aot.ops.elementwise import MAIN_OPERANDS
 from aot.ops.reductions import accumulator_type
 
@@ -125,6 +126,12 @@ class Layer:
             windows=tuple(windows[group[0]] if group else Window() for group in groups),
             taps=tuple(self.taps[group[0]] if group and self.taps else 0 for group in groups),
         )
+
+    def row_wise(self, extras: Sequence[str], build: Callable[[Operands], Call]) -> RowWise | None:
+        """A call's `row_wise`, given the epilogue's operands that it reads and how to make it for some rows."""
+        if len(self.windows) < 2 or self.has_own_weights(1) or not self.x.strides[1]:
+            return None
+        return row_wise(self.operands, {"x": self.windows[1], **read_by_row(self.operands, extras)}, build)
 
     def lead(self, pixels: int) -> dict[str, int]:
         """A call's `leads`, if it goes through the pixels in order and has at most this many under way."""

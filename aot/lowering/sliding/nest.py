@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from aot.ir.types import I32
-from aot.lowering.maps import type_label
+from aot.ir.types import I32, type_label
 from aot.lowering.program import Call
 from aot.lowering.sliding.columns import segments
 from aot.lowering.sliding.layer import Layer
@@ -13,7 +12,7 @@ from aot.lowering.sliding.packing import pack
 from aot.lowering.sliding.tile import Tile
 from aot.lowering.sliding.tiling import Tiling, choose_tiling, is_cold
 from aot.lowering.statements import ROWS, Loop, shared
-from aot.lowering.tensors import Operands, overwritable, read_by_row, row_wise, scratch_tensor
+from aot.lowering.tensors import Operands, overwritable, scratch_tensor
 from aot.options import Options
 from aot.targets import Target
 from aot.targets.library import offers
@@ -40,10 +39,7 @@ def offer_rows(call: Call, layer: Layer, name: str, options: Options, target: Ta
     def by_rows(operands: Operands) -> Call:
         return _call(replace(layer, operands=operands), name, options, target, takes_rows=True)
 
-    call.in_place = overwritable(layer.operands, layer.extras)
-    if len(layer.windows) > 1 and not layer.has_own_weights(1) and layer.x.strides[1]:
-        reads = {"x": layer.windows[1], **read_by_row(layer.operands, layer.extras)}
-        call.row_wise = row_wise(layer.operands, reads, by_rows)
+    call.in_place, call.row_wise = overwritable(layer.operands, layer.extras), layer.row_wise(layer.extras, by_rows)
 
 
 def layer_label(layer: Layer, name: str) -> str:

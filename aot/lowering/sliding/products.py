@@ -9,7 +9,7 @@ from aot.lowering.sliding.arithmetic import Arithmetic
 from aot.lowering.sliding.columns import Run, Segment, tap_loop
 from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.packing import Panel
-from aot.lowering.sliding.tiling import MOST_TAPS_HELD
+from aot.lowering.sliding.tiling import holds_taps
 from aot.lowering.statements import Assign, Block, Element, Index, Loop, Variable
 
 
@@ -92,7 +92,7 @@ class Products:
         # Taps that follow each other in memory are one long stretch of depth.
         follows = layer.windows[-1].dilation * layer.x.strides[-2] == layer.depth * layer.x.strides[-1]
         follows = follows and layer.kind == "dense" and self.panel.taps[-1] == self._depth * self.panel.step
-        held = layer.kind != "dense" and layer.windows[-1].size <= min(MOST_TAPS_HELD, self.arithmetic.registers // 2)
+        held = holds_taps(layer, self.arithmetic)
         if held or taps * self._depth * len(run.pixels) * self._vectors <= self.arithmetic.unrolled:
             steps = enumerate(itertools.product(run.taps, range(self._depth)))
             return [([], [_Step(Index(t), Index(d), run.pixels, (k if follows else d) % parts) for k, (t, d) in steps])]

@@ -8,8 +8,7 @@ from aot.lowering.sliding.arithmetic import Arithmetic, arithmetics_for
 from aot.lowering.sliding.layer import Layer
 from aot.targets import Target
 
-MOST_TAPS_HELD = 16
-"""A depthwise row of up to this many weights stays in registers, so that each input is loaded once."""
+_MOST_TAPS_HELD = 16
 LEVEL_1 = 20 << 10
 """Bytes of weights that stay in a level 1 cache while activations stream through it."""
 _COLD = 256 << 10
@@ -36,6 +35,11 @@ def even_parts(total: int, most: int) -> list[int]:
     """As few parts as possible, of nearly one size."""
     count = -(-total // most)
     return [total // count + (part < total % count) for part in range(count)]
+
+
+def holds_taps(layer: Layer, arithmetic: Arithmetic) -> bool:
+    """Whether a depthwise row of weights stays in registers, so that each input is loaded once."""
+    return layer.kind != "dense" and layer.windows[-1].size <= min(_MOST_TAPS_HELD, arithmetic.registers // 2)
 
 
 def partial_sums(layer: Layer, arithmetic: Arithmetic, target: Target) -> int:
@@ -66,9 +70,7 @@ def _tilings(layer: Layer, arithmetic: Arithmetic, target: Target, in_order: boo
     yield Tiling(arithmetic, 1, 1)
     for width in range(1, min(vectors, 12 if dense else 1 if target.has_plain_vectors else 4) + 1):
         for pixels in {-(-columns // -(-columns // most)) for most in range(1, min(columns, 16) + 1)}:
-            held = (
-                min(pixels, width) if dense else taps if taps <= min(MOST_TAPS_HELD, arithmetic.registers // 2) else 1
-            )
+            held = min(pixels, width) if dense else taps if holds_taps(layer, arithmetic) else 1
             if pixels * width + held <= spare:
                 yield Tiling(arithmetic, pixels, width)
                 if target.cache and not in_order and width < vectors and dense:

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from aot.ir.types import F32
-from aot.lowering.maps import type_label
+from aot.ir.types import F32, type_label
 from aot.lowering.program import Call
 from aot.lowering.sliding.nest import tiled
 from aot.lowering.sliding.tiling import choose_tiling
