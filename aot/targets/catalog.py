@@ -8,6 +8,7 @@ from pathlib import Path
 
 from aot.errors import CompileError
 from aot.targets.target import Target
+from aot.targets.timings import CORTEX_M0, CORTEX_M0PLUS, CORTEX_M3, CORTEX_M4, CORTEX_M55, Timings
 
 _AVX512 = ("avx512f", "avx512bw", "avx512dq", "avx512vl")
 # All that each level's flag lets the C compiler use. A virtual machine may hide any of them.
@@ -93,7 +94,15 @@ def _armv8_a(name: str, features: set[str]) -> Target:
     )
 
 
-def _cortex_m(name: str, features: set[str], *, fpu: bool = False, dsp: bool = False, helium: bool = False) -> Target:
+def _cortex_m(
+    name: str,
+    features: set[str],
+    *,
+    fpu: bool = False,
+    dsp: bool = False,
+    helium: bool = False,
+    timings: Timings | None = None,
+) -> Target:
     fpu = fpu and "nofp" not in features
     dsp = dsp and "nodsp" not in features
     helium = helium and dsp and "nomve" not in features
@@ -123,6 +132,7 @@ def _cortex_m(name: str, features: set[str], *, fpu: bool = False, dsp: bool = F
         float_registers=8 if float_helium else 32 if fpu else 6,
         dot="helium" if helium else "dsp" if dsp else "scalar",
         align=16 if helium else 8,
+        timings=timings,
     )
 
 
@@ -139,20 +149,20 @@ def _rv32imc(name: str, features: set[str]) -> Target:
     )
 
 
-_HELIUM = partial(_cortex_m, fpu=True, dsp=True, helium=True), ("nofp", "nodsp", "nomve", "nomve.fp")
+_HELIUM_FEATURES = ("nofp", "nodsp", "nomve", "nomve.fp")
 _CATALOG: dict[str, tuple[Callable[[str, set[str]], Target], tuple[str, ...]]] = {
     "generic": (_generic, ()),
     "x86-64-v3": (_x86_64_v3, ()),
     "x86-64-v4": (_x86_64_v4, ("vnni",)),
     "armv8-a": (_armv8_a, ("dotprod",)),
-    "cortex-m0": (_cortex_m, ()),
-    "cortex-m0plus": (_cortex_m, ()),
-    "cortex-m3": (_cortex_m, ()),
-    "cortex-m4": (partial(_cortex_m, fpu=True, dsp=True), ("nofp",)),
+    "cortex-m0": (partial(_cortex_m, timings=CORTEX_M0), ()),
+    "cortex-m0plus": (partial(_cortex_m, timings=CORTEX_M0PLUS), ()),
+    "cortex-m3": (partial(_cortex_m, timings=CORTEX_M3), ()),
+    "cortex-m4": (partial(_cortex_m, fpu=True, dsp=True, timings=CORTEX_M4), ("nofp",)),
     "cortex-m7": (partial(_cortex_m, fpu=True, dsp=True), ("nofp",)),
     "cortex-m33": (partial(_cortex_m, fpu=True, dsp=True), ("nofp", "nodsp")),
-    "cortex-m55": _HELIUM,
-    "cortex-m85": _HELIUM,
+    "cortex-m55": (partial(_cortex_m, fpu=True, dsp=True, helium=True, timings=CORTEX_M55), _HELIUM_FEATURES),
+    "cortex-m85": (partial(_cortex_m, fpu=True, dsp=True, helium=True), _HELIUM_FEATURES),
     "rv32imc": (_rv32imc, ()),
 }
 TARGET_NAMES = ("native", *_CATALOG)

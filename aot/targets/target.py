@@ -1,6 +1,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from aot.targets.timings import Timings
+
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
@@ -25,6 +27,8 @@ class Target:
     align: int = 16
     cache: int | None = None
     """Bytes of level 2 cache to plan for. None on a microcontroller."""
+    timings: Timings | None = None
+    """None where the core's cycles are not modelled."""
 
     @property
     def has_plain_vectors(self) -> bool:
