@@ -1,26 +1,33 @@
 """What `import aot` offers."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from aot import side_files
 from aot.compiler import Compilation, ModelSource, compile_model
 from aot.errors import CompileError, UsageError
 from aot.harness import verify as verifier
 from aot.harness.build import Build
 from aot.harness.metrics import Tolerance
 from aot.harness.runners import Runner, load
-from aot.harness.samples import Source
 from aot.harness.verification import Request, Verification
 from aot.ir import Port
 from aot.options import CustomOp, Memory, Options, Pixels
-from aot.outputs import write_outputs
+from aot.options.kinds import Names
+from aot.options.table import COMPILE_OPTIONS, HARNESS_OPTIONS
+from aot.outputs import Files, write_outputs
 from aot.reference import RunError
+from aot.report import terminal
 from aot.report.facts import report_of
+from aot.usage import checked_keywords
 
 __all__ = ["CompileError", "Compiled", "CustomOp", "Memory", "Pixels", "RunError", "compile", "verify"]
+
+_File = str | PathLike[str]
 
 
 class Compiled:
@@ -45,9 +52,18 @@ class Compiled:
     def header(self) -> str:
         return self._compilation.sources.header
 
-    def write(self, path: str | PathLike[str]) -> list[Path]:
+    def write(self, path: _File, *, report: Sequence[_File] = (), depfile: _File | None = None) -> list[Path]:
         """Writes the C file and what goes beside it, all or none, and gives their paths."""
-        files = self._compilation.files(Path(path))
+        Names("files").check("report", report)
+        reports = list(map(Path, report))
+        side_files.check_reports(reports)
+        files: Files = self._compilation.files(Path(path))
+        if reports:
+            files = {**files, **side_files.reports(reports, self.report())}
+        if depfile is not None:
+            if self._model_file is None:
+                raise UsageError("depfile lists the model's files, so the model must be given as a path")
+            files = side_files.with_depfile(files, Path(depfile), Path(path), self._model_file)
         write_outputs(files, self._model_file)
         return list(files)
 
@@ -62,45 +78,26 @@ class Compiled:
         return report_of(self._compilation)
 
 
-def _options(given: Mapping[str, Any]) -> Options:
-    names = [field.name for field in fields(Options)]
-    for name in given.keys() - names:
-        raise UsageError(f"there is no option {name!r}; the options are {', '.join(names)}")
-    return Options(**given)
+def _record(kind: Any, keywords: Mapping[str, Any]) -> Any:
+    """An instance of a dataclass, from the keywords that are its fields."""
+    return kind(**{field.name: keywords[field.name] for field in fields(kind) if field.name in keywords})
+
+
+def _compilation(model: ModelSource, keywords: Mapping[str, Any]) -> Compilation:
+    compilation = compile_model(model, _record(Options, keywords))
+    if compilation.options.time_passes:
+        print(terminal.timings(compilation.stages), file=sys.stderr)
+    return compilation
 
 
 def compile(model: ModelSource, **options: Any) -> Compiled:
     """Compiles a path or a ModelProto. The keywords mirror the command line's options."""
     model_file = Path(model).absolute() if isinstance(model, str | PathLike) else None
-    return Compiled(compile_model(model, _options(options)), model_file)
+    return Compiled(_compilation(model, checked_keywords(options, COMPILE_OPTIONS)), model_file)
 
 
-def verify(
-    model: ModelSource,
-    *,
-    inputs: Source | Sequence[Source] = (),
-    seed: int = 0,
-    samples: int = 3,
-    against: Literal["reference", "onnxruntime", "stored"] = "reference",
-    rtol: float | None = None,
-    atol: float | None = None,
-    per_layer: bool = False,
-    float_model: ModelSource | None = None,
-    cc: str | None = None,
-    cflags: str = "",
-    link: Sequence[str | Path] = (),
-    sanitize: bool = False,
-    **options: Any,
-) -> Verification:
-    """What `aotc verify` does. A wrong answer is a result that has not `passed`, not an exception."""
-    request = Request(
-        inputs=[inputs] if isinstance(inputs, str | PathLike | Mapping) else inputs,
-        seed=seed,
-        samples=samples,
-        against=against,
-        tolerance=Tolerance(rtol, atol),
-        per_layer=per_layer,
-        float_model=float_model,
-        build=Build(cc=cc, cflags=cflags, link=link, sanitize=sanitize),
-    )
-    return verifier.verify(model, compile_model(model, _options(options)), request)
+def verify(model: ModelSource, **options: Any) -> Verification:
+    """What `aotc verify` does, with its options. A wrong answer is a result that has not `passed`, not an exception."""
+    keywords = checked_keywords(options, [*COMPILE_OPTIONS, *HARNESS_OPTIONS])
+    parts = {"tolerance": _record(Tolerance, keywords), "build": _record(Build, keywords)}
+    return verifier.verify(model, _compilation(model, keywords), _record(Request, keywords | parts))

@@ -9,10 +9,7 @@ find_program(AOTC_EXECUTABLE aotc REQUIRED NO_CMAKE_FIND_ROOT_PATH
 
 # Makes <target>, a static library of the model's C. Each keyword is an option of aotc, in capitals.
 function(aotc_add_model target)
-    set(switches IO_IN_SCRATCH QUANTIZED_IO WEIGHTS_BLOB SELF_TEST TIME_PASSES QUIET)
-    set(once NAME TARGET OPTIMIZE THREADS MAX_ITERATIONS MAX_RAM MAX_FLASH STREAM_WEIGHTS MAX_TRANSFER
-        WEIGHTS_SECTION SCRATCH_SECTION DEBUG_MEMORY)
-    set(repeated SHAPE DIM CONST OUTPUTS CUSTOM_OP STATE CHANNELS_LAST PIXELS MEMORY REPORT DUMP_AFTER DISABLE_PASS)
+    include("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/keywords.cmake")
     cmake_parse_arguments(PARSE_ARGV 1 arg "${switches}" "MODEL;${once}" "${repeated}")
     if(DEFINED arg_UNPARSED_ARGUMENTS)
         message(FATAL_ERROR "aotc_add_model(${target}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
@@ -25,6 +22,19 @@ function(aotc_add_model target)
     if(NOT DEFINED arg_TARGET AND DEFINED AOTC_TARGET)
         set(arg_TARGET "${AOTC_TARGET}")
     endif()
+
+    # aotc runs in the build folder, and what it reads is named from the source folder.
+    set(model_as_given "${arg_MODEL}")
+    set(files_read)
+    foreach(keyword IN LISTS paths)
+        set(files)
+        foreach(file IN LISTS arg_${keyword})
+            cmake_path(ABSOLUTE_PATH file NORMALIZE)
+            list(APPEND files "${file}")
+        endforeach()
+        set(arg_${keyword} "${files}")
+        list(APPEND files_read ${files})
+    endforeach()
 
     set(options)
     foreach(keyword IN LISTS switches once repeated)
@@ -40,7 +50,6 @@ function(aotc_add_model target)
         endif()
     endforeach()
 
-    cmake_path(ABSOLUTE_PATH arg_MODEL NORMALIZE OUTPUT_VARIABLE model)
     set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}.aotc")
     set(stem "${folder}/${arg_NAME}")
     set(byproducts ${arg_REPORT})
@@ -50,10 +59,10 @@ function(aotc_add_model target)
     add_custom_command(
         OUTPUT "${stem}.c" "${stem}.h"
         BYPRODUCTS ${byproducts}
-        COMMAND "${AOTC_EXECUTABLE}" "${model}" -o "${stem}.c" --depfile "${stem}.d" ${options}
-        DEPENDS "${model}" "${AOTC_EXECUTABLE}"
+        COMMAND "${AOTC_EXECUTABLE}" "${arg_MODEL}" -o "${stem}.c" --depfile "${stem}.d" ${options}
+        DEPENDS ${files_read} "${AOTC_EXECUTABLE}"
         DEPFILE "${stem}.d"
-        COMMENT "Compiling ${arg_MODEL} to C"
+        COMMENT "Compiling ${model_as_given} to C"
         VERBATIM)
 
     add_library(${target} STATIC "${stem}.c" "${stem}.h")

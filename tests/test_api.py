@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -57,6 +58,16 @@ def test_symbols_take_the_stem_of_the_file_unless_named(tmp_path):
     aot.compile(DOUBLE, name="net").write(tmp_path / "other.c")
     assert "int net_run(" in (tmp_path / "other.h").read_text()
     assert '#include "other.h"' in (tmp_path / "other.c").read_text()
+
+
+def test_reports_and_a_depfile_are_written_with_the_c(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(DOUBLE, "net.onnx")
+    aot.compile("net.onnx").write("net.c", report=["net.json"], depfile="net.d")
+    assert json.loads((tmp_path / "net.json").read_text())["io_bytes"] == 36
+    assert (tmp_path / "net.d").read_text() == f"net.c: {tmp_path / 'net.onnx'}\n"
+    with pytest.raises(aot.CompileError, match="must be given as a path"):
+        aot.compile(DOUBLE).write("net.c", depfile="net.d")
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 
-from aot.cli import files
+from aot import side_files
 from aot.cli.parser import options_of
 from aot.cli.progress import progress
 from aot.compiler import Compilation, Progress, compile_model
@@ -17,7 +17,7 @@ from aot.usage import check_output
 
 
 def compiled(arguments: Namespace, doing: Progress, stem: str = "model") -> Compilation:
-    files.check_reports(getattr(arguments, "report", ()))
+    side_files.check_reports(getattr(arguments, "report", ()))
     compilation = compile_model(arguments.model, options_of(arguments), stem, doing)
     if arguments.time_passes:
         print(terminal.timings(compilation.stages), file=sys.stderr)
@@ -31,9 +31,9 @@ def compile_command(arguments: Namespace) -> int:
         compilation = compiled(arguments, doing, output.stem)
         doing("writing files")
         facts = report_of(compilation)
-        contents: Files = {**compilation.files(output), **files.reports(arguments.report, facts)}
+        contents: Files = {**compilation.files(output), **side_files.reports(arguments.report, facts)}
         if arguments.depfile:
-            contents = files.with_depfile(contents, arguments.depfile, output, arguments.model)
+            contents = side_files.with_depfile(contents, arguments.depfile, output, arguments.model)
         write_outputs(contents, arguments.model)
     if not arguments.quiet:
         print(printable(f"Wrote {', '.join(map(str, contents))}"), terminal.summary(facts), sep="\n")

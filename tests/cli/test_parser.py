@@ -1,7 +1,7 @@
 import math
 import re
 import sys
-from dataclasses import fields
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +34,7 @@ READINGS = [
     ("--weights-section .w --scratch-section .s", {"weights_section": ".w", "scratch_section": ".s"}),
     ("--weights-blob --debug-memory poison", {"weights_blob": True, "debug_memory": "poison"}),
     ("--disable-pass a --dump-after b", {"disable_passes": ["a"], "dump_after": ["b"]}),
+    ("--time-passes", {"time_passes": True}),
 ]
 
 
@@ -46,8 +47,26 @@ def test_a_constant_may_be_nan():
     assert math.isnan(parse(["m.onnx", "-o", "m.c", "--const", "k=NaN"]).consts["k"])
 
 
-def test_every_field_of_options_has_an_option():
-    assert {name for _, expected in READINGS for name in expected} == {field.name for field in fields(Options)}
+@pytest.mark.parametrize(
+    "words",
+    [
+        "m.onnx --inputs a b c",
+        "m.onnx --inputs a --inputs b c",
+        "--inputs a b c m.onnx",
+        "--inputs a m.onnx --inputs b --inputs=c",
+        "--inputs a b c --json m.onnx",
+    ],
+)
+def test_inputs_take_several_paths_before_or_after_the_model(words):
+    arguments = parse(["verify", *words.split()])
+    assert (arguments.model, arguments.inputs) == (Path("m.onnx"), [Path("a"), Path("b"), Path("c")])
+
+
+@pytest.mark.parametrize("words", ["verify", "bench --inputs a", "-o m.c"])
+def test_the_model_is_required(words, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        parse(words.split())
+    assert "required: MODEL" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -92,18 +111,6 @@ def options_in_help(capsys, *verb):
 def test_the_manual_has_every_option(capsys):
     manual = set(re.findall(r"`(--[\w-]+)", (ROOT / "docs/command-line.md").read_text()))
     assert manual == {option for verb in [[], *([verb] for verb in VERBS)] for option in options_in_help(capsys, *verb)}
-
-
-def test_cmake_has_every_option(capsys):
-    lists = re.findall(r"set\((?:switches|once|repeated) ([^)]*)\)", (ROOT / "cmake/aotc-config.cmake").read_text())
-    keywords = {"--" + keyword.lower().replace("_", "-") for keyword in " ".join(lists).split()}
-    assert set(options_in_help(capsys)) - keywords == {
-        "--version",
-        "--cmake-dir",
-        "--target-flags",
-        "--depfile",
-        "--traceback",
-    }
 
 
 def test_help_fits_two_screens_and_imports_nothing_heavy():

@@ -1,13 +1,38 @@
-"""Reads the values of options. Each function raises ValueError for text that it cannot read."""
+"""The values of options, and the functions that read them from text. Each raises ValueError where it cannot."""
 
 import json
 import math
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from aot.options import CustomOp, Memory, Pixels
-
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+
+
+@dataclass(frozen=True)
+class Memory:
+    """One of a chip's RAMs. Memories are listed fastest first."""
+
+    name: str
+    size: int
+    section: str | None = None
+
+
+@dataclass(frozen=True)
+class CustomOp:
+    """The user's C function for an operator, and the element type and shape of each output."""
+
+    function: str
+    outputs: Sequence[tuple[str, Sequence[int]]]
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Makes an input uint8. The network sees (pixel - mean) * scale, with one value or one per channel."""
+
+    mean: Sequence[float] = (0.0,)
+    scale: Sequence[float] = (1.0,)
 
 
 def _named(text: str) -> tuple[str, str]:
@@ -18,7 +43,7 @@ def _named(text: str) -> tuple[str, str]:
 
 def _dimensions(text: str) -> tuple[int, ...]:
     text = text.strip("[]() ")
-    return tuple(map(natural, re.split("[,x]", text.removesuffix(",")))) if text else ()
+    return tuple(map(_natural, re.split("[,x]", text.removesuffix(",")))) if text else ()
 
 
 def _floats(text: str) -> tuple[float, ...]:
@@ -31,14 +56,8 @@ def _floats(text: str) -> tuple[float, ...]:
     return tuple(map(number, text.split(",")))
 
 
-def natural(text: str) -> int:
+def _natural(text: str) -> int:
     if int(text) < 0:
-        raise ValueError(text)
-    return int(text)
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
         raise ValueError(text)
     return int(text)
 
@@ -64,7 +83,7 @@ def shape(text: str) -> tuple[str, tuple[int, ...]]:
 
 def dim(text: str) -> tuple[str, int]:
     name, value = _named(text)
-    return name, natural(value)
+    return name, _natural(value)
 
 
 def const(text: str) -> tuple[str, Any]:

@@ -1,0 +1,283 @@
+"""Every option, once. The command line, Python's keywords and their checks, CMake's and the manual all come from here.
+
+After a change, `python -m tests.option_tables` rewrites cmake/keywords.cmake and the tables in docs/.
+"""
+
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from aot.options import values
+from aot.options.kinds import (
+    ByName,
+    Choice,
+    Kind,
+    Names,
+    PixelsByName,
+    Records,
+    Repeated,
+    Samples,
+    Switch,
+    Text,
+    Tolerance,
+    Whole,
+)
+from aot.options.option import Option, Section
+from aot.options.values import CustomOp, Memory, Pixels
+
+OUTPUT = Section("output", ("compile",))
+VERIFY = Section("verify", ("verify",))
+REPORT = Section("report", ("report",))
+RUNNING = Section("building and running", ("verify", "bench", "report"))
+CODE = Section("code", manual="See [generated C](generated-c.md)")
+MODEL = Section("model", manual="See [models](models.md)")
+INTERFACE = Section("inputs and outputs")
+MEMORY = Section("memory (a SIZE is bytes, or as in 48K or 2M)", manual="See [memory](memory.md)")
+DEBUGGING = Section("debugging", manual="See [passes](passes.md)")
+SECTIONS = (OUTPUT, VERIFY, REPORT, RUNNING, CODE, MODEL, INTERFACE, MEMORY, DEBUGGING)
+
+_SIZE = Whole(0, values.size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Everything that a user can ask of one compilation. The fields are the keywords of `aot.compile`."""
+
+    target: str = Option(
+        CODE,
+        "--target T",
+        Text(),
+        "the CPU, with features as in cortex-m4+nofp (default: {default})",
+        "`generic` is plain C99; see [targets](targets.md)",
+        default="generic",
+    ).field()
+    optimize: Literal["speed", "ram", "flash"] = Option(
+        CODE, "--optimize", Choice("speed", "ram", "flash"), "what to favour (default: {default})", default="speed"
+    ).field()
+    name: str | None = Option(
+        CODE,
+        "--name NAME",
+        Text(),
+        "prefix of every symbol (default: the output's stem)",
+        "Macros take it too. A stem is made into a C name",
+    ).field()
+    threads: int = Option(CODE, "--threads N", Whole(1), "split large kernels with OpenMP", default=1).field()
+    self_test: bool = Option(
+        CODE, "--self-test", Switch(), "add a known-answer function", "Run it on the real board"
+    ).field()
+
+    shapes: Mapping[str, Sequence[int]] = Option(
+        MODEL,
+        "--shape INPUT=1,3,96,96",
+        ByName(values.shape, Sized, "lists of sizes"),
+        "the shape of an input",
+        "It is empty for a scalar",
+        example='{"image": (1, 3, 96, 96)}',
+    ).field()
+    dims: Mapping[str, int] = Option(
+        MODEL,
+        "--dim NAME=4",
+        ByName(values.dim, object, "sizes"),
+        "the value of a symbolic dimension",
+        "An open leading dimension defaults to 1",
+        example='{"batch": 4}',
+    ).field()
+    consts: Mapping[str, Any] = Option(
+        MODEL,
+        "--const INPUT=JSON",
+        ByName(values.const, object, "values"),
+        "fix an input at compile time",
+        "It leaves the C signature",
+        example='{"sr": 16000}',
+    ).field()
+    max_iterations: int | None = Option(
+        MODEL, "--max-iterations N", Whole(0), "bound for loops of unknown length"
+    ).field()
+    outputs: Sequence[str] = Option(
+        MODEL, "--outputs TENSOR", Names(), "cut the graph here; repeat for more", example='["features"]'
+    ).field()
+    custom_ops: Mapping[str, CustomOp] = Option(
+        MODEL,
+        "--custom-op OP=FUNCTION:TYPE[SHAPE]",
+        ByName(values.custom_op, CustomOp, "aot.CustomOp"),
+        "bind an operator to your C function",
+        "Each output has a type, as in `Decode=decode:float32[1,4]`; see [operators](operators.md)",
+        example='{"Decode": aot.CustomOp("decode", [("float32", (1, 4))])}',
+    ).field()
+
+    states: Mapping[str, str] = Option(
+        INTERFACE,
+        "--state OUTPUT=INPUT",
+        ByName(values.state, str, "names"),
+        "keep this between calls",
+        "The output is fed back to the input on the next call",
+        example='{"next_state": "state"}',
+    ).field()
+    quantized_io: bool = Option(
+        INTERFACE, "--quantized-io", Switch(), "drop a leading Quantize and trailing Dequantize"
+    ).field()
+    channels_last: Sequence[str] = Option(
+        INTERFACE, "--channels-last NAME", Names(), "take or give this tensor channels-last", example='["image"]'
+    ).field()
+    pixels: Mapping[str, Pixels] = Option(
+        INTERFACE,
+        "--pixels INPUT=MEAN:SCALE",
+        PixelsByName(),
+        "take uint8; the model sees (x - MEAN) * SCALE",
+        "Each is one number or one per channel, as in `image=124,116,104:1/58`",
+        example='{"image": aot.Pixels(mean=[127.5], scale=[1 / 127.5])}',
+    ).field()
+    io_in_scratch: bool = Option(
+        INTERFACE, "--io-in-scratch", Switch(), "inputs and outputs live in the scratch buffer"
+    ).field()
+
+    max_ram: int | None = Option(MEMORY, "--max-ram SIZE", _SIZE, "the fastest plan that fits").field()
+    max_flash: int | None = Option(
+        MEMORY, "--max-flash SIZE", _SIZE, "refuse weights larger than this", "`aotc bench` gives the size of the code"
+    ).field()
+    memories: Sequence[Memory] = Option(
+        MEMORY,
+        "--memory NAME=SIZE[:SECTION]",
+        Records(values.memory, Memory),
+        "a RAM; repeat, fastest first",
+        example='[aot.Memory("dtcm", 65536, ".dtcm"), aot.Memory("sram", 262144)]',
+    ).field()
+    stream_weights: int | None = Option(
+        MEMORY, "--stream-weights SIZE", _SIZE, "pass weights through this much fast RAM", "It is in the first memory"
+    ).field()
+    max_transfer: int | None = Option(
+        MEMORY, "--max-transfer SIZE", _SIZE, "the longest copy of streamed weights"
+    ).field()
+    weights_section: str | None = Option(
+        MEMORY, "--weights-section SECTION", Text(), "linker section of the weights"
+    ).field()
+    scratch_section: str | None = Option(
+        MEMORY, "--scratch-section SECTION", Text(), "linker section of the scratch buffer"
+    ).field()
+    weights_blob: bool = Option(
+        MEMORY, "--weights-blob", Switch(), "weights in a separate file, passed at run time", "It is `model.bin`"
+    ).field()
+
+    dump_after: Sequence[str] = Option(
+        DEBUGGING,
+        "--dump-after PASS",
+        Names(),
+        "print the graph after a pass, `import` or `all`",
+        "It goes to stderr",
+        example='["import"]',
+    ).field()
+    disable_passes: Sequence[str] = Option(
+        DEBUGGING, "--disable-pass PASS", Names(), "skip a pass", example='["fuse_maps"]'
+    ).field()
+    debug_memory: Literal["poison", "no-reuse"] | None = Option(
+        DEBUGGING,
+        "--debug-memory",
+        Choice("poison", "no-reuse"),
+        "overwrite dead bytes, or share none",
+        "`poison` overwrites them after each step",
+    ).field()
+    time_passes: bool = Option(
+        DEBUGGING, "--time-passes", Switch(), "print how long each stage took", "It goes to stderr"
+    ).field()
+
+
+COMPILE_OPTIONS = tuple(map(Option.of, fields(Options)))
+
+# The further keywords of `aot.verify`. Each reaches the field of its name in the harness's Request, Tolerance or Build.
+HARNESS_OPTIONS = (
+    Option(
+        RUNNING,
+        "--inputs PATH",
+        Samples(),
+        "samples: .npy, .npz, .pb, .bin, .csv or folders",
+        "See [input files](#input-files)",
+        example='["first.npy", {"image": np.ones((5, 1, 8, 8), np.float32)}]',
+    ),
+    Option(RUNNING, "--seed N", Whole(0), "seed of the inputs used otherwise (default: {default})", default=0),
+    Option(
+        RUNNING,
+        "--cc COMMAND",
+        Text(),
+        "the C compiler (default: $CC, cc, or the target's gcc)",
+        "It compiles the model's C, as in `--cc 'clang --target=arm-none-eabi --sysroot=/usr/lib/arm-none-eabi'`",
+    ),
+    Option(
+        RUNNING, "--cflags FLAGS", Text(), "more flags, as in --cflags=-Os", "They follow the default ones", default=""
+    ),
+    Option(
+        RUNNING,
+        "--link FILE",
+        Names("files"),
+        "C source or object to link, for custom operators",
+        example='["decode.c"]',
+    ),
+    Option(
+        VERIFY,
+        "--against",
+        Choice("reference", "onnxruntime", "stored"),
+        "the oracle (default: {default})",
+        default="reference",
+    ),
+    Option(VERIFY, "--samples N", Whole(1), "how many seeded inputs (default: {default})", default=3),
+    Option(
+        VERIFY,
+        "--rtol X",
+        Tolerance(),
+        "relative tolerance of floats (default: 1e-3)",
+        "A float may be off by `rtol * abs(expected) + atol`. Narrower floats are allowed a few roundings",
+    ),
+    Option(
+        VERIFY,
+        "--atol X",
+        Tolerance(),
+        "absolute tolerance (default: by the tensor's size)",
+        "That is 1e-4 of its largest value plus 1e-6, where a score masked with -1e8 or less is not the largest. "
+        "Integers must be equal, or within `atol`",
+    ),
+    Option(
+        VERIFY,
+        "--per-layer",
+        Switch(),
+        "also compare every tensor that the C still computes",
+        "They come from a second build that gives them all. Only outputs decide the result",
+    ),
+    Option(
+        VERIFY,
+        "--float-model MODEL",
+        Kind(Path),
+        "compare a quantised model with its float original",
+        "It shows, for the outputs and each tensor of the same name, what quantisation lost",
+    ),
+    Option(VERIFY, "--sanitize", Switch(), "build with AddressSanitizer and UBSan", "Only on this machine"),
+)
+
+# Where a command writes, and what it prints. Python has `Compiled.write`, return values and exceptions.
+COMMAND_OPTIONS = (
+    Option(OUTPUT, "-o FILE.c", Kind(Path), "the C file; its header goes beside it", keyword="output", required=True),
+    Option(OUTPUT, "--report FILE", Repeated(Path), "also write the report, as .json or .html"),
+    Option(
+        OUTPUT,
+        "--depfile FILE",
+        Kind(Path),
+        "list the files read, for Make or Ninja",
+        "They are the model and its external data. A path with `;`, `|`, `\\` or a control character is refused",
+    ),
+    Option(OUTPUT, "--quiet", Switch(), "print no summary"),
+    Option(REPORT, "-o FILE", Repeated(Path), "write .json or .html instead of printing", keyword="report"),
+    Option(REPORT, "--measure", Switch(), "build and run, for times or instructions"),
+    Option(REPORT, "--stack", Switch(), "build, for the stack that --cc and --cflags need"),
+    Option(RUNNING, "--json", Switch(), "print JSON"),
+    Option(DEBUGGING, "--traceback", Switch(), "show where an internal error arose"),
+)
+
+ALL_OPTIONS = (*COMPILE_OPTIONS, *HARNESS_OPTIONS, *COMMAND_OPTIONS)
+
+
+def options_in(section: Section) -> list[Option]:
+    return [option for option in ALL_OPTIONS if option.section is section]
+
+
+def options_for(verb: str) -> list[Option]:
+    """In the order of --help."""
+    return [option for section in SECTIONS if verb in section.verbs for option in options_in(section)]
