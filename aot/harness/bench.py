@@ -1,21 +1,24 @@
-"""Measures the generated C: time on this machine, instructions under an emulator, and stack, RAM and flash."""
+"""Measures the generated C: time on this machine, or emulated instructions and modelled cycles; and its memory."""
 
 import statistics
 import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from aot.compiler import Compilation
-from aot.errors import CompileError
+from aot.errors import CompileError, UsageError
+from aot.harness import elf
 from aot.harness.arguments import Arguments
 from aot.harness.build import DRIVERS, Build, Workspace
+from aot.harness.cycles import tally
 from aot.harness.runners import check_status
 from aot.harness.toolchains import check_runnable, run_tool
 from aot.ir import Array
+from aot.targets.timings import Flash
 
 _HOST_NANOSECONDS = 300_000_000
 _HEADER_WORDS = 6
@@ -32,6 +35,17 @@ class Footprint:
 
 
 @dataclass(frozen=True)
+class ModelledCycles:
+    core: str
+    flash: Flash | None
+    """None for memory without wait states."""
+    total: int
+    waiting: int
+    """The part of `total` that is spent waiting for flash."""
+    steps: list[int]
+
+
+@dataclass(frozen=True)
 class Measurement:
     machine: str
     unit: Literal["microseconds", "instructions"]
@@ -44,6 +58,8 @@ class Measurement:
     stack: int
     """The most bytes that this call used, library routines included."""
     footprint: Footprint | None
+    modelled_cycles: ModelledCycles | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -54,50 +70,99 @@ class _Readings:
     per_step: list[float]
 
 
-def measure(compilation: Compilation, inputs: Mapping[str, Array], build: Build) -> Measurement:
-    workspace = Workspace(compilation, build)
+def measure(
+    compilation: Compilation, inputs: Mapping[str, Array], build: Build, flash: Flash | None = None
+) -> Measurement:
+    """The whole call, and each step from a second build that has the step hook."""
+    bench = Bench(compilation, inputs, build, flash)
+    return bench.with_steps(bench.whole_call())
+
+
+class Bench:
+    """A model and its inputs, ready to be built and measured."""
+
+    def __init__(
+        self, compilation: Compilation, inputs: Mapping[str, Array], build: Build, flash: Flash | None = None
+    ) -> None:
+        target = compilation.target
+        if flash and not target.timings:
+            raise UsageError(f"cycles are not modelled for {target.name}, so neither is its flash; leave out --flash")
+        self._workspace = Workspace(compilation, build)
+        self._toolchain = self._workspace.toolchain
+        self._timings = target.timings
+        self._flash = flash
+        check_runnable(target, self._toolchain)
+        self._arguments = Arguments(compilation, self._workspace.source)
+        self._arguments.put_inputs(inputs)
+        self._in_scratch = compilation.options.io_in_scratch
+        if self._in_scratch:
+            self._move_inputs_to_scratch()
+        self._arguments.image.tofile(self._workspace.folder / "image.bin")
+
+    def whole_call(self) -> Measurement:
+        """With no figures for the steps."""
+        model = self._workspace.compile("model.o", "-c")
+        readings = _read(self._workspace, model, self._binding(HOOKED=0))
+        on_board = self._workspace.compilation.target.is_microcontroller
+        measurement = Measurement(
+            machine=self._toolchain.machine,
+            unit="instructions" if self._toolchain.emulator else "microseconds",
+            total=self._in_units(statistics.median(readings.per_call)),
+            fastest=self._in_units(min(readings.per_call)),
+            calls=readings.calls,
+            steps=[],
+            stack=readings.stack,
+            footprint=_footprint(self._workspace, model) if on_board else None,
+        )
+        if not self._timings:
+            return measurement
+        try:
+            call = tally(self._workspace, model, self._binding(), self._timings, self._flash)[-1]
+        except CompileError as error:
+            problem = f"modelling cycles needs a C compiler for this machine and a QEMU that loads plugins: {error}"
+            if self._flash:
+                raise CompileError(problem) from None
+            return replace(measurement, notes=[" ".join(problem.splitlines()[:2])])
+        cycles = ModelledCycles(self._timings.core, self._flash, call.cycles, call.waiting, steps=[])
+        return replace(measurement, modelled_cycles=cycles)
+
+    def with_steps(self, whole: Measurement) -> Measurement:
+        hook = self._workspace.folder / "step-hook.inc"
+        macro = f"{self._workspace.compilation.name.upper()}_STEP_HOOK"
+        hook.write_text(f"void measure_step(int step);\n#define {macro}(step, output, size) measure_step(step)\n")
+        model = self._workspace.compile("hooked.o", "-c", "-include", str(hook))
+        readings = _read(self._workspace, model, self._binding(HOOKED=1))
+        cycles = whole.modelled_cycles
+        if cycles and self._timings:
+            *steps, _rest = tally(self._workspace, model, self._binding(), self._timings, self._flash)
+            cycles = replace(cycles, steps=[step.cycles for step in steps])
+        return replace(whole, steps=list(map(self._in_units, readings.per_step)), modelled_cycles=cycles)
+
+    def _move_inputs_to_scratch(self) -> None:
+        for (role, index), start in self._arguments.homes_in_scratch().items():
+            if role == "input":
+                data = self._arguments.bytes_of(role, index)
+                self._arguments.image[start : start + data.size] = data
+
+    def _binding(self, **macros: int) -> str:
+        emulated = bool(self._toolchain.emulator)
+        return self._arguments.binding(
+            io_in_scratch=self._in_scratch,
+            INPUTS_ARE_LOST=int(self._in_scratch),
+            STEPS=len(self._workspace.compilation.plan.calls),
+            BUDGET=0 if emulated else _HOST_NANOSECONDS,
+            STACK_ROOM=(64 if emulated else 1024) << 10,
+            **macros,
+        )
+
+    def _in_units(self, ticks: float) -> float:
+        units = max(ticks, 0) / self._toolchain.ticks_per_unit
+        return round(units) if self._toolchain.emulator else units / 1000
+
+
+def _read(workspace: Workspace, model: Path, binding: str) -> _Readings:
     toolchain = workspace.toolchain
-    check_runnable(compilation.target, toolchain)
-    plain = workspace.compile("model.o", "-c")
-    hook = workspace.folder / "step-hook.inc"
-    macro = f"{compilation.name.upper()}_STEP_HOOK"
-    hook.write_text(f"void measure_step(int step);\n#define {macro}(step, output, size) measure_step(step)\n")
-    hooked = workspace.compile("hooked.o", "-c", "-include", str(hook))
-    whole, stepwise = _read(workspace, plain, inputs, hooked=False), _read(workspace, hooked, inputs, hooked=True)
-
-    def in_units(ticks: float) -> float:
-        units = max(ticks, 0) / toolchain.ticks_per_unit
-        return round(units) if toolchain.emulator else units / 1000
-
-    return Measurement(
-        machine=toolchain.machine,
-        unit="instructions" if toolchain.emulator else "microseconds",
-        total=in_units(statistics.median(whole.per_call)),
-        fastest=in_units(min(whole.per_call)),
-        calls=whole.calls,
-        steps=[in_units(ticks) for ticks in stepwise.per_step],
-        stack=whole.stack,
-        footprint=_footprint(workspace, plain) if compilation.target.is_microcontroller else None,
-    )
-
-
-def _read(workspace: Workspace, model: Path, inputs: Mapping[str, Array], *, hooked: bool) -> _Readings:
-    compilation, toolchain = workspace.compilation, workspace.toolchain
-    steps, in_scratch = len(compilation.plan.calls), compilation.options.io_in_scratch
-    arguments = Arguments(compilation, workspace.source)
-    arguments.put_inputs(inputs)
-    for (role, index), start in arguments.homes_in_scratch().items() if in_scratch else ():
-        if role == "input":
-            arguments.image[start:][: arguments.bytes_of(role, index).size] = arguments.bytes_of(role, index)
-    arguments.image.tofile(workspace.folder / "image.bin")
-    binding = arguments.binding(
-        io_in_scratch=in_scratch,
-        INPUTS_ARE_LOST=int(in_scratch),
-        HOOKED=int(hooked),
-        STEPS=steps,
-        BUDGET=0 if toolchain.emulator else _HOST_NANOSECONDS,
-        STACK_ROOM=(64 if toolchain.emulator else 1024) << 10,
-    )
+    steps = len(workspace.compilation.plan.calls)
     program = workspace.program("measure.c", model, binding, DRIVERS / toolchain.clock)
     if toolchain.clock == "clock_trace.c":
         _run_traced(workspace, program)
@@ -140,13 +205,9 @@ def _footprint(workspace: Workspace, model: Path) -> Footprint:
     entry = f"-Wl,--gc-sections,--entry={workspace.compilation.name}_run_in"
     scripts = [flag for flag in workspace.toolchain.link_flags if flag.startswith(("-L", "-T"))]
     image = workspace.link("alone.elf", model, "-nostartfiles", entry, *scripts)
-    size = workspace.toolchain.compiler[0].removesuffix("gcc") + "size"
-
-    def sections(file: Path) -> dict[str, int]:
-        rows = map(str.split, run_tool([size, "-A", file]).splitlines())
-        return {row[0]: int(row[1]) for row in rows if len(row) == 3 and row[1].isdecimal()}
-
-    text, data = map(int, run_tool([size, image]).splitlines()[1].split()[:2])
+    sections = elf.sections(image)
+    flash = sum(section.size for section in sections if section.stored)
     constants = (".rodata", workspace.compilation.options.weights_section or ".rodata")
-    weights = sum(length for name, length in sections(model).items() if name.startswith(constants))
-    return Footprint(flash=text + data, code=text + data - weights, statics=data + sections(image).get(".bss", 0))
+    weights = sum(section.size for section in elf.sections(model) if section.name.startswith(constants))
+    statics = sum(section.size for section in sections if section.writable and section.name != ".stack")
+    return Footprint(flash=flash, code=flash - weights, statics=statics)

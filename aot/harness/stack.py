@@ -7,13 +7,18 @@ from functools import cache
 
 from aot.compiler import Compilation
 from aot.errors import CompileError
+from aot.harness import elf
 from aot.harness.build import Build, Workspace
+from aot.targets.timings import Instruction
 
 _RED_ZONE = 128
 """What an x86-64 function may use below its frame."""
+_GCC_FRAME = re.compile(r'^node: \{ title: "(?:[^"]*:)?([^":]*)" label: .*\\n(\d+) bytes', re.MULTILINE)
+_GCC_CALL = re.compile(r'^edge: \{ sourcename: "(?:[^"]*:)?([^":]*)" targetname: "(?:[^"]*:)?([^":]*)"', re.MULTILINE)
 _FUNCTION = re.compile(r"^\s*\.type\s+([\w.$]+),\s*[@%]function(.*?)^\s*\.size\s+\1,", re.MULTILINE | re.DOTALL)
-_CALL = re.compile(r"^\s*(?:callq?|tail|jmpq?|j|jal|blx?|b(?:\.w)?)\s+([A-Za-z_][\w.$]*)", re.MULTILINE)
-_INLINE_ASSEMBLY = re.compile(r'(?:@ \d+ "[^\n]*" 1|@APP)\n(.*?)(?:@ 0 "" 2|@NO_APP)', re.DOTALL)
+_INLINE_ASSEMBLY = re.compile(r'[@#](?: \d+ "[^\n]*" 1|APP)\n(.*?)[@#](?: 0 "" 2|NO_APP)', re.DOTALL)
+_PUSH = re.compile(r"\bv?(?:push(?:\.w)?\s|stmdb(?:\.w)?\s+sp!,)\s*\{.*?\}")
+_RESERVE = re.compile(r"\b(?:sub(?:\.?w)?\s+sp,\s*(?:sp,\s*)?#|addi\s+sp,\s*sp,\s*-)(\w+)")
 
 
 @dataclass(frozen=True)
@@ -27,39 +32,76 @@ class StackBound:
     """Functions that the code calls but does not define. Their frames are not counted."""
 
 
+@dataclass(frozen=True)
+class _CallGraph:
+    frames: dict[str, int]
+    """The bytes of each function that the model defines."""
+    callees: dict[str, set[str]]
+    assembly: str
+
+
 def stack_bound(compilation: Compilation, build: Build) -> StackBound:
     workspace = Workspace(compilation, build)
-    assembly = workspace.compile("stack.s", "-S", "-fstack-usage", "-fno-lto").read_text(errors="replace")
-    bodies = dict(_FUNCTION.findall(assembly))
-    entry, account = f"{compilation.name}_run_in", workspace.folder / "stack.su"
-    if entry not in bodies or not account.exists():
+    macros = workspace.compile("macros.h", "-E", "-dM").read_text(errors="replace")
+    gcc = re.search(r"__GNUC__ (\d+)", macros)
+    if not gcc or "__ELF__" not in macros:
         raise CompileError("the stack figure needs gcc or clang, building ELF objects")
-    frames: dict[str, int] = {}
-    for line in account.read_text(errors="replace").splitlines():
-        place, frame, _ = line.rsplit("\t", 2)
-        name = _original(place.rsplit(":", 1)[-1])
-        frames[name] = max(frames.get(name, 0), int(frame))
+    writes_call_graph = int(gcc[1]) >= 10 and "__clang__" not in macros
+    graph = _from_call_graph_info(workspace) if writes_call_graph else _from_relocations(workspace)
+    bodies = dict(_FUNCTION.findall(graph.assembly))
     outside: set[str] = set()
 
     @cache
     def deepest(function: str) -> tuple[int, list[str]]:
-        outside.update(set(_CALL.findall(bodies[function])) - bodies.keys())
-        # Any mention counts, as a call may go through a register or through OpenMP.
-        callees = sorted((set(re.findall(r"[\w.$]+", bodies[function])) & bodies.keys()) - {function})
-        size, path = max((deepest(callee) for callee in callees if not function.endswith(".cold")), default=(0, []))
-        return frames.get(_original(function), 0) + max(size, _pushed_by_hand(bodies[function])), [function, *path]
+        callees = graph.callees[function] - {function}
+        outside.update(callees - graph.frames.keys())
+        size, path = max(map(deepest, callees & graph.frames.keys()), default=(0, []))
+        return graph.frames[function] + max(size, inline_stack(bodies.get(function, ""))), [function, *path]
 
-    size, path = deepest(entry)
+    size, path = deepest(f"{compilation.name}_run_in")
+    if "%rsp" in graph.assembly:
+        size += _RED_ZONE
     command = shlex.join([*workspace.compiler, *workspace.flags, *workspace.user_flags])
-    return StackBound(command, size + _RED_ZONE * ("%rsp" in assembly), path, sorted(outside))
+    return StackBound(command, size, path, sorted(outside))
 
 
-def _pushed_by_hand(body: str) -> int:
-    """The Cortex-M kernels' inline assembly pushes registers, which the compiler's account leaves out."""
-    pushes = (re.findall(r"\bpush(?:\.w)?\s+\{(.*?)\}", block) for block in _INLINE_ASSEMBLY.findall(body))
-    return max((4 * sum(len(registers.split(",")) for registers in block) for block in pushes), default=0)
+def inline_stack(assembly: str) -> int:
+    """The most bytes that a block of inline assembly takes, which the compiler's account leaves out."""
+
+    def taken(block: str) -> int:
+        pushed = sum(4 * Instruction.parse(push).transfers for push in _PUSH.findall(block))
+        return pushed + sum(int(size, 0) for size in _RESERVE.findall(block))
+
+    return max(map(taken, _INLINE_ASSEMBLY.findall(assembly)), default=0)
+
+
+def _from_call_graph_info(workspace: Workspace) -> _CallGraph:
+    assembly = workspace.compile("stack.s", "-S", "-fcallgraph-info=su", "-fno-lto").read_text(errors="replace")
+    account = (workspace.folder / "stack.ci").read_text(errors="replace")
+    frames = {name: int(size) for name, size in _GCC_FRAME.findall(account)}
+    callees: dict[str, set[str]] = {name: set() for name in frames}
+    for caller, callee in _GCC_CALL.findall(account):
+        callees[caller].add(callee)
+    # OpenMP's library calls the body of a parallel region, so the graph has no edge to it.
+    regions = {name for name in frames if "._omp_fn." in name}
+    for called in callees.values():
+        if "GOMP_parallel" in called:
+            called |= regions
+    return _CallGraph(frames, callees, assembly)
+
+
+def _from_relocations(workspace: Workspace) -> _CallGraph:
+    """For clang and older versions of gcc, which write no call graph."""
+    assembly = workspace.compile("stack.s", "-S", "-fstack-usage", "-fno-lto").read_text(errors="replace")
+    callees = elf.references(workspace.compile("stack.o", "-c", "-ffunction-sections", "-fno-lto"))
+    account: dict[str, int] = {}
+    for line in (workspace.folder / "stack.su").read_text(errors="replace").splitlines():
+        place, size, _ = line.rsplit("\t", 2)
+        name = _original(place.rsplit(":", 1)[-1])
+        account[name] = max(account.get(name, 0), int(size))
+    return _CallGraph({name: account.get(_original(name), 0) for name in callees}, callees, assembly)
 
 
 def _original(function: str) -> str:
-    """gcc numbers the copies that it makes of a function in the assembly, but not always in its account."""
+    """gcc numbers the copies that it makes of a function in the object, but not always in its account."""
     return re.sub(r"\.\d+", "", function)

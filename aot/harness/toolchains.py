@@ -20,9 +20,8 @@ _MOST_LINES_QUOTED = 25
 _PACKAGES = {
     "cc": "gcc",
     "arm-none-eabi-gcc": "gcc-arm-none-eabi libnewlib-arm-none-eabi",
-    "arm-none-eabi-size": "binutils-arm-none-eabi",
+    "arm-none-eabi-objdump": "binutils-arm-none-eabi",
     "riscv64-unknown-elf-gcc": "gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf",
-    "riscv64-unknown-elf-size": "binutils-riscv64-unknown-elf",
     "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
     "qemu-system-arm": "qemu-system-arm",
     "qemu-system-riscv32": "qemu-system-misc",
@@ -88,7 +87,11 @@ def toolchain_for(target: Target) -> Toolchain:
             machine="qemu-aarch64",
             clock="clock_trace.c",
         )
-    return Toolchain(compiler=tuple(shlex.split(os.environ.get("CC") or "cc")))
+    return Toolchain(compiler=host_compiler())
+
+
+def host_compiler() -> tuple[str, ...]:
+    return tuple(shlex.split(os.environ.get("CC") or "cc"))
 
 
 def check_runnable(target: Target, toolchain: Toolchain) -> None:

@@ -63,7 +63,12 @@ def report_of(
         ],
         "passes": _passes(compilation),
         "float_nodes": _in_float(compilation),
-        "notes": [*model.notes, *plan.notes, *_over_flash(compilation, measurement)],
+        "notes": [
+            *model.notes,
+            *plan.notes,
+            *(measurement.notes if measurement else ()),
+            *_over_flash(compilation, measurement),
+        ],
         "measured": measurement and asdict(measurement),
         "stack": stack and asdict(stack),
     }

@@ -58,7 +58,7 @@ def _measured(facts: Facts) -> list[tuple[str, str]]:
     if measured["unit"] == "microseconds":
         spread = f"median of {counted(measured['calls'], 'call')}; fastest {measured['fastest']:,.2f}"
         return [("latency", f"{measured['total']:,.2f} microseconds on this machine ({spread})")]
-    per_mac = f", {measured['total'] / facts['macs']:.2f} per multiply-add" if facts["macs"] else ""
+    per_mac = _per_mac(measured["total"], facts)
     lines = [("measured", f"{measured['total']:,} instructions (not cycles) on {measured['machine']}{per_mac}")]
     if size := measured["footprint"]:
         ram = facts["scratch_bytes"] + facts["state_bytes"] + facts["io_bytes"] + size["statics"] + measured["stack"]
@@ -66,7 +66,22 @@ def _measured(facts: Facts) -> list[tuple[str, str]]:
             ("", f"{size['flash']:,} bytes of flash, of which {size['code']:,} are code and library routines"),
             ("", f"{ram:,} bytes of RAM in all, with the stack and {size['statics']:,} of statics"),
         ]
-    return lines
+    return [*lines, *_modelled(facts)]
+
+
+def _per_mac(count: int, facts: Facts) -> str:
+    return f", {count / facts['macs']:.2f} per multiply-add" if facts["macs"] else ""
+
+
+def _modelled(facts: Facts) -> list[tuple[str, str]]:
+    if not (cycles := facts["measured"]["modelled_cycles"]):
+        return []
+    whole = f"{cycles['total']:,} cycles on a {cycles['core']}{_per_mac(cycles['total'], facts)}"
+    if not (flash := cycles["flash"]):
+        return [("modelled", f"{whole}, with no wait states")]
+    lines = f"{counted(flash['wait_states'], 'wait state')} a line of {flash['line_bytes']} bytes"
+    caches = f"caches of {flash['code_cache_bytes']:,} bytes for code and {flash['data_cache_bytes']:,} for data"
+    return [("modelled", whole), ("", f"{cycles['waiting']:,} of them wait for flash with {lines}, and {caches}")]
 
 
 def _stack(facts: Facts) -> list[tuple[str, str]]:
@@ -93,10 +108,15 @@ def steps_table(facts: Facts) -> Table:
         for number, step in enumerate(facts["steps"])
     ]
     if measured:
-        columns += [f">{measured['unit']}", ">share"]
-        total = sum(measured["steps"]) or 1
-        for row, spent in zip(rows, measured["steps"], strict=True):
-            row += [amount(spent, measured["unit"]), f"{spent / total:.1%}"]
+        figures = {measured["unit"]: measured["steps"]}
+        if cycles := measured["modelled_cycles"]:
+            figures["modelled cycles"] = cycles["steps"]
+        columns += [*(f">{unit}" for unit in figures), ">share"]
+        *_, shared = figures.values()  # cycles, where there are any
+        total = sum(shared) or 1
+        for number, row in enumerate(rows):
+            row += [amount(steps[number], unit) for unit, steps in figures.items()]
+            row.append(f"{shared[number] / total:.1%}")
     for row, step in zip(rows, facts["steps"], strict=True):
         row.append(", ".join(step["nodes"]))
     return Table("Steps", [*columns, "ONNX nodes"], rows)

@@ -18,6 +18,7 @@ __all__ = [
     "Kind",
     "Pipeline",
     "Timings",
+    "Unit",
 ]
 
 
