@@ -8,8 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from aot import reference
-from aot.ir.expr import Expr
+from aot import ops, reference
 from aot.ir.graph import producers
 from aot.ir.types import is_float
 
@@ -25,8 +24,9 @@ _STEP_NOISE = 0.02
 
 def rounds(node):
     """Whether two right implementations may differ."""
-    terms = [term for value in node.attrs.values() if isinstance(value, Expr) for term in value.terms()]
-    sums = node.op in _SUMS or node.attrs.get("kind", node.attrs.get("combine")) in ("add", "mul")
+    formula = ops.formula_of(node)
+    terms = [] if formula is None else formula.terms()
+    sums = node.op in _SUMS or any(value in ("add", "mul") for _, value in node.attributes() if isinstance(value, str))
     inexact = any(is_float(term.dtype) and term.op not in _EXACT_TERMS for term in terms)
     return inexact or (sums and any(is_float(x.dtype) for x in node.inputs))
 
@@ -78,11 +78,13 @@ class Tolerance:
         with np.errstate(all="ignore"):
             for node in self.graph.nodes:
                 operands = [values.get(x, x.data) for x in node.inputs]
-                if node.op == "map" and node["expr"].op == "quantize" and not is_exact(node.inputs[0]):
+                if isinstance(node, ops.Map) and node.expr.op == "quantize" and not is_exact(node.inputs[0]):
                     operands[0] = shaken(
-                        operands[0], _STEP_NOISE * reference.evaluate_expr(node["expr"].args[1], operands)
+                        operands[0], _STEP_NOISE * reference.evaluate_expr(node.expr.args[1], operands)
                     )
-                halves = node.op == "map" and node.output.dtype == np.float16  # runtimes may skip that rounding
+                halves = (
+                    isinstance(node, ops.Map) and node.output.dtype == np.float16
+                )  # runtimes may skip that rounding
                 noisy = rounds(node) and not node.outputs[0].static
                 results = reference.run_node(node, [shaken(x) for x in operands] if noisy else operands)
                 values.update(zip(node.outputs, map(shaken, results) if noisy or halves else results, strict=True))

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import numpy.typing as npt
 
+from aot import ops
 from aot.frontend.limits import is_foldable
 from aot.ir import Array, DType, Node, Value
 from aot.ir.expr import Expr
@@ -59,7 +60,7 @@ def _is_tracked(value: Value) -> bool:
 
 def _operands(value: Value) -> Sequence[Value]:
     """What the interval of a value is found from, if anything."""
-    node = None if value.static else value.made_by("map", "view", "concat", "reduce")
+    node = None if value.static else value.made_by(ops.Map, ops.View, ops.Concat, ops.Reduce)
     return node.inputs if node and all(map(_is_tracked, node.inputs)) else ()
 
 
@@ -73,10 +74,10 @@ def _interval(value: Value) -> tuple[Any, Any]:
         return data, data
     operands = [_found[operand] for operand in _operands(value)]
     node = value.node
-    if not operands or node is None or (node.op == "reduce" and node["kind"] not in ("min", "max")):
+    if not operands or node is None or (isinstance(node, ops.Reduce) and node.kind not in ("min", "max")):
         return _any_of(value.dtype)
-    if node.op == "map":
-        return _of_expression(node["expr"], operands)
+    if isinstance(node, ops.Map):
+        return _of_expression(node.expr, operands)
     return _monotonic(node, [low for low, _ in operands]), _monotonic(node, [high for _, high in operands])
 
 

@@ -67,6 +67,5 @@ def is_foldable(value: Value) -> bool:
 
 def _work(node: Node) -> int:
     inside = sum(_work(inner) + _STEP_COST for region in node.regions for inner in region.nodes)
-    trips: int = node.attrs.get("trips", 1)
     elements = sum(value.size for value in (*node.inputs, *node.outputs))
-    return elements + trips * (inside + _STEP_COST * bool(node.regions))
+    return elements + node.trips * (inside + _STEP_COST * bool(node.regions))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from aot import reference
+from aot import ops, reference
 from aot.compiler import Compilation, ModelSource
 from aot.errors import CompileError
 from aot.harness.build import Build
@@ -78,7 +78,7 @@ def blame_integer_kernel(compilation: Compilation, arguments: Sequence[Array], b
     nodes = [
         node
         for node in graph.nodes
-        if node.op != "view" and not any(is_float(value.dtype) for value in (*node.inputs, *node.outputs))
+        if not isinstance(node, ops.View) and not any(is_float(value.dtype) for value in (*node.inputs, *node.outputs))
     ]
     values = dict.fromkeys(value for node in nodes for value in (*node.inputs, *node.outputs) if value.data is None)
     if not values:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto
 
-from aot import reference
+from aot import ops, reference
 from aot.compiler import Compilation, ModelSource
 from aot.errors import CompileError
 from aot.frontend import import_model
@@ -50,9 +50,9 @@ def _fits(array: object, value: Value) -> bool:
 
 
 def _made_by(value: Value, scalar_op: str) -> bool:
-    while value.node and value.node.op == "view":
+    while isinstance(value.node, ops.View):
         value = value.node.inputs[0]
-    return value.node is not None and value.node.op == "map" and value.node["expr"].op == scalar_op
+    return isinstance(value.node, ops.Map) and value.node.expr.op == scalar_op
 
 
 class Follower:
@@ -150,7 +150,7 @@ def _counterparts(graph: Graph, originals: dict[str, Value]) -> dict[str, tuple[
     """By the name of a float tensor: what the quantised graph's next layer reads in its place, and itself."""
     found = named_values(graph)
     for node in graph.nodes:
-        if node.op == "map" and node["expr"].op == "dequantize" and not node.output.static:
+        if isinstance(node, ops.Map) and node.expr.op == "dequantize" and not node.output.static:
             steps = node.inputs[0]
             before = steps.node.inputs[0].name if steps.node and _made_by(steps, "quantize") else ""
             found |= dict.fromkeys((before, steps.name.removesuffix("_quantized")), node.output)

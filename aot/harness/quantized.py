@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from aot import ops
 from aot.ir import Array, Graph, Model, Port, Value
 from aot.reference import run_node
 
@@ -34,8 +35,8 @@ class Followed:
 
 
 def _quantized_values(graph: Graph) -> list[Value]:
-    maps = (node for node in graph.nodes if node.op == "map" and not node.output.static)
-    return [node.output for node in maps if node["expr"].op == "quantize"]
+    maps = (node for node in graph.nodes if isinstance(node, ops.Map) and not node.output.static)
+    return [node.output for node in maps if node.expr.op == "quantize"]
 
 
 def with_layer_outputs(model: Model) -> Model:

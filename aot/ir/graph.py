@@ -6,17 +6,20 @@ remove, and a pass builds a new graph beside the old one.
 
 from __future__ import annotations
 
+import builtins
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 from aot.ir.types import Array, DType, Shape, TensorType
+
+N = TypeVar("N", bound="Node")
 
 
 @dataclass(eq=False, repr=False)
@@ -51,33 +54,40 @@ class Value:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
-    def made_by(self, *ops: str) -> Node | None:
-        return self.node if self.node and self.node.op in ops else None
+    def made_by(self, *kinds: builtins.type[N]) -> N | None:
+        return self.node if isinstance(self.node, kinds) else None
 
     def __repr__(self) -> str:
         return f"<{self.name or (self.node.op if self.node else 'value')}: {self.type}>"
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Node:
-    """One use of a primitive. `aot.ops.apply` builds and checks it."""
+    """One use of a primitive. Each primitive is a subclass in `aot.ops`, whose further fields are its attributes."""
 
-    op: str
+    op: ClassVar[str]
+    """The primitive's name."""
+    pure: ClassVar[bool] = True
+    """Whether it may be folded, merged or moved."""
+    trips = 1
+    """The most times that it runs a region."""
+
     inputs: tuple[Value, ...]
-    attrs: Mapping[str, Any]
-    regions: tuple[Graph, ...] = ()
+    regions: tuple[Graph, ...] = field(default=(), kw_only=True)
     """Bodies see nothing outside themselves but constants. What they capture is passed to them as inputs."""
-    origin: tuple[str, ...] = ()
+    origin: tuple[str, ...] = field(init=False)
     """The ONNX nodes that it stands for."""
-    outputs: tuple[Value, ...] = ()
+    outputs: tuple[Value, ...] = field(init=False)
 
     @property
     def output(self) -> Value:
         (only,) = self.outputs
         return only
 
-    def __getitem__(self, attribute: str) -> Any:
-        return self.attrs[attribute]
+    def attributes(self) -> tuple[tuple[str, object], ...]:
+        """Names and values in the constructor's order, to print or compare nodes of any kind."""
+        own = sorted(fields(self)[len(fields(Node)) :], key=lambda attribute: attribute.kw_only is True)
+        return tuple((attribute.name, getattr(self, attribute.name)) for attribute in own)
 
 
 @dataclass(frozen=True, eq=False)

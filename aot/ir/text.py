@@ -29,7 +29,7 @@ def _lines(graph: Graph, numbers: Iterator[int]) -> Iterator[str]:
 
     yield f"graph({', '.join(map(define, graph.inputs))})"
     for node in graph.nodes:
-        attrs = [f"{key}={_attribute(value)}" for key, value in node.attrs.items() if value is not None]
+        attrs = [f"{key}={_attribute(value)}" for key, value in node.attributes() if value is not None]
         operands = ", ".join([*map(use, node.inputs), *attrs])
         yield f"  {', '.join(map(define, node.outputs))} = {node.op}({operands})"
         for region in node.regions:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
 from aot.ir import Array, DType, Node, Value
+from aot.ir.graph import N
 from aot.lowering.homes import Home
 from aot.lowering.maps import copy_call
 from aot.lowering.program import Call, Step, Tensor
@@ -16,19 +18,22 @@ from aot.lowering.tensors import constant_tensor, scratch_tensor
 from aot.options import Options
 from aot.targets import Target
 
-Kernel = Callable[["Builder", Node], None]
-Condition = Callable[["Builder", Node], bool]
-_KERNELS: dict[str, list[tuple[Condition | None, Kernel]]] = {}
+Kernel = Callable[["Builder", N], None]
+Condition = Callable[["Builder", N], bool]
+M = TypeVar("M", bound=Node)
+_KERNELS: list[tuple[tuple[type[Node], ...], Condition[Any] | None, Kernel[Any]]] = []
 _WORK_FOR_A_THREAD = 1 << 18
 
 
-def kernel(*ops: str, when: Condition | None = None) -> Callable[[Kernel], Kernel]:
+@overload
+def kernel(kind: type[N], /, *, when: Condition[N] | None = None) -> Callable[[Kernel[N]], Kernel[N]]: ...
+@overload
+def kernel(kind: type[N], other: type[M], /) -> Callable[[Kernel[N | M]], Kernel[N | M]]: ...
+def kernel(*kinds: type[Node], when: Condition[Any] | None = None) -> Callable[[Kernel[Any]], Kernel[Any]]:
     """Registers how to lower a primitive. Kernels with a condition are tried before the one without."""
 
-    def register(function: Kernel) -> Kernel:
-        for op in ops:
-            choices = _KERNELS.setdefault(op, [])
-            choices.insert(0 if when else len(choices), (when, function))
+    def register(function: Kernel[Any]) -> Kernel[Any]:
+        _KERNELS.insert(0 if when else len(_KERNELS), (kinds, when, function))
         return function
 
     return register
@@ -48,7 +53,8 @@ class Builder:
 
     def lower(self, node: Node) -> None:
         self.origin = node.origin
-        next(function for when, function in _KERNELS[node.op] if when is None or when(self, node))(self, node)
+        choices = ((when, function) for kinds, when, function in _KERNELS if isinstance(node, kinds))
+        next(function for when, function in choices if when is None or when(self, node))(self, node)
 
     def read(self, value: Value) -> Tensor:
         """A value as it lies, with any strides. A copy never stands in for a constant, which layers must pack."""

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aot.ir import Graph, Node, Value
+from aot import ops
+from aot.ir import Graph, Value
 from aot.ir.strided import Strided
 from aot.lowering.program import Tensor
 from aot.lowering.tensors import scratch_tensor
@@ -34,42 +35,42 @@ def find_homes(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
 
     for position, node in reversed(list(enumerate(graph.nodes))):
         value = node.outputs[0]
-        if node.op in ("concat", "pad"):
+        if isinstance(node, ops.Concat | ops.Pad):
             if value not in homes or homes[value].read_until >= position:
                 homes[value] = Home(scratch_tensor(value.dtype, value.shape, target, value.name))
             for part, layout in parts(node, homes[value].tensor.layout):
                 offer(part, homes[value], layout)
-        elif node.op == "view" and value not in homes and _needs_copy(node):
+        elif isinstance(node, ops.View) and value not in homes and _needs_copy(node):
             (x,) = node.inputs
             homes.setdefault(x, Home(scratch_tensor(x.dtype, x.shape, target, x.name)))
-        elif node.op == "view" and value in homes:
+        elif isinstance(node, ops.View) and value in homes:
             offer(node.inputs[0], homes[value], _inverse(node, homes[value].tensor.layout))
     return homes
 
 
-def parts(node: Node, whole: Strided) -> list[tuple[Value, Strided]]:
+def parts(node: ops.Concat | ops.Pad, whole: Strided) -> list[tuple[Value, Strided]]:
     """Where each operand of a `concat` or `pad` lies in the result."""
-    if node.op == "pad":
+    if isinstance(node, ops.Pad):
         x = node.inputs[0]
-        for axis, (before, _) in enumerate(node["amounts"]):
+        for axis, (before, _) in enumerate(node.amounts):
             whole = whole.sliced(axis, before, x.shape[axis])
         return [(x, whole)]
-    axis, start, found = node["axis"], 0, []
+    axis, start, found = node.axis, 0, []
     for part in node.inputs:
         found.append((part, whole.sliced(axis, start, part.shape[axis])))
         start += part.shape[axis]
     return found
 
 
-def _needs_copy(view: Node) -> bool:
+def _needs_copy(view: ops.View) -> bool:
     """Whether it is a view of a view that no strides can express."""
-    inner = view.inputs[0].made_by("view")
-    return inner is not None and inner["layout"].then(view["layout"]) is None
+    inner = view.inputs[0].made_by(ops.View)
+    return inner is not None and inner.layout.then(view.layout) is None
 
 
-def _inverse(view: Node, layout: Strided) -> Strided | None:
+def _inverse(view: ops.View, layout: Strided) -> Strided | None:
     """The layout for a view's operand that puts the view in `layout`, if the view only rearranges it."""
-    (x,), taken = view.inputs, view["layout"]
+    (x,), taken = view.inputs, view.layout
     for axis in (axis for axis, stride in enumerate(taken.strides) if stride < 0):
         taken, layout = (each.sliced(axis, each.shape[axis] - 1, each.shape[axis], -1) for each in (taken, layout))
     order = taken.memory_order
@@ -82,6 +83,6 @@ def _last_reads(graph: Graph) -> dict[Value, int]:
     """For each value, the position of the last node that reads it or a view of it."""
     last = dict.fromkeys(graph.outputs, len(graph.nodes))
     for position, node in reversed(list(enumerate(graph.nodes))):
-        until = last[node.output] if node.op == "view" else position
+        until = last[node.output] if isinstance(node, ops.View) else position
         last.update({value: max(until, last.get(value, -1)) for value in node.inputs})
     return last

@@ -1,17 +1,39 @@
-"""The primitives: for each, a function that builds it and a shape rule that checks it."""
+"""The primitives: for each, a class with its attributes and shape rule, and a function that builds it."""
 
-from aot.ops.control import branch, loop
-from aot.ops.core import IllFormedError, apply, rebuild, require, standing_for, verify
-from aot.ops.elementwise import broadcast_shape, cast, compute, map_expr, scalar
-from aot.ops.linear import conv, matmul, pool
-from aot.ops.movement import concat, gather, pad, scatter, sort
-from aot.ops.reductions import cumulate, normalize, reduce, softmax
-from aot.ops.special import custom, fft, region_pool, suppress, trees
-from aot.ops.views import broadcast, move_axis, reshape, slice_axis, transpose, view, with_rank
+from aot.ops.control import If, Loop, branch, loop
+from aot.ops.core import IllFormedError, rebuild, require, standing_for, verify
+from aot.ops.elementwise import Map, WithEpilogue, broadcast_shape, cast, compute, formula_of, map_expr, scalar
+from aot.ops.linear import Conv, MatMul, Pool, Product, conv, matmul, pool
+from aot.ops.movement import Concat, Gather, Pad, Scatter, Sort, concat, gather, pad, scatter, sort
+from aot.ops.reductions import Cumulate, Normalize, Reduce, Softmax, cumulate, normalize, reduce, softmax
+from aot.ops.special import Custom, Fft, RegionPool, Suppress, Trees, custom, fft, region_pool, suppress, trees
+from aot.ops.views import View, broadcast, move_axis, reshape, slice_axis, transpose, view, with_rank
 
 __all__ = [
+    "Concat",
+    "Conv",
+    "Cumulate",
+    "Custom",
+    "Fft",
+    "Gather",
+    "If",
     "IllFormedError",
-    "apply",
+    "Loop",
+    "Map",
+    "MatMul",
+    "Normalize",
+    "Pad",
+    "Pool",
+    "Product",
+    "Reduce",
+    "RegionPool",
+    "Scatter",
+    "Softmax",
+    "Sort",
+    "Suppress",
+    "Trees",
+    "View",
+    "WithEpilogue",
     "branch",
     "broadcast",
     "broadcast_shape",
@@ -22,6 +44,7 @@ __all__ = [
     "cumulate",
     "custom",
     "fft",
+    "formula_of",
     "gather",
     "loop",
     "map_expr",

@@ -1,11 +1,12 @@
 """`if` and `loop`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
-from aot.ir import Graph, Node, TensorType, Value
+from aot.ir import Graph, TensorType, Value
 from aot.ir.types import BOOL
-from aot.ops.core import apply, require, shape_rule
+from aot.ops.core import Primitive, require
 
 T = TypeVar("T")
 _FLAG = TensorType(BOOL, ())
@@ -21,17 +22,20 @@ def _listed(values: Sequence[Value]) -> str:
 
 def branch(condition: Value, captured: Sequence[Value], then: Graph, otherwise: Graph) -> tuple[Value, ...]:
     """Both graphs take the captured values."""
-    return apply("if", [condition, *captured], [then, otherwise]).outputs
+    return If((condition, *captured), regions=(then, otherwise)).outputs
 
 
-@shape_rule("if")
-def _if(node: Node) -> list[TensorType]:
-    (condition, *captured), (then, otherwise) = node.inputs, node.regions
-    require(condition.type == _FLAG, "the condition must be one bool")
-    require(_types(then.inputs) == _types(otherwise.inputs) == _types(captured), "the branches take other inputs")
-    same = _types(then.outputs) == _types(otherwise.outputs)
-    require(same, f"one branch gives {_listed(then.outputs)} and the other {_listed(otherwise.outputs)}")
-    return _types(then.outputs)
+@dataclass(frozen=True, eq=False)
+class If(Primitive):
+    op = "if"
+
+    def shape_rule(self) -> list[TensorType]:
+        (condition, *captured), (then, otherwise) = self.inputs, self.regions
+        require(condition.type == _FLAG, "the condition must be one bool")
+        require(_types(then.inputs) == _types(otherwise.inputs) == _types(captured), "the branches take other inputs")
+        same = _types(then.outputs) == _types(otherwise.outputs)
+        require(same, f"one branch gives {_listed(then.outputs)} and the other {_listed(otherwise.outputs)}")
+        return _types(then.outputs)
 
 
 def loop(
@@ -49,26 +53,30 @@ def loop(
     The body takes (*carried, *one row of each scanned, *captured) and gives (go, *carried, *rows). The results are
     the last carried values, then the stacked rows, which are zero for trips that were not made.
     """
-    inputs = [go, *carried, *scanned, *captured]
-    return apply(
-        "loop", inputs, [body], trips=trips, carried=len(carried), scanned=len(scanned), must_stop=must_stop
-    ).outputs
+    inputs = (go, *carried, *scanned, *captured)
+    return Loop(inputs, trips, len(carried), len(scanned), must_stop, regions=(body,)).outputs
 
 
-def loop_operands(node: Node, items: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T]]:
-    """Splits what lines up with the body's inputs into carried, scanned and captured."""
-    first, second = node["carried"], node["carried"] + node["scanned"]
-    return items[:first], items[first:second], items[second:]
+@dataclass(frozen=True, eq=False)
+class Loop(Primitive):
+    op = "loop"
+    trips: int = field()  # with no default, where it would inherit one
+    carried: int
+    scanned: int
+    must_stop: bool
 
+    def split(self, items: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T]]:
+        """Splits what lines up with the body's inputs into carried, scanned and captured."""
+        first, second = self.carried, self.carried + self.scanned
+        return items[:first], items[first:second], items[second:]
 
-@shape_rule("loop")
-def _loop(node: Node) -> list[TensorType]:
-    (body,), trips = node.regions, node["trips"]
-    carried, scanned, captured = loop_operands(node, node.inputs[1:])
-    require(node.inputs[0].type == body.outputs[0].type == _FLAG, "the condition must be one bool")
-    require(all(value.shape[:1] == (trips,) for value in scanned), f"each scanned input must have {trips} rows")
-    rows = [TensorType(value.dtype, value.shape[1:]) for value in scanned]
-    require(_types(body.inputs) == [*_types(carried), *rows, *_types(captured)], "the body takes other inputs")
-    updated, stacked = body.outputs[1 : 1 + len(carried)], body.outputs[1 + len(carried) :]
-    require(_types(updated) == _types(carried), f"the body turns {_listed(carried)} into {_listed(updated)}")
-    return [*_types(carried), *(TensorType(row.dtype, (trips, *row.shape)) for row in stacked)]
+    def shape_rule(self) -> list[TensorType]:
+        (body,), trips = self.regions, self.trips
+        carried, scanned, captured = self.split(self.inputs[1:])
+        require(self.inputs[0].type == body.outputs[0].type == _FLAG, "the condition must be one bool")
+        require(all(value.shape[:1] == (trips,) for value in scanned), f"each scanned input must have {trips} rows")
+        rows = [TensorType(value.dtype, value.shape[1:]) for value in scanned]
+        require(_types(body.inputs) == [*_types(carried), *rows, *_types(captured)], "the body takes other inputs")
+        updated, stacked = body.outputs[1 : 1 + len(carried)], body.outputs[1 + len(carried) :]
+        require(_types(updated) == _types(carried), f"the body turns {_listed(carried)} into {_listed(updated)}")
+        return [*_types(carried), *(TensorType(row.dtype, (trips, *row.shape)) for row in stacked)]

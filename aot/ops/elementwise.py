@@ -1,7 +1,9 @@
 """`map`, and the epilogue that other primitives share with it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import ClassVar
 
 import numpy as np
 import numpy.typing as npt
@@ -9,15 +11,9 @@ import numpy.typing as npt
 from aot.ir import Node, Shape, TensorType, Value
 from aot.ir.expr import Expr, arg, call
 from aot.ir.types import BOOL, is_float
-from aot.ops.core import IllFormedError, apply, require, shape_rule
+from aot.ops.core import IllFormedError, Primitive, require
 from aot.ops.scalars import CONVERSIONS, SCALARS
 from aot.ops.views import with_rank
-
-MAIN_OPERANDS = {"conv": 3, "matmul": 3, "pool": 1, "reduce": 1, "normalize": 1}
-"""The primitives that take an `epilogue`, with their number of inputs before the epilogue's own.
-
-An epilogue's argument 0 is the primitive's plain result. The others are the extra inputs, which broadcast to it.
-"""
 
 
 def compute(formula: Callable[..., Expr], *operands: Value) -> Value:
@@ -27,7 +23,7 @@ def compute(formula: Callable[..., Expr], *operands: Value) -> Value:
 
 def map_expr(expr: Expr, operands: Sequence[Value]) -> Value:
     rank = max(operand.rank for operand in operands)
-    return apply("map", [with_rank(operand, rank) for operand in operands], expr=expr).output
+    return Map(tuple(with_rank(operand, rank) for operand in operands), expr=expr).output
 
 
 def scalar(op: str, *operands: Value) -> Value:
@@ -48,24 +44,50 @@ def broadcast_shape(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
-@shape_rule("map")
-def _map(node: Node) -> TensorType:
-    require(len({operand.rank for operand in node.inputs}) == 1, "the operands differ in rank")
-    _check(node["expr"], tuple(operand.dtype for operand in node.inputs))
-    return TensorType(node["expr"].dtype, broadcast_shape(*(operand.shape for operand in node.inputs)))
+@dataclass(frozen=True, eq=False)
+class Map(Primitive):
+    op = "map"
+    expr: Expr
+
+    def shape_rule(self) -> TensorType:
+        require(len({operand.rank for operand in self.inputs}) == 1, "the operands differ in rank")
+        _check(self.expr, tuple(operand.dtype for operand in self.inputs))
+        return TensorType(self.expr.dtype, broadcast_shape(*(operand.shape for operand in self.inputs)))
 
 
-def after_epilogue(node: Node, plain: TensorType) -> TensorType:
-    extras = node.inputs[MAIN_OPERANDS[node.op] :]
-    epilogue: Expr | None = node["epilogue"]
-    if epilogue is None:
-        require(not extras, "too many operands")
-        return plain
-    for extra in extras:
-        fits = extra.rank == len(plain.shape) and broadcast_shape(extra.shape, plain.shape) == plain.shape
-        require(fits, f"{extra.type} does not broadcast to the result {plain}")
-    _check(epilogue, (plain.dtype, *(extra.dtype for extra in extras)))
-    return TensorType(epilogue.dtype, plain.shape)
+@dataclass(frozen=True, eq=False)
+class WithEpilogue(Primitive):
+    """A primitive that can apply a formula to its result."""
+
+    main_count: ClassVar[int] = 1
+    """The number of inputs before the epilogue's own."""
+    epilogue: Expr | None = field(default=None, kw_only=True)
+    """Its argument 0 is the primitive's plain result. The others are the `extras`, which broadcast to it."""
+
+    @property
+    def main(self) -> tuple[Value, ...]:
+        return self.inputs[: self.main_count]
+
+    @property
+    def extras(self) -> tuple[Value, ...]:
+        return self.inputs[self.main_count :]
+
+    def after_epilogue(self, plain: TensorType) -> TensorType:
+        if self.epilogue is None:
+            require(not self.extras, "too many operands")
+            return plain
+        for extra in self.extras:
+            fits = extra.rank == len(plain.shape) and broadcast_shape(extra.shape, plain.shape) == plain.shape
+            require(fits, f"{extra.type} does not broadcast to the result {plain}")
+        _check(self.epilogue, (plain.dtype, *(extra.dtype for extra in self.extras)))
+        return TensorType(self.epilogue.dtype, plain.shape)
+
+
+def formula_of(node: Node) -> Expr | None:
+    """A map's expression, or an epilogue."""
+    if isinstance(node, Map):
+        return node.expr
+    return node.epilogue if isinstance(node, WithEpilogue) else None
 
 
 @lru_cache(maxsize=4096)  # passes rebuild the same nodes many times

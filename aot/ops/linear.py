@@ -5,14 +5,15 @@ sum in int32, and that float32 activations may have int8 or int4 weights.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from aot.ir import Node, Shape, TensorType, Value, constant
+from aot.ir import Shape, TensorType, Value, constant
 from aot.ir.types import F32, I32
 from aot.ir.window import Window
-from aot.ops.core import apply, require, shape_rule
-from aot.ops.elementwise import after_epilogue, broadcast_shape
+from aot.ops.core import require
+from aot.ops.elementwise import WithEpilogue, broadcast_shape
 from aot.ops.reductions import accumulator_type
 from aot.ops.views import with_rank
 
@@ -38,53 +39,76 @@ def _slide(x: Value, windows: Sequence[Window]) -> Shape:
     return (x.shape[0], *(window.outputs(size) for window, size in zip(windows, x.shape[1:], strict=False)))
 
 
+@dataclass(frozen=True, eq=False)
+class Product(WithEpilogue):
+    """Sums of products of (x, weights, bias). Only a `Conv` can have several groups, or padding to fill."""
+
+    main_count = 3
+    groups = 1
+    fill = 0
+
+
 def conv(
     x: Value, weights: Value, bias: Value | None, windows: Sequence[Window], groups: int = 1, fill: int = 0
 ) -> Value:
     """Weights are [outputs, *taps, inputs / groups]. Padding holds `fill`, which only integers may set."""
-    inputs = [x, weights, bias or _no_bias(x, weights.shape[0])]
-    return apply("conv", inputs, windows=tuple(windows), groups=groups, fill=fill, epilogue=None).output
+    inputs = (x, weights, bias or _no_bias(x, weights.shape[0]))
+    return Conv(inputs, windows=tuple(windows), groups=groups, fill=fill).output
 
 
-@shape_rule("conv")
-def _conv(node: Node) -> TensorType:
-    (x, weights, bias), windows, groups = node.inputs[:3], node["windows"], node["groups"]
-    space = _slide(x, windows)
-    require(weights.shape[1:-1] == tuple(window.size for window in windows), "the weights do not fit the window")
-    require(groups > 0 and weights.shape[0] % groups == 0, f"the output channels do not make {groups} groups")
-    wanted = weights.shape[-1] * groups
-    require(x.shape[-1] == wanted, f"the input has {x.shape[-1]} channels, but the weights take {wanted}")
-    require(node["fill"] == 0 or bias.dtype == I32, "only integer convolutions take a fill")
-    _check_types(x, weights, bias, weights.shape[0])
-    return after_epilogue(node, TensorType(bias.dtype, (*space, weights.shape[0])))
+@dataclass(frozen=True, eq=False)
+class Conv(Product):
+    op = "conv"
+    windows: tuple[Window, ...]
+    groups: int = 1
+    fill: int = 0
+
+    def shape_rule(self) -> TensorType:
+        (x, weights, bias), windows, groups = self.inputs[:3], self.windows, self.groups
+        space = _slide(x, windows)
+        require(weights.shape[1:-1] == tuple(window.size for window in windows), "the weights do not fit the window")
+        require(groups > 0 and weights.shape[0] % groups == 0, f"the output channels do not make {groups} groups")
+        wanted = weights.shape[-1] * groups
+        require(x.shape[-1] == wanted, f"the input has {x.shape[-1]} channels, but the weights take {wanted}")
+        require(self.fill == 0 or bias.dtype == I32, "only integer convolutions take a fill")
+        _check_types(x, weights, bias, weights.shape[0])
+        return self.after_epilogue(TensorType(bias.dtype, (*space, weights.shape[0])))
 
 
 def matmul(x: Value, weights: Value, bias: Value | None = None) -> Value:
     """[..., M, K] by [..., K, N], plus a bias of [N]. The leading axes broadcast."""
     rank = max(x.rank, weights.rank)
     require(min(x.rank, weights.rank) >= 2, f"cannot multiply {x.type} by {weights.type} as matrices")
-    inputs = [with_rank(x, rank), with_rank(weights, rank), bias or _no_bias(x, weights.shape[-1])]
-    return apply("matmul", inputs, epilogue=None).output
+    inputs = (with_rank(x, rank), with_rank(weights, rank), bias or _no_bias(x, weights.shape[-1]))
+    return MatMul(inputs).output
 
 
-@shape_rule("matmul")
-def _matmul(node: Node) -> TensorType:
-    x, weights, bias = node.inputs[:3]
-    require(x.rank == weights.rank >= 2, "the operands must be matrices of one rank")
-    require(x.shape[-1] == weights.shape[-2], f"the inner sizes {x.shape[-1]} and {weights.shape[-2]} differ")
-    _check_types(x, weights, bias, weights.shape[-1])
-    batch = broadcast_shape(x.shape[:-2], weights.shape[:-2])
-    return after_epilogue(node, TensorType(bias.dtype, (*batch, x.shape[-2], weights.shape[-1])))
+@dataclass(frozen=True, eq=False)
+class MatMul(Product):
+    op = "matmul"
+
+    def shape_rule(self) -> TensorType:
+        x, weights, bias = self.inputs[:3]
+        require(x.rank == weights.rank >= 2, "the operands must be matrices of one rank")
+        require(x.shape[-1] == weights.shape[-2], f"the inner sizes {x.shape[-1]} and {weights.shape[-2]} differ")
+        _check_types(x, weights, bias, weights.shape[-1])
+        batch = broadcast_shape(x.shape[:-2], weights.shape[:-2])
+        return self.after_epilogue(TensorType(bias.dtype, (*batch, x.shape[-2], weights.shape[-1])))
 
 
 def pool(x: Value, kind: str, windows: Sequence[Window]) -> Value:
     """The `max` or `add` of each window. Padding takes no part, and an average divides afterwards."""
-    return apply("pool", [x], kind=kind, windows=tuple(windows), epilogue=None).output
+    return Pool((x,), kind=kind, windows=tuple(windows)).output
 
 
-@shape_rule("pool")
-def _pool(node: Node) -> TensorType:
-    x, kind = node.inputs[0], node["kind"]
-    require(kind in ("max", "add"), f"unknown pooling {kind}")
-    shape = (*_slide(x, node["windows"]), x.shape[-1])
-    return after_epilogue(node, TensorType(accumulator_type(kind, x.dtype), shape))
+@dataclass(frozen=True, eq=False)
+class Pool(WithEpilogue):
+    op = "pool"
+    kind: str
+    windows: tuple[Window, ...]
+
+    def shape_rule(self) -> TensorType:
+        x, kind = self.inputs[0], self.kind
+        require(kind in ("max", "add"), f"unknown pooling {kind}")
+        shape = (*_slide(x, self.windows), x.shape[-1])
+        return self.after_epilogue(TensorType(accumulator_type(kind, x.dtype), shape))

@@ -1,14 +1,15 @@
 """Primitives that work along axes: `reduce`, `cumulate`, `softmax` and `normalize`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from aot.ir import DType, Node, TensorType, Value
+from aot.ir import DType, TensorType, Value
 from aot.ir.types import BOOL, I32, I64, integer_range, is_float, is_integer
-from aot.ops.core import apply, require, shape_rule
-from aot.ops.elementwise import after_epilogue
+from aot.ops.core import Primitive, require
+from aot.ops.elementwise import WithEpilogue
 
 REDUCTIONS = ("add", "mul", "min", "max", "argmin", "argmax")
 
@@ -34,50 +35,73 @@ def _require_axes(x: Value, axes: Sequence[int]) -> None:
 
 def reduce(x: Value, kind: str, axes: Sequence[int]) -> Value:
     """The axes stay, with size 1. `argmin` and `argmax` take one axis, and find the first extreme or NaN."""
-    return apply("reduce", [x], kind=kind, axes=tuple(sorted(axes)), epilogue=None).output
+    return Reduce((x,), kind=kind, axes=tuple(sorted(axes))).output
 
 
-@shape_rule("reduce")
-def _reduce(node: Node) -> TensorType:
-    x, kind, axes = node.inputs[0], node["kind"], node["axes"]
-    _require_axes(x, axes)
-    require(kind in REDUCTIONS, f"unknown reduction {kind}")
-    require(not kind.startswith("arg") or (len(axes) == 1 and x.shape[axes[0]]), f"{kind} needs one axis, not empty")
-    shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
-    return after_epilogue(node, TensorType(accumulator_type(kind, x.dtype), shape))
+@dataclass(frozen=True, eq=False)
+class Reduce(WithEpilogue):
+    op = "reduce"
+    kind: str
+    axes: tuple[int, ...]
+
+    def shape_rule(self) -> TensorType:
+        x, kind, axes = self.inputs[0], self.kind, self.axes
+        _require_axes(x, axes)
+        require(kind in REDUCTIONS, f"unknown reduction {kind}")
+        require(
+            not kind.startswith("arg") or (len(axes) == 1 and x.shape[axes[0]]), f"{kind} needs one axis, not empty"
+        )
+        shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+        return self.after_epilogue(TensorType(accumulator_type(kind, x.dtype), shape))
 
 
 def cumulate(x: Value, kind: str, axis: int) -> Value:
     """The inclusive running `add`, `mul`, `min` or `max`."""
-    return apply("cumulate", [x], kind=kind, axis=axis).output
+    return Cumulate((x,), kind=kind, axis=axis).output
 
 
-@shape_rule("cumulate")
-def _cumulate(node: Node) -> TensorType:
-    _require_axes(node.inputs[0], [node["axis"]])
-    return node.inputs[0].type
+@dataclass(frozen=True, eq=False)
+class Cumulate(Primitive):
+    op = "cumulate"
+    kind: str
+    axis: int
+
+    def shape_rule(self) -> TensorType:
+        _require_axes(self.inputs[0], [self.axis])
+        return self.inputs[0].type
 
 
 def softmax(x: Value, axis: int, *, log: bool = False) -> Value:
-    return apply("softmax", [x], axis=axis, log=log).output
+    return Softmax((x,), axis=axis, log=log).output
 
 
-@shape_rule("softmax")
-def _softmax(node: Node) -> TensorType:
-    (x,) = node.inputs
-    _require_axes(x, [node["axis"]])
-    require(is_float(x.dtype), "the operand must be floating-point")
-    return x.type
+@dataclass(frozen=True, eq=False)
+class Softmax(Primitive):
+    op = "softmax"
+    axis: int
+    log: bool
+
+    def shape_rule(self) -> TensorType:
+        (x,) = self.inputs
+        _require_axes(x, [self.axis])
+        require(is_float(x.dtype), "the operand must be floating-point")
+        return x.type
 
 
 def normalize(x: Value, axes: Sequence[int], epsilon: float, *, center: bool = True) -> Value:
     """d / sqrt(mean(d * d) + epsilon), where d is x less its mean, or x itself without `center`."""
-    return apply("normalize", [x], axes=tuple(sorted(axes)), epsilon=epsilon, center=center, epilogue=None).output
+    return Normalize((x,), axes=tuple(sorted(axes)), epsilon=epsilon, center=center).output
 
 
-@shape_rule("normalize")
-def _normalize(node: Node) -> TensorType:
-    x = node.inputs[0]
-    _require_axes(x, node["axes"])
-    require(is_float(x.dtype), "the operand must be floating-point")
-    return after_epilogue(node, x.type)
+@dataclass(frozen=True, eq=False)
+class Normalize(WithEpilogue):
+    op = "normalize"
+    axes: tuple[int, ...]
+    epsilon: float
+    center: bool
+
+    def shape_rule(self) -> TensorType:
+        x = self.inputs[0]
+        _require_axes(x, self.axes)
+        require(is_float(x.dtype), "the operand must be floating-point")
+        return self.after_epilogue(x.type)

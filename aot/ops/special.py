@@ -1,12 +1,13 @@
 """Primitives whose control flow follows the data or the user: `trees`, `fft`, `suppress`, `region_pool`, `custom`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from aot.ir import Array, Node, TensorType, Value
+from aot.ir import Array, TensorType, Value
 from aot.ir.types import I64, is_float, is_integer
-from aot.ops.core import apply, require, shape_rule
+from aot.ops.core import Primitive, require
 
 
 def trees(x: Value, tables: Sequence[Value], kind: str, targets: int) -> Value:
@@ -16,22 +17,27 @@ def trees(x: Value, tables: Sequence[Value], kind: str, targets: int) -> Value:
     `children[n, row[features[n]] <= thresholds[n]]`, which is an earlier branch, or `~k` for row `k` of `leaves`.
     The leaves of tree `t` fill the targets from `columns[t]` on.
     """
-    return apply("trees", [x, *tables], kind=kind, targets=targets).output
+    return Trees((x, *tables), kind=kind, targets=targets).output
 
 
-@shape_rule("trees")
-def _trees(node: Node) -> TensorType:
-    x, roots, columns, features, thresholds, children, leaves = node.inputs
-    require(x.rank == 2 and is_integer(x.dtype), "the operand must be a matrix of integers")
-    require(thresholds.type == TensorType(x.dtype, features.shape), "each branch needs a threshold")
-    require(children.shape == (features.size, 2) and roots.shape == columns.shape, "the tables differ in length")
-    require(leaves.rank == 2 and leaves.shape[1] <= node["targets"], "the leaves do not fit the targets")
-    return TensorType(leaves.dtype, (x.shape[0], node["targets"]))
+@dataclass(frozen=True, eq=False)
+class Trees(Primitive):
+    op = "trees"
+    kind: str
+    targets: int
+
+    def shape_rule(self) -> TensorType:
+        x, roots, columns, features, thresholds, children, leaves = self.inputs
+        require(x.rank == 2 and is_integer(x.dtype), "the operand must be a matrix of integers")
+        require(thresholds.type == TensorType(x.dtype, features.shape), "each branch needs a threshold")
+        require(children.shape == (features.size, 2) and roots.shape == columns.shape, "the tables differ in length")
+        require(leaves.rank == 2 and leaves.shape[1] <= self.targets, "the leaves do not fit the targets")
+        return TensorType(leaves.dtype, (x.shape[0], self.targets))
 
 
 def fft(x: Value) -> Value:
     """The forward discrete Fourier transform of [..., samples, 2], whose last axis is (real, imaginary)."""
-    return apply("fft", [x]).output
+    return Fft((x,)).output
 
 
 def roots_of_unity(count: int) -> Array:
@@ -40,11 +46,14 @@ def roots_of_unity(count: int) -> Array:
     return np.stack([np.cos(angles), np.sin(angles)], 1).round(15)
 
 
-@shape_rule("fft")
-def _fft(node: Node) -> TensorType:
-    (x,) = node.inputs
-    require(x.rank >= 2 and x.shape[-2] and x.shape[-1] == 2 and is_float(x.dtype), "it takes complex samples")
-    return x.type
+@dataclass(frozen=True, eq=False)
+class Fft(Primitive):
+    op = "fft"
+
+    def shape_rule(self) -> TensorType:
+        (x,) = self.inputs
+        require(x.rank >= 2 and x.shape[-2] and x.shape[-1] == 2 and is_float(x.dtype), "it takes complex samples")
+        return x.type
 
 
 def suppress(boxes: Value, scores: Value, most: Value, overlap: Value, floor: Value, room: int) -> tuple[Value, Value]:
@@ -53,19 +62,23 @@ def suppress(boxes: Value, scores: Value, most: Value, overlap: Value, floor: Va
     Boxes are [images, boxes, 4] as (low, low, high, high), and scores [images, classes, boxes]. A class keeps at most
     `most` and `room` boxes. A score that is NaN or at most `floor` takes no part.
     """
-    rows, count = apply("suppress", [boxes, scores, most, overlap, floor], room=room).outputs
+    rows, count = Suppress((boxes, scores, most, overlap, floor), room=room).outputs
     return rows, count
 
 
-@shape_rule("suppress")
-def _suppress(node: Node) -> list[TensorType]:
-    boxes, scores, most, overlap, floor = node.inputs
-    require(scores.rank == 3 and is_float(scores.dtype), "scores must be [images, classes, boxes]")
-    images, classes, count = scores.shape
-    require(boxes.type == TensorType(scores.dtype, (images, count, 4)), "the boxes do not fit the scores")
-    require(overlap.type == floor.type == TensorType(scores.dtype, ()), "the thresholds must be scalars")
-    require(most.type == TensorType(I64, ()), "the number of boxes must be an int64 scalar")
-    return [TensorType(I64, (images * classes * node["room"], 3)), TensorType(I64, ())]
+@dataclass(frozen=True, eq=False)
+class Suppress(Primitive):
+    op = "suppress"
+    room: int
+
+    def shape_rule(self) -> list[TensorType]:
+        boxes, scores, most, overlap, floor = self.inputs
+        require(scores.rank == 3 and is_float(scores.dtype), "scores must be [images, classes, boxes]")
+        images, classes, count = scores.shape
+        require(boxes.type == TensorType(scores.dtype, (images, count, 4)), "the boxes do not fit the scores")
+        require(overlap.type == floor.type == TensorType(scores.dtype, ()), "the thresholds must be scalars")
+        require(most.type == TensorType(I64, ()), "the number of boxes must be an int64 scalar")
+        return [TensorType(I64, (images * classes * self.room, 3)), TensorType(I64, ())]
 
 
 MOST_SAMPLES = 4096
@@ -79,25 +92,35 @@ def region_pool(x: Value, images: Value, rows: Value, columns: Value, kind: str)
     `mean` averages bilinear samples, `peak` takes the largest weighted corner of any of them, and `max` the largest
     pixel that holds a sample. Samples off the image are zero, and so is a bin with none.
     """
-    return apply("region_pool", [x, images, rows, columns], kind=kind).output
+    return RegionPool((x, images, rows, columns), kind=kind).output
 
 
-@shape_rule("region_pool")
-def _region_pool(node: Node) -> TensorType:
-    x, images, rows, columns = node.inputs
-    require(x.rank == 4 and all(x.shape[:3]) and is_float(x.dtype), "it takes 2-D images that are not empty")
-    require(max(x.shape[1:3]) <= 2**24, "float32 cannot number more than 2^24 pixels along a side")
-    require(images.rank == 1 and images.dtype == I64, "each region needs the number of its image")
-    for bins in (rows, columns):
-        require(bins.dtype == x.dtype and bins.shape[::2] == (images.size, 3), "the bins do not fit the regions")
-    return TensorType(x.dtype, (images.size, rows.shape[1], columns.shape[1], x.shape[3]))
+@dataclass(frozen=True, eq=False)
+class RegionPool(Primitive):
+    op = "region_pool"
+    kind: str
+
+    def shape_rule(self) -> TensorType:
+        x, images, rows, columns = self.inputs
+        require(x.rank == 4 and all(x.shape[:3]) and is_float(x.dtype), "it takes 2-D images that are not empty")
+        require(max(x.shape[1:3]) <= 2**24, "float32 cannot number more than 2^24 pixels along a side")
+        require(images.rank == 1 and images.dtype == I64, "each region needs the number of its image")
+        for bins in (rows, columns):
+            require(bins.dtype == x.dtype and bins.shape[::2] == (images.size, 3), "the bins do not fit the regions")
+        return TensorType(x.dtype, (images.size, rows.shape[1], columns.shape[1], x.shape[3]))
 
 
 def custom(function: str, inputs: Sequence[Value], results: Sequence[TensorType]) -> tuple[Value, ...]:
     """Calls the user's `int function(inputs..., outputs...)`. A status other than 0 ends the run."""
-    return apply("custom", inputs, function=function, results=tuple(results)).outputs
+    return Custom(tuple(inputs), function=function, results=tuple(results)).outputs
 
 
-@shape_rule("custom", pure=False)
-def _custom(node: Node) -> list[TensorType]:
-    return list(node["results"])
+@dataclass(frozen=True, eq=False)
+class Custom(Primitive):
+    op = "custom"
+    pure = False
+    function: str
+    results: tuple[TensorType, ...]
+
+    def shape_rule(self) -> list[TensorType]:
+        return list(self.results)

@@ -2,26 +2,31 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from aot.ir import Node, TensorType, Value
+from aot.ir import TensorType, Value
 from aot.ir.strided import Strided
-from aot.ops.core import apply, require, shape_rule
+from aot.ops.core import Primitive, require
 
 
 def view(x: Value, layout: Strided) -> Value:
     """Selects from the elements of `x` in row-major order."""
     if layout.shape == x.shape and layout.offset == 0 and layout.is_contiguous:
         return x
-    return apply("view", [x], layout=layout).output
+    return View((x,), layout=layout).output
 
 
-@shape_rule("view")
-def _view(node: Node) -> TensorType:
-    (x,), layout = node.inputs, node["layout"]
-    require(min(layout.shape, default=0) >= 0, f"the shape {list(layout.shape)} has a negative size")
-    low, high = layout.span
-    require(low >= 0 and high <= x.size, "the view reaches outside its operand")
-    return TensorType(x.dtype, layout.shape)
+@dataclass(frozen=True, eq=False)
+class View(Primitive):
+    op = "view"
+    layout: Strided
+
+    def shape_rule(self) -> TensorType:
+        (x,), layout = self.inputs, self.layout
+        require(min(layout.shape, default=0) >= 0, f"the shape {list(layout.shape)} has a negative size")
+        low, high = layout.span
+        require(low >= 0 and high <= x.size, "the view reaches outside its operand")
+        return TensorType(x.dtype, layout.shape)
 
 
 def reshape(x: Value, shape: Sequence[int]) -> Value:

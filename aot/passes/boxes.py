@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from aot.ir import Node, Shape, Value
+from aot import ops
+from aot.ir import Shape, Value
 from aot.ir.strided import Strided
 from aot.ir.types import dense_strides
 from aot.ir.window import Window
@@ -38,9 +39,9 @@ def within(box: Box, shape: Shape, layout: Strided) -> Strided | None:
     return Strided(shape, strides, -offset).then(layout)
 
 
-def across_parts(concat: Node, layout: Strided) -> tuple[list[Value], int] | None:
+def across_parts(concat: ops.Concat, layout: Strided) -> tuple[list[Value], int] | None:
     """A selection from a `concat` as views of its parts, with the axis along which they follow each other."""
-    shape, axis = concat.output.shape, concat["axis"]
+    shape, axis = concat.output.shape, concat.axis
     index = _index(shape, axis).then(layout) if len(concat.inputs) <= MOST_PARTS and layout.shape else None
     moving = [k for k, size in enumerate(layout.shape) if index and size > 1 and index.strides[k]]
     if index is None or not all(x.size for x in concat.inputs):

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 from aot.ir import Graph, Node, Value
 from aot.ir.strided import Strided
 from aot.ops import rebuild
-from aot.ops.core import IMPURE
 from aot.passes.rewrite import Uses, in_every_region, sweep
 
 _LARGEST_COMPARED = 2**16
@@ -26,10 +25,10 @@ def _merge(graph: Graph) -> Graph:
         return constants.setdefault((value.type, value.data.tobytes()), value)
 
     def visit(_: Node, node: Node, uses: Uses) -> Sequence[Value] | None:
-        if node.regions or node.op in IMPURE:
+        if node.regions or not node.pure:
             return None
         inputs = tuple(map(first_equal, node.inputs))
-        key = (node.op, inputs, *((name, _identity(value)) for name, value in node.attrs.items()))
+        key = (node.op, inputs, *((name, _identity(value)) for name, value in node.attributes()))
         if key not in nodes:
             nodes[key] = node if inputs == node.inputs else rebuild(node, inputs)
         return None if nodes[key] is node else nodes[key].outputs

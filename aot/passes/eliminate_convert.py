@@ -3,23 +3,23 @@
 import numpy as np
 
 from aot import ops
-from aot.ir import DType, Graph, Node, Value
+from aot.ir import DType, Graph, Value
 from aot.ir.types import BOOL, integer_range, is_float, is_integer, is_narrow
 from aot.passes.layouts import select, source
 from aot.passes.rewrite import Uses, rewrite
 
 
 def eliminate_convert(graph: Graph) -> Graph:
-    return rewrite(graph, _skip_cast, "map")
+    return rewrite(graph, _skip_cast, ops.Map)
 
 
-def _skip_cast(node: Node, uses: Uses) -> Value | None:
+def _skip_cast(node: ops.Map, uses: Uses) -> Value | None:
     if not _is_cast(node):
         return None
     middle, layout = source(node.inputs[0])
-    if middle.node is None or not _is_cast(middle.node):
+    if not (first := middle.made_by(ops.Map)) or not _is_cast(first):
         return None
-    x, wanted = middle.node.inputs[0], node.output.dtype
+    x, wanted = first.inputs[0], node.output.dtype
     if not _holds(middle.dtype, x.dtype):
         return None
     # Out of an integer's range, a float saturates and an integer wraps.
@@ -30,8 +30,8 @@ def _skip_cast(node: Node, uses: Uses) -> Value | None:
     return ops.cast(select(x, layout), wanted)
 
 
-def _is_cast(node: Node) -> bool:
-    return node.op == "map" and len(node.inputs) == 1 and node["expr"].op == "cast" and not node["expr"].args[0].args
+def _is_cast(node: ops.Map) -> bool:
+    return len(node.inputs) == 1 and node.expr.op == "cast" and not node.expr.args[0].args
 
 
 def _holds(wide: DType, narrow: DType) -> bool:

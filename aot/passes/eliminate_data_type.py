@@ -4,16 +4,17 @@ Each operation still rounds its result to the narrow type, as the reference does
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from aot import ops
 from aot.ir import Graph, Node, Value
 from aot.ir.expr import Expr, call, dequantize, literal, quantize
 from aot.ir.types import integer_range, is_narrow
 from aot.ops import compute, map_expr, rebuild
-from aot.ops.elementwise import MAIN_OPERANDS
 from aot.ops.narrow import decode, encode, wide_type
 from aot.passes.rewrite import Uses, rewrite
 
-_MOVING_NODES = {"view", "concat", "pad", "gather", "if", "loop", "custom"}
+_MOVING_NODES = (ops.View, ops.Concat, ops.Pad, ops.Gather, ops.If, ops.Loop, ops.Custom)
 _MOVING_TERMS = {"arg", "literal", "where", "bitcast"}
 
 
@@ -22,29 +23,28 @@ def eliminate_data_type(graph: Graph) -> Graph:
 
 
 def _widen_node(node: Node, uses: Uses) -> Value | Sequence[Value] | None:
-    if node.op in _MOVING_NODES or (node.op == "scatter" and node["combine"] is None):
+    if isinstance(node, _MOVING_NODES) or (isinstance(node, ops.Scatter) and node.combine is None):
         return None
-    if node.op == "map":
-        expr = node["expr"].transform(_widen_term)
-        return None if expr is node["expr"] else map_expr(expr, node.inputs)
-    main = node.inputs[: MAIN_OPERANDS.get(node.op, len(node.inputs))]
+    if isinstance(node, ops.Map):
+        expr = node.expr.transform(_widen_term)
+        return None if expr is node.expr else map_expr(expr, node.inputs)
+    main = node.main if isinstance(node, ops.WithEpilogue) else node.inputs
     widened = tuple(value if _is_packed_weight(node, value) else _widened(value) for value in main)
-    epilogue = node.attrs.get("epilogue")
-    if epilogue is None:
+    if not isinstance(node, ops.WithEpilogue) or node.epilogue is None:
         if widened == main:
             return None
         results = zip(rebuild(node, widened).outputs, node.outputs, strict=True)
         return [_narrowed(result, like) for result, like in results]
-    expr = epilogue.transform(_widen_term)
+    expr = node.epilogue.transform(_widen_term)
     if widened == main:
-        return None if expr is epilogue else rebuild(node, epilogue=expr).outputs
-    plain = _narrowed(rebuild(node, widened, epilogue=None).output, rebuild(node, main, epilogue=None).output)
-    return map_expr(expr, [plain, *node.inputs[len(main) :]])
+        return None if expr is node.epilogue else replace(node, epilogue=expr).outputs
+    wide, narrow = (replace(node, inputs=inputs, epilogue=None).output for inputs in (widened, main))
+    return map_expr(expr, [_narrowed(wide, narrow), *node.extras])
 
 
 def _is_packed_weight(node: Node, value: Value) -> bool:
     """Kernels read constant int4 weights as they are."""
-    return node.op in ("conv", "matmul") and value is node.inputs[1] and value.static and value.dtype.name == "int4"
+    return isinstance(node, ops.Product) and value is node.inputs[1] and value.static and value.dtype.name == "int4"
 
 
 def _widened(value: Value) -> Value:

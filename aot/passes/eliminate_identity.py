@@ -13,34 +13,32 @@ def eliminate_identity(graph: Graph) -> Graph:
 
 
 def _forward(node: Node, uses: Uses) -> Value | None:
-    if len(node.outputs) != 1 or node.regions or not node.inputs or node.op == "custom":
+    if len(node.outputs) != 1 or node.regions or not node.inputs or isinstance(node, ops.Custom):
         return None
     x, y = node.inputs[0], node.output
     if y.size == 0:
         return constant(np.zeros(y.shape, y.dtype))
-    if node.op == "map":
-        expr, operands = tidied(node["expr"], node.inputs)
-        same = expr is node["expr"] and tuple(operands) == node.inputs and expr.op != "arg"
+    if isinstance(node, ops.Map):
+        expr, operands = tidied(node.expr, node.inputs)
+        same = expr is node.expr and tuple(operands) == node.inputs and expr.op != "arg"
         return None if same else build_map(expr, operands, y.shape)
-    if node.op == "concat":
+    if isinstance(node, ops.Concat):
         parts = [part for part in node.inputs if part.size]
-        return (
-            parts[0] if len(parts) == 1 else None if len(parts) == len(node.inputs) else ops.concat(parts, node["axis"])
-        )
+        return parts[0] if len(parts) == 1 else None if len(parts) == len(node.inputs) else ops.concat(parts, node.axis)
     return x if x.type == y.type and is_plain(node) and _changes_nothing(node) else None
 
 
 def _changes_nothing(node: Node) -> bool:
     """Of a node whose result has the type of its first operand."""
-    match node.op:
-        case "pad":
+    match node:
+        case ops.Pad():
             return True
-        case "reduce":
-            return not node["kind"].startswith("arg")
-        case "cumulate":
-            return bool(node.output.shape[node["axis"]] == 1)
-        case "pool":
-            return all(window.is_pointwise for window in node["windows"])
-        case "scatter":
+        case ops.Reduce():
+            return not node.kind.startswith("arg")
+        case ops.Cumulate():
+            return bool(node.output.shape[node.axis] == 1)
+        case ops.Pool():
+            return all(window.is_pointwise for window in node.windows)
+        case ops.Scatter():
             return node.inputs[1].size == 0
     return False

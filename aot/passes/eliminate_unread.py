@@ -1,10 +1,9 @@
 """Shrinks each value to the box of elements that is read, as when only the last time step of a sequence is."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any
 
 from aot import ops
 from aot.ir import Graph, Node, Shape, Value
@@ -13,14 +12,17 @@ from aot.passes.boxes import Box, all_of, bounding_box, restricted, within
 from aot.passes.layouts import select
 from aot.passes.rewrite import in_every_region
 
+_SHRINKABLE = (ops.View, ops.Map, ops.Concat, ops.Pad, ops.Softmax, ops.Cumulate, ops.WithEpilogue)
+
 
 @dataclass
 class _Part:
-    """How a node makes a box of its result: from which elements of its operands, with which other attributes."""
+    """How a node makes a box of its result: from which elements of its operands, and how it is built on those."""
 
     box: Box
     reads: list[tuple[Value, Strided]]
-    changes: dict[str, Any] = field(default_factory=dict)
+    build: Callable[[tuple[Value, ...]], Node] | None = None
+    """Given only where attributes change too."""
 
 
 def eliminate_unread(graph: Graph) -> Graph:
@@ -41,10 +43,11 @@ def _shrink(graph: Graph) -> Graph:
     for node in (node for node in graph.nodes if node not in unread):
         with ops.standing_for(node.origin):
             part = parts.get(node)
-            if node.op == "view":
-                results: Sequence[Value] = [read(*part.reads[0]) if part else read(node.inputs[0], node["layout"])]
+            if isinstance(node, ops.View):
+                results: Sequence[Value] = [read(*part.reads[0]) if part else read(node.inputs[0], node.layout)]
             elif part:
-                results = ops.rebuild(node, [read(*operand) for operand in part.reads], **part.changes).outputs
+                inputs = tuple(read(*operand) for operand in part.reads)
+                results = (part.build(inputs) if part.build else ops.rebuild(node, inputs)).outputs
             else:
                 results = ops.rebuild(node, [new.get(x, x) for x in node.inputs]).outputs
         for old, result in zip(node.outputs, results, strict=True):
@@ -62,28 +65,53 @@ def _parts(graph: Graph) -> tuple[dict[Node, _Part], set[Node]]:
             unread.add(node)
             continue
         y = node.outputs[0]
-        shrinks = node.op in _SHRINKABLE and y not in whole and y.size and all(x.size for x in node.inputs)
+        shrinks = isinstance(node, _SHRINKABLE) and y not in whole and y.size and all(x.size for x in node.inputs)
         part = _smaller(node, wanted[y]) if shrinks else None
         if part:
             parts[node] = part
-        if part or node.op == "view":
-            for x, layout in part.reads if part else [(node.inputs[0], node["layout"])]:
-                wanted[x].append(layout)
-                whole.update([x] * (layout.size == 0 or layout.size >= x.size))
+            reads = part.reads
+        elif isinstance(node, ops.View):
+            reads = [(node.inputs[0], node.layout)]
         else:
             whole.update(node.inputs)
+            continue
+        for x, layout in reads:
+            wanted[x].append(layout)
+            if layout.size == 0 or layout.size >= x.size:
+                whole.add(x)
     return parts, unread
 
 
 def _smaller(node: Node, layouts: list[Strided]) -> _Part | None:
     shape = node.output.shape
     box = bounding_box(shape, layouts)
-    part = _SHRINKABLE[node.op](node, box) if box != all_of(shape) else None
+    part = _part(node, box) if box != all_of(shape) else None
     if part is None or part.box == all_of(shape) or not all(within(part.box, shape, layout) for layout in layouts):
         return None
-    if node.op not in ("map", "view", "concat", "pad"):
+    if isinstance(node, ops.WithEpilogue):
         part.reads += [_broadcast_read(x, part.box) for x in node.inputs[len(part.reads) :]]
     return part
+
+
+def _part(node: Node, box: Box) -> _Part | None:
+    match node:
+        case ops.View():
+            return _view(node, box)
+        case ops.Map():
+            return _map(node, box)
+        case ops.Reduce() | ops.Normalize():
+            return _along_axes(node, box, node.axes)
+        case ops.Softmax() | ops.Cumulate():
+            return _along_axes(node, box, [node.axis])
+        case ops.Concat():
+            return _concat(node, box)
+        case ops.Pad():
+            return _pad(node, box)
+        case ops.MatMul():
+            return _matmul(node, box)
+        case ops.Conv() | ops.Pool():
+            return _windowed(node, box)
+    return None
 
 
 def _boxed(layout: Strided, box: Sequence[range]) -> Strided:
@@ -100,16 +128,16 @@ def _broadcast_read(x: Value, box: Sequence[range]) -> tuple[Value, Strided]:
     return _read(x, [part if size > 1 else range(1) for part, size in zip(box, x.shape, strict=False)])
 
 
-def _view(node: Node, box: Box) -> _Part:
-    return _Part(box, [(node.inputs[0], _boxed(node["layout"], box))])
+def _view(node: ops.View, box: Box) -> _Part:
+    return _Part(box, [(node.inputs[0], _boxed(node.layout, box))])
 
 
-def _map(node: Node, box: Box) -> _Part:
+def _map(node: ops.Map, box: Box) -> _Part:
     return _Part(box, [_broadcast_read(x, box) for x in node.inputs])
 
 
-def _along_axes(node: Node, box: Box) -> _Part:
-    x, axes = node.inputs[0], node["axes"] if "axes" in node.attrs else [node["axis"]]
+def _along_axes(node: Node, box: Box, axes: Sequence[int]) -> _Part:
+    x = node.inputs[0]
 
     def widened(shape: Shape) -> Box:
         return tuple(range(shape[axis]) if axis in axes else part for axis, part in enumerate(box))
@@ -117,22 +145,24 @@ def _along_axes(node: Node, box: Box) -> _Part:
     return _Part(widened(node.output.shape), [_read(x, widened(x.shape))])
 
 
-def _concat(node: Node, box: Box) -> _Part:
-    axis, reads = node["axis"], []
+def _concat(node: ops.Concat, box: Box) -> _Part:
+    axis, reads = node.axis, []
     for x, start in zip(node.inputs, accumulate((x.shape[axis] for x in node.inputs), initial=0), strict=False):
         if part := _overlap(box[axis], start, x.shape[axis]):
             reads.append(_read(x, (*box[:axis], part, *box[axis + 1 :])))
     return _Part(box, reads)
 
 
-def _pad(node: Node, box: Box) -> _Part | None:
-    (x, fill), starts = node.inputs, [before for before, _ in node["amounts"]]
+def _pad(node: ops.Pad, box: Box) -> _Part | None:
+    (x, fill), starts = node.inputs, [before for before, _ in node.amounts]
     inner = [_overlap(*axis) for axis in zip(box, starts, x.shape, strict=True)]
     amounts = tuple(
         (part.start + start - outer.start, outer.stop - part.stop - start)
         for outer, part, start in zip(box, inner, starts, strict=True)
     )
-    return _Part(box, [_read(x, inner), _read(fill, ())], {"amounts": amounts}) if all(inner) else None
+    if not all(inner):
+        return None
+    return _Part(box, [_read(x, inner), _read(fill, ())], lambda inputs: ops.Pad(inputs, amounts))
 
 
 def _overlap(wanted: range, start: int, size: int) -> range:
@@ -140,38 +170,27 @@ def _overlap(wanted: range, start: int, size: int) -> range:
     return range(max(wanted.start - start, 0), min(wanted.stop - start, size))
 
 
-def _matmul(node: Node, box: Box) -> _Part:
+def _matmul(node: ops.MatMul, box: Box) -> _Part:
     (x, weights, bias), (*batch, rows, columns) = node.inputs[:3], box
     depth = range(x.shape[-1])
     operands = [_broadcast_read(x, (*batch, rows, depth)), _broadcast_read(weights, (*batch, depth, columns))]
     return _Part(box, [*operands, _read(bias, [columns])])
 
 
-def _windowed(node: Node, box: Box) -> _Part | None:
+def _windowed(node: ops.Conv | ops.Pool, box: Box) -> _Part | None:
     x, (batch, *space, channels) = node.inputs[0], box
-    axes = zip(node["windows"], x.shape[1:], space, strict=False)
+    axes = zip(node.windows, x.shape[1:], space, strict=False)
     inputs, windows = zip(
         *(restricted(window, size, part, range(window.size)) for window, size, part in axes), strict=True
     )
     if not all(inputs):
         return None
-    if node.op == "pool":
-        return _Part(box, [_read(x, (batch, *inputs, channels))], {"windows": windows})
-    channels = channels if node["groups"] == 1 else range(node.output.shape[-1])
+
+    def build(operands: tuple[Value, ...]) -> Node:
+        return replace(node, inputs=operands, windows=windows)
+
+    if isinstance(node, ops.Pool):
+        return _Part(box, [_read(x, (batch, *inputs, channels))], build)
+    channels = channels if node.groups == 1 else range(node.output.shape[-1])
     reads = [_read(x, (batch, *inputs)), *(_read(operand, [channels]) for operand in node.inputs[1:3])]
-    return _Part((batch, *space, channels), reads, {"windows": windows})
-
-
-_SHRINKABLE = {
-    "view": _view,
-    "map": _map,
-    "reduce": _along_axes,
-    "normalize": _along_axes,
-    "softmax": _along_axes,
-    "cumulate": _along_axes,
-    "concat": _concat,
-    "pad": _pad,
-    "matmul": _matmul,
-    "conv": _windowed,
-    "pool": _windowed,
-}
+    return _Part((batch, *space, channels), reads, build)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from aot import ops
-from aot.ir import Array, Graph, Node, Value, constant
+from aot.ir import Array, Graph, Value, constant
 from aot.ir.expr import Expr
 from aot.ir.types import F32, F64
 from aot.passes.formulas import is_plain
@@ -28,25 +28,29 @@ _MODERATE = 64
 
 def fold_scales(graph: Graph) -> Graph:
     """Backwards first, because a scale after a layer always folds and one before it may not."""
-    graph = rewrite(graph, _into_producer, "map")
-    graph = rewrite(graph, _into_reader, "conv", "matmul")
-    return rewrite(graph, _past_product, "matmul")
+    graph = rewrite(graph, _into_producer, ops.Map)
+    graph = rewrite(graph, _into_reader, ops.Product)
+    return rewrite(graph, _past_product, ops.MatMul)
 
 
-def _into_producer(node: Node, uses: Uses) -> Value | None:
+def _into_producer(node: ops.Map, uses: Uses) -> Value | None:
     position = _variable(node)
     producer = None if position is None else Producer.of(node, position, uses)
-    if position is None or producer is None or not _is_layer(producer.node):
+    if position is None or producer is None:
         return None
     layer = producer.node
+    if not isinstance(layer, ops.Product) or not _is_layer(layer):
+        return None
     operands = [x if k == position else producer.aligned(x) for k, x in enumerate(node.inputs)]
-    line = _per_channel(node["expr"], operands, position, layer.output.shape[-1])
+    line = _per_channel(node.expr, operands, position, layer.output.shape[-1])
     if line is None or np.abs(line[1]).max() > _LARGEST_SHIFT:
         return None
     (x, weights, bias), (scale, shift) = layer.inputs, line
     scaled: Value | None = weights
     if (scale != 1).any():
-        scaled = _scaled(weights, scale.reshape(-1, *(1,) * (weights.rank - 1)) if layer.op == "conv" else scale)
+        scaled = _scaled(
+            weights, scale.reshape(-1, *(1,) * (weights.rank - 1)) if isinstance(layer, ops.Conv) else scale
+        )
     shifted = None if bias.data is None else _rounded(bias.data * scale + shift, bias)
     if scaled is None or shifted is None:
         return None
@@ -54,17 +58,21 @@ def _into_producer(node: Node, uses: Uses) -> Value | None:
         return producer.restored(ops.rebuild(layer, [x, scaled, shifted]).output)
 
 
-def _into_reader(layer: Node, uses: Uses) -> Value | None:
+def _into_reader(layer: ops.Product, uses: Uses) -> Value | None:
     found = sole_source(layer.inputs[0], uses) if _is_layer(layer) else None
-    node = found and found[0].made_by("map")
+    node = found and found[0].made_by(ops.Map)
     position = _variable(node) if node else None
     if found is None or node is None or position is None or node.inputs[position].type != node.output.type:
         return None
     (x, weights, bias), layout = layer.inputs, found[1]
-    if weights.data is None or bias.data is None or (layer.op == "matmul" and weights.size != x.shape[-1] * bias.size):
+    if (
+        weights.data is None
+        or bias.data is None
+        or (isinstance(layer, ops.MatMul) and weights.size != x.shape[-1] * bias.size)
+    ):
         return None
     operands = [select(ops.broadcast(operand, node.output.shape), layout) for operand in node.inputs]
-    line = _per_channel(node["expr"], operands, position, x.shape[-1])
+    line = _per_channel(node.expr, operands, position, x.shape[-1])
     if line is None:
         return None
     scale, shift = (_along_inputs(layer, numbers) for numbers in line)
@@ -75,16 +83,16 @@ def _into_reader(layer: Node, uses: Uses) -> Value | None:
         return ops.rebuild(layer, [operands[position], scaled, shifted]).output
 
 
-def _past_product(layer: Node, uses: Uses) -> Value | None:
+def _past_product(layer: ops.MatMul, uses: Uses) -> Value | None:
     """Attention scales its queries and keys. The product can do that as it stores its result."""
     if not _is_layer(layer) or layer.inputs[2].data is None or layer.inputs[2].data.any():
         return None
     operands, factor, origins = list(layer.inputs), 1.0, []
     for position, operand in enumerate(layer.inputs[:2]):
         found = sole_source(operand, uses)
-        node = found and found[0].made_by("map")
+        node = found and found[0].made_by(ops.Map)
         if found and node and len(node.inputs) == 1 and node.inputs[0].type == node.output.type:
-            line = _per_channel(node["expr"], node.inputs, 0, 1)
+            line = _per_channel(node.expr, node.inputs, 0, 1)
             if line and not line[1].any() and 1 / _MODERATE <= abs(line[0].item()) <= _MODERATE:
                 operands[position], factor = select(node.inputs[0], found[1]), factor * line[0].item()
                 origins.append(node.origin)
@@ -92,33 +100,32 @@ def _past_product(layer: Node, uses: Uses) -> Value | None:
         return ops.compute(lambda y: y * factor, ops.rebuild(layer, operands).output) if origins else None
 
 
-def _is_layer(node: Node) -> bool:
-    floating = node.op in ("conv", "matmul") and node.output.dtype in (F32, F64)
-    return floating and is_plain(node) and all(x.size for x in node.inputs)
+def _is_layer(node: ops.Product) -> bool:
+    return node.output.dtype in (F32, F64) and is_plain(node) and all(x.size for x in node.inputs)
 
 
-def _variable(node: Node) -> int | None:
+def _variable(node: ops.Map) -> int | None:
     """Which operand of a map is the only one that is not constant."""
     variables = [position for position, x in enumerate(node.inputs) if x.data is None]
     return variables[0] if len(variables) == 1 else None
 
 
-def _along_inputs(layer: Node, numbers: Array) -> Array:
+def _along_inputs(layer: ops.Product, numbers: Array) -> Array:
     """Lines one number per input channel up with the weights."""
-    if layer.op == "matmul":
+    if isinstance(layer, ops.MatMul):
         return numbers[:, None]
-    weights, groups = layer.inputs[1], layer["groups"]
+    weights, groups = layer.inputs[1], layer.groups
     rows = numbers.reshape(groups, -1).repeat(weights.shape[0] // groups, axis=0)
     return rows.reshape(len(rows), *(1,) * (weights.rank - 2), -1)
 
 
-def _with_shift(layer: Node, weights: Array, bias: Array, shift: Array) -> Value | None:
+def _with_shift(layer: ops.Product, weights: Array, bias: Array, shift: Array) -> Value | None:
     if not shift.any():
         return layer.inputs[2]
-    if layer.op == "conv" and any(window.is_padded for window in layer["windows"]):
+    if isinstance(layer, ops.Conv) and any(window.is_padded for window in layer.windows):
         return None
     products = weights * shift
-    products = products.reshape(len(bias), -1) if layer.op == "conv" else products.reshape(-1, len(bias)).T
+    products = products.reshape(len(bias), -1) if isinstance(layer, ops.Conv) else products.reshape(-1, len(bias)).T
     if not np.linalg.norm(products, axis=1).max() <= _LARGEST_CANCELLED:
         return None
     return _rounded(bias + products.sum(axis=1), layer.inputs[2])

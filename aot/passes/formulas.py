@@ -1,13 +1,13 @@
 """Builds a `map` or an epilogue in its simplest form."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from aot import ops
 from aot.ir import Node, Shape, Value, constant
 from aot.ir.expr import Expr, arg, literal
-from aot.ops.elementwise import MAIN_OPERANDS
 from aot.passes.layouts import broadcast, reshaped, without_repeats
 from aot.reference import evaluate_expr
 
@@ -27,23 +27,17 @@ def build_map(expr: Expr, operands: Sequence[Value], shape: Shape) -> Value:
     return broadcast(ops.map_expr(expr, operands), shape)
 
 
-def with_epilogue(node: Node, expr: Expr, extras: Sequence[Value], main: Sequence[Value] | None = None) -> Value:
+def with_epilogue(
+    node: ops.WithEpilogue, expr: Expr, extras: Sequence[Value], main: Sequence[Value] | None = None
+) -> Value:
     """The node with another epilogue, and with other main operands if they are given."""
     expr, extras = tidied(expr, extras, 1)
-    main = main_operands(node) if main is None else main
-    return ops.rebuild(node, [*main, *extras], epilogue=None if expr is arg(0, expr.dtype) else expr).output
-
-
-def main_operands(node: Node) -> Sequence[Value]:
-    return node.inputs[: MAIN_OPERANDS[node.op]]
-
-
-def extra_operands(node: Node) -> Sequence[Value]:
-    return node.inputs[MAIN_OPERANDS[node.op] :]
+    main = node.main if main is None else main
+    return replace(node, inputs=(*main, *extras), epilogue=None if expr is arg(0, expr.dtype) else expr).output
 
 
 def is_plain(node: Node) -> bool:
-    return node.attrs.get("epilogue") is None
+    return not isinstance(node, ops.WithEpilogue) or node.epilogue is None
 
 
 def tidied(expr: Expr, operands: Sequence[Value], first: int = 0) -> tuple[Expr, list[Value]]:

@@ -1,29 +1,29 @@
 """Makes a `map` the epilogue of the convolution, product, pool, reduction or normalisation before it."""
 
 from aot import ops
-from aot.ir import Graph, Node, Value
-from aot.ir.expr import Expr, arg
-from aot.passes.formulas import MOST_OPERANDS, MOST_TERMS, extra_operands, with_epilogue
+from aot.ir import Graph, Value
+from aot.ir.expr import arg
+from aot.passes.formulas import MOST_OPERANDS, MOST_TERMS, with_epilogue
 from aot.passes.layouts import has_unit_stride, source
 from aot.passes.producers import Producer
 from aot.passes.rewrite import Uses, rewrite
 
 
 def fuse_epilogues(graph: Graph) -> Graph:
-    return rewrite(graph, _fuse, "map")
+    return rewrite(graph, _fuse, ops.Map)
 
 
-def _fuse(node: Node, uses: Uses) -> Value | None:
+def _fuse(node: ops.Map, uses: Uses) -> Value | None:
     for position in range(len(node.inputs)):
         if (producer := Producer.of(node, position, uses)) and (result := _fused(node, position, producer)):
             return result
     return None
 
 
-def _fused(node: Node, position: int, producer: Producer) -> Value | None:
+def _fused(node: ops.Map, position: int, producer: Producer) -> Value | None:
     main = producer.node
-    before: Expr = arg(0, main.output.dtype) if main["epilogue"] is None else main["epilogue"]
-    extras, arguments = list(extra_operands(main)), []
+    before = arg(0, main.output.dtype) if main.epilogue is None else main.epilogue
+    extras, arguments = list(main.extras), []
     for operand in node.inputs:
         if operand is node.inputs[position]:
             arguments.append(before)
@@ -33,7 +33,7 @@ def _fused(node: Node, position: int, producer: Producer) -> Value | None:
             return None
         extras.append(extra)
         arguments.append(arg(len(extras), extra.dtype))
-    expr = node["expr"].substitute(arguments)
+    expr = node.expr.substitute(arguments)
     if len(extras) > MOST_OPERANDS or len(expr.terms()) > MOST_TERMS:
         return None
     with ops.standing_for(main.origin, node.origin):

@@ -56,11 +56,11 @@ def _groups(graph: Graph) -> dict[Node, _Group]:
                 readers[value][group][needed] = None
 
     for node in reversed(graph.nodes):
-        if node.op not in ("map", "view") or node.output.size == 0:
+        if not isinstance(node, ops.Map | ops.View) or node.output.size == 0:
             stored.update(node.inputs)
             continue
         wanted = {group: _reads(node, list(layouts)) for group, layouts in readers[node.output].items()}
-        if node.op == "view":
+        if isinstance(node, ops.View):
             if node.output in stored or not all(wanted.values()):
                 stored.update(node.inputs)
             for group, reads in wanted.items():
@@ -70,13 +70,18 @@ def _groups(graph: Graph) -> dict[Node, _Group]:
         else:
             groups[node] = _Group()
             join(groups[node], node, _reads(node, [_plain(Strided.dense(node.output.shape))]))
-    return {node: group for node, group in groups.items() if sum(bool(x.made_by("map")) for x, _ in group.members) > 1}
+    return {
+        node: group for node, group in groups.items() if sum(bool(x.made_by(ops.Map)) for x, _ in group.members) > 1
+    }
 
 
 def _reads(node: Node, layouts: list[Strided]) -> dict[Strided, list[_Read]]:
     """What the node reads to give each of these selections of its result. Nothing, if strides cannot say."""
     shape, reads = node.output.shape, dict[Strided, list[_Read]]()
-    own = [node["layout"]] if node.op == "view" else [Strided.dense(x.shape).broadcast(shape) for x in node.inputs]
+    if isinstance(node, ops.View):
+        own = [node.layout]
+    else:
+        own = [Strided.dense(x.shape).broadcast(shape) for x in node.inputs]
     for layout in layouts:
         reads[layout] = []
         for x, inner in zip(node.inputs, own, strict=True):
@@ -94,7 +99,7 @@ def _plain(layout: Strided) -> Strided:
 
 
 def _weight(node: Node) -> int:
-    return sum(term.op != "arg" for term in node["expr"].terms()) if node.op == "map" else 0
+    return sum(term.op != "arg" for term in node.expr.terms()) if isinstance(node, ops.Map) else 0
 
 
 def _fits(node: Node, group: _Group, reads: dict[Strided, list[_Read]]) -> bool:
@@ -111,8 +116,8 @@ def _build(last: Node, group: _Group, new: dict[Value, Value]) -> Value:
     origins = []
     for (value, layout), operands in reversed(group.members.items()):
         arguments = [exprs[read] for read in operands]
-        node = value.made_by("map")
-        exprs[value, layout] = node["expr"].substitute(arguments) if node else arguments[0]
+        node = value.made_by(ops.Map)
+        exprs[value, layout] = node.expr.substitute(arguments) if node else arguments[0]
         origins += [node.origin] if node else []
     with ops.standing_for(*origins):
         leaves = [select(new.get(value, value), _unrepeated(layout)) for value, layout in group.leaves]

@@ -25,16 +25,16 @@ Splits = tuple[Shape, ...]
 
 def source(x: Value) -> tuple[Value, Strided]:
     """What holds the elements of `x`, and where."""
-    node = x.made_by("view")
-    return (node.inputs[0], node["layout"]) if node else (x, Strided.dense(x.shape))
+    node = x.made_by(ops.View)
+    return (node.inputs[0], node.layout) if node else (x, Strided.dense(x.shape))
 
 
 def select(x: Value, layout: Strided) -> Value:
     """Like `ops.view`, but composed with the views before it, and computed if `x` is a constant."""
-    while node := x.made_by("view"):
-        composed = node["layout"].then(layout)
+    while node := x.made_by(ops.View):
+        composed = node.layout.then(layout)
         if composed is None:
-            fine = _refined(node["layout"], layout) if layout.size <= x.size else None
+            fine = _refined(node.layout, layout) if layout.size <= x.size else None
             if fine is None or (layout.is_contiguous and layout.size == x.size):
                 break
             return ops.reshape(select(node.inputs[0], fine[0]), layout.shape)
@@ -106,16 +106,16 @@ def is_reshape(x: Value) -> bool:
 
 def is_copy(x: Value) -> bool:
     """Whether `x` is a view that needs the view before it written out."""
-    return source(x)[0].made_by("view") is not None
+    return source(x)[0].made_by(ops.View) is not None
 
 
 def sole_source(x: Value, uses: Uses) -> tuple[Value, Strided] | None:
     """Like `source` through any number of views, if nothing else reads what is on the way."""
     layout: Strided | None = Strided.dense(x.shape)
     while layout and uses[x] <= 1:
-        if not (node := x.made_by("view")):
+        if not (node := x.made_by(ops.View)):
             return x, layout
-        x, layout = node.inputs[0], node["layout"].then(layout)
+        x, layout = node.inputs[0], node.layout.then(layout)
     return None
 
 
@@ -158,7 +158,7 @@ class Placement:
     @staticmethod
     def of(x: Value) -> Placement:
         base, layout = source(x)
-        if (node := base.made_by("view")) and (fine := _refined(node["layout"], layout)):
+        if (node := base.made_by(ops.View)) and (fine := _refined(node.layout, layout)):
             return Placement(node.inputs[0], *fine)
         return Placement(base, layout, tuple((size,) for size in x.shape))
 

@@ -7,6 +7,7 @@ of every value takes a run of elements from each loop in turn, and the weights a
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,13 +27,13 @@ def merge_loops(graph: Graph, goal: Goal) -> Graph:
 
 
 def _merge(graph: Graph, lanes: int) -> Graph:
-    if sum(node.op == "loop" for node in graph.nodes) < 2:
+    if sum(isinstance(node, ops.Loop) for node in graph.nodes) < 2:
         return graph
     # Loops with equally many loops before them cannot depend on each other.
     depth, alike = dict[Node, int](), defaultdict[Hashable, list[Node]](list)
     for node in graph.nodes:
-        depth[node] = max((depth[x.node] + (x.node.op == "loop") for x in node.inputs if x.node), default=0)
-        if node.op == "loop" and _is_simple(node):
+        depth[node] = max((depth[x.node] + isinstance(x.node, ops.Loop) for x in node.inputs if x.node), default=0)
+        if isinstance(node, ops.Loop) and _is_simple(node):
             alike[depth[node], _form(node)].append(node)
     families: dict[Node, list[Node]] = {}
     for loops in alike.values():
@@ -41,7 +42,7 @@ def _merge(graph: Graph, lanes: int) -> Graph:
     if not families:
         return graph
     new: dict[Value, Value] = {}
-    for node in sorted(graph.nodes, key=lambda node: (depth[node], node.op == "loop")):
+    for node in sorted(graph.nodes, key=lambda node: (depth[node], isinstance(node, ops.Loop))):
         family = families.get(node, [node])
         if node.outputs[0] not in new:
             operands = [[new.get(x, x) for x in member.inputs] for member in family]
@@ -53,18 +54,18 @@ def _merge(graph: Graph, lanes: int) -> Graph:
     return Graph(graph.inputs, tuple(new.get(x, x) for x in graph.outputs))
 
 
-def _is_simple(loop: Node) -> bool:
+def _is_simple(loop: ops.Loop) -> bool:
     """It makes all its trips, with maps, slices and products by constants of rows of floats."""
     (body,), go = loop.regions, loop.inputs[0]
-    if not all(flag.data is not None and flag.data for flag in (go, body.outputs[0])) or loop["must_stop"]:
+    if not all(flag.data is not None and flag.data for flag in (go, body.outputs[0])) or loop.must_stop:
         return False
-    if not all(x.dtype == F32 and x.rank and x.size for x in _values(body)) or not loop["trips"]:
+    if not all(x.dtype == F32 and x.rank and x.size for x in _values(body)) or not loop.trips:
         return False
     for node in body.nodes:
-        if node.op == "view":
-            fits = has_unit_stride(node["layout"])
-        elif node.op in ("map", "matmul"):
-            main = node.inputs[: 3 * (node.op == "matmul")]
+        if isinstance(node, ops.View):
+            fits = has_unit_stride(node.layout)
+        elif isinstance(node, ops.Map | ops.MatMul):
+            main = node.inputs[: 3 if isinstance(node, ops.MatMul) else 0]
             fits = all(x.data is not None for x in main[1:]) and all(x.rank == 2 for x in main[:2])
             fits &= all(x.shape[-1] == node.output.shape[-1] for x in node.inputs[len(main) :])
         else:
@@ -78,16 +79,16 @@ def _values(body: Graph) -> list[Value]:
     return [*body.inputs, *(x for node in body.nodes for x in (*node.inputs, *node.outputs)), *body.outputs[1:]]
 
 
-def _form(loop: Node) -> Hashable:
+def _form(loop: ops.Loop) -> Hashable:
     """Equal for loops that differ only in their operands and constants."""
     (body,), numbers = loop.regions, dict[Value, int]()
     wiring = [(x.type, -1 if x.data is not None else numbers.setdefault(x, len(numbers))) for x in _values(body)]
-    return *loop.attrs.values(), *wiring, *((node.op, *node.attrs.values()) for node in body.nodes)
+    return loop.attributes(), *wiring, *((node.op, node.attributes()) for node in body.nodes)
 
 
 def _merged(loops: Sequence[Node], operands: Sequence[Sequence[Value]]) -> list[list[Value]]:
     bodies, count = [loop.regions[0] for loop in loops], len(loops)
-    layouts = [node["layout"] for node in bodies[0].nodes if node.op == "view"]
+    layouts = [node.layout for node in bodies[0].nodes if isinstance(node, ops.View)]
     steps = [
         step for layout in layouts for size, step in zip(layout.shape[:-1], layout.strides, strict=False) if size > 1
     ]
@@ -108,22 +109,26 @@ def _merged(loops: Sequence[Node], operands: Sequence[Sequence[Value]]) -> list[
 
     new = {x: placeholder(F32, widened(x.shape)) for x in bodies[0].inputs}
     for nodes in zip(*(body.nodes for body in bodies), strict=True):
-        first, changes = nodes[0], {}
+        first = nodes[0]
         inputs = [
-            _block_diagonal(parts, run) if first.op == "matmul" and k == 1 else new.get(parts[0]) or interleaved(parts)
+            _block_diagonal(parts, run)
+            if isinstance(first, ops.MatMul) and k == 1
+            else new.get(parts[0]) or interleaved(parts)
             for k, parts in enumerate(zip(*(node.inputs for node in nodes), strict=True))
         ]
-        if layout := first.attrs.get("layout"):
-            strides = (*(stride * count for stride in layout.strides[:-1]), 1)
-            changes = {"layout": Strided(widened(layout.shape), strides, layout.offset * count)}
         with ops.standing_for(*(node.origin for node in nodes)):
-            new[first.output] = ops.rebuild(first, inputs, **changes).output
+            if isinstance(first, ops.View):
+                strides = (*(stride * count for stride in first.layout.strides[:-1]), 1)
+                layout = Strided(widened(first.layout.shape), strides, first.layout.offset * count)
+                new[first.output] = ops.View(tuple(inputs), layout).output
+            else:
+                new[first.output] = ops.rebuild(first, inputs).output
     rows = [
         new.get(parts[0]) or interleaved(parts) for parts in zip(*(body.outputs[1:] for body in bodies), strict=True)
     ]
     body = Graph(tuple(new[x] for x in bodies[0].inputs), (bodies[0].outputs[0], *rows))
     go, *others = zip(*operands, strict=True)
-    results = ops.apply("loop", [go[0], *map(interleaved, others)], [body], **loops[0].attrs).outputs
+    results = replace(loops[0], inputs=(go[0], *map(interleaved, others)), regions=(body,)).outputs
     return [[share(x, k, like) for x, like in zip(results, loop.outputs, strict=True)] for k, loop in enumerate(loops)]
 
 

@@ -21,30 +21,31 @@ def _merge(graph: Graph) -> Graph:
     families: dict[Hashable, list[Node]] = defaultdict(list)
     dense = _wanted_dense(graph)
     for node in graph.nodes:
-        if node.op in ("conv", "matmul") and len(node.inputs) == 3 and node.attrs.get("groups", 1) == 1:
+        if isinstance(node, ops.Product) and len(node.inputs) == 3 and node.groups == 1:
             x, weights, bias = node.inputs
             if weights.data is not None and bias.data is not None and node.output not in dense:
-                families[x, weights.dtype, weights.shape[:-2] * (node.op == "matmul"), *node.attrs.items()].append(node)
+                batch = weights.shape[:-2] if isinstance(node, ops.MatMul) else ()
+                families[x, weights.dtype, batch, node.attributes()].append(node)
     family_of = {family[0]: family for family in families.values() if len(family) > 1}
     shares: dict[Node, Value] = {}
 
-    def visit(old: Node, node: Node, uses: Uses) -> Value | None:
+    def visit(old: ops.Product, node: ops.Product, uses: Uses) -> Value | None:
         if family := family_of.get(old):
             shares.update(zip(family, _merged(node.inputs[0], family), strict=True))
         return shares.get(old)
 
-    return sweep(graph, visit, "conv", "matmul")
+    return sweep(graph, visit, ops.Product)
 
 
 def _wanted_dense(graph: Graph) -> set[Value]:
     """Values that would have to be copied out of a merged result."""
     dense = set(graph.outputs)
     for node in reversed(graph.nodes):
-        if node.op == "view":
+        if isinstance(node, ops.View):
             (x,), y = node.inputs, node.output
             if is_reshape(y) and (y in dense or y.shape[-1:] > x.shape[-1:]):
                 dense.add(x)
-        elif node.op not in ("map", "conv", "matmul", "pool", "reduce", "loop"):
+        elif not isinstance(node, ops.Map | ops.Product | ops.Pool | ops.Reduce | ops.Loop):
             dense.update(node.inputs)
     return {x for x in dense if x.shape[-1:] != (x.size,)}
 
@@ -54,7 +55,8 @@ def _merged(x: Value, family: list[Node]) -> list[Value]:
         return constant(np.concatenate([np.asarray(node.inputs[position].data) for node in family], axis))
 
     with ops.standing_for(*(node.origin for node in family)):
-        result = ops.rebuild(family[0], [x, joined(1, 0 if family[0].op == "conv" else -1), joined(2, 0)]).output
+        weights = joined(1, 0 if isinstance(family[0], ops.Conv) else -1)
+        result = ops.rebuild(family[0], [x, weights, joined(2, 0)]).output
     widths = [node.output.shape[-1] for node in family]
     stops = np.cumsum(widths).tolist()
     return [sliced(result, result.rank - 1, stop - width, width) for width, stop in zip(widths, stops, strict=True)]

@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from aot.ir import Node, Value
+from aot import ops
+from aot.ir import Value
 from aot.ir.expr import Expr, arg, literal
 from aot.ir.types import F64
 
@@ -18,12 +19,12 @@ _CLOSE = 2e-6
 class Term:
     """Part of a map's expression."""
 
-    node: Node
+    node: ops.Map
     expr: Expr
 
     @staticmethod
-    def of(node: Node) -> Term:
-        return Term(node, node["expr"])
+    def of(node: ops.Map) -> Term:
+        return Term(node, node.expr)
 
     @property
     def value(self) -> Value | None:
@@ -36,7 +37,7 @@ class Term:
 
     def opened(self) -> Term:
         """An operand that a map makes is that map's expression."""
-        node = self.value and self.value.made_by("map")
+        node = self.value and self.value.made_by(ops.Map)
         return Term.of(node) if node else self
 
 

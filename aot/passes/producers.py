@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from aot import ops
 from aot.ir import Node, Shape, Value, constant
 from aot.ir.strided import Strided
-from aot.ops.elementwise import MAIN_OPERANDS
 from aot.passes.layouts import compact, inverse, is_permutation, reshaped, select, sole_source, source, transposed
 from aot.passes.rewrite import Uses
 
@@ -19,14 +19,14 @@ _SMALL = 256
 class Producer:
     """A primitive that can take an epilogue, and that only the map reads, each element once."""
 
-    node: Node
+    node: ops.WithEpilogue
     layout: Strided
 
     @staticmethod
     def of(reader: Node, position: int, uses: Uses) -> Producer | None:
         operand = reader.inputs[position]
         found = sole_source(operand, uses) if operand.shape == reader.output.shape and operand.size else None
-        node = found and found[0].made_by(*MAIN_OPERANDS)
+        node = found and found[0].made_by(ops.WithEpilogue)
         return Producer(node, found[1]) if found and node and is_permutation(found[1], node.output.size) else None
 
     def aligned(self, x: Value) -> Value | None:

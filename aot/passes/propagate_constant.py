@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from aot import ops
 from aot.ir import Graph, Node, Value, constant
 from aot.passes.goal import Goal
 from aot.passes.rewrite import Uses, in_every_region, sweep
@@ -27,7 +28,7 @@ def propagate_constant(graph: Graph, goal: Goal) -> Graph:
 def _fold(graph: Graph, allowance: int) -> Graph:
     if not any(value.static for node in graph.nodes for value in node.outputs):
         return graph
-    weights = {value for node in graph.nodes if node.op in ("conv", "matmul") for value in node.inputs[1:3]}
+    weights = {value for node in graph.nodes if isinstance(node, ops.Product) for value in node.inputs[1:3]}
     stored: dict[Value, int] = {}  # for what is left to compute, the elements of the constants behind it
     quantized, for_run_time = set[Value](), set[Value]()
 
@@ -38,7 +39,7 @@ def _fold(graph: Graph, allowance: int) -> Graph:
         behind = sum(value.size for value in set(node.inputs) if value.data is not None)
         behind += max((stored.get(value, 0) for value in node.inputs), default=0)
         # A broadcast is free to read as it is, except by kernels that pack their weights.
-        room = max(_SMALL, behind) if node.op == "view" else max(allowance, _GROWTH * behind)
+        room = max(_SMALL, behind) if isinstance(node, ops.View) else max(allowance, _GROWTH * behind)
         if not for_run_time.isdisjoint(node.inputs) or _work(node) > _MOST_WORK + _GROWTH * behind:
             for_run_time.update(node.outputs)
         elif size > _SMALL and (_widens_quantized(node) or not quantized.isdisjoint(node.inputs)):
@@ -59,11 +60,10 @@ def _computed(value: Value, name: str) -> Value:
 
 
 def _widens_quantized(node: Node) -> bool:
-    terms = node["expr"].terms() if node.op == "map" else []
+    terms = node.expr.terms() if isinstance(node, ops.Map) else []
     return any(term.op == "dequantize" and term.args[0].dtype.itemsize < term.dtype.itemsize for term in terms)
 
 
 def _work(node: Node) -> int:
     inside = sum(_work(inner) for region in node.regions for inner in region.nodes)
-    trips: int = node.attrs.get("trips", 1)
-    return sum(value.size for value in node.outputs) + trips * (inside + _NODE_WORK)
+    return sum(value.size for value in node.outputs) + node.trips * (inside + _NODE_WORK)

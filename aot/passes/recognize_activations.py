@@ -43,11 +43,11 @@ _SPELLINGS: list[tuple[list[Expr], _Formula]] = [
 
 
 def recognize_activations(graph: Graph) -> Graph:
-    return rewrite(graph, _recognize, "map")
+    return rewrite(graph, _recognize, ops.Map)
 
 
-def _recognize(node: Node, uses: Uses) -> Value | None:
-    if node.output.dtype != F32 or node["expr"].op not in ("mul", "div"):
+def _recognize(node: ops.Map, uses: Uses) -> Value | None:
+    if node.output.dtype != F32 or node.expr.op not in ("mul", "div"):
         return None
     for patterns, formula in _SPELLINGS:
         found = match(Term.of(node), *patterns)

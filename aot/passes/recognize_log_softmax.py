@@ -13,36 +13,36 @@ def recognize_log_softmax(graph: Graph) -> Graph:
 
 def _recognize(node: Node, uses: Uses) -> Value | None:
     """d - log(sum(exp(d))), where d = x - max(x)."""
-    outer = _operands(node.outputs[0], "sub") if node.op == "map" else ()
+    outer = _operands(node.outputs[0], "sub") if isinstance(node, ops.Map) else ()
     inner, logged = (_operands(outer[0], "sub"), _operands(outer[1], "log")) if outer else ((), ())
     if not inner or not logged:
         return None
     x, top, total = inner[0], _reduction(inner[1], "max"), _reduction(logged[0], "add")
-    if not top or not total or top["axes"] != total["axes"] or len(top["axes"]) != 1:
+    if not top or not total or top.axes != total.axes or len(top.axes) != 1:
         return None
     largest_of, summed = (_uncast(each.inputs[0]) if is_narrow(x.dtype) else each.inputs[0] for each in (top, total))
     if largest_of is not x or _operands(summed, "exp") != outer[:1]:
         return None
-    return ops.softmax(x, *top["axes"], log=True)
+    return ops.softmax(x, *top.axes, log=True)
 
 
 def _operands(value: Value, op: str) -> tuple[Value, ...]:
     """The operands of a map that is this one scalar operation."""
-    node = value.made_by("map")
-    plain = node and node["expr"] is call(op, *(arg(k, operand.dtype) for k, operand in enumerate(node.inputs)))
+    node = value.made_by(ops.Map)
+    plain = node and node.expr is call(op, *(arg(k, operand.dtype) for k, operand in enumerate(node.inputs)))
     return node.inputs if node and plain else ()
 
 
 def _uncast(value: Value) -> Value:
     """Reductions of narrow floats stand between two casts."""
-    node = value.made_by("map")
-    return node.inputs[0] if node and node["expr"] is arg(0, node.inputs[0].dtype).cast(value.dtype) else value
+    node = value.made_by(ops.Map)
+    return node.inputs[0] if node and node.expr is arg(0, node.inputs[0].dtype).cast(value.dtype) else value
 
 
-def _reduction(value: Value, kind: str) -> Node | None:
-    node = (_uncast(value) if is_narrow(value.dtype) else value).made_by("reduce")
+def _reduction(value: Value, kind: str) -> ops.Reduce | None:
+    node = (_uncast(value) if is_narrow(value.dtype) else value).made_by(ops.Reduce)
     return (
         node
-        if node and node["kind"] == kind and node["epilogue"] is None and node.output.dtype in (value.dtype, F32)
+        if node and node.kind == kind and node.epilogue is None and node.output.dtype in (value.dtype, F32)
         else None
     )

@@ -1,9 +1,10 @@
 """Makes one primitive of spelled-out layer normalisation, RMS normalisation and softmax."""
 
 import math
+from dataclasses import replace
 
 from aot import ops
-from aot.ir import Graph, Node, Value
+from aot.ir import Graph, Value
 from aot.ir.expr import Expr, call, where
 from aot.ir.graph import producers
 from aot.ir.types import F32
@@ -26,20 +27,20 @@ _SHIFTED_POWER = pattern(lambda x, top: call("exp", x - top))
 
 
 def recognize_normalizations(graph: Graph) -> Graph:
-    return rewrite(graph, _recognize, "map")
+    return rewrite(graph, _recognize, ops.Map)
 
 
-def _recognize(node: Node, uses: Uses) -> Value | None:
+def _recognize(node: ops.Map, uses: Uses) -> Value | None:
     if node.output.dtype != F32 or node.output.size == 0:
         return None
     result = _normalization(node) or _softmax(node)
     if result is None or result.type != node.output.type or result.node is None:
         return None
     with ops.standing_for(*(part.origin for part in producers(node.outputs, dict.fromkeys(result.node.inputs)))):
-        return ops.rebuild(result.node).output
+        return replace(result.node).output
 
 
-def _normalization(node: Node) -> Value | None:
+def _normalization(node: ops.Map) -> Value | None:
     found = match(Term.of(node), *_OVER_ROOT)
     deviation = found and found[0].value
     parts = found and _with_number(found[1], _SUM)
@@ -51,25 +52,25 @@ def _normalization(node: Node) -> Value | None:
         return None
     centered = _match(deviation, _DIFFERENCE)
     mean = centered and _mean(centered[1])
-    if centered and mean and mean.inputs[0] is centered[0].value and mean["axes"] == variance["axes"]:
-        return ops.normalize(mean.inputs[0], mean["axes"], epsilon)
-    return ops.normalize(deviation, variance["axes"], epsilon, center=False)
+    if centered and mean and mean.inputs[0] is centered[0].value and mean.axes == variance.axes:
+        return ops.normalize(mean.inputs[0], mean.axes, epsilon)
+    return ops.normalize(deviation, variance.axes, epsilon, center=False)
 
 
-def _softmax(node: Node) -> Value | None:
+def _softmax(node: ops.Map) -> Value | None:
     found = match(Term.of(node), _QUOTIENT)
     total = found and _reduction(found[1], "add")
-    if not found or not total or total.inputs[0] is not found[0].value or len(total["axes"]) != 1:
+    if not found or not total or total.inputs[0] is not found[0].value or len(total.axes) != 1:
         return None
     power = match(found[0], _SHIFTED_POWER)
     top = power and _reduction(power[1], "max")
-    if not power or not top or top.inputs[0] is not power[0].value or top["axes"] != total["axes"]:
+    if not power or not top or top.inputs[0] is not power[0].value or top.axes != total.axes:
         return None
-    return ops.softmax(top.inputs[0], *total["axes"])
+    return ops.softmax(top.inputs[0], *total.axes)
 
 
 def _match(value: Value, wanted: Expr) -> list[Term] | None:
-    node = value.made_by("map")
+    node = value.made_by(ops.Map)
     return match(Term.of(node), wanted) if node else None
 
 
@@ -80,12 +81,12 @@ def _with_number(term: Term, wanted: Expr) -> tuple[Term, float] | None:
     return next(((other, given.number) for other, given in pairs if given.number is not None), None)
 
 
-def _reduction(term: Term, kind: str) -> Node | None:
-    node = term.value and term.value.made_by("reduce")
-    return node if node and node["kind"] == kind and is_plain(node) else None
+def _reduction(term: Term, kind: str) -> ops.Reduce | None:
+    node = term.value and term.value.made_by(ops.Reduce)
+    return node if node and node.kind == kind and is_plain(node) else None
 
 
-def _mean(term: Term) -> Node | None:
+def _mean(term: Term) -> ops.Reduce | None:
     """The sum that the term divides by its count."""
     parts = _with_number(term, _PRODUCT)
     total = parts and _reduction(parts[0], "add")

@@ -2,22 +2,25 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import cast
 
 from aot.ir import Graph, Node, Value
-from aot.ops import apply, rebuild, require, standing_for
+from aot.ir.graph import N
+from aot.ops import If, Loop, rebuild, require, standing_for
 
 Uses = Counter[Value]
-Rule = Callable[[Node, Uses], Value | Sequence[Value] | None]
+Rule = Callable[[N, Uses], Value | Sequence[Value] | None]
 """Gives the values that replace a node's outputs, or None to keep it.
 
 The node's inputs are already rewritten, so patterns look upstream. `uses` says how many readers a value has
 (0 for one that a rule has just built). It guides what is worth doing, and never what is correct.
 """
-Visitor = Callable[[Node, Node, Uses], Value | Sequence[Value] | None]
+Visitor = Callable[[N, N, Uses], Value | Sequence[Value] | None]
 """A rule that first takes the node as it was, to look up what an analysis of the graph says about it."""
 
 
-def rewrite(graph: Graph, rule: Rule, *only: str) -> Graph:
+def rewrite(graph: Graph, rule: Rule[N], *only: type[N]) -> Graph:
     """One sweep in dependency order, regions included. If primitives are named, the rule sees only those."""
     return in_every_region(graph, lambda region: sweep(region, lambda _, node, uses: rule(node, uses), *only))
 
@@ -27,27 +30,27 @@ def in_every_region(graph: Graph, change: Callable[[Graph], Graph]) -> Graph:
 
     def visit(_: Node, node: Node, uses: Uses) -> Sequence[Value] | None:
         regions = tuple(in_every_region(region, change) for region in node.regions)
-        return None if regions == node.regions else apply(node.op, node.inputs, regions, **node.attrs).outputs
+        return None if regions == node.regions else replace(node, regions=regions).outputs
 
-    return change(sweep(graph, visit, "if", "loop"))
+    return change(sweep(graph, visit, If, Loop))
 
 
-def sweep(graph: Graph, visit: Visitor, *only: str) -> Graph:
+def sweep(graph: Graph, visit: Visitor[N], *only: type[N]) -> Graph:
     """Leaves regions alone. If nothing changes, the result is the very same graph."""
-    if only and not any(node.op in only for node in graph.nodes):
+    if only and not any(isinstance(node, only) for node in graph.nodes):
         return graph
     new: dict[Value, Value] = {}
     uses = graph.uses.copy()
     for old in graph.nodes:
         inputs = tuple(map(new.get, old.inputs, old.inputs))
-        wanted = not only or old.op in only
+        wanted = not only or isinstance(old, only)
         if not wanted and inputs == old.inputs:
             continue
         with standing_for(old.origin):
             node = old if inputs == old.inputs else rebuild(old, inputs)
             for before, after in zip(old.outputs, node.outputs, strict=True):
                 uses[after] = graph.uses[before]
-            offered = visit(old, node, uses) if wanted else None
+            offered = visit(cast(N, old), cast(N, node), uses) if wanted else None
         if offered is None and node is old:
             continue
         results = node.outputs if offered is None else [offered] if isinstance(offered, Value) else offered

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from aot import ops
 from aot.ir import Array, Graph, Node, Value, constant
 from aot.ir.expr import Expr, arg, call, literal
 from aot.ir.types import F32, is_float, is_integer, is_narrow
@@ -16,8 +17,8 @@ from aot.passes.layouts import source
 from aot.passes.rewrite import Uses, in_every_region, sweep
 from aot.reference import evaluate_expr
 
-_ROUNDING_NODES = {"conv", "matmul", "softmax", "normalize"}
-_MOVING_NODES = {"view", "concat", "pad"}
+_ROUNDING_NODES = (ops.Product, ops.Softmax, ops.Normalize)
+_MOVING_NODES = (ops.View, ops.Concat, ops.Pad)
 _ROUNDING_TERMS = {"erf", "tanh", "sigmoid", "exp"}
 _CONTINUOUS_TERMS = {"add", "sub", "mul", "div", "neg", "abs", "min", "max", "where"}
 _NEVER_NEGATIVE_ZERO = {"abs", "exp", "sigmoid"}
@@ -32,10 +33,10 @@ def simplify_algebra(graph: Graph) -> Graph:
 def _simplify(graph: Graph) -> Graph:
     exact = _exact_terms(graph)
 
-    def visit(old: Node, node: Node, uses: Uses) -> Value | None:
+    def visit(old: ops.Map, node: ops.Map, uses: Uses) -> Value | None:
         if node.output.size == 0:
             return None
-        terms = node["expr"].terms()
+        terms = node.expr.terms()
         if any(term.op == "shr" or is_narrow(term.dtype) for term in terms):  # kernels know requantisation by its shape
             return None
         algebra, new = _Algebra(list(node.inputs)), dict[Expr, Expr]()
@@ -44,23 +45,23 @@ def _simplify(graph: Graph) -> Graph:
             new[term] = algebra.simplified(rebuilt, exact=term in exact[old]) if term.args else term
         return None if new[terms[-1]] is terms[-1] else build_map(new[terms[-1]], algebra.operands, node.output.shape)
 
-    return sweep(graph, visit, "map")
+    return sweep(graph, visit, ops.Map)
 
 
 def _exact_terms(graph: Graph) -> dict[Node, set[Expr]]:
     """For each map, the terms whose every bit matters."""
     values, found = set(graph.outputs), dict[Node, set[Expr]]()
     for node in reversed(graph.nodes):
-        if node.op == "map":
-            terms = found[node] = {node["expr"]} if node.output in values else set()
-            for term in reversed(node["expr"].terms()):
+        if isinstance(node, ops.Map):
+            terms = found[node] = {node.expr} if node.output in values else set()
+            for term in reversed(node.expr.terms()):
                 if term.op == "arg":
                     values.update([node.inputs[term.value]] * (term in terms))
                 elif term.op not in _ROUNDING_TERMS and (term in terms or term.op not in _CONTINUOUS_TERMS):
                     terms.update(term.args)
-        elif node.op in _ROUNDING_NODES:
-            values.update(node.inputs[3 if node.op in ("conv", "matmul") else 1 :])
-        elif node.op not in _MOVING_NODES or node.output in values:
+        elif isinstance(node, _ROUNDING_NODES):
+            values.update(node.extras if isinstance(node, ops.WithEpilogue) else ())
+        elif not isinstance(node, _MOVING_NODES) or node.output in values:
             values.update(node.inputs)
     return found
 

@@ -10,18 +10,18 @@ from aot.passes.simplify_reshapes import compose_views
 
 
 def simplify_concats(graph: Graph) -> Graph:
-    return rewrite(graph, _simplify, "view", "concat")
+    return rewrite(graph, _simplify, ops.View, ops.Concat)
 
 
 def _simplify(node: Node, uses: Uses) -> Value | None:
-    if node.op == "view" and node.output.size:
+    if isinstance(node, ops.View) and node.output.size:
         result = compose_views(node, uses)
         while inner := _from_part(result or node.output):
             result = inner
         return result
-    if node.op != "concat" or not all(part.size for part in node.inputs):
+    if not isinstance(node, ops.Concat) or not all(part.size for part in node.inputs):
         return None
-    axis, parts = node["axis"], list[Value]()
+    axis, parts = node.axis, list[Value]()
     for given in node.inputs:
         for part in _parts(given, axis, uses):
             joined = _joined(parts[-1], part, axis) if parts else None
@@ -32,16 +32,16 @@ def _simplify(node: Node, uses: Uses) -> Value | None:
 
 
 def _parts(x: Value, axis: int, uses: Uses) -> list[Value]:
-    seen = Transpose.of(x) if source(x)[0].made_by("concat") else None
-    inner = seen and seen.base.node
-    if not seen or not inner or seen.axes[axis] != inner["axis"] or max(uses[x], uses[seen.base]) > 1:
+    seen = Transpose.of(x) if source(x)[0].made_by(ops.Concat) else None
+    inner = seen and seen.base.made_by(ops.Concat)
+    if not seen or not inner or seen.axes[axis] != inner.axis or max(uses[x], uses[seen.base]) > 1:
         return [x]
     return [seen.applied_to(part) for part in inner.inputs if part.size] if len(inner.inputs) < MOST_PARTS else [x]
 
 
 def _from_part(x: Value) -> Value | None:
     base, layout = source(x)
-    node = base.made_by("concat")
+    node = base.made_by(ops.Concat)
     found = across_parts(node, layout) if node and layout.size < base.size else None
     return found[0][0] if found and len(found[0]) == 1 else None
 

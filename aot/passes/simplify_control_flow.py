@@ -5,31 +5,30 @@ from collections.abc import Sequence
 from aot import ops
 from aot.ir import Graph, Node, Value, constant
 from aot.ir.graph import producers
-from aot.ops.control import loop_operands
 from aot.passes.layouts import broadcast, reshaped
 from aot.passes.rewrite import Uses, inline, rewrite
 
 
 def simplify_control_flow(graph: Graph) -> Graph:
-    return rewrite(graph, _simplify, "if", "loop")
+    return rewrite(graph, _simplify, ops.If, ops.Loop)
 
 
 def _simplify(node: Node, uses: Uses) -> Sequence[Value] | None:
     used = [uses[value] > 0 for value in node.outputs]
-    if node.op == "loop":
+    if isinstance(node, ops.Loop):
         return _unrolled(node) or _lean_loop(node, used)
     condition = node.inputs[0].data
     return _lean_branch(node, used) if condition is None else inline(node.regions[not condition], node.inputs[1:])
 
 
-def _unrolled(node: Node) -> list[Value] | None:
+def _unrolled(node: ops.Loop) -> list[Value] | None:
     """A loop of no trips, or of one."""
     (go, *operands), (body,) = node.inputs, node.regions
-    carried, scanned, captured = loop_operands(node, operands)
+    carried, scanned, captured = node.split(operands)
     stacked = node.outputs[len(carried) :]
-    if (go.data is not None and not go.data) or (node["trips"] == 0 and not node["must_stop"]):
+    if (go.data is not None and not go.data) or (node.trips == 0 and not node.must_stop):
         return [*carried, *map(_zeros, stacked)]
-    if go.data is None or node["trips"] != 1 or node["must_stop"]:
+    if go.data is None or node.trips != 1 or node.must_stop:
         return None
     _, *results = inline(body, [*carried, *(reshaped(x, x.shape[1:]) for x in scanned), *captured])
     return [reshaped(result, wanted.shape) for result, wanted in zip(results, node.outputs, strict=True)]
@@ -48,10 +47,10 @@ def _lean_branch(node: Node, used: list[bool]) -> list[Value] | None:
     return [next(outputs) if wanted else _zeros(x) for x, wanted in zip(node.outputs, used, strict=True)]
 
 
-def _lean_loop(node: Node, used: list[bool]) -> list[Value] | None:
+def _lean_loop(node: ops.Loop, used: list[bool]) -> list[Value] | None:
     go, *operands = node.inputs
-    body, count = node.regions[0], node["carried"]
-    states, rows, _ = loop_operands(node, range(len(operands)))
+    body, count = node.regions[0], node.carried
+    states, rows, _ = node.split(range(len(operands)))
     steady = [k for k in states if body.outputs[1 + k] is body.inputs[k]]
     invariant = [*steady, *range(count + len(rows), len(operands))]
     body = _with_constants(body, [operands[k] if k in invariant else None for k in range(len(operands))])
@@ -70,7 +69,7 @@ def _lean_loop(node: Node, used: list[bool]) -> list[Value] | None:
     inputs = tuple(body.inputs[k] for group in groups for k in group)
     lean = Graph(inputs, (body.outputs[0], *(body.outputs[1 + k] for k in sorted(needed))))
     outputs = ops.loop(
-        lean, node["trips"], go, *([operands[k] for k in group] for group in groups), must_stop=node["must_stop"]
+        lean, node.trips, go, *([operands[k] for k in group] for group in groups), must_stop=node.must_stop
     )
     results = dict(zip(sorted(needed), outputs, strict=True)) | {k: operands[k] for k in steady}
     return [results.get(k) or _zeros(x) for k, x in enumerate(node.outputs)]

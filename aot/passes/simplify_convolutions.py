@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from aot import ops
-from aot.ir import Graph, Node, Value, constant
+from aot.ir import Graph, Value, constant
 from aot.ir.types import F32, is_float
 from aot.ir.window import Window
 from aot.passes.boxes import restricted
@@ -15,31 +15,31 @@ from aot.passes.rewrite import Uses, rewrite
 
 
 def simplify_convolutions(graph: Graph, goal: Goal) -> Graph:
-    def simplify(node: Node, uses: Uses) -> Value | None:
+    def simplify(node: ops.Conv, uses: Uses) -> Value | None:
         if any(x.size == 0 for x in node.inputs):
             return None
         dense = _without_groups(_without_gaps(_without_idle_taps(node)), goal)
         return _as_matmul(dense) or (None if dense is node else dense.output)
 
-    return rewrite(graph, simplify, "conv")
+    return rewrite(graph, simplify, ops.Conv)
 
 
-def _without_idle_taps(node: Node) -> Node:
+def _without_idle_taps(node: ops.Conv) -> ops.Conv:
     x, weights, bias, *extras = node.inputs
-    live = [_live_taps(window, size) for window, size in zip(node["windows"], x.shape[1:], strict=False)]
+    live = [_live_taps(window, size) for window, size in zip(node.windows, x.shape[1:], strict=False)]
     if tuple(map(len, live)) == weights.shape[1:-1] or not all(live) or weights.data is None or bias.data is None:
         return node
     if is_float(weights.dtype) and not np.isfinite(weights.data).all():  # infinity times the padding is NaN
         return node
     kept, windows = weights.data[:, *(slice(taps.start, taps.stop) for taps in live)], []
-    for axis, (window, taps) in enumerate(zip(node["windows"], live, strict=True), 1):
+    for axis, (window, taps) in enumerate(zip(node.windows, live, strict=True), 1):
         inputs, shorter = restricted(window, x.shape[axis], range(node.output.shape[axis]), taps)
         x = sliced(x, axis, inputs.start, len(inputs))
         windows.append(replace(shorter, dilation=1) if shorter.size == 1 else shorter)
-    if node["fill"]:
+    if node.fill:
         whole, part = (data.reshape(bias.size, -1).sum(axis=1, dtype=np.int64) for data in (weights.data, kept))
-        bias = constant((bias.data + (whole - part) * node["fill"]).astype(bias.dtype))
-    return ops.rebuild(node, [x, constant(kept), bias, *extras], windows=tuple(windows))
+        bias = constant((bias.data + (whole - part) * node.fill).astype(bias.dtype))
+    return replace(node, inputs=(x, constant(kept), bias, *extras), windows=tuple(windows))
 
 
 def _live_taps(window: Window, size: int) -> range:
@@ -48,20 +48,20 @@ def _live_taps(window: Window, size: int) -> range:
     return range(max(first, 0), min((size - 1 + window.before) // window.dilation + 1, window.size))
 
 
-def _without_gaps(node: Node) -> Node:
+def _without_gaps(node: ops.Conv) -> ops.Conv:
     """A dilated window with one position, as in a streaming model, is a plain window over a slice."""
-    x, windows = node.inputs[0], list(node["windows"])
-    for axis, window in enumerate(node["windows"], 1):
+    x, windows = node.inputs[0], list(node.windows)
+    for axis, window in enumerate(node.windows, 1):
         if window.dilation > 1 and node.output.shape[axis] == 1 and not window.is_padded:
             x, windows[axis - 1] = sliced(x, axis, 0, window.size, window.dilation), Window(window.size)
     return (
-        node if tuple(windows) == node["windows"] else ops.rebuild(node, [x, *node.inputs[1:]], windows=tuple(windows))
+        node if tuple(windows) == node.windows else replace(node, inputs=(x, *node.inputs[1:]), windows=tuple(windows))
     )
 
 
-def _without_groups(node: Node, goal: Goal) -> Node:
+def _without_groups(node: ops.Conv, goal: Goal) -> ops.Conv:
     """Where all the groups together fit in a vector, its other lanes would only idle."""
-    (x, weights, *others), groups = node.inputs, node["groups"]
+    (x, weights, *others), groups = node.inputs, node.groups
     depthwise = weights.shape[-1] == 1 and weights.shape[0] == groups
     if groups == 1 or depthwise or weights.data is None or weights.dtype != F32:
         return node
@@ -71,17 +71,17 @@ def _without_groups(node: Node, goal: Goal) -> Node:
     outputs, inputs = len(dense) // groups, weights.shape[-1]
     for group, block in enumerate(np.split(weights.data, groups)):
         dense[group * outputs : (group + 1) * outputs, ..., group * inputs : (group + 1) * inputs] = block
-    return ops.rebuild(node, [x, constant(dense), *others], groups=1)
+    return replace(node, inputs=(x, constant(dense), *others), groups=1)
 
 
-def _as_matmul(node: Node) -> Value | None:
+def _as_matmul(node: ops.Conv) -> Value | None:
     x, weights, *others = node.inputs
-    whole = weights.shape[1:] == x.shape[1:] and not any(window.is_padded for window in node["windows"])
-    if not whole or node["groups"] != 1:
+    whole = weights.shape[1:] == x.shape[1:] and not any(window.is_padded for window in node.windows)
+    if not whole or node.groups != 1:
         return None
     rows = reshaped(x, (*node.output.shape[:-1], x.size // x.shape[0]))
     if is_copy(rows) and has_unit_stride(source(x)[1]) and not is_copy(x):
         return None
     columns = transposed(reshaped(weights, (weights.shape[0], rows.shape[-1])), (1, 0))
     columns = reshaped(columns, (1,) * (x.rank - 2) + columns.shape)
-    return ops.apply("matmul", [rows, columns, *others], epilogue=node["epilogue"]).output
+    return ops.MatMul((rows, columns, *others), epilogue=node.epilogue).output

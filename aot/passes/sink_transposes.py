@@ -5,6 +5,7 @@ Convolutions and pools are channels-last between two transposes. These travel do
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from operator import mul
 
@@ -21,14 +22,29 @@ def sink_transposes(graph: Graph) -> Graph:
 
 
 def sink(node: Node, uses: Uses) -> Value | None:
-    if node.op == "view":
+    if isinstance(node, ops.View):
         return compose_views(node, uses)
-    if node.op not in _SINKS or not is_plain(node) or node.output.size == 0 or node.inputs[0].size == 0:
+    if not any(x.made_by(ops.View) for x in node.inputs) or not is_plain(node):
         return None
-    return _SINKS[node.op](node) if any(x.made_by("view") for x in node.inputs) else None
+    if not any(y.size for y in node.outputs) or node.inputs[0].size == 0:
+        return None
+    match node:
+        case ops.Map():
+            return _through_map(node)
+        case ops.Reduce() | ops.Normalize():
+            return _through_axes(node)
+        case ops.Concat() | ops.Softmax() | ops.Cumulate():
+            return _through_axis(node)
+        case ops.Pad():
+            return _through_pad(node)
+        case ops.Gather():
+            return _through_gather(node)
+        case ops.MatMul():
+            return _through_matmul(node)
+    return None
 
 
-def _through_map(node: Node) -> Value | None:
+def _through_map(node: ops.Map) -> Value | None:
     shape, operands = node.output.shape, [without_repeats(x) for x in node.inputs]
     whole = sorted((x for x in operands if x.shape == shape), key=is_copy)
     splits = _common_splits(shape, whole)
@@ -36,43 +52,41 @@ def _through_map(node: Node) -> Value | None:
     order = _usual_order([_split(x, splits) for x in whole], len(fine))
     if order == sorted(order) and tuple(operands) == node.inputs:
         return None
-    result = build_map(node["expr"], [transposed(x, order) for x in operands], _permuted(fine, order))
+    result = build_map(node.expr, [transposed(x, order) for x in operands], _permuted(fine, order))
     return reshaped(transposed(result, inverse(order)), shape)
 
 
-def _through_axes(node: Node) -> Value | None:
-    """`reduce` and `normalize`, which take any set of axes."""
-    x, one_axis = node.inputs[0], node.attrs.get("kind", "").startswith("arg")
+def _through_axes(node: ops.Reduce | ops.Normalize) -> Value | None:
+    x, one_axis = node.inputs[0], isinstance(node, ops.Reduce) and node.kind.startswith("arg")
     splits = tuple((size,) for size in x.shape) if one_axis else Placement.of(x).splits
     owners = [axis for axis, split in enumerate(splits) for _ in split]
     fine = _split(x, splits)
     order = _usual_order([fine], fine.rank)
     if order == sorted(order) and fine is x:
         return None
-    axes = tuple(position for position, axis in enumerate(order) if owners[axis] in node["axes"])
-    result = ops.rebuild(node, [transposed(fine, order)], axes=axes).output
+    axes = tuple(position for position, axis in enumerate(order) if owners[axis] in node.axes)
+    result = replace(node, inputs=(transposed(fine, order),), axes=axes).output
     return reshaped(transposed(result, inverse(order)), node.output.shape)
 
 
-def _through_axis(node: Node) -> Value | None:
-    """`concat`, `softmax` and `cumulate`."""
+def _through_axis(node: ops.Concat | ops.Softmax | ops.Cumulate) -> Value | None:
     order = _usual_order(node.inputs, node.output.rank)
     if order == sorted(order):
         return None
-    result = ops.rebuild(node, [transposed(x, order) for x in node.inputs], axis=order.index(node["axis"]))
+    result = replace(node, inputs=tuple(transposed(x, order) for x in node.inputs), axis=order.index(node.axis))
     return transposed(result.output, inverse(order))
 
 
-def _through_pad(node: Node) -> Value | None:
+def _through_pad(node: ops.Pad) -> Value | None:
     x, fill = node.inputs
     order = _usual_order([x], x.rank)
     if order == sorted(order):
         return None
-    return transposed(ops.pad(transposed(x, order), [node["amounts"][axis] for axis in order], fill), inverse(order))
+    return transposed(ops.pad(transposed(x, order), [node.amounts[axis] for axis in order], fill), inverse(order))
 
 
-def _through_gather(node: Node) -> Value | None:
-    (x, indices), axis = node.inputs, node["axis"]
+def _through_gather(node: ops.Gather) -> Value | None:
+    (x, indices), axis = node.inputs, node.axis
     if x.rank == 1:  # a table, which is elementwise in its indices
         order = _usual_order([indices], indices.rank)
         return None if order == sorted(order) else transposed(ops.gather(x, transposed(indices, order)), inverse(order))
@@ -83,7 +97,7 @@ def _through_gather(node: Node) -> Value | None:
     return reshaped(transposed(result, inverse(order)), node.output.shape)
 
 
-def _through_matmul(node: Node) -> Value | None:
+def _through_matmul(node: ops.MatMul) -> Value | None:
     """With one matrix of weights, all the other axes only list rows."""
     x, weights, bias = node.inputs
     if weights.size != weights.shape[-2] * weights.shape[-1]:
@@ -96,19 +110,6 @@ def _through_matmul(node: Node) -> Value | None:
     weights = reshaped(weights, (1,) * (fine.rank - 2) + weights.shape[-2:])
     result = ops.rebuild(node, [transposed(fine, order), weights, bias]).output
     return reshaped(transposed(result, inverse(order)), node.output.shape)
-
-
-_SINKS = {
-    "map": _through_map,
-    "reduce": _through_axes,
-    "normalize": _through_axes,
-    "concat": _through_axis,
-    "softmax": _through_axis,
-    "cumulate": _through_axis,
-    "pad": _through_pad,
-    "gather": _through_gather,
-    "matmul": _through_matmul,
-}
 
 
 def _usual_order(operands: Sequence[Value], rank: int) -> list[int]:

@@ -1,21 +1,21 @@
 """Runs graphs, nodes and scalar expressions."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Concatenate
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from aot import ops
 from aot.ir import Array, Graph, Node, Value
 from aot.ir.expr import Expr
-from aot.ir.graph import producers
-from aot.ops.elementwise import MAIN_OPERANDS
+from aot.ir.graph import N, producers
 from aot.ops.scalars import CONVERSIONS, SCALARS
 
-Meaning = Callable[..., Any]
+Meaning = Callable[Concatenate[N, ...], Any]
 """Takes the node and its inputs' arrays, and gives an array or a list of them."""
 
-_MEANINGS: dict[str, Meaning] = {}
+_MEANINGS: dict[type[Node], Meaning[Any]] = {}
 _known: WeakKeyDictionary[Value, Array] = WeakKeyDictionary()
 
 
@@ -27,8 +27,8 @@ class RunError(Exception):
         self.status = status
 
 
-def meaning(op: str) -> Callable[[Meaning], Meaning]:
-    return lambda function: _MEANINGS.setdefault(op, function)
+def meaning(kind: type[N]) -> Callable[[Meaning[N]], Meaning[N]]:
+    return lambda function: _MEANINGS.setdefault(kind, function)
 
 
 def evaluate_expr(expr: Expr, arguments: Sequence[Array]) -> Array:
@@ -46,17 +46,17 @@ def evaluate_expr(expr: Expr, arguments: Sequence[Array]) -> Array:
     return values[expr]
 
 
-@meaning("map")
-def _map(node: Node, *operands: Array) -> Array:
-    return evaluate_expr(node["expr"], operands)
+@meaning(ops.Map)
+def _map(node: ops.Map, *operands: Array) -> Array:
+    return evaluate_expr(node.expr, operands)
 
 
 def run_node(node: Node, operands: Sequence[Array]) -> list[Array]:
-    main = MAIN_OPERANDS.get(node.op, len(operands))
+    main = node.main_count if isinstance(node, ops.WithEpilogue) else len(operands)
     with np.errstate(all="ignore"):
-        result = _MEANINGS[node.op](node, *operands[:main])
-        if node.attrs.get("epilogue") is not None:
-            result = evaluate_expr(node["epilogue"], [result, *operands[main:]])
+        result = _MEANINGS[type(node)](node, *operands[:main])
+        if isinstance(node, ops.WithEpilogue) and node.epilogue is not None:
+            result = evaluate_expr(node.epilogue, [result, *operands[main:]])
         results = zip(result if isinstance(result, list) else [result], node.outputs, strict=True)
         return [np.broadcast_to(np.asarray(array, value.dtype), value.shape) for array, value in results]
 

@@ -3,7 +3,8 @@ from typing import Any
 
 import numpy as np
 
-from aot.ir import Array, DType, Node
+from aot import ops
+from aot.ir import Array, DType
 from aot.ir.types import is_float
 from aot.ir.window import Window
 from aot.ops.reductions import accumulator_type, neutral
@@ -32,28 +33,28 @@ def _taps(x: Array, windows: Sequence[Window], fill: Any) -> Iterator[tuple[tupl
         yield tap, padded[:, *slices]
 
 
-@meaning("conv")
-def _conv(node: Node, x: Array, weights: Array, bias: Array) -> Array:
-    groups, working, shape = node["groups"], _working_type(x, weights), node.output.shape
+@meaning(ops.Conv)
+def _conv(node: ops.Conv, x: Array, weights: Array, bias: Array) -> Array:
+    groups, working, shape = node.groups, _working_type(x, weights), node.output.shape
     pixels, inputs, outputs = int(np.prod(shape[:-1])), weights.shape[-1], len(weights) // groups
     total = np.zeros((groups, pixels, outputs), working)
-    for tap, read in _taps(x.astype(working), node["windows"], node["fill"]):
+    for tap, read in _taps(x.astype(working), node.windows, node.fill):
         matrices = np.moveaxis(weights, 0, -2)[tap].astype(working).reshape(groups, outputs, inputs).transpose(0, 2, 1)
         total += read.reshape(pixels, groups, inputs).transpose(1, 0, 2) @ matrices
     return _narrowed(total.transpose(1, 0, 2).reshape(shape) + bias.astype(working), bias.dtype)
 
 
-@meaning("matmul")
-def _matmul(node: Node, x: Array, weights: Array, bias: Array) -> Array:
+@meaning(ops.MatMul)
+def _matmul(node: ops.MatMul, x: Array, weights: Array, bias: Array) -> Array:
     working = _working_type(x, weights)
     return _narrowed(x.astype(working) @ weights.astype(working) + bias.astype(working), bias.dtype)
 
 
-@meaning("pool")
-def _pool(node: Node, x: Array) -> Array:
-    kind, dtype = node["kind"], accumulator_type(node["kind"], x.dtype)
+@meaning(ops.Pool)
+def _pool(node: ops.Pool, x: Array) -> Array:
+    kind, dtype = node.kind, accumulator_type(node.kind, x.dtype)
     wide = widened(x.astype(dtype))
     total = np.full(node.output.shape, neutral(kind, dtype), wide.dtype)
-    for _, read in _taps(wide, node["windows"], neutral(kind, dtype)):
+    for _, read in _taps(wide, node.windows, neutral(kind, dtype)):
         total = SCALARS[kind].numpy(total, read)
     return total.astype(dtype)

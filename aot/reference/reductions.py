@@ -2,7 +2,8 @@ from typing import Any
 
 import numpy as np
 
-from aot.ir import Array, Node
+from aot import ops
+from aot.ir import Array
 from aot.ir.types import is_float
 from aot.ops.reductions import accumulator_type, neutral
 from aot.ops.scalars import SCALARS
@@ -14,9 +15,9 @@ def widened(x: Array) -> Array:
     return x.astype(np.float64) if is_float(x.dtype) else x
 
 
-@meaning("reduce")
-def _reduce(node: Node, x: Array) -> Any:
-    kind, axes = node["kind"], node["axes"]
+@meaning(ops.Reduce)
+def _reduce(node: ops.Reduce, x: Array) -> Any:
+    kind, axes = node.kind, node.axes
     if kind.startswith("arg"):
         return getattr(np, kind)(widened(x), axes[0], keepdims=True)
     total = accumulator_type(kind, x.dtype)
@@ -25,27 +26,27 @@ def _reduce(node: Node, x: Array) -> Any:
     return np.asarray(result).astype(total)
 
 
-@meaning("cumulate")
-def _cumulate(node: Node, x: Array) -> Any:
-    combine: Any = SCALARS[node["kind"]].numpy
-    return combine.accumulate(widened(x), node["axis"]).astype(x.dtype)
+@meaning(ops.Cumulate)
+def _cumulate(node: ops.Cumulate, x: Array) -> Any:
+    combine: Any = SCALARS[node.kind].numpy
+    return combine.accumulate(widened(x), node.axis).astype(x.dtype)
 
 
-@meaning("softmax")
-def _softmax(node: Node, x: Array) -> Any:
-    shifted = widened(x) - widened(x).max(node["axis"], keepdims=True, initial=-np.inf)
+@meaning(ops.Softmax)
+def _softmax(node: ops.Softmax, x: Array) -> Any:
+    shifted = widened(x) - widened(x).max(node.axis, keepdims=True, initial=-np.inf)
     powers, is_top = np.exp(shifted), shifted == 0
-    if not node["log"]:
-        return powers / powers.sum(node["axis"], keepdims=True)
+    if not node.log:
+        return powers / powers.sum(node.axis, keepdims=True)
     # Leaving the largest term's 1 out of the sum keeps the smallest terms in it.
-    rest = np.where(is_top, 0, powers).sum(node["axis"], keepdims=True) + (is_top.sum(node["axis"], keepdims=True) - 1)
+    rest = np.where(is_top, 0, powers).sum(node.axis, keepdims=True) + (is_top.sum(node.axis, keepdims=True) - 1)
     return shifted - np.log1p(rest)
 
 
-@meaning("normalize")
-def _normalize(node: Node, x: Array) -> Any:
+@meaning(ops.Normalize)
+def _normalize(node: ops.Normalize, x: Array) -> Any:
     if x.size == 0:
         return x
-    axes, real = node["axes"], widened(x)
-    deviation = real - real.mean(axes, keepdims=True) if node["center"] else real
-    return (deviation / np.sqrt(np.square(deviation).mean(axes, keepdims=True) + node["epsilon"])).astype(x.dtype)
+    axes, real = node.axes, widened(x)
+    deviation = real - real.mean(axes, keepdims=True) if node.center else real
+    return (deviation / np.sqrt(np.square(deviation).mean(axes, keepdims=True) + node.epsilon)).astype(x.dtype)

@@ -2,8 +2,9 @@ from typing import Any
 
 import numpy as np
 
+from aot import ops
 from aot.errors import CompileError
-from aot.ir import Array, Node
+from aot.ir import Array
 from aot.ops.reductions import neutral
 from aot.ops.scalars import SCALARS
 from aot.ops.special import MOST_SAMPLES
@@ -11,8 +12,8 @@ from aot.reference.interpreter import RunError, meaning
 from aot.reference.movement import INDEX_OUT_OF_RANGE
 
 
-@meaning("trees")
-def _trees(node: Node, x: Array, *tables: Array) -> Array:
+@meaning(ops.Trees)
+def _trees(node: ops.Trees, x: Array, *tables: Array) -> Array:
     roots, columns, features, thresholds, children, leaves = tables
     at = np.tile(roots.astype(np.int64), (len(x), 1))
     while (walking := at >= 0).any():
@@ -20,27 +21,27 @@ def _trees(node: Node, x: Array, *tables: Array) -> Array:
         passed = x[walking.nonzero()[0], features[branches]] <= thresholds[branches]
         at[walking] = children[branches, passed.astype(np.int64)]
     # Rounding after each tree, as the C does, settles a tied vote the same way.
-    result = np.full(node.output.shape, neutral(node["kind"], leaves.dtype), leaves.dtype)
+    result = np.full(node.output.shape, neutral(node.kind, leaves.dtype), leaves.dtype)
     for reached, column in zip(at.T, columns.tolist(), strict=True):
         targets = result[:, column : column + leaves.shape[1]]
-        targets[:] = SCALARS[node["kind"]].numpy(targets, leaves[~reached])
+        targets[:] = SCALARS[node.kind].numpy(targets, leaves[~reached])
     return result
 
 
-@meaning("fft")
-def _fft(node: Node, x: Array) -> Array:
+@meaning(ops.Fft)
+def _fft(node: ops.Fft, x: Array) -> Array:
     spectrum = np.fft.fft(np.ascontiguousarray(x, np.float64).view(np.complex128), axis=-2)
     return np.concatenate([spectrum.real, spectrum.imag], -1)
 
 
-@meaning("suppress")
-def _suppress(node: Node, boxes: Array, scores: Array, most: Array, overlap: Array, floor: Array) -> list[Any]:
+@meaning(ops.Suppress)
+def _suppress(node: ops.Suppress, boxes: Array, scores: Array, most: Array, overlap: Array, floor: Array) -> list[Any]:
     rows, count = np.zeros(node.outputs[0].shape, np.int64), 0
     for image, category in np.ndindex(scores.shape[:2]):
         low, high, score = boxes[image, :, :2], boxes[image, :, 2:], scores[image, category]
         areas, order = (high - low).prod(1), np.argsort(-score, kind="stable")
         left = order[~np.isnan(score[order]) & ~(score[order] <= floor)]
-        for _ in range(min(int(most), node["room"])):
+        for _ in range(min(int(most), node.room)):
             if not left.size:
                 break
             best, left = left[0], left[1:]
@@ -64,11 +65,11 @@ def _taps(bin_: Array, size: int, kind: str) -> tuple[Array, Array]:
     return np.hstack([low, np.minimum(low + 1, size - 1)]), np.hstack([1 - (places - low), places - low]) * inside
 
 
-@meaning("region_pool")
-def _region_pool(node: Node, x: Array, images: Array, rows: Array, columns: Array) -> Array:
+@meaning(ops.RegionPool)
+def _region_pool(node: ops.RegionPool, x: Array, images: Array, rows: Array, columns: Array) -> Array:
     if ((images < 0) | (images >= len(x))).any():
         raise RunError(INDEX_OUT_OF_RANGE, f"{', '.join(node.origin)}: a region names an image that does not exist")
-    result, kind = np.zeros(node.output.shape), node["kind"]
+    result, kind = np.zeros(node.output.shape), node.kind
     for region, image in enumerate(images):
         across = [_taps(bin_, x.shape[2], kind) for bin_ in columns[region]]
         for i, (ys, y_weights) in enumerate(_taps(bin_, x.shape[1], kind) for bin_ in rows[region]):
@@ -80,6 +81,6 @@ def _region_pool(node: Node, x: Array, images: Array, rows: Array, columns: Arra
     return result
 
 
-@meaning("custom")
-def _custom(node: Node, *operands: Array) -> Array:
-    raise CompileError(f"{', '.join(node.origin)}: the numpy reference cannot run the C function {node['function']}")
+@meaning(ops.Custom)
+def _custom(node: ops.Custom, *operands: Array) -> Array:
+    raise CompileError(f"{', '.join(node.origin)}: the numpy reference cannot run the C function {node.function}")

@@ -104,7 +104,7 @@ def test_pixels_fold_into_the_first_layer(body, left, run):
     shapes = {"w": (5, 3, 2, 2), "depthwise": (6, 1, 1, 2), "dense": (24, 2), "rows": (4, 2), "square": (3, 3, 1, 1)}
     model = parse(f"g (float[1,3,2,4] x) => (y) {{ {body} }}", **{k: random(*shape) for k, shape in shapes.items()})
     nodes = check_pixels(model, Pixels((120, 110, 100), (0.01, 0.02, 0.03)), run)
-    assert next(str(node["expr"]) for node in nodes if node.op == "map") == left
+    assert next(str(node.expr) for node in nodes if node.op == "map") == left
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_pixels_of_a_quantized_model_never_become_floats(pixels, tables, run):
     model = quantized(1 / 255, -128)
     nodes = check_pixels(model, pixels, run)
     first_float = next(node for node in nodes if node.output.dtype == np.float32 and not node.output.static)
-    assert first_float["expr"].op == "dequantize"
+    assert first_float.expr.op == "dequantize"
     assert primitives(model, pixels={"x": pixels})["gather"] == tables
 
 

@@ -48,9 +48,9 @@ def test_each_kind_of_target_in_some_mode(target, first):
 def test_a_wrong_pass_is_named_and_shrunk(monkeypatch):
     def forget_padding(graph):
         def rule(node, uses):
-            return ops.pad(node.inputs[0], [pair[::-1] for pair in node["amounts"]], node.inputs[1])
+            return ops.pad(node.inputs[0], [pair[::-1] for pair in node.amounts], node.inputs[1])
 
-        return rewrite(graph, rule, "pad")
+        return rewrite(graph, rule, ops.Pad)
 
     monkeypatch.setattr(pipeline, "pipeline", lambda goal: [forget_padding])
     find = shrunk(next(run_batch(range(100), QUICK, Counter(), code=False, families=["movement"])))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -42,7 +44,7 @@ def convolution(case, dtype, weights, sums):
 def with_epilogue(value, formula, *extras):
     epilogue = formula(*(arg(k, operand.dtype) for k, operand in enumerate([value, *extras])))
     extras = [ops.with_rank(extra, value.rank) for extra in extras]
-    return ops.rebuild(value.node, [*value.node.inputs, *extras], epilogue=epilogue).output
+    return replace(value.node, inputs=(*value.node.inputs, *extras), epilogue=epilogue).output
 
 
 def float_epilogue(case, y):

@@ -1,5 +1,7 @@
 """Seeded random networks, and short ways to plan and run a graph."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from aot import ops
@@ -83,7 +85,7 @@ class Layers:
             extras.append(residual)
             result += arg(len(extras), self.dtype).cast(y.dtype)
         epilogue = clamp(result, -128, 127).cast(self.dtype)
-        return ops.rebuild(y.node, [*y.node.inputs, *extras], epilogue=epilogue).output
+        return replace(y.node, inputs=(*y.node.inputs, *extras), epilogue=epilogue).output
 
     def conv(self, x, channels, windows, groups=1, residual=None):
         shape = (channels, *(window.size for window in windows), x.shape[-1] // groups)

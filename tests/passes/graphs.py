@@ -12,7 +12,6 @@ from aot.ir.expr import arg, call
 from aot.ir.strided import Strided
 from aot.ir.text import to_text
 from aot.ir.window import Window
-from aot.ops.elementwise import MAIN_OPERANDS
 from aot.options import Options
 from aot.passes.goal import Goal
 from aot.targets import resolve_target
@@ -24,6 +23,7 @@ SPECIAL = np.array([np.nan, np.inf, -np.inf, -0.0, 0.0, 1.0, -1.0, 3e38])
 _TYPE = r"(bool|[fiu]\d+)\[([\d,]*)\]"
 _WINDOW = r"k(\d+)(?:s(\d+))?(?:d(\d+))?(?:p(\d+):(\d+))?"
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
+_PRIMITIVES = {kind.op: kind for kind in vars(ops).values() if hasattr(kind, "op")}
 
 
 def rewrites(change, before, after, *, exact=False):
@@ -99,10 +99,11 @@ class _Parser:
         epilogue = written.pop("epilogue", None)
         attrs = {name: _attribute(name, text, inputs, shape) for name, text in written.items()}
         regions = [self.graph() for _ in range({"if": 2, "loop": 1}.get(op, 0))]
-        if op in MAIN_OPERANDS:
-            plain = ops.apply(op, inputs[: MAIN_OPERANDS[op]], **attrs, epilogue=None).output
-            attrs["epilogue"] = epilogue and _expr(epilogue, [plain, *inputs[MAIN_OPERANDS[op] :]])
-        outputs = ops.apply(op, inputs, regions, **attrs).outputs
+        kind = _PRIMITIVES[op]
+        if epilogue:
+            plain = kind(tuple(inputs[: kind.main_count]), **attrs).output
+            attrs["epilogue"] = _expr(epilogue, [plain, *inputs[kind.main_count :]])
+        outputs = kind(tuple(inputs), regions=tuple(regions), **attrs).outputs
         self.values.update(zip(re.findall(r"%\d+", results), outputs, strict=True))
 
 

@@ -23,7 +23,7 @@ CASES = {
 
 def computes_on_narrow_types(node):
     if node.op == "map":
-        terms = [term for term in node["expr"].terms() if term.op not in ("arg", "literal", "where", "bitcast")]
+        terms = [term for term in node.expr.terms() if term.op not in ("arg", "literal", "where", "bitcast")]
         return any(is_narrow(part.dtype) for term in terms for part in (term, *term.args))
     return node.op != "view" and any(is_narrow(value.dtype) for value in (*node.inputs, *node.outputs))
 

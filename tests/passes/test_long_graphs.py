@@ -70,7 +70,7 @@ def test_pads_before_a_pool():
     x = placeholder(np.float32, (1, 2, 1))
     padded = repeated(LONG, lambda y: ops.pad(y, [(0, 0), (1, 0), (0, 0)]), x)
     (pool,) = eliminate_pad(Graph((x,), (ops.pool(padded, "add", [Window(2)]),))).nodes
-    assert pool["windows"] == (Window(2, before=LONG),)
+    assert pool.windows == (Window(2, before=LONG),)
 
 
 def test_a_slice_of_nested_concats():

@@ -81,7 +81,7 @@ def test_a_long_chain_becomes_maps_of_bounded_size():
         y = ops.compute(lambda a, b: a * 0.5 + b, y, x)
     optimized = optimize(Graph((x,), (y,)), Options(), GENERIC)
     assert 1 < len(optimized.nodes) < 30
-    assert max(len(node["expr"].terms()) for node in optimized.nodes) <= MOST_TERMS
+    assert max(len(node.expr.terms()) for node in optimized.nodes) <= MOST_TERMS
     assert_same_meaning(Graph((x,), (y,)), optimized)
 
 

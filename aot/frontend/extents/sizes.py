@@ -27,12 +27,12 @@ def _element(x: Value, position: int) -> Value:
 
 def _origin(value: Value, position: int = 0) -> tuple[Value, int]:
     """The tensor in which an element was computed, and its position there."""
-    while node := value.made_by("view", "concat"):
-        if node.op == "view":
+    while node := value.made_by(ops.View, ops.Concat):
+        if isinstance(node, ops.View):
             index = np.unravel_index(position, value.shape)
-            position = node["layout"].offset + int(np.dot(index, node["layout"].strides))
+            position = node.layout.offset + int(np.dot(index, node.layout.strides))
             (value,) = node.inputs
-        elif node["axis"] == 0:
+        elif isinstance(node, ops.Concat) and node.axis == 0:
             for value in node.inputs:
                 if position < value.size:
                     break
@@ -45,8 +45,8 @@ def _origin(value: Value, position: int = 0) -> tuple[Value, int]:
 def distance(start: Value, stop: Value) -> int | None:
     """The constant, if `stop` is computed as `start` plus a constant."""
     total, _ = _origin(stop)
-    node = total.made_by("map")
-    if node is None or total.size != 1 or node["expr"] is not arg(0, total.dtype) + arg(1, total.dtype):
+    node = total.made_by(ops.Map)
+    if node is None or total.size != 1 or node.expr is not arg(0, total.dtype) + arg(1, total.dtype):
         return None
     for base, addend in (node.inputs, node.inputs[::-1]):
         low, high = span(addend)

@@ -73,19 +73,19 @@ def _along_last_axis(node: Node, raw: Value, amounts: Array) -> Array | None:
 
 def _folded(node: Node, raw: Value, mean: Array, scale: Array) -> Value | None:
     """The layer, with the scale in its weights. The mean goes into the bias unless there is padding, which is zero."""
-    if node.op not in ("conv", "matmul") or node.output.dtype != F32 or not node.output.size or not raw.size:
+    if not isinstance(node, ops.Product) or node.output.dtype != F32 or not node.output.size or not raw.size:
         return None
     weights, bias = (known(operand) for operand in node.inputs[1:])
     means, scales = (_along_last_axis(node, raw, amounts) for amounts in (mean, scale))
     if weights is None or bias is None or means is None or scales is None:
         return None
-    if node.op == "conv":
-        groups, outputs = node["groups"], len(weights)
+    if isinstance(node, ops.Conv):
+        groups, outputs = node.groups, len(weights)
         shape = (outputs, *[1] * (weights.ndim - 2), -1)
         means, scales = (
             each.reshape(groups, -1).repeat(outputs // groups, 0).reshape(shape) for each in (means, scales)
         )
-        summed, exact = tuple(range(1, weights.ndim)), not any(window.is_padded for window in node["windows"])
+        summed, exact = tuple(range(1, weights.ndim)), not any(window.is_padded for window in node.windows)
     else:
         means, scales = means[:, None], scales[:, None]
         summed, exact = tuple(range(weights.ndim - 1)), weights.size == np.prod(weights.shape[-2:])

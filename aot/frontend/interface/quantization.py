@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from aot import ops
 from aot.frontend.interface.rewiring import Readers, behind_views, viewed_like
 from aot.ir import DType, Node, Value
 from aot.ir.types import is_float
@@ -19,9 +20,9 @@ class Grid:
 
 def _grid(node: Node | None, conversion: str) -> Grid | None:
     """That of a lone `quantize` or `dequantize` with one constant scale."""
-    if node is None or node.op != "map" or node["expr"].op != conversion:
+    if not isinstance(node, ops.Map) or node.expr.op != conversion:
         return None
-    if [(term.op, term.value) for term in node["expr"].args] != [("arg", 0), ("arg", 1), ("arg", 2)]:
+    if [(term.op, term.value) for term in node.expr.args] != [("arg", 0), ("arg", 1), ("arg", 2)]:
         return None
     scale, zero_point = (known(value) if value.size == 1 else None for value in node.inputs[1:])
     if scale is None or zero_point is None:

@@ -7,10 +7,10 @@ from aot.ir import Node, Value
 from aot.ir.graph import producers
 
 
-def behind_views(value: Value) -> tuple[Value, list[Node]]:
+def behind_views(value: Value) -> tuple[Value, list[ops.View]]:
     """What a value is a view of, and the views that lead from there to it."""
-    views: list[Node] = []
-    while node := value.made_by("view"):
+    views: list[ops.View] = []
+    while node := value.made_by(ops.View):
         views.append(node)
         value = node.inputs[0]
     return value, views[::-1]
@@ -20,7 +20,7 @@ def viewed_like(value: Value, source: Value) -> Value:
     """The views that lead to `value`, taken of another source."""
     for node in behind_views(value)[1]:
         with ops.standing_for(node.origin):
-            source = ops.view(source, node["layout"])
+            source = ops.view(source, node.layout)
     return source
 
 
@@ -31,7 +31,7 @@ class Readers:
         self._sources: dict[Value, Value] = {}
         self._readers: dict[Value, list[Node]] = {}
         for node in producers(outputs):
-            if node.op == "view":
+            if isinstance(node, ops.View):
                 self._sources[node.output] = self._source(node.inputs[0])
             else:
                 for source in dict.fromkeys(map(self._source, node.inputs)):

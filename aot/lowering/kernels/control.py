@@ -1,17 +1,17 @@
 """`if` and `loop`."""
 
-from aot.ir import Graph, Node, Value
+from aot import ops
+from aot.ir import Graph, Value
 from aot.ir.expr import literal
 from aot.ir.strided import Strided
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.graphs import lower_graph
 from aot.lowering.maps import map_call
 from aot.lowering.program import Branch, Counter, Repeat, Tensor
-from aot.ops.control import loop_operands
 
 
-@kernel("if")
-def _if(builder: Builder, node: Node) -> None:
+@kernel(ops.If)
+def _if(builder: Builder, node: ops.If) -> None:
     condition, *captured = (builder.read(value) for value in node.inputs)
     results = [builder.result(value) for value in node.outputs]
     then, otherwise = (lower_graph(body, captured, results, builder.options, builder.target) for body in node.regions)
@@ -27,10 +27,10 @@ def _is_true(value: Value) -> bool:
     return value.data is not None and bool(value.data)
 
 
-@kernel("loop")
-def _loop(builder: Builder, node: Node) -> None:
+@kernel(ops.Loop)
+def _loop(builder: Builder, node: ops.Loop) -> None:
     (body,), counter = node.regions, Counter()
-    initial, scanned, captured = loop_operands(node, node.inputs[1:])
+    initial, scanned, captured = node.split(node.inputs[1:])
     carried = [builder.result(value) for value in node.outputs[: len(initial)]]
     stacked = [builder.result(value, lambda tensor: tensor.has_dense_rows) for value in node.outputs[len(initial) :]]
     for value, tensor in zip(initial, carried, strict=True):
@@ -39,7 +39,7 @@ def _loop(builder: Builder, node: Node) -> None:
     outputs = [*carried, *(_row(tensor, counter) for tensor in stacked)]
 
     go = None
-    if _is_true(node.inputs[0]) and _is_true(body.outputs[0]) and not node["must_stop"]:
+    if _is_true(node.inputs[0]) and _is_true(body.outputs[0]) and not node.must_stop:
         body = Graph(body.inputs, body.outputs[1:])
     else:
         go = builder.copied(builder.read(node.inputs[0]))
@@ -47,5 +47,5 @@ def _loop(builder: Builder, node: Node) -> None:
         for tensor in stacked:
             if tensor.layout.size:
                 builder.add(map_call(literal(0, tensor.dtype), [], tensor, builder.target))
-    steps = lower_graph(body, inputs, outputs, builder.options, builder.target) if node["trips"] else []
-    builder.steps.append(Repeat(counter, node["trips"], steps, go, node["must_stop"], node.origin))
+    steps = lower_graph(body, inputs, outputs, builder.options, builder.target) if node.trips else []
+    builder.steps.append(Repeat(counter, node.trips, steps, go, node.must_stop, node.origin))

@@ -1,6 +1,6 @@
 """`map`, and the primitives that come down to strides and copies: `view`, `concat` and `pad`."""
 
-from aot.ir import Node
+from aot import ops
 from aot.ir.expr import literal
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.homes import parts
@@ -15,40 +15,40 @@ def _suits(y: Tensor, inputs: list[Tensor]) -> bool:
     return all(abs(stride) <= 4 for stride in strides) or y.layout.is_contiguous or y.shape[innermost[0]] <= 4
 
 
-@kernel("map")
-def _map(builder: Builder, node: Node) -> None:
+@kernel(ops.Map)
+def _map(builder: Builder, node: ops.Map) -> None:
     inputs, home = [builder.read(value) for value in node.inputs], builder.homes.get(node.output)
     in_place = home is not None and all(
         x.buffer is not home.tensor.buffer or x.coincides_with(home.tensor) for x in inputs
     )
     y = builder.result(node.output, lambda tensor: _suits(tensor, inputs), in_place=in_place)
-    threads = builder.threads(node.output.size * (cost(node["expr"]) + 8))
-    builder.add(map_call(node["expr"], inputs, y, builder.target, threads))
+    threads = builder.threads(node.output.size * (cost(node.expr) + 8))
+    builder.add(map_call(node.expr, inputs, y, builder.target, threads))
 
 
-@kernel("view")
-def _view(builder: Builder, node: Node) -> None:
+@kernel(ops.View)
+def _view(builder: Builder, node: ops.View) -> None:
     (x,) = node.inputs
     source = builder.read(x)
-    layout = source.layout.then(node["layout"])
+    layout = source.layout.then(node.layout)
     if layout is None:
-        moved = builder.result(x, lambda home: home.layout.then(node["layout"]) is not None)
+        moved = builder.result(x, lambda home: home.layout.then(node.layout) is not None)
         builder.copy(source, moved)
-        source, layout = moved, moved.layout.then(node["layout"])
+        source, layout = moved, moved.layout.then(node.layout)
     assert layout, "any view of a dense tensor has strides"
     builder.tensors[node.output] = source.seen_as(layout)
 
 
-@kernel("concat", "pad")
-def _assemble(builder: Builder, node: Node) -> None:
+@kernel(ops.Concat, ops.Pad)
+def _assemble(builder: Builder, node: ops.Concat | ops.Pad) -> None:
     y = builder.result(node.output, lambda tensor: True)
     for part, layout in parts(node, y.layout):
         builder.copy(builder.read(part), y.seen_as(layout))
-    if node.op == "concat":
+    if isinstance(node, ops.Concat):
         return
     x, fill = node.inputs
     rest = y.layout
-    for axis, (before, after) in enumerate(node["amounts"]):
+    for axis, (before, after) in enumerate(node.amounts):
         for border in (rest.sliced(axis, 0, before), rest.sliced(axis, before + x.shape[axis], after)):
             if border.size and fill.data is not None:
                 builder.add(map_call(literal(fill.data, fill.dtype), [], y.seen_as(border), builder.target))

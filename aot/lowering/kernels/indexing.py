@@ -2,7 +2,8 @@
 
 import math
 
-from aot.ir import Node, Value
+from aot import ops
+from aot.ir import Value
 from aot.ir.expr import arg, call
 from aot.ir.types import I32, integer_range, is_float, type_label
 from aot.lowering.builder import Builder, kernel
@@ -18,9 +19,9 @@ def _index_checks(indices: Value, size: int) -> dict[str, bool]:
     return {"wraps": low < 0, "checks": low < -size or high >= size}
 
 
-@kernel("gather")
-def _gather(builder: Builder, node: Node) -> None:
-    (x, indices), axis = node.inputs, node["axis"]
+@kernel(ops.Gather)
+def _gather(builder: Builder, node: ops.Gather) -> None:
+    (x, indices), axis = node.inputs, node.axis
     size = x.shape[axis]
     operands = {"x": builder.dense(x), "indices": builder.dense(indices), "y": builder.result(node.output)}
     checks = _index_checks(indices, size)
@@ -31,8 +32,8 @@ def _gather(builder: Builder, node: Node) -> None:
     builder.add(step)
 
 
-@kernel("scatter")
-def _scatter(builder: Builder, node: Node) -> None:
+@kernel(ops.Scatter)
+def _scatter(builder: Builder, node: ops.Scatter) -> None:
     x, indices, updates = node.inputs
     operands = {"indices": builder.dense(indices), "updates": builder.dense(updates), "y": builder.result(node.output)}
     builder.copy(builder.read(x), operands["y"])
@@ -41,7 +42,7 @@ def _scatter(builder: Builder, node: Node) -> None:
     inner, checks = math.prod(x.shape[1:]), _index_checks(indices, x.shape[0])
     old = Element("y", x.dtype, Index.of("at") * inner + Index.of("i"))
     new = Element("updates", x.dtype, Index.of("k") * inner + Index.of("i"))
-    expr = call(node["combine"], arg(0, x.dtype), arg(1, x.dtype)) if node["combine"] else arg(1, x.dtype)
+    expr = call(node.combine, arg(0, x.dtype), arg(1, x.dtype)) if node.combine else arg(1, x.dtype)
     params = {
         "size": x.shape[0],
         "inner": inner,
@@ -52,11 +53,11 @@ def _scatter(builder: Builder, node: Node) -> None:
     builder.add(Call("scatter.c.j2", operands, params | checks, fails=checks["checks"], label=label))
 
 
-@kernel("sort")
-def _sort(builder: Builder, node: Node) -> None:
-    (x,), count = node.inputs, node["count"]
+@kernel(ops.Sort)
+def _sort(builder: Builder, node: ops.Sort) -> None:
+    (x,), count = node.inputs, node.count
     values, positions = (builder.result(value) for value in node.outputs)
     operands = {"x": builder.dense(x), "heap": builder.temporary(I32, [count]), "y": values, "positions": positions}
     params = {"rows": math.prod(x.shape[:-1]), "size": x.shape[-1], "count": count}
-    params |= {"descending": node["descending"], "floating": is_float(x.dtype)}
+    params |= {"descending": node.descending, "floating": is_float(x.dtype)}
     builder.add(Call("sort.c.j2", operands, params, ("y", "positions"), ("heap",), label=f"sort_{type_label(x.dtype)}"))

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from aot.ir import Node, Value
+from aot import ops
+from aot.ir import Value
 from aot.ir.expr import Expr
 from aot.ir.types import F32, I8
 from aot.lowering.builder import Builder, kernel
@@ -15,28 +16,28 @@ from aot.lowering.winograd.kernel import winograd_call
 from aot.lowering.winograd.plan import choose_plan
 
 
-@kernel("conv", "matmul", "pool")
-def _sliding(builder: Builder, node: Node) -> None:
+@kernel(ops.Product, ops.Pool)
+def _sliding(builder: Builder, node: ops.Product | ops.Pool) -> None:
     options, target = builder.options, builder.target
-    by_channel, vectors = node.op == "pool" or is_depthwise(node), target.float_lanes > 1
+    by_channel, vectors = isinstance(node, ops.Pool) or is_depthwise(node), target.float_lanes > 1
     x = builder.rows(node.inputs[0]) if by_channel and vectors else builder.read(node.inputs[0])
     y = builder.result(node.output, lambda tensor: tensor.has_dense_rows or not vectors)
     layer, name = layer_of(builder, node, x, y), layer_name(node)
     threads = builder.threads(layer.macs * (4 if by_channel or layer.pixels < 4 else 1))
     if target.family in ("x86-64", "aarch64") and options.optimize == "speed":
-        if node.op == "conv" and (plan := choose_plan(layer, target, widened=_is_widened(node.inputs[0]))):
+        if isinstance(node, ops.Conv) and (plan := choose_plan(layer, target, widened=_is_widened(node.inputs[0]))):
             call = winograd_call(plan, target, threads)
             offer_rows(call, layer, name, options, target)
             return builder.add(call)
-        if node.op == "matmul" and _skips_zeros(layer, node.inputs[0]):
+        if isinstance(node, ops.MatMul) and _skips_zeros(layer, node.inputs[0]):
             layer = replace(layer, sparse=True)
     return builder.add(sliding_call(layer, name, options, target, threads))
 
 
 def _last_operation(x: Value) -> Expr | None:
-    while x.node and x.node.op == "view":
+    while x.node and isinstance(x.node, ops.View):
         x = x.node.inputs[0]
-    return x.node.attrs.get("expr", x.node.attrs.get("epilogue")) if x.node else None
+    return ops.formula_of(x.node) if x.node else None
 
 
 def _is_widened(x: Value) -> bool:

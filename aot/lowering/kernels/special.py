@@ -2,7 +2,7 @@
 
 import math
 
-from aot.ir import Node
+from aot import ops
 from aot.ir.types import I32, type_label
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.program import Call
@@ -10,14 +10,14 @@ from aot.ops.reductions import neutral
 from aot.ops.special import MOST_SAMPLES, roots_of_unity
 
 
-@kernel("trees")
-def _trees(builder: Builder, node: Node) -> None:
+@kernel(ops.Trees)
+def _trees(builder: Builder, node: ops.Trees) -> None:
     names = ("x", "roots", "columns", "features", "thresholds", "children", "leaves")
     inputs, y = dict(zip(names, node.inputs, strict=True)), builder.result(node.output)
-    if inputs["leaves"].shape[1] == node["targets"]:
+    if inputs["leaves"].shape[1] == node.targets:
         del inputs["columns"]
     operands = {name: builder.dense(value) for name, value in inputs.items()}
-    params = {"kind": node["kind"], "start": y.dtype.type(neutral(node["kind"], y.dtype))}
+    params = {"kind": node.kind, "start": y.dtype.type(neutral(node.kind, y.dtype))}
     builder.add(Call("trees.c.j2", {**operands, "y": y}, params, label=f"trees_{type_label(y.dtype)}"))
 
 
@@ -30,8 +30,8 @@ def _radices(size: int) -> list[int]:
     return radices if size == 1 and radices else [*radices, size]
 
 
-@kernel("fft")
-def _fft(builder: Builder, node: Node) -> None:
+@kernel(ops.Fft)
+def _fft(builder: Builder, node: ops.Fft) -> None:
     (x,) = node.inputs
     size = x.shape[-2]
     radices, roots = _radices(size), builder.constant(roots_of_unity(size).astype(x.dtype))
@@ -45,24 +45,24 @@ def _fft(builder: Builder, node: Node) -> None:
     builder.add(step)
 
 
-@kernel("suppress")
-def _suppress(builder: Builder, node: Node) -> None:
+@kernel(ops.Suppress)
+def _suppress(builder: Builder, node: ops.Suppress) -> None:
     operands = dict(zip(("boxes", "scores", "most", "overlap", "least"), map(builder.dense, node.inputs), strict=True))
     operands |= {"left": builder.temporary(I32, operands["scores"].shape[2:])}
     operands |= dict(zip(("y", "count"), map(builder.result, node.outputs), strict=True))
-    builder.add(Call("suppress.c.j2", operands, {"room": node["room"]}, ("y", "count"), ("left",), label="suppress"))
+    builder.add(Call("suppress.c.j2", operands, {"room": node.room}, ("y", "count"), ("left",), label="suppress"))
 
 
-@kernel("region_pool")
-def _region_pool(builder: Builder, node: Node) -> None:
+@kernel(ops.RegionPool)
+def _region_pool(builder: Builder, node: ops.RegionPool) -> None:
     operands = dict(zip(("x", "images", "rows", "columns"), map(builder.dense, node.inputs), strict=True))
-    operands["y"], params = builder.result(node.output), {"kind": node["kind"], "most_samples": MOST_SAMPLES}
-    builder.add(Call("region_pool.c.j2", operands, params, fails=True, label=f"region_{node['kind']}"))
+    operands["y"], params = builder.result(node.output), {"kind": node.kind, "most_samples": MOST_SAMPLES}
+    builder.add(Call("region_pool.c.j2", operands, params, fails=True, label=f"region_{node.kind}"))
 
 
-@kernel("custom")
-def _custom(builder: Builder, node: Node) -> None:
+@kernel(ops.Custom)
+def _custom(builder: Builder, node: ops.Custom) -> None:
     inputs = {f"x{k}": builder.dense(value) for k, value in enumerate(node.inputs)}
     outputs = {f"y{k}": builder.result(value) for k, value in enumerate(node.outputs)}
-    params = {"function": node["function"], "inputs": inputs, "outputs": outputs}
+    params = {"function": node.function, "inputs": inputs, "outputs": outputs}
     builder.add(Call("custom.c.j2", inputs | outputs, params, tuple(outputs), fails=True, label="custom"))

@@ -18,7 +18,7 @@ _ALWAYS = constant(np.True_)
 
 def fuse_attention(graph: Graph, options: Options, target: Target) -> Graph:
     # Threads need large steps, which is worth more than the cache.
-    if options.threads > 1 or not any(node.op == "softmax" for node in graph.all_nodes()):
+    if options.threads > 1 or not any(isinstance(node, ops.Softmax) for node in graph.all_nodes()):
         return graph
     most_bytes, fewest_rows = (32 << 10, 32) if target.cache and options.optimize != "ram" else (2 << 10, 4)
 
@@ -39,18 +39,23 @@ def fuse_attention(graph: Graph, options: Options, target: Target) -> Graph:
 
 def _chain(last: Node, uses: Uses) -> list[Node]:
     """A matmul, then a softmax along its rows among any maps, then `last`. Nothing else reads what is between."""
-    if last.op != "matmul":
+    if not isinstance(last, ops.MatMul):
         return []
-    chain, shape = [last], last.inputs[0].shape
-    while chain[0] is last or chain[0].op != "matmul":
-        candidates = chain[0].inputs if chain[0].op == "map" else chain[0].inputs[:1]
+    chain: list[Node] = [last]
+    shape = last.inputs[0].shape
+    while chain[0] is last or not isinstance(chain[0], ops.MatMul):
+        candidates = chain[0].inputs if isinstance(chain[0], ops.Map) else chain[0].inputs[:1]
         links = [
-            x.node for x in candidates if x.made_by("map", "softmax", "matmul") and uses[x] == 1 and x.shape == shape
+            x.node
+            for x in candidates
+            if x.made_by(ops.Map, ops.Softmax, ops.MatMul) and uses[x] == 1 and x.shape == shape
         ]
-        if len(links) != 1 or links[0] is None or links[0].attrs.get("axis", len(shape) - 1) != len(shape) - 1:
+        if len(links) != 1 or links[0] is None:
+            return []
+        if isinstance(links[0], ops.Softmax) and links[0].axis != len(shape) - 1:
             return []
         chain.insert(0, links[0])
-    fits = any(link.op == "softmax" for link in chain) and last.output.shape[:-1] == shape[:-1]
+    fits = any(isinstance(link, ops.Softmax) for link in chain) and last.output.shape[:-1] == shape[:-1]
     # Kernels read int4 weights only once they are packed, which a loop over them would prevent.
     fits = fits and not any(is_narrow(x.dtype) for link in chain for x in link.inputs)
     return chain if fits and last.inputs[0] not in last.inputs[1:] else []
@@ -72,7 +77,7 @@ def _in_parts(chain: Sequence[Node], operands: _Operands, shape: Sequence[int], 
     trips = shape[axis] // each
     scanned, captured, inner = {}, {}, dict(operands)
     for (k, i), x in operands.items():
-        role = ("x", "weights", "bias")[i] if chain[k].op == "matmul" and i < 3 else "x"
+        role = ("x", "weights", "bias")[i] if isinstance(chain[k], ops.MatMul) and i < 3 else "x"
         if role != "bias" and x.shape[axis] > 1 and (role == "x" or axis < last):
             parts = ops.move_axis(ops.reshape(x, (*x.shape[:axis], trips, each, *x.shape[axis + 1 :])), axis, 0)
             inner[k, i] = placeholder(x.dtype, parts.shape[1:])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 
@@ -31,10 +32,10 @@ def widen_integers(graph: Graph, options: Options, target: Target) -> Graph:
             return None
         x, w, bias = node.inputs[:3]
         if w.data is None or bias.data is None:
-            return _padded(node).output if _fill(node) else None
+            return _padded(node).output if isinstance(node, ops.Conv) and _fill(node) else None
         if target.dot not in ("pairs", "vnni", "sdot") or (x.dtype, w.dtype) != (I8, I8):
             return None
-        if is_depthwise(node):
+        if isinstance(node, ops.Conv) and is_depthwise(node):
             cached = options.optimize == "speed" and 4 * x.size <= (target.cache or 0) / 4
             return _in_floats(node, uses) if cached and w.size // len(w.data) <= _MOST_TAPS_IN_FLOAT else None
         return _for_dot_products(node, uses, target, padding=options.optimize != "ram").output
@@ -42,22 +43,22 @@ def widen_integers(graph: Graph, options: Options, target: Target) -> Graph:
     return rewrite(graph, rule)
 
 
-def _is_integer_layer(node: Node) -> bool:
-    return node.op in ("conv", "matmul") and node.inputs[2].dtype == I32
+def _is_integer_layer(node: Node) -> TypeGuard[ops.Product]:
+    return isinstance(node, ops.Product) and node.inputs[2].dtype == I32
 
 
 def _fill(node: Node) -> int:
-    return int(node["fill"]) if node.op == "conv" and any(window.is_padded for window in node["windows"]) else 0
+    return int(node.fill) if isinstance(node, ops.Conv) and any(window.is_padded for window in node.windows) else 0
 
 
-def _padded(node: Node) -> Node:
+def _padded(node: ops.Conv) -> Node:
     """A convolution whose input holds its padding."""
-    x = ops.pad(node.inputs[0], [(0, 0), *((w.before, w.after) for w in node["windows"]), (0, 0)], node["fill"])
-    windows = tuple(replace(window, before=0, after=0) for window in node["windows"])
-    return ops.rebuild(node, [x, *node.inputs[1:]], windows=windows, fill=0)
+    x = ops.pad(node.inputs[0], [(0, 0), *((w.before, w.after) for w in node.windows), (0, 0)], node.fill)
+    windows = tuple(replace(window, before=0, after=0) for window in node.windows)
+    return replace(node, inputs=(x, *node.inputs[1:]), windows=windows, fill=0)
 
 
-def _for_dot_products(node: Node, uses: Uses, target: Target, *, padding: bool) -> Node:
+def _for_dot_products(node: ops.Product, uses: Uses, target: Target, *, padding: bool) -> Node:
     """Inputs become int16 for products of pairs, and uint8 for VNNI. `padding` allows a padded copy of them."""
     x, w, bias, *extras = node.inputs
     assert w.data is not None and bias.data is not None
@@ -68,20 +69,25 @@ def _for_dot_products(node: Node, uses: Uses, target: Target, *, padding: bool) 
         depth, shift, x = 4, 128, _converted(x, uses, lambda e: (e.cast(I32) + 128).cast(U8))
     else:
         depth, shift = 4, 0
-    if node.op == "matmul" and shift and w.size > w.shape[-2] * w.shape[-1]:
+    if isinstance(node, ops.MatMul) and shift and w.size > w.shape[-2] * w.shape[-1]:
         return node  # one bias cannot make up for several matrices
-    totals = w.data.reshape(len(w.data), -1).sum(1) if node.op == "conv" else w.data.sum(-2).reshape(-1, w.shape[-1])[0]
+    totals = (
+        w.data.reshape(len(w.data), -1).sum(1)
+        if isinstance(node, ops.Conv)
+        else w.data.sum(-2).reshape(-1, w.shape[-1])[0]
+    )
     bias = constant((bias.data.astype(np.int64) - shift * totals).astype(I32))
-    node = ops.rebuild(node, [x, w, bias, *extras], **({"fill": fill + shift} if node.op == "conv" else {}))
-    channels = w.shape[-1 if node.op == "conv" else -2]
-    if channels % depth and node.attrs.get("groups", 1) == 1:
-        if node.op == "conv" and padding and node["windows"][-1].size == node["windows"][-1].reach > 1:
+    inputs = (x, w, bias, *extras)
+    node = replace(node, inputs=inputs, fill=fill + shift) if isinstance(node, ops.Conv) else ops.rebuild(node, inputs)
+    channels = w.shape[-1 if isinstance(node, ops.Conv) else -2]
+    if channels % depth and node.groups == 1:
+        if isinstance(node, ops.Conv) and padding and node.windows[-1].size == node.windows[-1].reach > 1:
             return _with_long_pixels(node, depth)
         node = _with_more_channels(node, -channels % depth)
-    return _padded(node) if _fill(node) else node
+    return _padded(node) if isinstance(node, ops.Conv) and _fill(node) else node
 
 
-def _in_floats(node: Node, uses: Uses) -> Value:
+def _in_floats(node: ops.Conv, uses: Uses) -> Value:
     """A depthwise layer has no dot product to gain from, and a float multiply-add is one exact instruction."""
     x, w, bias, *extras = node.inputs
     assert w.data is not None and bias.data is not None
@@ -90,47 +96,48 @@ def _in_floats(node: Node, uses: Uses) -> Value:
     rest = bias.data + fill * w.data.reshape(len(w.data), -1).sum(1) - int(_WHOLE.view(I32))
     total = call("bitcast", arg(0, F32), dtype=I32) + arg(len(extras) + 1, I32)
     others = [arg(position, value.dtype) for position, value in enumerate(extras, 1)]
-    epilogue = total if node["epilogue"] is None else node["epilogue"].substitute([total, *others])
+    epilogue = total if node.epilogue is None else node.epilogue.substitute([total, *others])
     operands = [x, constant(w.data, F32), constant(np.full(bias.shape, _WHOLE)), *extras]
     operands.append(constant(rest.astype(I32).reshape((1,) * (x.rank - 1) + bias.shape)))
-    return ops.rebuild(node, operands, fill=0, epilogue=epilogue).output
+    return replace(node, inputs=tuple(operands), fill=0, epilogue=epilogue).output
 
 
 def _converted(x: Value, uses: Uses, convert: Callable[[Expr], Expr]) -> Value:
     """Where nothing else reads `x`, its producer converts it."""
     source = x.node
-    if source and uses[x] == 1 and (source.op == "map" or "epilogue" in source.attrs):
-        key = "expr" if source.op == "map" else "epilogue"
-        converted = convert(arg(0, x.dtype) if source[key] is None else source[key])
+    if uses[x] == 1 and isinstance(source, ops.Map | ops.WithEpilogue):
         with ops.standing_for(source.origin):
-            return ops.rebuild(source, None, **{key: converted}).output
+            if isinstance(source, ops.Map):
+                return replace(source, expr=convert(source.expr)).output
+            plain = arg(0, x.dtype) if source.epilogue is None else source.epilogue
+            return replace(source, epilogue=convert(plain)).output
     return ops.compute(convert, x)
 
 
-def _with_more_channels(node: Node, more: int) -> Node:
+def _with_more_channels(node: ops.Product, more: int) -> ops.Product:
     x, w, *rest = node.inputs
     assert w.data is not None
     amounts = [(0, 0)] * w.rank
-    amounts[-1 if node.op == "conv" else -2] = (0, more)
+    amounts[-1 if isinstance(node, ops.Conv) else -2] = (0, more)
     return ops.rebuild(
         node, [ops.pad(x, [*[(0, 0)] * (x.rank - 1), (0, more)]), constant(np.pad(w.data, amounts)), *rest]
     )
 
 
-def _with_long_pixels(node: Node, depth: int) -> Node:
+def _with_long_pixels(node: ops.Conv, depth: int) -> Node:
     """Takes a row of taps as the channels of one pixel, so that few channels still fill a dot product."""
     x, w, *rest = node.inputs
     assert w.data is not None
-    (*windows, last), channels = node["windows"], w.shape[-1]
+    (*windows, last), channels = node.windows, w.shape[-1]
     length = last.size * channels
     more = -length % depth
-    amounts = [(0, 0), *((window.before, window.after) for window in node["windows"]), (0, 0)]
+    amounts = [(0, 0), *((window.before, window.after) for window in node.windows), (0, 0)]
     amounts[-2] = (last.before, last.after + ceil_div(more, channels))
-    padded = ops.pad(x, amounts, node["fill"]) if np.any(amounts) else x
+    padded = ops.pad(x, amounts, node.fill) if np.any(amounts) else x
     strides = Strided.dense(padded.shape).strides
     pixels = Strided(
         (*padded.shape[:-2], node.output.shape[-2], length + more), (*strides[:-2], last.stride * channels, 1)
     )
     weights = np.pad(w.data.reshape(*w.shape[:-2], 1, length), [*[(0, 0)] * (w.rank - 1), (0, more)])
     unpadded = (*(replace(window, before=0, after=0) for window in windows), Window())
-    return ops.rebuild(node, [ops.view(padded, pixels), constant(weights), *rest], windows=unpadded, fill=0)
+    return replace(node, inputs=(ops.view(padded, pixels), constant(weights), *rest), windows=unpadded, fill=0)

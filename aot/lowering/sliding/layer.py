@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from aot import ops
 from aot.ir import Array, DType, Node, Shape
 from aot.ir.expr import Expr, arg
 from aot.ir.strided import Strided
@@ -17,7 +18,6 @@ from aot.ir.window import Window
 from aot.lowering.builder import Builder
 from aot.lowering.program import Call, RowWise, Tensor
 from aot.lowering.tensors import Operands, merged_axes, read_by_row, regrouped, row_wise
-from aot.ops.elementwise import MAIN_OPERANDS
 from aot.ops.reductions import accumulator_type
 
 _MOST_TRACED_PIXELS = 2**22
@@ -151,20 +151,18 @@ class Layer:
         return {"x": int((written - still_needed).max())}
 
 
-def layer_of(builder: Builder, node: Node, x: Tensor, y: Tensor) -> Layer:
+def layer_of(builder: Builder, node: ops.Product | ops.Pool, x: Tensor, y: Tensor) -> Layer:
     """The layer of a `conv`, `matmul` or `pool` that reads `x` and writes `y`."""
-    extras = {
-        f"e{k}": builder.read(v).broadcast(y.shape) for k, v in enumerate(node.inputs[MAIN_OPERANDS[node.op] :], 1)
-    }
-    sums = accumulator_type(node["kind"], x.dtype) if node.op == "pool" else node.inputs[2].dtype
-    epilogue = arg(0, sums) if node["epilogue"] is None else node["epilogue"]
-    if node.op == "pool":
-        return Layer({"x": x, **extras, "y": y}, (Window(), *node["windows"]), sums, epilogue, node["kind"])
+    extras = {f"e{k}": builder.read(v).broadcast(y.shape) for k, v in enumerate(node.extras, 1)}
+    sums = accumulator_type(node.kind, x.dtype) if isinstance(node, ops.Pool) else node.inputs[2].dtype
+    epilogue = arg(0, sums) if node.epilogue is None else node.epilogue
+    if isinstance(node, ops.Pool):
+        return Layer({"x": x, **extras, "y": y}, (Window(), *node.windows), sums, epilogue, node.kind)
 
     w, bias = _with_dense_outputs(builder, node), builder.read(node.inputs[2])
     is_uniform = bias.strides[-1] == 0
     bias = (bias if is_uniform else builder.rows(node.inputs[2])).broadcast(y.shape)
-    if node.op == "matmul":
+    if not isinstance(node, ops.Conv):
         batch = w.layout.broadcast((*y.shape[:-2], *w.shape[-2:])).strides[:-2]
         first = w.seen_as(Strided(y.shape, (*batch, 0, w.strides[-1]), w.layout.offset))
         operands = {"x": x.broadcast((*y.shape[:-1], x.shape[-1])), "w": first, "bias": bias, **extras, "y": y}
@@ -173,8 +171,8 @@ def layer_of(builder: Builder, node: Node, x: Tensor, y: Tensor) -> Layer:
 
     first = w.seen_as(Strided(y.shape, (0,) * (len(y.shape) - 1) + w.strides[:1], w.layout.offset))
     operands = {"x": x, "w": first, "bias": bias, **extras, "y": y}
-    windows, taps, groups = (Window(), *node["windows"]), (0, *w.strides[1:-1]), node["groups"]
-    fill = node["fill"] if any(window.is_padded for window in windows) else 0
+    windows, taps, groups = (Window(), *node.windows), (0, *w.strides[1:-1]), node.groups
+    fill = node.fill if any(window.is_padded for window in windows) else 0
     if groups > 1 and is_depthwise(node):
         return Layer(operands, windows, sums, epilogue, "depthwise", taps, 0, fill)
     if groups > 1:
@@ -185,11 +183,11 @@ def layer_of(builder: Builder, node: Node, x: Tensor, y: Tensor) -> Layer:
 
 def layer_name(node: Node) -> str:
     """How its kernel's label begins."""
-    return f"{node['kind']}_pool" if node.op == "pool" else "depthwise" if is_depthwise(node) else node.op
+    return f"{node.kind}_pool" if isinstance(node, ops.Pool) else "depthwise" if is_depthwise(node) else node.op
 
 
 def is_depthwise(node: Node) -> bool:
-    return node.op == "conv" and 1 < node["groups"] == node.inputs[0].shape[-1] == node.output.shape[-1]
+    return isinstance(node, ops.Conv) and 1 < node.groups == node.inputs[0].shape[-1] == node.output.shape[-1]
 
 
 def _with_dense_outputs(builder: Builder, node: Node) -> Tensor:
@@ -197,7 +195,7 @@ def _with_dense_outputs(builder: Builder, node: Node) -> Tensor:
     w = builder.read(node.inputs[1])
     if w.buffer.kind == "constant" and not w.moves:
         return w
-    if node.op == "matmul":
+    if isinstance(node, ops.MatMul):
         return builder.rows(node.inputs[1])
     rank = len(w.shape)
     outputs_last = w.seen_as(w.layout.transposed([*range(1, rank), 0]))

@@ -6,9 +6,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from aot import ops
 from aot.ir import Array, DType, Node, Value
 from aot.ir.expr import Expr
 from aot.ir.types import integer_range, is_integer
+from aot.passes.formulas import is_plain
 from aot.reference import known
 
 Bounds = tuple[Array, Array]
@@ -60,56 +62,56 @@ def value_bounds(value: Value) -> Bounds:
 
 def _bounding_node(value: Value) -> Node | None:
     """The node that makes the value, if its operands may say more than the type does."""
-    node = value.made_by("view", "map", "conv", "matmul", "pool", "reduce")
-    if node is None or value.dtype.itemsize == 1 or node.attrs.get("epilogue") is not None:
+    node = value.made_by(ops.View, ops.Map, ops.Product, ops.Pool, ops.Reduce)
+    if node is None or value.dtype.itemsize == 1 or not is_plain(node):
         return None
     return node if all(x.size for x in node.inputs) else None
 
 
 def _result_bounds(node: Node) -> Bounds:
     value = node.output
-    if node.op == "view":
+    if isinstance(node, ops.View):
         return _hull(node.inputs[0])
-    if node.op == "map":
-        return expr_bounds(node["expr"], node.inputs)
-    if node.op in ("conv", "matmul"):
+    if isinstance(node, ops.Map):
+        return expr_bounds(node.expr, node.inputs)
+    if isinstance(node, ops.Product):
         return _within(value.dtype, sum_bounds(node))
-    if node["kind"] == "add":
+    if isinstance(node, ops.Pool | ops.Reduce) and node.kind == "add":
         low, high = _hull(node.inputs[0])
         count = summand_count(node)
         return _within(value.dtype, (np.minimum(low, 0) * count, np.maximum(high, 0) * count))
     return _of_type(value.dtype)
 
 
-def summand_count(node: Node) -> int:
+def summand_count(node: ops.Pool | ops.Reduce) -> int:
     """The most elements that one result of a `pool` or `reduce` takes."""
-    if node.op == "pool":
-        return math.prod(window.size for window in node["windows"])
-    return math.prod(node.inputs[0].shape[axis] for axis in node["axes"])
+    if isinstance(node, ops.Pool):
+        return math.prod(window.size for window in node.windows)
+    return math.prod(node.inputs[0].shape[axis] for axis in node.axes)
 
 
-def sum_bounds(node: Node) -> Bounds:
+def sum_bounds(node: ops.Product) -> Bounds:
     """Of the true sums of a `conv` or `matmul`, per channel."""
     x, weights, bias = node.inputs[:3]
     low, high = _hull(x)
-    if node.op == "conv":
-        low, high = np.minimum(low, node["fill"]), np.maximum(high, node["fill"])
+    if isinstance(node, ops.Conv):
+        low, high = np.minimum(low, node.fill), np.maximum(high, node.fill)
     terms = _product((low, high), value_bounds(weights))
     lowest, highest = (channel_sums(node, np.broadcast_to(term, weights.shape)) for term in terms)
     bias_low, bias_high = value_bounds(bias)
     return lowest.min(axis=0) + bias_low, highest.max(axis=0) + bias_high
 
 
-def largest_partial_sum(node: Node) -> Array:
+def largest_partial_sum(node: ops.Product) -> Array:
     """Per channel and without the bias, in whichever order a kernel adds the products."""
     x, weights = (magnitude(value_bounds(value)) for value in node.inputs[:2])
-    reach = max(x.max(), abs(node.attrs.get("fill", 0)))
+    reach = max(x.max(), abs(node.fill))
     return np.asarray(channel_sums(node, np.broadcast_to(weights, node.inputs[1].shape)).max(axis=0) * reach)
 
 
-def channel_sums(node: Node, weights: Array) -> Array:
+def channel_sums(node: ops.Product, weights: Array) -> Array:
     """Sums the weights of each output of a `conv` or `matmul`, giving [matrices, channels]."""
-    if node.op == "conv":
+    if isinstance(node, ops.Conv):
         return np.asarray(weights.reshape(1, len(weights), -1).sum(axis=-1, dtype=np.float64))
     return np.asarray(weights.sum(axis=-2, dtype=np.float64)).reshape(-1, weights.shape[-1])
 

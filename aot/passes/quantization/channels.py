@@ -1,22 +1,22 @@
 """How channels, the last axis, pass through nodes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from aot import ops
 from aot.ir import Array, Node, Value, constant
 from aot.ir.strided import Strided
-from aot.ops.elementwise import MAIN_OPERANDS
 from aot.passes.quantization.operands import elements
 from aot.passes.quantization.tables import is_table
 
 
 def is_dense(node: Node) -> bool:
     """Whether each output channel is a sum over all input channels, with one constant set of weights."""
-    if node.op not in ("conv", "matmul") or not all(value.static and value.size for value in node.inputs[1:3]):
+    if not isinstance(node, ops.Product) or not all(value.static and value.size for value in node.inputs[1:3]):
         return False
-    return node["groups"] == 1 if node.op == "conv" else set(node.inputs[1].shape[:-2]) <= {1}
+    return node.groups == 1 if isinstance(node, ops.Conv) else set(node.inputs[1].shape[:-2]) <= {1}
 
 
 def channel_axes(node: Node) -> dict[int, int] | None:
@@ -25,23 +25,23 @@ def channel_axes(node: Node) -> dict[int, int] | None:
         return None
     count, last = node.output.shape[-1], node.output.rank - 1
     alike = {k: -1 for k, value in enumerate(node.inputs) if value.shape[-1:] == (count,)}
-    extras = {k: -1 for k in alike if k >= MAIN_OPERANDS.get(node.op, 0)}
-    match node.op:
-        case "conv" | "matmul" if is_dense(node):
-            return {1: 0 if node.op == "conv" else -1, 2: 0, **extras}
-        case "conv" if node["groups"] == count and 0 in alike and node.inputs[1].static and node.inputs[2].static:
+    extras = {k: -1 for k in alike if k >= ops.Product.main_count}
+    match node:
+        case ops.Product() if is_dense(node):
+            return {1: 0 if isinstance(node, ops.Conv) else -1, 2: 0, **extras}
+        case ops.Conv() if node.groups == count and 0 in alike and node.inputs[1].static and node.inputs[2].static:
             return {0: -1, 1: 0, 2: 0, **extras}
-        case "map" | "pool":
+        case ops.Map() | ops.Pool():
             return alike
-        case "gather" if is_table(node):
+        case ops.Gather() if is_table(node):
             return {1: -1}
-        case "reduce" if last not in node["axes"]:
+        case ops.Reduce() if last not in node.axes:
             return alike
-        case "concat" if node["axis"] != last:
+        case ops.Concat() if node.axis != last:
             return alike
-        case "pad" if node["amounts"][-1] == (0, 0):
+        case ops.Pad() if node.amounts[-1] == (0, 0):
             return alike
-        case "view" if alike and _keeps_channels(node["layout"]):
+        case ops.View() if alike and _keeps_channels(node.layout):
             return alike
     return None
 
@@ -54,8 +54,8 @@ def _keeps_channels(layout: Strided) -> bool:
 def dense_source(node: Node) -> Value:
     """The value whose channels a dense node sums. A `matmul` may read several pixels as one row."""
     x = node.inputs[0]
-    view = x.made_by("view")
-    if node.op == "conv" or not view or not view["layout"].is_contiguous or channel_axes(view):
+    view = x.made_by(ops.View)
+    if isinstance(node, ops.Conv) or not view or not view.layout.is_contiguous or channel_axes(view):
         return x
     (source,) = view.inputs
     return source if source.rank and source.size == x.size and x.shape[-1] % source.shape[-1] == 0 else x
@@ -64,14 +64,14 @@ def dense_source(node: Node) -> Value:
 def dense_weights(node: Node) -> Array:
     """As [outputs, taps, channels of the source]."""
     weights, count = elements(node.inputs[1]), node.output.shape[-1]
-    rows = weights if node.op == "conv" else weights.reshape(-1, count).T
+    rows = weights if isinstance(node, ops.Conv) else weights.reshape(-1, count).T
     return rows.reshape(count, -1, dense_source(node).shape[-1])
 
 
 def dense_operands(node: Node, source: Value, weights: Array) -> list[Value]:
     """The first two inputs of a dense node, for another source and weights in the form of `dense_weights`."""
     x, old = node.inputs[:2]
-    if node.op == "conv":
+    if isinstance(node, ops.Conv):
         return [source, constant(weights.reshape(*old.shape[:-1], -1))]
     matrix = weights.reshape(len(weights), -1).T
     return [ops.reshape(source, (*x.shape[:-1], len(matrix))), constant(matrix.reshape(*old.shape[:-2], *matrix.shape))]
@@ -83,11 +83,12 @@ def with_channels(node: Node, inputs: Sequence[Value], axes: dict[int, int], kep
         constant(np.take(elements(value), kept, axes[k])) if k in axes and value.static else value
         for k, value in enumerate(inputs)
     ]
-    if node.op == "view":
-        layout, count = node["layout"], node.output.shape[-1]
+    if isinstance(node, ops.View):
+        layout, count = node.layout, node.output.shape[-1]
         strides = [stride // count * len(kept) for stride in layout.strides[:-1]]
         return ops.view(
             taken[0], Strided((*layout.shape[:-1], len(kept)), (*strides, 1), layout.offset // count * len(kept))
         )
-    depthwise = node.op == "conv" and 0 in axes
-    return ops.rebuild(node, taken, **({"groups": len(kept)} if depthwise else {})).output
+    if isinstance(node, ops.Conv) and 0 in axes:  # depthwise
+        return replace(node, inputs=tuple(taken), groups=len(kept)).output
+    return ops.rebuild(node, taken).output

@@ -24,7 +24,7 @@ _LEAST_MULTIPLE = 4
 
 
 def eliminate_constant_channels(graph: Graph, target: Target) -> Graph:
-    if not any(_has_empty_channel(node) for node in graph.nodes if node.op in ("conv", "matmul")):
+    if not any(_has_empty_channel(node) for node in graph.nodes if isinstance(node, ops.Product)):
         return graph
     weights = {node: dense_weights(node) for node in graph.nodes if is_dense(node) and channel_axes(node)}
     constants = _Constants()
@@ -48,7 +48,7 @@ def eliminate_constant_channels(graph: Graph, target: Target) -> Graph:
                 fewer = np.where(folds[node], np.zeros((), weights[node].dtype), weights[node])[..., kept(source)]
                 fewer[..., needed[source].sum() :] = 0
                 inputs[:3] = [*dense_operands(node, new[source], fewer), constants.folded_bias(node)]
-            elif node.op == "view" and node.inputs[0] in needed and node.output not in needed:
+            elif isinstance(node, ops.View) and node.inputs[0] in needed and node.output not in needed:
                 continue  # only dense nodes read it, and they take its source
             if node.outputs[0] in needed:
                 new[node.output] = with_channels(node, inputs, channel_axes(node) or {}, kept(node.output))
@@ -88,7 +88,7 @@ class _Constants:
         if is_dense(node):
             operands[0] = self._sample(dense_source(node)).reshape(node.inputs[0].shape)
             masks[0] = ((dense_weights(node) == 0) | self._mask(dense_source(node))).all(axis=(1, 2))
-        elif node.op == "conv":
+        elif isinstance(node, ops.Conv):
             masks[0] = masks[0] | (operands[1] == 0).reshape(len(operands[1]), -1).all(axis=1)
         mask = np.logical_and.reduce([np.broadcast_to(mask, node.output.shape[-1:]) for mask in masks])
         if mask.any():
@@ -104,8 +104,8 @@ class _Constants:
     def foldable(self, node: Node) -> Array:
         """The input channels of a dense node that every tap sees as the same number, in the padding too."""
         pixels = self._pixels(node)
-        padded = node.op == "conv" and any(window.is_padded for window in node["windows"])
-        uniform = (pixels == (node["fill"] if padded else pixels[0])).all(axis=0)
+        common = node.fill if isinstance(node, ops.Conv) and any(w.is_padded for w in node.windows) else pixels[0]
+        uniform = (pixels == common).all(axis=0)
         return np.asarray(self._mask(dense_source(node)) & uniform & np.isfinite(pixels[0]))
 
     def folded_bias(self, node: Node) -> Value:
@@ -144,7 +144,7 @@ def _channel_groups(graph: Graph, dense: dict[Node, Array]) -> tuple[dict[Value,
     for node in reversed(graph.nodes):
         axes = channel_axes(node)
         if axes is None:
-            only_flattens = node.op == "view" and node.output not in whole and node.output not in neighbours
+            only_flattens = isinstance(node, ops.View) and node.output not in whole and node.output not in neighbours
             whole.update(() if only_flattens else (*node.inputs, *node.outputs))
             continue
         neighbours.setdefault(node.output, [])

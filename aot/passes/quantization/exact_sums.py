@@ -10,31 +10,33 @@ from dataclasses import replace
 import numpy as np
 
 from aot import ops
-from aot.ir import Node, Value, constant
+from aot.ir import Value, constant
 from aot.ir.types import I8, I16, I32
 from aot.passes.quantization.bounds import INT32_MAX, channel_sums, largest_partial_sum, magnitude, value_bounds
 from aot.passes.quantization.operands import Quantized, elements
 
 
-def exact_sum(node: Node, x: Quantized, weights: Quantized) -> Value | None:
+def exact_sum(node: ops.Product, x: Quantized, weights: Quantized) -> Value | None:
     """The node's sums of (x - zero point) * (weight - zero point) in int32, unless they could overflow."""
     factors, rest = _factors(node, weights)
     if {x.integers.dtype, factors.dtype} - {I8, I16} or not _can_factor_out(node, x.zero_point, rest):
         return None
     integers, zero_point = x.integers, x.zero_point
-    if node.op == "conv" and not zero_point.static and any(window.is_padded for window in node["windows"]):
+    if isinstance(node, ops.Conv) and not zero_point.static and any(window.is_padded for window in node.windows):
         # A convolution's own fill is a constant.
-        integers = ops.pad(integers, [(0, 0), *((w.before, w.after) for w in node["windows"]), (0, 0)], zero_point)
-        unpadded = tuple(replace(window, before=0, after=0) for window in node["windows"])
-        node = ops.rebuild(node, [ops.cast(integers, node.inputs[0].dtype), *node.inputs[1:]], windows=unpadded)
+        integers = ops.pad(integers, [(0, 0), *((w.before, w.after) for w in node.windows), (0, 0)], zero_point)
+        unpadded = tuple(replace(window, before=0, after=0) for window in node.windows)
+        node = replace(node, inputs=(ops.cast(integers, node.inputs[0].dtype), *node.inputs[1:]), windows=unpadded)
     total = _centered_sum(node, integers, zero_point, factors)
     if total is None or rest is None:
         return total
-    shape = (1, *factors.shape[1:]) if node.op == "conv" else (*(1,) * (factors.rank - 2), factors.shape[-2], 1)
+    shape = (
+        (1, *factors.shape[1:]) if isinstance(node, ops.Conv) else (*(1,) * (factors.rank - 2), factors.shape[-2], 1)
+    )
     rows = _centered_sum(node, integers, zero_point, constant(np.ones(shape, I8)))
     if rows is None or _reach(total) + _reach(rows) * _reach(rest) > INT32_MAX:
         return None
-    rest = ops.reshape(rest, (-1,)) if node.op == "conv" else rest
+    rest = ops.reshape(rest, (-1,)) if isinstance(node, ops.Conv) else rest
     return ops.compute(lambda products, row, zero: products - row * zero.cast(I32), total, rows, rest)
 
 
@@ -42,10 +44,10 @@ def _reach(value: Value) -> float:
     return float(magnitude(value_bounds(value)).max())
 
 
-def _factors(node: Node, weights: Quantized) -> tuple[Value, Value | None]:
+def _factors(node: ops.Product, weights: Quantized) -> tuple[Value, Value | None]:
     """The weights to multiply by, and their zero point if they still have one."""
     integers, zero_point = weights.integers, weights.zero_point
-    grouped = node.op == "conv" and node["groups"] > 1
+    grouped = isinstance(node, ops.Conv) and node.groups > 1
     if integers.static and zero_point.static:
         difference = elements(integers).astype(np.int64) - elements(zero_point).astype(np.int64)
         for dtype in (I8, I16) if grouped or integers.dtype != I8 else (I8,):
@@ -58,30 +60,31 @@ def _factors(node: Node, weights: Quantized) -> tuple[Value, Value | None]:
     return integers, zero_point
 
 
-def _can_factor_out(node: Node, zero_point: Value, rest: Value | None) -> bool:
+def _can_factor_out(node: ops.Product, zero_point: Value, rest: Value | None) -> bool:
     """Whether the zero points are the same along all that one result sums."""
-    if node.op == "conv":
-        return zero_point.size == 1 and (rest is None or (rest.size == rest.shape[0] and node["groups"] == 1))
+    if isinstance(node, ops.Conv):
+        return zero_point.size == 1 and (rest is None or (rest.size == rest.shape[0] and node.groups == 1))
     return zero_point.shape[-1] == 1 and (rest is None or rest.shape[-2] == 1)
 
 
-def _centered_sum(node: Node, x: Value, zero_point: Value, weights: Value) -> Value | None:
+def _centered_sum(node: ops.Product, x: Value, zero_point: Value, weights: Value) -> Value | None:
     """sum((x - zero point) * weights)"""
     fixed = int(elements(zero_point).item()) if zero_point.static and zero_point.size == 1 else None
-    channels = weights.shape[0 if node.op == "conv" else -1]
-    attrs = {"fill": fixed or 0} if node.op == "conv" else {}
+    channels = weights.shape[0 if isinstance(node, ops.Conv) else -1]
 
-    def summed(bias: Value) -> Node:
-        return ops.rebuild(node, [x, weights, bias], **attrs)
+    def summed(bias: Value) -> ops.Product:
+        if isinstance(node, ops.Conv):
+            return replace(node, inputs=(x, weights, bias), fill=fixed or 0)
+        return ops.rebuild(node, [x, weights, bias])
 
     plain = summed(constant(np.zeros(channels, I32)))
     if fixed == 0:
         return plain.output if largest_partial_sum(plain).max() <= INT32_MAX else None
-    if weights.static and fixed is not None and (node.op == "conv" or math.prod(weights.shape[:-2]) == 1):
+    if weights.static and fixed is not None and (isinstance(node, ops.Conv) or math.prod(weights.shape[:-2]) == 1):
         bias = -fixed * channel_sums(node, elements(weights))[0]
         fits = (largest_partial_sum(plain) + np.abs(bias)).max() <= INT32_MAX
         return summed(constant(bias, I32)).output if fits else None
-    if node.op == "conv":
+    if isinstance(node, ops.Conv):
         sums = ops.reshape(ops.reduce(weights, "add", range(1, weights.rank)), (-1,))
     else:
         sums = ops.reduce(weights, "add", [weights.rank - 2])

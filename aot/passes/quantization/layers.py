@@ -22,7 +22,7 @@ def rounded_layer(region: Region, steps: Affine, levels: Levels) -> Expr | None:
         return None
     ((term, factor),) = steps.factors.items()
     node = plain_sum(region.operands[term.value]) if term.op == "arg" else None
-    if node is None or node.op not in ("conv", "matmul") or not node.inputs[2].static:
+    if not isinstance(node, ops.Product) or not node.inputs[2].static:
         return None
     x, weights, bias = node.inputs
     if any(
@@ -40,7 +40,7 @@ def rounded_layer(region: Region, steps: Affine, levels: Levels) -> Expr | None:
     )
     fixed &= weights.static
     if fixed.any():
-        unused = fixed.reshape(-1, *(1,) * (weights.rank - 1)) if node.op == "conv" else fixed
+        unused = fixed.reshape(-1, *(1,) * (weights.rank - 1)) if isinstance(node, ops.Conv) else fixed
         weights = constant(np.where(unused, 0, elements(weights)), weights.dtype)
         usual = min(np.abs(factor[~fixed]).max() if factor[~fixed].any() else 0.125, 0.125)
         factor = np.where(fixed, usual, factor)

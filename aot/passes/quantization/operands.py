@@ -74,70 +74,70 @@ def dequantized(value: Value, depth: int = 0) -> Quantized | None:
         integers, zero_point = node.inputs
         one = constant(np.ones((1,) * value.rank, F32))
         return Quantized(ops.broadcast(integers, value.shape), one, subexpression(node, arg(1, zero_point.dtype)))
-    if node.op == "map":
-        return _of_map(node) if node["expr"].op == "dequantize" else None
-    if node.op not in ("view", "gather", "pad") and not selects_extreme(node):
+    if isinstance(node, ops.Map):
+        return _of_map(node) if node.expr.op == "dequantize" else None
+    if not isinstance(node, ops.View | ops.Gather | ops.Pad) and not selects_extreme(node):
         return None
     source = dequantized(node.inputs[0], depth + 1)
     if source is None:
         return None
-    if node.op == "pad":
+    if isinstance(node, ops.Pad):
         return _padded(node, source)
-    if node.op in ("view", "gather"):
+    if isinstance(node, ops.View | ops.Gather):
         return _moved(node, source)
     return source.holding(ops.rebuild(node, [source.integers]).output) if source.keeps_order else None
 
 
 def centering(node: Node) -> DType | None:
     """The type of the bytes whose zero point this node subtracts, as ConvInteger and MatMulInteger do."""
-    if node.op != "map" or len(node.inputs) != 2 or (dtype := node.inputs[0].dtype) not in (I8, U8):
+    if not isinstance(node, ops.Map) or len(node.inputs) != 2 or (dtype := node.inputs[0].dtype) not in (I8, U8):
         return None
-    return dtype if node["expr"] is arg(0, dtype).cast(I16) - arg(1, dtype).cast(I16) else None
+    return dtype if node.expr is arg(0, dtype).cast(I16) - arg(1, dtype).cast(I16) else None
 
 
 def selects_extreme(node: Node) -> bool:
     """Whether each result is the largest or smallest of some elements, of which there is at least one."""
-    if node.op not in ("pool", "reduce") or node["kind"] not in ("max", "min") or node["epilogue"] is not None:
+    if not isinstance(node, ops.Pool | ops.Reduce) or node.kind not in ("max", "min") or node.epilogue is not None:
         return False
-    return node.inputs[0].size > 0 and (node.op == "reduce" or bool(window_counts(node).all()))
+    return node.inputs[0].size > 0 and (isinstance(node, ops.Reduce) or bool(window_counts(node).all()))
 
 
-def window_counts(pool: Node) -> Array:
+def window_counts(pool: ops.Pool) -> Array:
     """How many elements, padding aside, each window of a `pool` holds."""
     ones = constant(np.ones((1, *pool.inputs[0].shape[1:-1], 1), np.int32))
-    return compact(elements(ops.pool(ones, "add", pool["windows"])))
+    return compact(elements(ops.pool(ones, "add", pool.windows)))
 
 
-def _of_map(node: Node) -> Quantized | None:
-    term, *parameters = node["expr"].args
+def _of_map(node: ops.Map) -> Quantized | None:
+    term, *parameters = node.expr.args
     if term.op != "arg" or not is_integer(term.dtype):
         return None
     integers = ops.broadcast(node.inputs[term.value], node.output.shape)
     return Quantized(integers, *(subexpression(node, parameter) for parameter in parameters))
 
 
-def _moved(node: Node, source: Quantized) -> Quantized | None:
+def _moved(node: ops.View | ops.Gather, source: Quantized) -> Quantized | None:
     def move(value: Value) -> Value:
         return ops.rebuild(node, [value, *node.inputs[1:]]).output
 
     def follow(parameter: Value) -> Value:
         if parameter.size == 1:
             return ops.reshape(parameter, (1,) * node.output.rank)
-        if node.op == "view":
+        if isinstance(node, ops.View):
             spread = np.broadcast_to(elements(parameter), source.integers.shape)
             return constant(compact(elements(move(constant(spread)))))
-        axis, shape = node["axis"], parameter.shape
+        axis, shape = node.axis, parameter.shape
         if shape[axis] > 1:
             return move(parameter)
         return ops.reshape(parameter, (*shape[:axis], *(1,) * node.inputs[1].rank, *shape[axis + 1 :]))
 
-    if node.op == "view" and not (source.is_per_tensor or source.is_known):
+    if isinstance(node, ops.View) and not (source.is_per_tensor or source.is_known):
         return None
     return Quantized(move(source.integers), follow(source.scale), follow(source.zero_point))
 
 
-def _padded(node: Node, source: Quantized) -> Quantized | None:
-    fill, amounts = node.inputs[1], node["amounts"]
+def _padded(node: ops.Pad, source: Quantized) -> Quantized | None:
+    fill, amounts = node.inputs[1], node.amounts
     if not source.is_known or not fill.static or any(elements(fill).tobytes()):
         return None
     if source.keeps_order:

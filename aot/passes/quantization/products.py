@@ -12,19 +12,19 @@ from aot.passes.rewrite import Uses
 
 
 def integer_product(node: Node, uses: Uses) -> Value | None:
-    if node.op not in ("conv", "matmul", "pool", "reduce") or node["epilogue"] is not None or node.output.static:
+    if not isinstance(node, ops.Product | ops.Pool | ops.Reduce) or node.epilogue is not None or node.output.static:
         return None
     if any(value.size == 0 for value in node.inputs):
         return None
-    if node.op == "reduce" and node["kind"].startswith("arg"):
+    if isinstance(node, ops.Reduce) and node.kind.startswith("arg"):
         x = dequantized(node.inputs[0])
         return (
             ops.rebuild(node, [x.integers]).output if x and x.keeps_order and x.integers.dtype in STEP_TYPES else None
         )
-    if node.op in ("pool", "reduce"):
-        return _summed(node) if node["kind"] == "add" and node.output.dtype == F32 else None
+    if isinstance(node, ops.Pool | ops.Reduce):
+        return _summed(node) if node.kind == "add" and node.output.dtype == F32 else None
     x, weights, bias = dequantized(node.inputs[0]), dequantized(node.inputs[1]), node.inputs[2]
-    if x is None or weights is None or node.attrs.get("fill"):
+    if x is None or weights is None or node.fill:
         return None
     result = _scaled_product(node, x, weights) if node.output.dtype == F32 else exact_sum(node, x, weights)
     if result is None or (bias.static and not elements(bias).any()):
@@ -32,21 +32,21 @@ def integer_product(node: Node, uses: Uses) -> Value | None:
     return ops.scalar("add", result, bias)
 
 
-def _summed(node: Node) -> Value | None:
+def _summed(node: ops.Pool | ops.Reduce) -> Value | None:
     x = dequantized(node.inputs[0])
     if x is None or x.integers.dtype not in STEP_TYPES or not (x.is_per_tensor and x.is_known):
         return None
     if summand_count(node) * 256**x.integers.dtype.itemsize > INT32_MAX:
         return None
-    counts = window_counts(node) if node.op == "pool" else summand_count(node)
+    counts = window_counts(node) if isinstance(node, ops.Pool) else summand_count(node)
     zero_point = constant(elements(x.zero_point).astype(np.int64) * counts, I32)
     return Quantized(ops.rebuild(node, [x.integers]).output, x.scale, zero_point).real()
 
 
-def _scaled_product(node: Node, x: Quantized, weights: Quantized) -> Value | None:
-    if node.op == "conv" and x.is_per_tensor and weights.scale.size == weights.scale.shape[0]:
+def _scaled_product(node: ops.Product, x: Quantized, weights: Quantized) -> Value | None:
+    if isinstance(node, ops.Conv) and x.is_per_tensor and weights.scale.size == weights.scale.shape[0]:
         scale = ops.scalar("mul", x.scale, ops.reshape(weights.scale, (-1,)))
-    elif node.op == "matmul" and x.scale.shape[-1] == weights.scale.shape[-2] == 1:
+    elif isinstance(node, ops.MatMul) and x.scale.shape[-1] == weights.scale.shape[-2] == 1:
         scale = ops.scalar("mul", x.scale, weights.scale)
     else:
         return None

@@ -1,10 +1,12 @@
 """A stretch of elementwise nodes, seen as one expression."""
 
+from dataclasses import replace
+
 import numpy as np
 import numpy.typing as npt
 
 from aot import ops
-from aot.ir import Array, Node, Value, constant
+from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr, arg, dequantize, literal
 from aot.ir.types import BOOL, I32, is_float
 from aot.passes.layouts import compact
@@ -36,14 +38,14 @@ class Region:
     def inline(self, value: Value, depth: int = 0) -> Expr:
         """How a float value follows from the integers, and the other values, upstream of its `map` nodes."""
         if value not in self._inlined:
-            node = value.made_by("map")
+            node = value.made_by(ops.Map)
             if value.static or depth == DEEPEST or not (is_float(value.dtype) or value.dtype == BOOL):
                 expr = self.operand(value)
             elif source := dequantized(value):
                 expr = dequantize(*map(self.operand, (source.integers, source.scale, source.zero_point)))
                 self.origin += total.origin if (total := plain_sum(source.integers)) else ()
             elif node:
-                expr = node["expr"].substitute([self.inline(operand, depth + 1) for operand in node.inputs])
+                expr = node.expr.substitute([self.inline(operand, depth + 1) for operand in node.inputs])
                 self.origin += node.origin
             else:
                 expr = self.operand(value)
@@ -77,10 +79,10 @@ class Region:
         fits = ops.broadcast_shape(*(value.shape for value in operands)) == first.shape
         if fuse and (node := plain_sum(first)) and fits and all(extra.static for extra in extras):
             extras = [ops.with_rank(extra, first.rank) for extra in extras]
-            return ops.rebuild(node, [*node.inputs, *extras], epilogue=expr).output
+            return replace(node, inputs=(*node.inputs, *extras), epilogue=expr).output
         return ops.map_expr(expr, operands)
 
 
-def plain_sum(value: Value) -> Node | None:
-    node = value.made_by("conv", "matmul", "pool", "reduce")
-    return node if node and node["epilogue"] is None and value.dtype == I32 else None
+def plain_sum(value: Value) -> ops.WithEpilogue | None:
+    node = value.made_by(ops.WithEpilogue)
+    return node if node and node.epilogue is None and value.dtype == I32 else None

@@ -21,9 +21,9 @@ from aot.passes.rewrite import Uses
 
 
 def requantize(node: Node, uses: Uses) -> Value | None:
-    if node.op != "map" or node["expr"].op != "quantize" or node.output.static or node.output.size == 0:
+    if not isinstance(node, ops.Map) or node.expr.op != "quantize" or node.output.static or node.output.size == 0:
         return None
-    real, scale, zero_point = (subexpression(node, term) for term in node["expr"].args)
+    real, scale, zero_point = (subexpression(node, term) for term in node.expr.args)
     if real.dtype != F32 or zero_point.dtype not in STEP_TYPES or not (scale.static and zero_point.static):
         return None
     if zero_point.size != 1 or not (np.isfinite(elements(scale)) & (elements(scale) > 0)).all():
@@ -39,7 +39,7 @@ def _shares_a_sum(real: Value, uses: Uses) -> bool:
         value, shared = item = stack.pop()
         if value.dtype == I32 and shared and not value.static:
             return True
-        if value.dtype == F32 and value.node and value.node.op not in ("conv", "matmul") and item not in seen:
+        if value.dtype == F32 and value.node and not isinstance(value.node, ops.Product) and item not in seen:
             seen.add(item)
             stack += [(operand, shared or uses[value] > 1) for operand in value.node.inputs]
     return False
@@ -69,14 +69,14 @@ class _Output:
         if node is None or depth > DEEPEST:
             return None
         with ops.standing_for(node.origin):
-            if node.op == "softmax":
+            if isinstance(node, ops.Softmax):
                 shares = integer_softmax(node, elements(self.scale).min())
                 return shares and self.of(shares, depth)
             if view := dividing_view(real):
                 inner = replace(self, scale=before_view(self.scale, view))
                 source = inner.of(ops.broadcast(before_view(real, view), view.inputs[0].shape), depth)
-                return source and ops.view(source, view["layout"])
-            if node.op == "map" or self.scale.size > 1:
+                return source and ops.view(source, view.layout)
+            if isinstance(node, ops.Map) or self.scale.size > 1:
                 return self._of_elementwise(real)
             return self._before(node, depth)
 
@@ -86,13 +86,13 @@ class _Output:
 
     def _before(self, node: Node, depth: int) -> Value | None:
         """Quantising commutes with whatever only moves or selects elements."""
-        if node.op in ("concat", "pad"):
+        if isinstance(node, ops.Concat | ops.Pad):
             parts = [self.of(part, depth) for part in node.inputs]
             if not any(part and not part.static for part in parts):
                 return None
             inputs = [part or self._in_float(real) for part, real in zip(parts, node.inputs, strict=True)]
             return ops.rebuild(node, inputs).output
-        if node.op not in ("view", "gather") and not selects_extreme(node):
+        if not isinstance(node, ops.View | ops.Gather) and not selects_extreme(node):
             return None
         stored = dequantized(node.output)
         if stored and stored.integers.dtype in STEP_TYPES and node.output.size < node.inputs[0].size:

@@ -21,8 +21,8 @@ def make_signed(graph: Graph) -> Graph:
         return twins[x]
 
     def rule(node: Node, uses: Uses) -> Value | None:
-        if node.op == "map":
-            expr = node["expr"]
+        if isinstance(node, ops.Map):
+            expr = node.expr
             if expr.op == "quantize" and expr.dtype in _UNSIGNED and not node.output.static:
                 real, scale, zero_point = (subexpression(node, term) for term in expr.args)
                 return _flipped(
@@ -34,8 +34,8 @@ def make_signed(graph: Graph) -> Graph:
             if centering(node) == U8:
                 operands = [signed(x) for x in node.inputs]
                 return ops.map_expr(expr.substitute([arg(k, x.dtype) for k, x in enumerate(operands)]), operands)
-        elif node.op in ("view", "gather", "pad", "concat") or selects_extreme(node):
-            moved = node.inputs[:1] if node.op == "gather" else node.inputs
+        elif isinstance(node, ops.View | ops.Gather | ops.Pad | ops.Concat) or selects_extreme(node):
+            moved = node.inputs[:1] if isinstance(node, ops.Gather) else node.inputs
             if node.output.dtype in _UNSIGNED and any(map(_unflipped, moved)):
                 return _flipped(ops.rebuild(node, [*map(signed, moved), *node.inputs[len(moved) :]]).output)
         return None
@@ -55,5 +55,5 @@ def _flipped(x: Value) -> Value:
 
 def _unflipped(x: Value) -> Value | None:
     """The signed value that an unsigned one was made of."""
-    node = x.made_by("map")
-    return node.inputs[0] if node and node["expr"] is _flip(arg(0, f"i{x.dtype.itemsize}")) else None
+    node = x.made_by(ops.Map)
+    return node.inputs[0] if node and node.expr is _flip(arg(0, f"i{x.dtype.itemsize}")) else None

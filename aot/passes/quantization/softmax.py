@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from aot import ops
-from aot.ir import Node, Value, constant
+from aot.ir import Value, constant
 from aot.ir.expr import Expr, call, literal
 from aot.ir.types import F32, I32, I64
 from aot.passes.quantization.operands import STEP_TYPES, Quantized, dequantized, elements
@@ -23,11 +23,11 @@ _FINEST_STEP = 2.0**-21
 """Small probabilities are up to 2^-25 off, which would be a good part of any finer step."""
 
 
-def integer_softmax(node: Node, step: float) -> Value | None:
+def integer_softmax(node: ops.Softmax, step: float) -> Value | None:
     """The same probabilities to within about 1e-6, as dequantised integers. They will be rounded to `step`."""
-    source, axis = dequantized(node.inputs[0]), node["axis"]
+    source, axis = dequantized(node.inputs[0]), node.axis
     count = node.output.shape[axis]
-    if node["log"] or count > _LONGEST or step < _FINEST_STEP:
+    if node.log or count > _LONGEST or step < _FINEST_STEP:
         return None
     if not (source and source.keeps_order and source.integers.dtype in STEP_TYPES):
         return None

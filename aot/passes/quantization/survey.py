@@ -1,21 +1,23 @@
 """Questions about a graph's quantisation."""
 
+from aot import ops
 from aot.ir import Graph, Node
 from aot.ir.expr import Expr
 from aot.ir.types import is_float
 from aot.passes.quantization.operands import STEP_TYPES
 
-_ARITHMETIC_FREE = ("view", "if", "loop")
+_ARITHMETIC_FREE = (ops.View, ops.If, ops.Loop)
 
 
 def _terms(node: Node) -> list[Expr]:
-    return [term for value in node.attrs.values() if isinstance(value, Expr) for term in value.terms()]
+    formula = ops.formula_of(node)
+    return [] if formula is None else list(formula.terms())
 
 
 def is_quantized(graph: Graph) -> bool:
     return any(
         any(term.op in ("quantize", "dequantize") for term in _terms(node))
-        or (node.op in ("conv", "matmul") and node.inputs[0].dtype in STEP_TYPES)
+        or (isinstance(node, ops.Product) and node.inputs[0].dtype in STEP_TYPES)
         for node in graph.all_nodes()
     )
 
@@ -25,6 +27,6 @@ def float_nodes(graph: Graph) -> list[str]:
     found: list[str] = []
     for node in graph.all_nodes():
         dtypes = [*(value.dtype for value in (*node.inputs, *node.outputs)), *(term.dtype for term in _terms(node))]
-        if node.op not in _ARITHMETIC_FREE and not node.outputs[0].static and any(map(is_float, dtypes)):
+        if not isinstance(node, _ARITHMETIC_FREE) and not node.outputs[0].static and any(map(is_float, dtypes)):
             found += node.origin
     return list(dict.fromkeys(found))

@@ -24,12 +24,12 @@ def look_up(table: Array, x: Value) -> Value:
 
 def is_table(node: Node) -> bool:
     table, indices = node.inputs[0], node.inputs[-1]
-    return node.op == "gather" and table.static and table.shape == (256,) and indices.dtype in (I8, U8)
+    return isinstance(node, ops.Gather) and table.static and table.shape == (256,) and indices.dtype in (I8, U8)
 
 
 def merge_tables(node: Node, uses: Uses) -> Value | None:
     """A table's result that is only combined with its own index, as in x * sigmoid(x), is one table."""
-    if node.op not in ("map", "gather") or node.output.dtype not in (I8, U8):
+    if not isinstance(node, ops.Map | ops.Gather) or node.output.dtype not in (I8, U8):
         return None
     tables: list[Value] = []
     x, table = _function_of_byte(node.output, tables, _DEEPEST)
@@ -41,15 +41,17 @@ def merge_tables(node: Node, uses: Uses) -> Value | None:
 
 def _function_of_byte(value: Value, tables: list[Value], depth: int) -> tuple[Value, Array]:
     """The earliest 8-bit value that decides this one, and this one for each of its values. Adds to `tables`."""
-    node, found = value.made_by("map", "gather"), list[Value]()
-    if node and depth and (is_table(node) or node.op == "map"):
-        operands = node.inputs if node.op == "map" else node.inputs[1:]
+    node, found = value.made_by(ops.Map, ops.Gather), list[Value]()
+    if node and depth and (is_table(node) or isinstance(node, ops.Map)):
+        operands = node.inputs if isinstance(node, ops.Map) else node.inputs[1:]
         sources = [_function_of_byte(x, found, depth - 1) for x in operands if x.dtype in (I8, U8) and not x.static]
         if len(sources) == len(operands) and len({x for x, _ in sources}) == 1:
             arguments = [table for _, table in sources]
-            tables += found if node.op == "map" else [*found, value]
+            tables += found if isinstance(node, ops.Map) else [*found, value]
             result = (
-                evaluate_expr(node["expr"], arguments) if node.op == "map" else elements(node.inputs[0])[arguments[0]]
+                evaluate_expr(node.expr, arguments)
+                if isinstance(node, ops.Map)
+                else elements(node.inputs[0])[arguments[0]]
             )
             return sources[0][0], np.broadcast_to(result, (256,))
     return value, every_value(value.dtype)

@@ -22,23 +22,23 @@ _SHORTEST_BLOCK = 4
 def narrow_weights(node: Node, uses: Uses) -> Value | None:
     if node.outputs[0].dtype != F32 or node.outputs[0].static:
         return None
-    if node.op == "gather" and node.inputs[0].static:
+    if isinstance(node, ops.Gather) and node.inputs[0].static:
         return _rows(node)
-    if node.op not in ("conv", "matmul") or node["epilogue"] is not None or not node.inputs[1].static:
+    if not isinstance(node, ops.Product) or node.epilogue is not None or not node.inputs[1].static:
         return None
     weights, bias = dequantized(node.inputs[1]), node.inputs[2]
     if weights is None or weights.integers.dtype.itemsize > 1:
         return None
-    result = _conv(node, weights) if node.op == "conv" else _matmul(node.inputs[0], weights)
+    result = _conv(node, weights) if isinstance(node, ops.Conv) else _matmul(node.inputs[0], weights)
     if result is None or (bias.static and not elements(bias).any()):
         return result
     return ops.scalar("add", result, bias)
 
 
-def _rows(node: Node) -> Value | None:
+def _rows(node: ops.Gather) -> Value | None:
     """Dequantises only what a `gather` takes."""
-    (table, indices), axis = node.inputs, node["axis"]
-    if (view := table.made_by("view")) and view["layout"].is_contiguous:
+    (table, indices), axis = node.inputs, node.axis
+    if (view := table.made_by(ops.View)) and view.layout.is_contiguous:
         (blocks,) = view.inputs
         table = blocks if blocks.size == table.size and blocks.shape[: axis + 1] == table.shape[: axis + 1] else table
     source = dequantized(table)
@@ -60,14 +60,14 @@ def _signed(weights: Quantized) -> tuple[Array, Array]:
     return (integers + (least - low)).astype(dtype), (zero_point + (least - low)).astype(dtype)
 
 
-def _conv(node: Node, weights: Quantized) -> Value | None:
+def _conv(node: ops.Conv, weights: Quantized) -> Value | None:
     integers, zero_point = _signed(weights)
     scale = elements(weights.scale)
-    if any(p.size != len(p) for p in (scale, zero_point)) or (node["groups"] > 1 and zero_point.astype(I8).any()):
+    if any(p.size != len(p) for p in (scale, zero_point)) or (node.groups > 1 and zero_point.astype(I8).any()):
         return None
 
     def summed(factors: Array) -> Value:
-        return ops.conv(node.inputs[0], constant(factors), None, node["windows"], node["groups"])
+        return ops.conv(node.inputs[0], constant(factors), None, node.windows, node.groups)
 
     rows = partial(summed, np.ones_like(integers[:1]))
     return _scaled(summed(integers), rows, scale.reshape(-1), zero_point.reshape(-1))

@@ -1,5 +1,7 @@
 """Seeded random layers, many to a graph, and their comparison with the reference on a target."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from aot import ops, reference
@@ -91,7 +93,7 @@ class Layers:
         if self.dtype == F32:
             result = arg(0, F32) + extra(residual or self.input(sums.shape)) if kind == "residual" else arg(0, F32)
             result = call("max", result, 0) if kind == "relu" else clamp(result, -3 * (kind == "plain"), 6)
-            return ops.rebuild(node, [*node.inputs, *extras], epilogue=result).output
+            return replace(node, inputs=(*node.inputs, *extras), epilogue=result).output
         left, depth = 9 * (kind == "left"), node.inputs[1].size // sums.shape[-1]
         shift = 5 + depth.bit_length() // 2 + left
         total = arg(0, I32) << left if left else arg(0, I32)
@@ -108,7 +110,7 @@ class Layers:
             result = (result ^ -128).cast(U8)
         elif kind == "float":
             result = (arg(0, I32) + result.cast(I32)).cast(F32)
-        return ops.rebuild(node, [*node.inputs, *extras], epilogue=result).output
+        return replace(node, inputs=(*node.inputs, *extras), epilogue=result).output
 
     def finished_layer(self):
         sums = self.layer()
@@ -139,5 +141,5 @@ class Layers:
         got = run({f"x{position}": data for position, data in enumerate(self.data)}).values()
         pairs = zip(outputs, got, reference.run(self.graph, self.data), strict=True)
         wrong = [value.node for value, mine, wanted in pairs if not np.array_equal(mine, wanted, equal_nan=True)]
-        assert not wrong, "\n".join(f"{n.op} {[x.shape for x in n.inputs]} {dict(n.attrs)}" for n in wrong)
+        assert not wrong, "\n".join(f"{n.op} {[x.shape for x in n.inputs]} {n.attributes()}" for n in wrong)
         return compilation

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -26,7 +28,7 @@ class Network:
         bias = self.generator.integers(-200, 200, outputs)
         weights[dead], weights[..., unread], bias[dead] = 0, 0, level << 4
         node = ops.conv(x, constant(weights, np.int8), constant(bias, np.int32), windows, groups, FILL).node
-        return ops.rebuild(node, epilogue=clamp(arg(0, np.int32) >> 4, -128, 127).cast(np.int8)).output
+        return replace(node, epilogue=clamp(arg(0, np.int32) >> 4, -128, 127).cast(np.int8)).output
 
     def channels(self, *outputs, target="cortex-m4"):
         """Of each layer after the pass, which must change no result."""

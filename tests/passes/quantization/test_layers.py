@@ -52,13 +52,13 @@ def test_a_layer_is_one_node_with_a_bias_and_a_multiplier_per_channel():
     graph = convolution("real = Relu(sum)").check(scale=0.05, zero_point=-128)
     (conv,) = (node for node in graph.nodes if node.op != "view")
     assert [str(value.type) for value in conv.inputs[1:]] == ["i8[6,3,3,4]", "i32[6]", "i32[1,1,1,6]"]
-    assert str(conv["epilogue"]) == "int8(min(max(shr(add(mulhi($0, $1), -16320), 7), -128), 127))"
+    assert str(conv.epilogue) == "int8(min(max(shr(add(mulhi($0, $1), -16320), 7), -128), 127))"
 
 
 def test_a_clip_joins_the_saturation():
     layer = convolution("real = Clip(sum, low, high)", low=np.float32(0), high=np.float32(6))
     (conv,) = (node for node in layer.check(scale=0.05, zero_point=-20).nodes if node.op != "view")
-    assert str(conv["epilogue"]).endswith("-20), 100))")
+    assert str(conv.epilogue).endswith("-20), 100))")
 
 
 @pytest.mark.parametrize("factor", [0.24, 0.25, 0.9, 1, 2.1, 40])
@@ -71,7 +71,7 @@ def test_tiny_scales_and_huge_biases():
     bias = [2**30, -(2**30), 2**30 - 1, 5000, 0, 2**31 - 1]
     graph = convolution(weight_scale=[3e-13, 3e-13, 1e-7, 0.01, 0.003, 2e-8], bias=bias).check(scale=0.05, zero_point=0)
     assert kinds(graph) == ["conv"]
-    assert "int64" not in str(graph.nodes[-2].attrs)
+    assert "int64" not in str(graph.nodes[-2].attributes())
 
 
 @pytest.mark.parametrize(("scale", "slack"), [(0.05, 2.0**-7), (0.001, 2.0**-11)])
@@ -129,7 +129,7 @@ def test_uint8_padding_is_the_zero_point():
     layer = Layer("real = Conv<pads=[1,2,1,0]>(x, w)").input("x", (1, 2, 4, 4), np.uint8, zero_point=101)
     graph = layer.constant("w", integers(layer.generator, np.uint8, 3, 2, 3, 3), 0.01, 131).check(np.uint8)
     convolutions = [node for node in graph.nodes if node.op == "conv"]
-    assert {(node.inputs[0].dtype.name, node.inputs[1].dtype.name, node["fill"]) for node in convolutions} == {
+    assert {(node.inputs[0].dtype.name, node.inputs[1].dtype.name, node.fill) for node in convolutions} == {
         ("int8", "int8", 101 - 128)
     }
 

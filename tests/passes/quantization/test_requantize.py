@@ -31,7 +31,7 @@ def test_an_add_is_two_products_and_a_shift():
         Layer("real = Add(a, b)").input("a", (99,), scale=2, zero_point=0).input("b", (99,), scale=0.75, zero_point=0)
     )
     (node,) = layer.check(scale=1, zero_point=0).nodes
-    assert str(node["expr"]) == "int8(min(max(shr(add(add(mul(int32($0), 8), mul(int32($1), 3)), 2), 2), -128), 127))"
+    assert str(node.expr) == "int8(min(max(shr(add(add(mul(int32($0), 8), mul(int32($1), 3)), 2), 2), -128), 127))"
 
 
 def test_ties_go_up_between_integers():
@@ -65,7 +65,7 @@ def test_pooling_and_movement(body, dtype):
 def test_equal_scales_cost_nothing(dtype):
     layer = Layer("p = MaxPool<kernel_shape=[2,2]>(x) real = Flatten(p)").input("x", (1, 1, 4, 4), dtype, 0.1, 7)
     (pool,) = (node for node in layer.check(dtype, scale=0.1, zero_point=7).nodes if node.op != "view")
-    assert pool["epilogue"] is None
+    assert pool.epilogue is None
 
 
 def test_a_maximum_is_rescaled_after_it_is_taken():
