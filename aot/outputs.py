@@ -8,6 +8,7 @@ from pathlib import Path
 
 from aot.errors import CompileError
 from aot.frontend import external_files
+from aot.signals import signals_held
 
 Files = Mapping[Path, Iterable[bytes | memoryview]]
 
@@ -25,8 +26,8 @@ def write_outputs(files: Files, model: Path | None) -> None:
 
 
 def write_together(files: Files) -> None:
-    """Writes each file beside its place first, so that a full disk or Ctrl-C leaves the old ones as they were."""
-    with ExitStack() as cleanup:
+    """Writes each file beside its place first, so that a full disk or a signal leaves the old ones as they were."""
+    with signals_held() as may_stop, ExitStack() as cleanup:
         staged: dict[Path, Path] = {}
         try:
             for path, chunks in files.items():
@@ -36,8 +37,11 @@ def write_together(files: Files) -> None:
                 place.parent.mkdir(parents=True, exist_ok=True)
                 stage = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".aotc-", dir=place.parent)))
                 with (stage / "new").open("wb") as file:
-                    file.writelines(chunks)
+                    for chunk in chunks:
+                        file.write(chunk)
+                        may_stop()
                 staged[place] = stage
+            may_stop()
             _swap_in(staged)
         except OSError as error:
             raise CompileError(f"cannot write {path}: {error.strerror}; no file was changed") from None

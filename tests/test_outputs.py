@@ -1,10 +1,15 @@
 import errno
+import os
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from aot import CompileError
 from aot.outputs import write_together
+from tests.command import BEEP, ROOT, run
 
 
 @pytest.fixture
@@ -65,3 +70,67 @@ def test_a_folder_in_the_way_changes_nothing(folder):
     with pytest.raises(CompileError, match="b: it is not a regular file"):
         write_together({folder / name: [b"new"] for name in "abc"})
     assert (folder / "a").read_text() == "old a"
+
+
+@pytest.mark.parametrize("first", range(1, 14))
+def test_signals_from_any_moment_on_leave_all_old_or_all_new(folder, monkeypatch, first):
+    calls = []
+
+    def then_signal(function):
+        def call(*arguments, **keywords):
+            calls.append(function(*arguments, **keywords))
+            if len(calls) >= first:
+                signal.raise_signal(signal.SIGINT)
+
+        return call
+
+    with monkeypatch.context() as patch:
+        for name in ("mkdir", "replace", "unlink", "rmdir"):
+            patch.setattr(f"os.{name}", then_signal(getattr(os, name)))
+        with pytest.raises(KeyboardInterrupt):
+            write_together({folder / name: [b"new"] for name in "abc"})
+    assert contents(folder) in ({"a": "old a", "c": "old c"}, dict.fromkeys("abc", "new"))
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+SIGNAL_IN_MID_WRITE = """
+import os, signal, sys
+import aot.cli
+from aot.compiler import Compilation
+
+def chunks():
+    yield b"half"
+    os.kill(os.getpid(), signal.{name})
+    yield b" and half"
+
+signal.signal(signal.{name}, signal.{handler})
+Compilation.files = lambda _, path: {{path.with_name("a"): [b"new"], path.with_name("c"): chunks()}}
+model, output = sys.argv[1:]
+{write}
+"""
+COMMAND = "sys.exit(aot.cli.main([model, '-o', output]))"
+PYTHON = "aot.compile(model).write(output)"
+
+
+def write_with_signal(folder, write, name, handler, status):
+    script = SIGNAL_IN_MID_WRITE.format(write=write, name=name, handler=handler)
+    run(sys.executable, "-c", script, BEEP, folder / "m.c", status=status, cwd=ROOT)
+    return contents(folder)
+
+
+@pytest.mark.parametrize(
+    ("write", "name", "status"),
+    [(COMMAND, "SIGINT", 130), (COMMAND, "SIGTERM", 130), (COMMAND, "SIGHUP", 130), (PYTHON, "SIGTERM", -15)],
+)
+def test_a_signal_in_mid_write_changes_nothing(folder, write, name, status):
+    assert write_with_signal(folder, write, name, "SIG_DFL", status) == {"a": "old a", "c": "old c"}
+
+
+def test_a_hangup_that_is_ignored_stays_ignored(folder):
+    assert write_with_signal(folder, COMMAND, "SIGHUP", "SIG_IGN", 0) == {"a": "new", "c": "half and half"}
+
+
+def test_any_thread_can_write(folder):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(write_together, {folder / "a": [b"new"]}).result()
+    assert (folder / "a").read_text() == "new"

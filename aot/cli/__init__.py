@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 from aot.cli.parser import parse
 from aot.errors import CompileError, UsageError
+from aot.signals import stop_signals
 from aot.text import printable
 
 
@@ -19,7 +20,8 @@ def main(words: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     arguments = parse(sys.argv[1:] if words is None else words)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files half written are rolled back
+    for stop in stop_signals():
+        signal.signal(stop, signal.default_int_handler)  # so that temporary files are removed
     gc.set_threshold(50_000)  # most of what a compile allocates stays alive, so frequent collections are wasted
     atexit.register(gc.freeze)  # and so is the last one
     try:
