@@ -11,6 +11,7 @@ from aot.ir.expr import Expr, call, clamp
 from aot.ir.types import BOOL, F32, I32
 from aot.lowering.statements import Assign, Block, Element, Index, Place, Variable
 from aot.lowering.vectors import access, function, in_lanes, vector_type
+from aot.ops.requantize import expanded
 from aot.targets import Target
 from aot.targets.library import offers
 
@@ -63,7 +64,7 @@ class _Writer:
         return vector_type(dtype) if self.vector else c_type(dtype)
 
     def build(self, assign: Assign) -> _Term:
-        expr = in_lanes(assign.expr) if self.vector else assign.expr
+        expr = in_lanes(assign.expr) if self.vector else expanded(assign.expr)
         assert expr is not None, "lowering asks for vectors only where they can be had"
         expr = _with_saturations(expr) if self.saturates else expr
         built: dict[Expr, _Term] = {}

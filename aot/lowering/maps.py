@@ -11,6 +11,7 @@ from aot.lowering.statements import ROWS, Assign, Block, Index, Loop, element, o
 from aot.lowering.tensors import Operands, merged_axes, overwritable, read_by_row, regrouped, row_wise
 from aot.lowering.transposes import transposition
 from aot.lowering.vectors import access_cost, lanes_for
+from aot.ops.requantize import expanded
 from aot.rounding import ceil_div
 from aot.targets import Target
 
@@ -19,7 +20,7 @@ _SLOW = {"div", "sqrt", "exp", "log", "tanh", "sigmoid", "erf", "pow", "sin", "c
 
 def cost(expr: Expr) -> int:
     """About how many instructions an element takes."""
-    return sum(12 if term.op in _SLOW else 1 for term in expr.terms() if term.args)
+    return sum(12 if term.op in _SLOW else 1 for term in expanded(expr).terms() if term.args)
 
 
 def copy_call(source: Tensor, destination: Tensor, target: Target, threads: int = 1) -> Call:

@@ -11,6 +11,7 @@ from aot.ir import DType
 from aot.ir.expr import Expr, arg, call, clamp, literal, where
 from aot.ir.types import BOOL, F32, I32, integer_range
 from aot.lowering.statements import Element
+from aot.ops.requantize import expanded
 from aot.targets import Target
 from aot.targets.library import offers
 
@@ -64,6 +65,7 @@ def lanes_for(expr: Expr, target: Target, places: Sequence[Element] = (), lanes:
 @lru_cache(maxsize=4096)
 def in_lanes(expr: Expr) -> Expr | None:
     """The same values in float32, int32 and masks. A result of fewer bits is right once a store has cut it short."""
+    expr = expanded(expr)
     lifted: dict[Expr, Expr] = {}
     try:
         for term in expr.terms():

@@ -10,8 +10,9 @@ import numpy.typing as npt
 
 from aot.ir import Node, Shape, TensorType, Value
 from aot.ir.expr import Expr, arg, call
-from aot.ir.types import BOOL, is_float
+from aot.ir.types import BOOL, I32, is_float
 from aot.ops.core import IllFormedError, Primitive, require
+from aot.ops.requantize import REQUANTIZATIONS
 from aot.ops.scalars import CONVERSIONS, SCALARS
 from aot.ops.views import with_rank
 
@@ -95,6 +96,8 @@ def _check(expr: Expr, dtypes: tuple[np.dtype[np.generic], ...]) -> None:
     for term in expr.terms():
         if term.op == "arg":
             require(term.value < len(dtypes) and term.dtype == dtypes[term.value], f"{term} has another type")
+        elif term.op in REQUANTIZATIONS:
+            require([operand.dtype for operand in term.args] == [I32] * 7, f"{term.op} takes seven int32")
         elif term.op != "literal" and term.op not in CONVERSIONS:
             row, common = SCALARS[term.op], term.args[-1].dtype
             wanted = [BOOL if term.op == "where" else common] + [common] * (row.arity - 1)

@@ -10,6 +10,7 @@ from aot import ops
 from aot.ir import Array, Graph, Node, Value
 from aot.ir.expr import Expr
 from aot.ir.graph import N, producers
+from aot.ops.requantize import expanded
 from aot.ops.scalars import CONVERSIONS, SCALARS
 
 Meaning = Callable[Concatenate[N, ...], Any]
@@ -32,6 +33,7 @@ def meaning(kind: type[N]) -> Callable[[Meaning[N]], Meaning[N]]:
 
 
 def evaluate_expr(expr: Expr, arguments: Sequence[Array]) -> Array:
+    expr = expanded(expr)
     values: dict[Expr, Array] = {}
     with np.errstate(all="ignore"):
         for term in expr.terms():

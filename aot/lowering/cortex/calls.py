@@ -19,6 +19,7 @@ from aot.lowering.program import Call
 from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.nest import layer_label
 from aot.lowering.tensors import Operands, overwritable
+from aot.ops.requantize import expanded
 from aot.options import Options
 from aot.targets import Target
 
@@ -47,7 +48,7 @@ def takes(layer: Layer, unit: Unit) -> bool:
 
 
 def cortex_call(layer: Layer, name: str, unit: Unit, options: Options, target: Target) -> Call:
-    layer = with_epilogue(layer, layer.epilogue)
+    layer = with_epilogue(layer, expanded(layer.epilogue))
 
     def build(operands: Operands, takes_rows: bool = True) -> Call:
         given = replace(layer, operands=operands)

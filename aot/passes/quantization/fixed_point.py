@@ -5,13 +5,14 @@ than `TOLERANCE` steps off for any input.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from aot.ir import Array, DType
 from aot.ir.expr import Expr, call
 from aot.ir.types import I32, I64
+from aot.ops.requantize import requantize
 from aot.passes.quantization.affine import Affine
 from aot.passes.quantization.bounds import INT32_MAX, Bounds, magnitude
 from aot.passes.quantization.region import Region
@@ -79,7 +80,8 @@ class HighProduct:
         return call("mulhi", x << self.left if self.left else x, region.constant(self.multiplier, I32))
 
     def applied(self, region: Region, x: Expr, levels: Levels) -> Expr:
-        return (self.product(region, x) + ((2 * levels.zero_point + 1) << (self.right - 1))) >> self.right
+        multiplier = region.constant(self.multiplier, I32)
+        return requantize(x, multiplier, left=self.left, right=self.right, **asdict(levels))
 
 
 def _headroom(factor: Array) -> int:
@@ -95,7 +97,7 @@ def _unsaturated(factor: Array, offset: Array, bounds: Bounds, levels: Levels) -
 
 
 def rounded(region: Region, steps: Affine, levels: Levels) -> Expr | None:
-    """The cheapest integer expression for the rounded value plus the zero point, before saturation."""
+    """The cheapest integer expression for the rounded value plus the zero point. Only `requantize` saturates it."""
     forms = (
         _sum_of_products(region, steps, levels.zero_point, I32),
         _high_product(region, steps, levels),

@@ -8,6 +8,7 @@ from aot import ops
 from aot.ir import Array, Node, Value, constant
 from aot.ir.expr import Expr, call, clamp, quantize, where
 from aot.ir.types import F32, I8, I16, I32, U8, integer_range
+from aot.ops.requantize import Requantize
 from aot.passes.quantization.affine import affine_form, comparison
 from aot.passes.quantization.curves import curve
 from aot.passes.quantization.fixed_point import Levels, rounded
@@ -120,7 +121,10 @@ class _Output:
             return None if steps is None else ops.broadcast(region.build(steps, fuse=not self.shared), real.shape)
 
     def _saturated(self, steps: Expr | None, levels: Levels) -> Expr | None:
-        return None if steps is None else clamp(steps, levels.low, levels.high).cast(self.zero_point.dtype)
+        if steps is None:
+            return None
+        saturated = steps if Requantize.of(steps) else clamp(steps, levels.low, levels.high)
+        return saturated.cast(self.zero_point.dtype)
 
     def _level(self, data: Array, levels: Levels) -> Array:
         return np.asarray(np.clip(elements(self._in_float(constant(data))), levels.low, levels.high))

@@ -52,13 +52,13 @@ def test_a_layer_is_one_node_with_a_bias_and_a_multiplier_per_channel():
     graph = convolution("real = Relu(sum)").check(scale=0.05, zero_point=-128)
     (conv,) = (node for node in graph.nodes if node.op != "view")
     assert [str(value.type) for value in conv.inputs[1:]] == ["i8[6,3,3,4]", "i32[6]", "i32[1,1,1,6]"]
-    assert str(conv.epilogue) == "int8(min(max(shr(add(mulhi($0, $1), -16320), 7), -128), 127))"
+    assert str(conv.epilogue) == "int8(requantize($0, $1, 0, 7, -128, -128, 127))"
 
 
 def test_a_clip_joins_the_saturation():
     layer = convolution("real = Clip(sum, low, high)", low=np.float32(0), high=np.float32(6))
     (conv,) = (node for node in layer.check(scale=0.05, zero_point=-20).nodes if node.op != "view")
-    assert str(conv.epilogue).endswith("-20), 100))")
+    assert str(conv.epilogue).endswith("-20, -20, 100))")
 
 
 @pytest.mark.parametrize("factor", [0.24, 0.25, 0.9, 1, 2.1, 40])
