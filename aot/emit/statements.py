@@ -84,6 +84,8 @@ class Statements:
             yield "if (status) return status;"
         number = self._numbers[call]
         yield f"{self._prefix}_STEP_HOOK({number}, {pointers[call.writes[0]]}, {_bytes_from_start(result)});"
+        for index, name in enumerate(call.values):
+            yield f"{self._prefix}_STEP_TAP({number}, {index}, {pointers[name]}, {rows[0] if rows else 0});"
         yield from self._poison(number)
 
     def _poison(self, step: int | None) -> Lines:

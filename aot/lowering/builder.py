@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -50,23 +50,39 @@ class Builder:
     position: int = 0
     """Of the node in hand, among the graph's nodes."""
     origin: tuple[str, ...] = ()
+    _contents: dict[Tensor, Value] = field(default_factory=dict)
+    """What each tensor held when it was last read or copied to."""
 
     def lower(self, node: Node) -> None:
         self.origin = node.origin
+        earlier = len(self.steps)
         choices = ((when, function) for kinds, when, function in _KERNELS if isinstance(node, kinds))
         next(function for when, function in choices if when is None or when(self, node))(self, node)
+        if len(self.steps) > earlier:
+            self._label(self.steps[-1], node)
+
+    def _label(self, step: Step, node: Node) -> None:
+        """Says what the last step of a node makes, so that `verify` can check it."""
+        if not isinstance(step, Call):
+            step.node = node
+            return
+        for name in step.writes:
+            for value in node.outputs:
+                if _covers(step.operands[name], self.tensors[value]):
+                    step.values.setdefault(name, value)
 
     def read(self, value: Value) -> Tensor:
         """A value as it lies, with any strides. A copy never stands in for a constant, which layers must pack."""
-        if value.data is None:
-            return self.tensors[value]
-        if value not in self.constants:
+        if value.data is not None and value not in self.constants:
             self.constants[value] = constant_tensor(value.data, name=value.name)
-        return self.constants[value]
+        tensor = self.tensors[value] if value.data is None else self.constants[value]
+        self._contents[tensor] = value
+        return tensor
 
     def dense(self, value: Value) -> Tensor:
         """A value in row-major order, copied if need be."""
         tensor = self.tensors.get(value) or self.read(value)
+        self._contents[tensor] = value
         if not tensor.layout.is_contiguous:
             tensor = self.tensors[value] = self.copied(tensor)
         return tensor.densely()
@@ -97,12 +113,18 @@ class Builder:
 
     def add(self, call: Call) -> None:
         call.origin = call.origin or self.origin
+        if offer := call.row_wise:
+            call.row_wise = replace(offer, call=lambda rings: replace(offer.call(rings), values=call.values))
         self.steps.append(call)
 
     def copy(self, source: Tensor, destination: Tensor) -> None:
         """Broadcasts. It costs nothing if the elements are already there."""
-        if destination.layout.size and not source.coincides_with(destination):
-            self.add(copy_call(source, destination, self.target, self.threads(math.prod(destination.shape) * 8)))
+        if not destination.layout.size or source.coincides_with(destination):
+            return
+        call = copy_call(source, destination, self.target, self.threads(math.prod(destination.shape) * 8))
+        if source in self._contents and source.shape == destination.shape:
+            call.values["y"] = self._contents[destination] = self._contents[source]
+        self.add(call)
 
     def copied(self, source: Tensor) -> Tensor:
         destination = self.temporary(source.dtype, source.shape)
@@ -112,3 +134,8 @@ class Builder:
     def threads(self, work: int) -> int:
         """How many threads a step gets that costs about as much as `work` multiply-adds."""
         return self.options.threads if work >= _WORK_FOR_A_THREAD * self.options.threads else 1
+
+
+def _covers(written: Tensor, tensor: Tensor) -> bool:
+    """Whether a kernel's operand is the whole of a tensor, on whichever axes the kernel sees it."""
+    return written.buffer is tensor.buffer and written.layout.merged() == tensor.layout.merged()

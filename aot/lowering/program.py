@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from aot.ir import Array, DType, Model, Shape
+from aot.ir import Array, DType, Model, Node, Shape, Value
 from aot.ir.strided import Strided
 from aot.ir.window import Window
 from aot.targets import Target
@@ -110,6 +110,8 @@ class Call:
     """A C identifier that says what the kernel does, as in `conv3x3_f32`."""
     origin: tuple[str, ...] = ()
     macs: int = 0
+    values: dict[str, Value] = field(default_factory=dict)
+    """For each written operand whose elements, in row-major order, are then those of a graph's value: that value."""
 
 
 @dataclass(eq=False)
@@ -123,6 +125,8 @@ class Repeat:
     must_stop: bool = False
     """Whether it is an error for `go` to hold after the last trip."""
     origin: tuple[str, ...] = ()
+    node: Node | None = None
+    """The graph's `loop`."""
 
 
 @dataclass(eq=False)
@@ -131,6 +135,8 @@ class Branch:
     then: list[Step]
     otherwise: list[Step]
     origin: tuple[str, ...] = ()
+    node: Node | None = None
+    """The graph's `if`."""
 
 
 Step = Call | Repeat | Branch
