@@ -1,4 +1,4 @@
-"""Chains the stages: import, optimise, lower, plan and emit."""
+"""Chains the stages: import, optimise, prepare, lower, plan and emit."""
 
 import sys
 import time
@@ -6,21 +6,25 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from onnx import ModelProto
 
+from aot import ops
 from aot.emit import Sources, default_name, emit
 from aot.errors import UsageError
 from aot.frontend import import_model
-from aot.ir import Graph, Model
+from aot.ir import Graph, Model, Port, Value, placeholder
 from aot.ir.text import to_text
 from aot.lowering import lower
-from aot.memory import Plan, plan_memory
+from aot.lowering.program import Program, calls
+from aot.memory import Plan, limits, plan_memory, plan_to_fit, weight_size
+from aot.memory.streaming import staged_size
 from aot.options import Options
-from aot.passes import optimize
+from aot.passes import optimize, prepare
 from aot.targets import Target
 from aot.usage import check_output, checked_target
 
@@ -58,7 +62,7 @@ class Compilation:
 
     @property
     def model(self) -> Model:
-        """With the optimised graph."""
+        """With the optimised graph, as it was before it was prepared for the target's kernels."""
         return self.plan.program.model
 
     @without_numpy_warnings
@@ -80,6 +84,14 @@ class _Journal:
     def __init__(self, options: Options, progress: Progress) -> None:
         self.options, self.progress = options, progress
         self.stages: list[Stage] = []
+        self._first_attempt: int | None = None
+
+    def begin_attempt(self) -> None:
+        """Earlier attempts took time, but their graphs are no part of the result."""
+        if self._first_attempt is None:
+            self._first_attempt = len(self.stages)
+        abandoned = self.stages[self._first_attempt :]
+        self.stages[self._first_attempt :] = [replace(stage, operations=None) for stage in abandoned]
 
     @contextmanager
     def stage(self, name: str, doing: str) -> Iterator[None]:
@@ -112,17 +124,58 @@ def compile_model(
 
 
 def compile_graph(model: Model, options: Options, target: Target) -> Compilation:
-    """Code for a graph just as it stands, with no pass run on it."""
+    """Code for a graph that is not optimised, but only prepared for the target."""
     return _generate(model, model.graph, target, "model", _Journal(options, silent))
 
 
 def _generate(imported: Model, graph: Graph, target: Target, stem: str, journal: _Journal) -> Compilation:
     options = journal.options
     name = options.name or default_name(stem)
-    with journal.stage("lower", "choosing kernels and packing weights"):
-        program = lower(replace(imported, graph=graph), options, target)
-    with journal.stage("plan", "planning memory"):
-        plan = plan_memory(program, options)
+    plan = _plan(replace(imported, graph=graph), target, journal)
     with journal.stage("emit", "writing C"):
         sources = emit(plan, options, name, stem)
     return Compilation(options, name, stem, imported, plan, sources, tuple(journal.stages))
+
+
+def _plan(model: Model, target: Target, journal: _Journal) -> Plan:
+    """Where the kernels that were asked for pass a limit, tries those that save flash, and then those that save RAM."""
+    options = journal.options
+    limits.check_limits(options, target)
+    program = _lowered(model, options, target, journal)
+    if (
+        options.optimize == "speed"
+        and options.max_flash is not None
+        and weight_size(program, options) > options.max_flash
+    ):
+        options = replace(options, optimize="flash")
+        program = _lowered(model, options, target, journal)
+    with journal.stage("plan", "planning memory"):
+        plans = [plan_memory(program, options)]
+    if options.optimize != "ram" and not limits.fits(plans[-1], options):
+        options = replace(options, optimize="ram")
+        program = _lowered(model, options, target, journal)
+        with journal.stage("plan", "planning memory"):
+            plans.append(plan_to_fit(program, options))
+    if not limits.fits(plans[-1], options):
+        raise limits.refusal(min(plans, key=limits.ram), options)
+    return plans[-1]
+
+
+def _lowered(model: Model, options: Options, target: Target, journal: _Journal) -> Program:
+    journal.begin_attempt()
+    half = limits.half_size(options, target)
+    fits = partial(_fits, options, target, half) if half else None
+    graph = prepare(model.graph, options, target, fits, journal.graph_after)
+    with journal.stage("lower", "choosing kernels and packing weights"):
+        program = lower(replace(model, graph=graph), options, target)
+    return replace(program, model=model)
+
+
+def _fits(options: Options, target: Target, room: int, value: Value) -> bool:
+    """Lowers the layer that makes a value alone, to see whether its packed weights fit in `room` bytes."""
+    assert value.node
+    inputs = [x if x.static else placeholder(x.dtype, x.shape) for x in value.node.inputs]
+    alone = Graph(tuple(x for x in inputs if not x.static), ops.rebuild(value.node, inputs).outputs)
+    ports = tuple(Port("", x.type) for x in alone.inputs)
+    program = lower(Model(prepare(alone, options, target), ports, (Port("", value.type),)), options, target)
+    return all(staged_size([call]) <= room for call in calls(program.steps))

@@ -16,7 +16,7 @@ from aot.ir import Model
 from aot.lowering import lower
 from aot.memory import plan_memory
 from aot.options import Options
-from aot.passes import optimize
+from aot.passes import optimize, prepare
 from aot.targets import resolve_target
 
 # A convolution with batch normalisation, a gated product, and a spelled-out layer normalisation.
@@ -68,6 +68,7 @@ def stage_times(source, options):
 
     model: Model = timed("import", import_model, source, options)
     graph = timed("passes", optimize, model.graph, options, target)
+    graph = timed("prepare", prepare, graph, options, target)
     program = timed("lower", lower, Model(graph, model.inputs, model.outputs), options, target)
     plan = timed("plan", plan_memory, program, options)
     timed("emit", lambda: [list(chunks) for chunks in emit(plan, options, "model", "model").files.values()])

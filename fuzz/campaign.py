@@ -7,7 +7,7 @@ import numpy as np
 
 from aot.harness.build import Build
 from aot.options import Memory, Options
-from aot.passes import PASS_NAMES
+from aot.passes import NEEDED, PASS_NAMES
 from aot.targets import resolve_target
 from aot.targets.catalog import host_features
 from fuzz.checks import FindError, Setting, check_code, check_graph
@@ -36,7 +36,7 @@ _MODES = (
     {"weights_blob": True},
     {"memories": _MEMORIES, "stream_weights": 8 << 10},
 )
-_OPTIONAL_PASSES = [name for name in PASS_NAMES if name != "eliminate_data_type"]
+_OPTIONAL_PASSES = [name for name in PASS_NAMES if name not in NEEDED]
 _STRICT = "-Wall -Wextra -Wshadow -Wdouble-promotion -Wvla -Werror"
 _QUICK = f"{_STRICT} -O0 -g0 -Dalways_inline=unused -fno-sanitize=null,object-size"
 """Builds several times faster, and sanitizers see the most without optimisation. A null pointer faults unchecked."""

@@ -5,7 +5,6 @@ import aot.lowering.kernels  # noqa: F401  (they register themselves)
 from aot.ir import Model, Value
 from aot.ir.strided import Strided
 from aot.lowering.graphs import lower_graph
-from aot.lowering.prepare import prepare
 from aot.lowering.program import Buffer, Program, Tensor
 from aot.options import Options
 from aot.targets import Target
@@ -19,7 +18,7 @@ def _arguments(kind: Literal["input", "output", "state", "extent"], values: Sequ
 
 
 def lower(model: Model, options: Options, target: Target) -> Program:
-    graph = prepare(model.graph, options, target)
+    graph = model.graph
     inputs = _arguments("input", graph.inputs[: len(model.inputs)])
     states = _arguments("state", graph.inputs[len(model.inputs) :])
     outputs = _arguments("output", graph.outputs[: len(model.outputs)])

@@ -1,6 +1,6 @@
 """Decides when each step runs and where each buffer lives."""
 
 from aot.memory.plan import Arena, Plan, Slot
-from aot.memory.planner import plan_memory
+from aot.memory.planner import plan_memory, plan_to_fit, weight_size
 
-__all__ = ["Arena", "Plan", "Slot", "plan_memory"]
+__all__ = ["Arena", "Plan", "Slot", "plan_memory", "plan_to_fit", "weight_size"]

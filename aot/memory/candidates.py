@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from aot.lowering import lower
 from aot.lowering.program import Program
 from aot.memory.aliasing import bound
 from aot.memory.chains import Chains
@@ -16,7 +15,6 @@ from aot.memory.memories import laid_out
 from aot.memory.order import reordered
 from aot.memory.plan import Plan
 from aot.memory.streaming import streamed
-from aot.memory.tiling import tiled
 from aot.options import Options
 
 _SLACKS = (1.25, 1.12, 1.06, 1.0)
@@ -48,7 +46,7 @@ class Candidate:
 
 
 def fastest_plan(program: Program, options: Options) -> Plan:
-    program, cache = _prepared(program, options), program.target.cache
+    program, cache = _ordered(program, options), program.target.cache
     alone = options.threads == 1 and options.stream_weights is None and options.debug_memory != "no-reuse"
     if cache and alone and options.optimize == "speed" and program.target.family != "any":
         program = depth_first(program, Liveness(program, options.io_in_scratch), cache)
@@ -57,7 +55,7 @@ def fastest_plan(program: Program, options: Options) -> Plan:
 
 def candidates(program: Program, options: Options) -> list[Candidate]:
     """The fastest first."""
-    program = _prepared(program, options)
+    program = _ordered(program, options)
     liveness = Liveness(program, options.io_in_scratch)
     whole = Candidate(lambda: program, options, bound(liveness), effort=1)
     if options.debug_memory == "no-reuse":
@@ -66,10 +64,8 @@ def candidates(program: Program, options: Options) -> list[Candidate]:
     return [whole, *(Candidate(partial(chains.rolled, choice), options, choice.bound) for choice in chains.choices())]
 
 
-def _prepared(program: Program, options: Options) -> Program:
-    """With layers split to fit the double buffer, and steps in the order that needs less."""
-    if room := half_size(options, program.target):
-        program = lower(tiled(program.model, options, program.target, room), options, program.target)
+def _ordered(program: Program, options: Options) -> Program:
+    """With its steps in the order that needs less."""
     if options.debug_memory == "no-reuse":
         return program
     liveness = Liveness(program, options.io_in_scratch)

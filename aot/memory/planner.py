@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from aot.lowering import lower
 from aot.lowering.program import Program, calls
 from aot.memory import limits
 from aot.memory.candidates import Candidate, candidates, fastest_plan
 from aot.memory.check import check_plan
 from aot.memory.plan import Plan
 from aot.memory.steps import CopyStart, constants
+from aot.memory.streaming import streamed
 from aot.options import Options
 
 _WORTH_SLOWING = 0.98
@@ -17,35 +17,37 @@ _WORTH_SLOWING = 0.98
 
 
 def plan_memory(program: Program, options: Options) -> Plan:
-    """Where a limit or streaming calls for other kernels, the model is lowered again."""
-    limits.check_limits(options, program.target)
-    if options.optimize == "speed" and options.max_flash is not None and _weights(program) > options.max_flash:
-        options = replace(options, optimize="flash")
-        program = lower(program.model, options, program.target)
-    plan = _smallest(program, options) if options.optimize == "ram" else _fastest(program, options)
+    """The smallest plan for `--optimize ram`, and else the fastest. It need not be within the limits."""
+    plan = _smallest(program, options) if options.optimize == "ram" else fastest_plan(program, options)
+    return _checked(plan, options)
+
+
+def plan_to_fit(program: Program, options: Options) -> Plan:
+    """The fastest plan within the limits, or the smallest if there is none."""
+    offered = candidates(program, options)
+    for plan in (plan for each in offered if each.bound <= limits.most_scratch(options) for plan in each.plans):
+        if limits.fits(plan, options):
+            return _checked(plan, options)
+    # A bound is only an estimate and can be a little high, so this one may yet fit.
+    return _checked(min(_small_plans(offered), key=limits.ram), options)
+
+
+def weight_size(program: Program, options: Options) -> int:
+    """The bytes of constants, as they are stored for streaming if there is any."""
+    if half := limits.half_size(options, program.target):
+        program = streamed(program, half)
+    return sum(buffer.size for buffer in constants(program.steps))
+
+
+def _checked(plan: Plan, options: Options) -> Plan:
     check_plan(plan)
     return replace(plan, notes=_notes(plan, options))
-
-
-def _fastest(program: Program, options: Options) -> Plan:
-    fastest = fastest_plan(program, options)
-    if limits.fits(fastest, options):
-        return fastest
-    options = replace(options, optimize="ram")
-    slower = candidates(lower(program.model, options, program.target), options)
-    for plan in (plan for each in slower if each.bound <= limits.most_scratch(options) for plan in each.plans):
-        if limits.fits(plan, options):
-            return plan
-    least = min([fastest, *_small_plans(slower)], key=limits.ram)
-    if not limits.fits(least, options):  # a bound is only an estimate, and can be a little high
-        raise limits.refusal(least, options)
-    return least
 
 
 def _smallest(program: Program, options: Options) -> Plan:
     plans = _small_plans(candidates(program, options))
     if not (fitting := [plan for plan in plans if limits.fits(plan, options)]):
-        raise limits.refusal(min(plans, key=limits.ram), options)
+        return min(plans, key=limits.ram)
     least = min(map(limits.ram, fitting))
     return next(plan for plan in fitting if limits.ram(plan) * _WORTH_SLOWING <= least)
 
@@ -57,10 +59,6 @@ def _small_plans(offered: Sequence[Candidate]) -> list[Plan]:
         if all(candidate.bound * _WORTH_SLOWING <= plan.scratch_size for other in tried for plan in other.plans):
             tried.append(candidate)
     return [plan for candidate in offered if candidate in tried for plan in candidate.plans]
-
-
-def _weights(program: Program) -> int:
-    return sum(buffer.size for buffer in constants(program.steps))
 
 
 def _notes(plan: Plan, options: Options) -> tuple[str, ...]:

@@ -1,5 +1,5 @@
 """Rewrites of the graph IR, one file each. docs/passes.md describes them."""
 
-from aot.passes.pipeline import PASS_NAMES, Observer, check_pass_names, optimize
+from aot.passes.pipeline import NEEDED, PASS_NAMES, Observer, check_pass_names, optimize, prepare
 
-__all__ = ["PASS_NAMES", "Observer", "check_pass_names", "optimize"]
+__all__ = ["NEEDED", "PASS_NAMES", "Observer", "check_pass_names", "optimize", "prepare"]

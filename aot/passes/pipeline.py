@@ -1,4 +1,4 @@
-"""The order of the passes, and the driver that runs them."""
+"""The lists of passes, and the driver that runs them."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -16,6 +16,7 @@ from aot.passes.eliminate_identity import eliminate_identity
 from aot.passes.eliminate_pad import eliminate_pad
 from aot.passes.eliminate_unread import eliminate_unread
 from aot.passes.fold_scales import fold_scales
+from aot.passes.fuse_attention import fuse_attention
 from aot.passes.fuse_epilogues import fuse_epilogues
 from aot.passes.fuse_maps import fuse_maps
 from aot.passes.goal import Goal
@@ -23,6 +24,7 @@ from aot.passes.hoist_invariants import hoist_invariants
 from aot.passes.hoist_transposes import hoist_transposes
 from aot.passes.merge_loops import merge_loops
 from aot.passes.merge_siblings import merge_siblings
+from aot.passes.order import check_order
 from aot.passes.propagate_constant import propagate_constant
 from aot.passes.quantization import eliminate_constant_channels, rewrite_quantization
 from aot.passes.recognize_activations import recognize_activations
@@ -35,6 +37,9 @@ from aot.passes.simplify_control_flow import simplify_control_flow
 from aot.passes.simplify_convolutions import simplify_convolutions
 from aot.passes.simplify_reshapes import simplify_reshapes
 from aot.passes.sink_transposes import sink_transposes
+from aot.passes.split_layers import Fits, split_layers
+from aot.passes.store_padding import store_padding
+from aot.passes.widen_integers import widen_integers
 from aot.reference import RunError
 from aot.targets import Target, resolve_target
 
@@ -46,7 +51,7 @@ Observer = Callable[[str, Graph, float], None]
 def pipeline(goal: Goal) -> list[Pass]:
     fold = partial(propagate_constant, goal=goal)
     return [
-        # Quantisation is read from the graph as the frontend left it.
+        # Types.
         rewrite_quantization,
         recognize_log_softmax,
         eliminate_convert,
@@ -91,11 +96,31 @@ def pipeline(goal: Goal) -> list[Pass]:
     ]
 
 
+def preparation(options: Options, target: Target, fits: Fits | None) -> list[Pass]:
+    """What restates the optimised graph for the target's kernels. It runs again for each `optimize` that is tried."""
+    return [
+        partial(split_layers, fits=fits),
+        store_padding,
+        partial(widen_integers, options=options, target=target),
+        partial(fuse_attention, options=options, target=target),
+    ]
+
+
+NEEDED = {
+    "eliminate_data_type": "C has no arithmetic on narrow types",
+    "store_padding": "kernels make up for padding only in weights that they pack",
+}
+"""The passes that a right result depends on, and why."""
+
+
 def name_of(step: Pass) -> str:
     return (step.func if isinstance(step, partial) else step).__name__
 
 
-PASS_NAMES = tuple(dict.fromkeys(map(name_of, pipeline(Goal(resolve_target("generic"))))))
+_GENERIC = resolve_target("generic")
+SEQUENCE = tuple(map(name_of, [*pipeline(Goal(_GENERIC)), *preparation(Options(), _GENERIC, None)]))
+PASS_NAMES = tuple(dict.fromkeys(SEQUENCE))
+check_order(SEQUENCE)
 
 
 def check_pass_names(names: Iterable[str]) -> None:
@@ -106,10 +131,22 @@ def check_pass_names(names: Iterable[str]) -> None:
 
 def optimize(graph: Graph, options: Options, target: Target, observe: Observer | None = None) -> Graph:
     """A graph that means the same, and is cheaper to run. A pass that runs twice is observed twice."""
+    return _run(pipeline(Goal.of(options, target)), graph, options, observe)
+
+
+def prepare(
+    graph: Graph, options: Options, target: Target, fits: Fits | None = None, observe: Observer | None = None
+) -> Graph:
+    """A graph that means the same, in the form that lowering takes. With `fits`, layers are split until they do."""
+    return _run(preparation(options, target, fits), graph, options, observe)
+
+
+def _run(passes: Iterable[Pass], graph: Graph, options: Options, observe: Observer | None) -> Graph:
     check_pass_names(options.disable_passes)
-    if eliminate_data_type.__name__ in options.disable_passes:
-        raise CompileError("eliminate_data_type cannot be disabled, because C has no arithmetic on narrow types")
-    for step in pipeline(Goal.of(options, target)):
+    for name in options.disable_passes:
+        if name in NEEDED:
+            raise CompileError(f"{name} cannot be disabled, because {NEEDED[name]}")
+    for step in passes:
         if name_of(step) in options.disable_passes:
             continue
         start = time.perf_counter()

@@ -17,6 +17,7 @@ from aot.ir.types import integer_range, is_float
 from aot.lowering import lower
 from aot.lowering.program import calls
 from aot.options import Options
+from aot.passes import prepare
 from aot.targets import resolve_target
 from aot.targets.catalog import host_features
 
@@ -66,7 +67,8 @@ class Case:
         return Graph(tuple(self.inputs), tuple(outputs))
 
     def labels(self, outputs, target="generic", **options):
-        program = lower(plain(self.graph(outputs)), Options(**options), resolve_target(target))
+        options, target = Options(**options), resolve_target(target)
+        program = lower(plain(prepare(self.graph(outputs), options, target)), options, target)
         return [call.label for call in calls(program.steps)]
 
     def run(self, outputs, target="generic", cc=None, sanitize=False, **options):

@@ -13,18 +13,19 @@ from aot.ir import Graph, constant, placeholder
 from aot.ir.expr import arg, call, clamp
 from aot.ir.window import Window
 from aot.lowering import lower
-from aot.memory import plan_memory
 from aot.options import Options
+from aot.passes import prepare
 from aot.targets import resolve_target
 
 
 def program_of(graph, **options):
     options = Options(**options)
-    return lower(plain(graph), options, resolve_target(options.target))
+    target = resolve_target(options.target)
+    return lower(plain(prepare(graph, options, target)), options, target)
 
 
 def plan_of(graph, **options):
-    return plan_memory(program_of(graph, **options), Options(**options))
+    return compiled(graph, **options).plan
 
 
 def compiled(graph, **options):

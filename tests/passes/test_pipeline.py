@@ -9,7 +9,7 @@ from aot.errors import CompileError
 from aot.frontend import import_model
 from aot.ir import Graph, constant, placeholder
 from aot.options import Options
-from aot.passes import PASS_NAMES, optimize, pipeline
+from aot.passes import PASS_NAMES, optimize, pipeline, prepare
 from aot.passes.formulas import MOST_TERMS
 from aot.passes.layouts import is_reshape
 from aot.targets import resolve_target
@@ -53,13 +53,15 @@ def test_each_pass_that_is_not_disabled_is_observed():
     seen = []
     options = Options(disable_passes=["eliminate_pad"])
     result = optimize(residual_block(), options, GENERIC, lambda *arguments: seen.append(arguments))
+    result = prepare(result, options, GENERIC, None, lambda *arguments: seen.append(arguments))
     assert {name for name, _, _ in seen} == set(PASS_NAMES) - {"eliminate_pad"}
     assert seen[-1][1] is result
     assert "pad" in steps(result)
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("fuse", "no pass 'fuse'.*fuse_maps"), ("eliminate_data_type", "cannot")]
+    ("name", "message"),
+    [("fuse", "no pass 'fuse'.*fuse_maps"), ("eliminate_data_type", "cannot"), ("store_padding", "cannot")],
 )
 def test_what_cannot_be_disabled_is_refused(name, message):
     with pytest.raises(CompileError, match=message):

@@ -7,36 +7,26 @@ from dataclasses import replace
 import numpy as np
 
 from aot import ops
-from aot.ir import Graph, Model, Port, Value, constant, placeholder
+from aot.ir import Graph, Value, constant
 from aot.ir.expr import Expr, arg
-from aot.lowering import lower
-from aot.lowering.program import calls
-from aot.memory.streaming import staged_size
-from aot.options import Options
-from aot.passes.rewrite import rewrite
+from aot.passes.rewrite import Uses, rewrite
 from aot.reference import known
 from aot.rounding import round_up
-from aot.targets import Target
 
 Fits = Callable[[Value], bool]
+"""Whether the weights of the layer that makes a value fit, once they are packed. Only lowering knows."""
 _LEAST_DEPTH = 4
 
 
-def tiled(model: Model, options: Options, target: Target, room: int) -> Model:
-    def fits(value: Value) -> bool:
-        """Only lowering knows how much room weights take once they are packed."""
-        assert value.node
-        inputs = [x if x.static else placeholder(x.dtype, x.shape) for x in value.node.inputs]
-        alone = Graph(tuple(x for x in inputs if not x.static), ops.rebuild(value.node, inputs).outputs)
-        ports = tuple(Port("", x.type) for x in alone.inputs)
-        program = lower(Model(alone, ports, (Port("", value.type),)), options, target)
-        return all(staged_size([call]) <= room for call in calls(program.steps))
+def split_layers(graph: Graph, fits: Fits | None) -> Graph:
+    if fits is None:
+        return graph
 
-    def rule(node: ops.Product, _: object) -> Value | None:
+    def rule(node: ops.Product, uses: Uses) -> Value | None:
         has_weights = node.inputs[0].static != node.inputs[1].static
         return _fitted(node.output, fits) if has_weights and node.output.size else None
 
-    return replace(model, graph=rewrite(model.graph, rule, ops.Product))
+    return rewrite(graph, rule, ops.Product)
 
 
 def _fitted(y: Value, fits: Fits) -> Value:

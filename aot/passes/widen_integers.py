@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeGuard
 
 import numpy as np
 
@@ -12,9 +11,9 @@ from aot.ir.expr import Expr, arg, call
 from aot.ir.strided import Strided
 from aot.ir.types import F32, I8, I16, I32, U8
 from aot.ir.window import Window
-from aot.lowering.sliding.layer import is_depthwise
 from aot.options import Options
 from aot.passes.rewrite import Uses, rewrite
+from aot.passes.store_padding import fill_of, padded
 from aot.rounding import ceil_div
 from aot.targets import Target
 
@@ -24,45 +23,26 @@ _MOST_TAPS_IN_FLOAT = 2**22 // (255 * 128)
 
 
 def widen_integers(graph: Graph, options: Options, target: Target) -> Graph:
-    if not any(_is_integer_layer(node) for node in graph.all_nodes()):
+    if target.dot not in ("pairs", "vnni", "sdot"):
         return graph
 
-    def rule(node: Node, uses: Uses) -> Value | None:
-        if not _is_integer_layer(node):
-            return None
+    def rule(node: ops.Product, uses: Uses) -> Value | None:
         x, w, bias = node.inputs[:3]
-        if w.data is None or bias.data is None:
-            return _padded(node).output if isinstance(node, ops.Conv) and _fill(node) else None
-        if target.dot not in ("pairs", "vnni", "sdot") or (x.dtype, w.dtype) != (I8, I8):
+        if w.data is None or bias.data is None or (x.dtype, w.dtype, bias.dtype) != (I8, I8, I32):
             return None
-        if isinstance(node, ops.Conv) and is_depthwise(node):
+        if isinstance(node, ops.Conv) and 1 < node.groups == x.shape[-1] == node.output.shape[-1]:
             cached = options.optimize == "speed" and 4 * x.size <= (target.cache or 0) / 4
             return _in_floats(node, uses) if cached and w.size // len(w.data) <= _MOST_TAPS_IN_FLOAT else None
         return _for_dot_products(node, uses, target, padding=options.optimize != "ram").output
 
-    return rewrite(graph, rule)
-
-
-def _is_integer_layer(node: Node) -> TypeGuard[ops.Product]:
-    return isinstance(node, ops.Product) and node.inputs[2].dtype == I32
-
-
-def _fill(node: Node) -> int:
-    return int(node.fill) if isinstance(node, ops.Conv) and any(window.is_padded for window in node.windows) else 0
-
-
-def _padded(node: ops.Conv) -> Node:
-    """A convolution whose input holds its padding."""
-    x = ops.pad(node.inputs[0], [(0, 0), *((w.before, w.after) for w in node.windows), (0, 0)], node.fill)
-    windows = tuple(replace(window, before=0, after=0) for window in node.windows)
-    return replace(node, inputs=(x, *node.inputs[1:]), windows=windows, fill=0)
+    return rewrite(graph, rule, ops.Product)
 
 
 def _for_dot_products(node: ops.Product, uses: Uses, target: Target, *, padding: bool) -> Node:
     """Inputs become int16 for products of pairs, and uint8 for VNNI. `padding` allows a padded copy of them."""
     x, w, bias, *extras = node.inputs
     assert w.data is not None and bias.data is not None
-    fill = _fill(node)
+    fill = fill_of(node)
     if target.dot == "pairs" or (not padding and fill != (-128 if target.dot == "vnni" else 0)):
         depth, shift, x = 2, -fill, _converted(x, uses, lambda e: e.cast(I16) - fill if fill else e.cast(I16))
     elif target.dot == "vnni":
@@ -84,14 +64,14 @@ def _for_dot_products(node: ops.Product, uses: Uses, target: Target, *, padding:
         if isinstance(node, ops.Conv) and padding and node.windows[-1].size == node.windows[-1].reach > 1:
             return _with_long_pixels(node, depth)
         node = _with_more_channels(node, -channels % depth)
-    return _padded(node) if isinstance(node, ops.Conv) and _fill(node) else node
+    return padded(node) if isinstance(node, ops.Conv) and fill_of(node) else node
 
 
 def _in_floats(node: ops.Conv, uses: Uses) -> Value:
     """A depthwise layer has no dot product to gain from, and a float multiply-add is one exact instruction."""
     x, w, bias, *extras = node.inputs
     assert w.data is not None and bias.data is not None
-    fill = _fill(node)
+    fill = fill_of(node)
     x = _converted(x, uses, lambda e: (e.cast(I32) - fill if fill else e).cast(F32))
     rest = bias.data + fill * w.data.reshape(len(w.data), -1).sum(1) - int(_WHOLE.view(I32))
     total = call("bitcast", arg(0, F32), dtype=I32) + arg(len(extras) + 1, I32)
@@ -133,11 +113,11 @@ def _with_long_pixels(node: ops.Conv, depth: int) -> Node:
     more = -length % depth
     amounts = [(0, 0), *((window.before, window.after) for window in node.windows), (0, 0)]
     amounts[-2] = (last.before, last.after + ceil_div(more, channels))
-    padded = ops.pad(x, amounts, node.fill) if np.any(amounts) else x
-    strides = Strided.dense(padded.shape).strides
+    image = ops.pad(x, amounts, node.fill) if np.any(amounts) else x
+    strides = Strided.dense(image.shape).strides
     pixels = Strided(
-        (*padded.shape[:-2], node.output.shape[-2], length + more), (*strides[:-2], last.stride * channels, 1)
+        (*image.shape[:-2], node.output.shape[-2], length + more), (*strides[:-2], last.stride * channels, 1)
     )
     weights = np.pad(w.data.reshape(*w.shape[:-2], 1, length), [*[(0, 0)] * (w.rank - 1), (0, more)])
     unpadded = (*(replace(window, before=0, after=0) for window in windows), Window())
-    return replace(node, inputs=(ops.view(padded, pixels), constant(weights), *rest), windows=unpadded, fill=0)
+    return replace(node, inputs=(ops.view(image, pixels), constant(weights), *rest), windows=unpadded, fill=0)

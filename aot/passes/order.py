@@ -1,0 +1,94 @@
+"""What each pass needs of those ahead of it. In a wrong order, most would find nothing to do, and say nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aot.errors import CompileError
+
+
+@dataclass(frozen=True)
+class Order:
+    why: str
+    after: tuple[str, ...] = ()
+    """Each of these must have run before the pass does."""
+    before: tuple[str, ...] = ()
+    """None of these may have run before the pass does."""
+
+
+_FUSION = ("fuse_maps", "fuse_epilogues")
+_SPELLED_OUT = Order(
+    "it matches single float32 operations, whose constants are literals and whose equal operands are one value",
+    after=("eliminate_data_type", "propagate_constant", "eliminate_identity", "eliminate_common_subexpressions"),
+    before=("simplify_algebra", *_FUSION),
+)
+
+ORDERS = {
+    "rewrite_quantization": Order(
+        "it reads each quantize and dequantize as the frontend left it, and the layers would stay in float",
+        before=("propagate_constant", "eliminate_data_type", "absorb_transposes", "fold_scales", *_FUSION),
+    ),
+    "recognize_log_softmax": Order(
+        "it matches single operations, and the casts of narrow floats around them",
+        before=("eliminate_data_type", *_FUSION),
+    ),
+    "eliminate_convert": Order("it matches maps that are one cast", before=("eliminate_data_type", *_FUSION)),
+    "simplify_control_flow": Order("it decides on constant conditions", after=("propagate_constant",)),
+    "recognize_normalizations": _SPELLED_OUT,
+    "recognize_activations": _SPELLED_OUT,
+    "eliminate_pad": Order(
+        "it needs a constant fill, and would take back the padding that kernels need stored",
+        after=("propagate_constant",),
+        before=("store_padding", "widen_integers"),
+    ),
+    "sink_transposes": Order("it moves no transpose past an epilogue", before=("fuse_epilogues",)),
+    "absorb_transposes": Order(
+        "it reorders constant weights, once the transposes have reached them",
+        after=("propagate_constant", "sink_transposes"),
+    ),
+    "fold_scales": Order(
+        "it takes a map that only scales and shifts, next to a layer with constant weights and no epilogue",
+        after=("propagate_constant", "eliminate_identity", "eliminate_unread", "absorb_transposes"),
+        before=_FUSION,
+    ),
+    "fuse_epilogues": Order("it needs the one map that reads a layer, as in x * sigmoid(x)", after=("fuse_maps",)),
+    "merge_siblings": Order(
+        "it merges layers with one input and equal epilogues, and would join those that were split",
+        after=("eliminate_common_subexpressions", "fuse_epilogues"),
+        before=("split_layers",),
+    ),
+    "hoist_transposes": Order("it is for the transposes that did not cancel", after=("sink_transposes",)),
+    "split_layers": Order(
+        "it measures whole layers, with their epilogues, and prepares each part itself",
+        after=("propagate_constant", "fuse_epilogues"),
+        before=("widen_integers", "fuse_attention"),
+    ),
+    "widen_integers": Order(
+        "it needs constant weights, which a loop over heads hides, and converts in the epilogue of the layer before",
+        after=("rewrite_quantization", "propagate_constant", "fuse_epilogues"),
+        before=("fuse_attention",),
+    ),
+    "fuse_attention": Order(
+        "it looks for a softmax between two products, with no view between",
+        after=("simplify_reshapes", "recognize_normalizations"),
+    ),
+}
+
+
+def check_order(names: Sequence[str]) -> None:
+    """Refuses a list of passes that is against `ORDERS`."""
+    for name, order in ORDERS.items():
+        for other in (name, *order.after, *order.before):
+            if other not in names:
+                raise CompileError(f"the order of {name} names {other}, which is not among the passes")
+    for position, name in enumerate(names):
+        if name in ORDERS:
+            _check_place(name, ORDERS[name], names[:position])
+
+
+def _check_place(name: str, order: Order, earlier: Sequence[str]) -> None:
+    for other in order.after:
+        if other not in earlier:
+            raise CompileError(f"{name} must run after {other}: {order.why}")
+    for other in order.before:
+        if other in earlier:
+            raise CompileError(f"{name} must run before {other}: {order.why}")
