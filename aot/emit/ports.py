@@ -38,6 +38,9 @@ def _macros(port: Port, buffer: Buffer, plan: Plan) -> dict[str, str]:
         macros["SCALE"] = c_literal(F32.type(port.scale), F32)
     if port.zero_point is not None:
         macros["ZERO_POINT"] = str(port.zero_point) if port.zero_point >= 0 else f"({port.zero_point})"
+    if port.classes:
+        macros["CLASS_COUNT"] = str(len(port.classes))
+        macros["CLASS_NAMES"] = f"{{{', '.join(map(string_literal, port.classes))}}}"
     if slot := plan.slots.get(buffer):
         macros["OFFSET"] = str(slot.offset)
         if len(plan.arenas) > 1:

@@ -1,5 +1,6 @@
 """From an ONNX file to a model in the graph IR."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from onnx import ModelProto
@@ -12,14 +13,51 @@ from aot.frontend.interface import build_model
 from aot.frontend.library import Library, UnsupportedError, opsets_of
 from aot.frontend.order import needed_nodes
 from aot.frontend.scope import Scope
-from aot.ir import Model
+from aot.ir import Graph, Model, constant
+from aot.ir.types import I64
 from aot.options import Options
 
 
 def import_model(source: Path | str | ModelProto, options: Options) -> Model:
     proto = read_model(source)
     path = Path() if isinstance(source, ModelProto) else Path(source)
-    library, opsets = Library(proto, options, path), opsets_of(proto.opset_import)
+    library = Library(proto, options, path, counts_loops=True)
+
+    def uncounted() -> Model | None:
+        """A model that compiles without counting its loops' trips has the signature that it has that way."""
+        try:
+            return _import(proto, Library(proto, options, path, counts_loops=False)) if library.loops_counted else None
+        except CompileError:
+            return None
+
+    try:
+        model = _import(proto, library)
+    except CompileError:
+        if plain := uncounted():
+            return plain
+        raise
+    return _with_signature_of(model, uncounted() or model)
+
+
+def _with_signature_of(model: Model, other: Model) -> Model:
+    """Outputs of a fixed size get the shape arguments that they have in another import of the same file."""
+    if model is other:
+        return model
+    pairs = list(zip(model.outputs, other.outputs, strict=False))
+    if len(model.outputs) != len(other.outputs) or any(port.bounded and not wanted.bounded for port, wanted in pairs):
+        return other
+    results = model.graph.outputs[: len(model.outputs) + len(model.states)]
+    found = iter(model.graph.outputs[len(results) :])
+    shapes = [
+        next(found) if port.bounded else constant(port.type.shape, I64) for port, wanted in pairs if wanted.bounded
+    ]
+    ports = tuple(replace(port, bounded=wanted.bounded) for port, wanted in pairs)
+    return replace(model, graph=Graph(model.graph.inputs, (*results, *shapes)), outputs=ports)
+
+
+def _import(proto: ModelProto, library: Library) -> Model:
+    options = library.options
+    opsets = opsets_of(proto.opset_import)
     outputs = _output_names(proto, options)
     names = [*outputs, *options.states]
     inputs = Inputs(proto.graph, options)

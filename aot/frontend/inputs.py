@@ -151,8 +151,9 @@ def _shown(declared: Declared) -> str:
 
 
 def _fits(shape: Shape, declared: Declared) -> bool:
+    """Some exporters write 0 for a dimension that is open."""
     pairs = zip(shape, declared, strict=False)
-    return len(shape) == len(declared) and all(size == axis for size, axis in pairs if isinstance(axis, int))
+    return len(shape) == len(declared) and all(axis in (size, 0) for size, axis in pairs if isinstance(axis, int))
 
 
 def _fixed(name: str, given: Any, dtype: np.dtype[Any], declared: Declared | None) -> Value:

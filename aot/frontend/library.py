@@ -9,7 +9,7 @@ from aot.errors import CompileError
 from aot.frontend import limits
 from aot.frontend.order import label_of, subgraphs
 from aot.frontend.registry import CUSTOM, OPERATORS, Operator
-from aot.frontend.schemas import OLDEST_OPSET, Schema, domain_of, find_schema, is_unchanged, newest_opsets
+from aot.frontend.schemas import Schema, domain_of, find_schema, newest_opsets
 from aot.frontend.tensors import NO_STRINGS
 from aot.options import Options
 
@@ -37,10 +37,13 @@ def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
 class Library:
     """The operators that one model can use."""
 
-    def __init__(self, model: ModelProto, options: Options, path: Path) -> None:
+    def __init__(self, model: ModelProto, options: Options, path: Path, *, counts_loops: bool) -> None:
         self.options = options
         self.path = path
         """The model's file, beside which its external data is."""
+        self.counts_loops = counts_loops
+        """Whether to find the trips of loops that only count."""
+        self.loops_counted = 0
         self.nodes_imported = 0
         self._functions = {(domain_of(f.domain), f.name, f.overload): f for f in model.functions}
         self._sizes: dict[tuple[str, str, str], int] = {}
@@ -68,10 +71,8 @@ class Library:
         if version > newest:
             problem = f"opset {version} of {domain or 'ai.onnx'} is newer than {newest}, the newest that aotc knows"
             raise CompileError(f"{label_of(node)}: {problem}; export with an older opset, or upgrade aotc")
-        oldest = 1 if domain else OLDEST_OPSET
-        if version < oldest and not is_unchanged(domain, node.op_type, version, oldest):
-            problem = f"opset {version} is older than {oldest}, the oldest that aotc takes"
-            raise CompileError(f"{label_of(node)}: {problem}; upgrade the model with onnx.version_converter")
+        if version < 1:
+            raise CompileError(f"{label_of(node)}: there is no opset {version}; export the model again")
         return version
 
     def schema(self, node: NodeProto, opsets: Opsets) -> Schema | None:

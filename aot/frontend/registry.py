@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from shlex import quote
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -106,6 +106,12 @@ class OnnxNode:
             raise self.error(f"{attribute} is {chosen!r}, and must be one of {', '.join(choices)}")
         return chosen
 
+    def rows(self, what: str, *columns: Collection[Any]) -> list[tuple[Any, ...]]:
+        """`zip` for lists from the model, which have to be of one length."""
+        if len(set(map(len, columns))) > 1:
+            raise self.error(f"{what} differ in length")
+        return list(zip(*columns, strict=True))
+
     def dtype(self, attribute: str) -> DType:
         return element_type(self[attribute], self.label)
 
@@ -139,6 +145,11 @@ class OnnxNode:
     def integers(self, value: Value, what: str) -> list[int]:
         limits.check(value.size, limits.SEQUENCE_LENGTH, f"{self.label}: the length of {what}")
         return [int(element) for element in self.constant(value, what).flat]
+
+    def integer(self, value: Value, what: str) -> int:
+        if value.size != 1:
+            raise self.error(f"{what} must be one number, and is {value.type}")
+        return self.integers(value, what)[0]
 
     def listed(self, attribute: str, value: Value | None) -> list[int] | None:
         """Integers that older opsets give as an attribute, and newer ones as an input."""

@@ -10,10 +10,12 @@ from onnx.shape_inference import InferenceError
 
 from aot.errors import CompileError
 from aot.frontend.tensors import to_array
-from aot.frontend.values import Absent, Item, TensorList
+from aot.frontend.values import Absent, Item, Labels, Tensor, TensorList
 from aot.ir.types import is_float, is_integer
+from aot.ops import IllFormedError
 
 OLDEST_OPSET = 7
+_KINDS = ("float", "int", "bool", "string")
 _FLAGS = {
     "allowzero",
     "ceil_mode",
@@ -74,17 +76,17 @@ class Schema:
         versions = dependent or fixed
         version = max((version for version in versions if version <= opset), default=min(versions))
         if dependent:
-            types = [_type_proto(item).SerializeToString() for item in inputs]
+            types = [type_proto(item).SerializeToString() for item in inputs]
             try:
                 generate = schema.get_context_dependent_function_with_opset_version
                 content = generate(version, node.SerializeToString(), types)
             except (InferenceError, RuntimeError) as error:
-                raise ValueError(error) from None
+                raise IllFormedError(f"its attributes and inputs do not fit: {error}") from None
         else:
             content = schema.get_function_with_opset_version(version)
         function: FunctionProto = FunctionProto.FromString(content)
         if not function.node:
-            raise ValueError("ONNX defines no function body for them")
+            raise IllFormedError("ONNX does not define it for these attributes and inputs")
         return function
 
 
@@ -95,9 +97,16 @@ def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
     return Schema(defs.get_schema(op_type, opset, domain)) if defs.has(op_type, opset, domain) else None
 
 
-def is_unchanged(domain: str, op_type: str, old: int, new: int) -> bool:
-    """Whether an operator is the same in two opsets."""
-    return bool(find_schema(domain, op_type, old)) and defs.get_schema(op_type, new, domain).since_version <= old
+def default_attributes(op_type: str, opset: int) -> dict[str, Any]:
+    schema = find_schema("", op_type, opset)
+    return decode_attributes(schema.defaults, op_type, Path()) if schema else {}
+
+
+def is_outdated(domain: str, op_type: str, opset: int) -> bool:
+    """Whether an operator changed between this opset and the oldest that builders know."""
+    if domain or opset >= OLDEST_OPSET or not find_schema(domain, op_type, opset):
+        return False
+    return bool(defs.get_schema(op_type, OLDEST_OPSET, domain).since_version > opset)
 
 
 def _kinds(types: Iterable[str]) -> set[str]:
@@ -106,19 +115,21 @@ def _kinds(types: Iterable[str]) -> set[str]:
     for text in types:
         inner = text.removeprefix("optional(").replace("double", "float")
         kinds |= {"optional"} if text.startswith("optional") else set()
-        kinds |= {"sequence"} if inner.startswith("seq") else {k for k in ("float", "int", "bool") if k in inner}
+        kinds |= {"sequence"} if inner.startswith("seq") else {k for k in _KINDS if k in inner}
     return kinds
 
 
 def _kind(item: Item) -> str:
     """Only the kind of an input is checked. A width that an old opset did not list does no harm."""
+    if isinstance(item, Labels):
+        return "string"
     if isinstance(item, TensorList | Absent):
         return "sequence" if isinstance(item, TensorList) else "optional"
     return "float" if is_float(item.dtype) else "int" if is_integer(item.dtype) else "bool"
 
 
-def _type_proto(item: Item | None) -> TypeProto:
-    if item is None or isinstance(item, TensorList | Absent):
+def type_proto(item: Item | None) -> TypeProto:
+    if not isinstance(item, Tensor):
         return TypeProto()
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(item.dtype), item.shape)
 

@@ -10,18 +10,17 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTen
 from aot.errors import CompileError
 from aot.frontend import limits
 from aot.frontend.extents import build_with_extents
+from aot.frontend.labels import build_with_labels, stored_labels
 from aot.frontend.library import Library, Opsets, UnsupportedError, opsets_of
+from aot.frontend.old_opsets import upgraded
 from aot.frontend.order import label_of, needed_nodes
-from aot.frontend.registry import OnnxNode, Operator
-from aot.frontend.schemas import Schema, bind_call, decode_attributes, domain_of
-from aot.frontend.tensors import to_array
-from aot.frontend.values import Absent, Bounded, Item, TensorList, describe, map_values, room, settled
+from aot.frontend.registry import CUSTOM, OnnxNode, Operator
+from aot.frontend.schemas import OLDEST_OPSET, Schema, bind_call, decode_attributes, domain_of, is_outdated
+from aot.frontend.tensors import NO_STRINGS, to_array
+from aot.frontend.values import Bounded, Item, Labels, Tensor, map_values, room, settled
 from aot.ir import Value, constant
-from aot.ops import IllFormedError, standing_for
+from aot.ops import IllFormedError, require, standing_for
 from aot.reference import RunError
-
-# What Python and numpy raise when a builder meets ranks or attribute lengths that ONNX does not allow.
-_MISFITS = (ValueError, LookupError, TypeError, ArithmeticError)
 
 
 @dataclass
@@ -41,9 +40,15 @@ class Scope:
 
     def find(self, name: str) -> Item | None:
         if name not in self.items and name in self.stored:
-            data = to_array(self.stored[name], f"initializer {name!r}", self.library.path)
-            self.items[name] = constant(data, name=str(name))
+            self.items[name] = self._initializer(name)
         return self.items[name] if name in self.items else self.outer(name)
+
+    def _initializer(self, name: str) -> Item:
+        tensor = self.stored[name]
+        where = f"initializer {name!r}"
+        if isinstance(tensor, TensorProto) and tensor.data_type == TensorProto.STRING:
+            return stored_labels(tensor, where)
+        return constant(to_array(tensor, where, self.library.path), name=str(name))
 
     def run_graph(self, graph: GraphProto, inputs: Mapping[str, Item], outputs: Sequence[str]) -> list[Item]:
         self.stored = {tensor.name: tensor for tensor in graph.initializer}
@@ -63,7 +68,9 @@ class Scope:
         if len(names) != len(inputs):
             raise IllFormedError(f"its subgraph takes {len(names)} inputs, and is given {len(inputs)}")
         inner = replace(self, depth=self.depth + 1, outer=outer)
-        return inner.run_graph(graph, dict(zip(names, inputs, strict=True)), [value.name for value in graph.output])
+        results = inner.run_graph(graph, dict(zip(names, inputs, strict=True)), [value.name for value in graph.output])
+        require(not any(isinstance(item, Labels) for item in results), NO_STRINGS)
+        return results
 
     def _run(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Item]:
         limits.check(self.depth, limits.NESTING, "the nesting of subgraphs and functions")
@@ -91,9 +98,6 @@ class Scope:
             raise CompileError(str(error) if label in str(error) else f"{label}: {error}") from None
         except RunError as error:
             raise CompileError(f"{label}: computing a constant failed at {error}") from None
-        except _MISFITS as error:
-            operands = ", ".join(map(describe, inputs)) or "no inputs"
-            raise CompileError(f"{label}: its attributes and inputs ({operands}) do not fit: {error}") from error
         for position, name in enumerate(node.output):
             result = results[position] if position < len(results) else None
             if name and result is None:
@@ -115,6 +119,12 @@ class Scope:
         schema, opset = self.library.schema(node, self.opsets), self.library.opset(node, self.opsets)
         if schema:
             schema.check(node, inputs, label)
+        outdated = is_outdated(domain_of(node.domain), node.op_type, opset)
+        if outdated and meaning is not CUSTOM["operator"]:
+            graph = upgraded(node, inputs, opset)
+            inner = Scope(self.library, {"": OLDEST_OPSET}, self.depth + 1, caller=label, hidden=True)
+            given = {value.name: item for value, item in zip(graph.input, filter(None, inputs), strict=False)}
+            return inner.run_graph(graph, given, [value.name for value in graph.output])
         attributes = {**(schema.defaults if schema else {}), **{given.name: given for given in node.attribute}}
         if isinstance(meaning, Operator):
             attrs, options = decode_attributes(attributes, label, self.library.path), self.library.options
@@ -142,11 +152,13 @@ class Scope:
         return [next(results, None) if outside else None for outside in wanted]
 
     def build(self, operator: Operator, node: OnnxNode, inputs: Sequence[Item | None]) -> Sequence[Item]:
-        tensors = [item for item in inputs if not isinstance(item, TensorList | Absent)]
+        if any(isinstance(item, Labels) for item in inputs):
+            return [build_with_labels(operator, node, inputs)]
+        tensors = [item for item in inputs if isinstance(item, Tensor | None)]
         if operator.structured:
             results = operator.build(node, *inputs)
         elif len(tensors) == len(inputs):
             results = build_with_extents(operator, node, tensors)
         else:
             raise node.error("it takes tensors, and is given a sequence or an empty optional")
-        return [results] if isinstance(results, Value | Bounded | TensorList | Absent) else list(results)
+        return [results] if isinstance(results, Item) else list(results)

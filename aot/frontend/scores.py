@@ -6,14 +6,13 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.registry import OnnxNode
-from aot.frontend.tensors import NO_STRINGS
+from aot.frontend.values import Item, Labels, name_columns
 from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr, call, where
 from aot.ir.types import F32, I64
 
 ML = "ai.onnx.ml"
 TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
-INTEGER_LABELS = "class labels must be integers"
 
 
 def feature_rows(x: Value) -> Value:
@@ -27,18 +26,23 @@ def numbers(node: OnnxNode, attribute: str) -> Array:
 
 
 def class_labels(node: OnnxNode, attribute: str) -> Array:
-    if node.get("classlabels_strings"):
-        raise node.error(f"its class labels are strings, and {NO_STRINGS}")
-    return np.array(node[attribute], I64)
+    """The integer for each class. Classes with names are numbered."""
+    names = node.get("classlabels_strings")
+    return np.arange(len(names), dtype=I64) if names else np.array(node[attribute], I64)
 
 
 def best(scores: Value) -> Value:
     return ops.reduce(scores, "argmax", [1])
 
 
-def labelled(labels: Array, positions: Value) -> Value:
+def classified(node: OnnxNode, labels: Array, positions: Value, scores: Value) -> list[Item]:
+    """A classifier's outputs: the labels of the classes at these positions, and the final scores."""
     flat = ops.reshape(ops.cast(positions, I64), (positions.size,))
-    return flat if np.array_equal(labels, np.arange(len(labels))) else ops.gather(constant(labels), flat)
+    final = final_scores(node, scores)
+    if names := node.get("classlabels_strings"):
+        name_columns(final, names)
+        return [Labels(flat, tuple(names)), final]
+    return [flat if np.array_equal(labels, np.arange(len(labels))) else ops.gather(constant(labels), flat), final]
 
 
 def both_classes(score: Value, total: float) -> Value:

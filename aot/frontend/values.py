@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -56,8 +57,31 @@ class Absent:
     """An empty ONNX optional. One that is not empty is simply its element."""
 
 
+@dataclass(frozen=True)
+class Labels:
+    """A tensor of strings, each of which is one of the `names` of some classes."""
+
+    indices: Tensor
+    names: tuple[str, ...]
+
+
 Tensor = Value | Bounded
-Item = Tensor | TensorList | Absent
+Item = Tensor | TensorList | Absent | Labels
+
+_columns: WeakKeyDictionary[Value, tuple[str, ...]] = WeakKeyDictionary()
+
+
+def name_columns(scores: Value, names: Sequence[str]) -> None:
+    """Records the classes that scores are for, if each has a column."""
+    if scores.shape[-1:] == (len(names),):
+        _columns[scores] = tuple(names)
+
+
+def class_names(item: Item) -> tuple[str, ...]:
+    """Those that labels stand for, or that scores have a column for."""
+    if isinstance(item, Labels):
+        return item.names
+    return _columns.get(item, ()) if isinstance(item, Value) else ()
 
 
 def bounded(tensor: Value, axis: int, extent: Value) -> Bounded:
@@ -135,6 +159,8 @@ def map_values(item: Item, change: Callable[[Value], Value]) -> Item:
 
     if isinstance(item, TensorList):
         return TensorList(tuple(map(tensor, item.items)))
+    if isinstance(item, Labels):
+        return Labels(tensor(item.indices), item.names)
     return item if isinstance(item, Absent) else tensor(item)
 
 
@@ -170,4 +196,6 @@ def describe(item: Item | None) -> str:
     if isinstance(item, Bounded):
         axes = ",".join(str(axis) for axis, extent in enumerate(item.extents) if extent)
         return f"{item.tensor.type} (at most, on axis {axes})"
+    if isinstance(item, Labels):
+        return "strings"
     return str(item.type) if isinstance(item, Value) else "nothing"

@@ -8,6 +8,10 @@ from aot.frontend.registry import OnnxNode
 from aot.ir import Value
 from aot.ir.window import Window
 
+WINDOW_ATTRIBUTES = {"auto_pad": "NOTSET", **dict.fromkeys(["kernel_shape", "pads", "strides"], list[int])}
+CONV_ATTRIBUTES = {**WINDOW_ATTRIBUTES, "dilations": list[int], "group": 1}
+"""For the operators that ONNX has no schema for."""
+
 
 def channels_last(x: Value) -> Value:
     return ops.move_axis(x, 1, -1)

@@ -14,6 +14,8 @@ class Port:
     zero_point: int | None = None
     bounded: bool = False
     """The shape is only a bound. The elements come first, densely packed, and the true shape is returned."""
+    classes: tuple[str, ...] = ()
+    """The names of the classes that its integers stand for, or that its scores have a column for."""
 
 
 @dataclass(frozen=True)

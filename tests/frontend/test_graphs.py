@@ -6,6 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from aot.errors import CompileError
 from aot.frontend import import_model
+from aot.frontend.registry import OPERATORS, Operator
 from aot.options import Options
 from tests.models import BOTH_WAYS, assert_same, check, parse, random, run_reference
 
@@ -82,8 +83,7 @@ def test_unsupported_operators_are_all_listed_by_node():
         ("y = Neg(x)  y = Abs(x)", 21, "'y' is also an output of Neg"),
         ("y = Add(x, nowhere)", 21, "Add to 'y': 'nowhere' is not an input"),
         ("y = Neg(x)", 999, "opset 999 of ai.onnx is newer than"),
-        ("y = Add(x, x)", 6, "opset 6 is older than 7"),
-        ("y = Neg(x)", -(2**40), "opset -1099511627776 is older than 7"),
+        ("y = Neg(x)", -(2**40), "there is no opset -1099511627776"),
         ("[product] y = MatMul(x, x)", 21, r"MatMul 'product': the inner sizes 3 and 2 differ.*f32\[2,3\]"),
         ("y = Transpose<perm = [0, 0]>(x)", 21, "not a permutation"),
         ("y = Softmax<axis = 2>(x)", 21, "axis 2 is out of range for rank 2"),
@@ -94,6 +94,8 @@ def test_unsupported_operators_are_all_listed_by_node():
         ("y = SequenceLength(x)", 21, "cannot be of type float"),
         ("y = SequenceErase(x)", 9, "cannot be of type float"),
         ("b = Cast<to = 2>(x)  y = Pack<bits = 99>(b)", 29, "Pack to 'y'"),
+        ("y = Slice<starts = [0], ends = [1, 2]>(x)", 9, "starts and ends differ in length"),
+        ("s = Shape(x)  y = CumSum(x, s)", 21, r"the axis must be one number, and is i64\[2\]"),
         ("y = Neg(x, x)", 21, "cannot take 2 inputs"),
         ("y = Cast<to = 8>(x)", 21, "strings are not supported"),
     ],
@@ -101,6 +103,16 @@ def test_unsupported_operators_are_all_listed_by_node():
 def test_ill_formed_graphs(body, opset, message):
     with pytest.raises(CompileError, match=message):
         import_model(parse(f"g (float[2,3] x) => (y) {{ {body} }}", opset), Options())
+
+
+@pytest.mark.parametrize("fault", [TypeError, ValueError, KeyError, IndexError, ZeroDivisionError])
+def test_a_fault_in_a_builder_is_not_blamed_on_the_model(fault, monkeypatch):
+    def broken(node, x):
+        raise fault
+
+    monkeypatch.setitem(OPERATORS, ("", "Neg"), Operator(broken, ""))
+    with pytest.raises(fault):
+        import_model(parse("g (float[2] x) => (y) { y = Neg(x) }"), Options())
 
 
 def test_an_initializer_with_too_little_data():

@@ -19,6 +19,17 @@ def test_an_open_leading_dimension_is_one_with_a_note():
     assert "--dim batch=N" in imported.notes[0]
 
 
+def test_a_size_that_is_declared_as_zero_gets_a_note_and_can_be_overridden():
+    model = parse("g (float[0,3] x) => (y) { y = Neg(x) }")
+    (note,) = import_model(model, Options()).notes
+    assert "every output is empty" in note
+    assert "--shape x=1,3" in note
+    resized = import_model(model, Options(shapes={"x": (2, 3)}))
+    assert (resized.outputs[0].type.shape, resized.notes) == ((2, 3), ())
+    with pytest.raises(CompileError, match="does not fit"):
+        shapes_of(model, shapes={"x": (2, 4)})
+
+
 def test_shapes_and_dims():
     assert shapes_of(OPEN, shapes={"z": (4, 2)}, dims={"width": 7}) == [(4, 3, 7), (4, 2), ()]
 

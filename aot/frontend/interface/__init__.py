@@ -1,6 +1,7 @@
 """The model's ports: which tensors the generated function takes and gives, and in what form."""
 
 from collections.abc import Sequence
+from shlex import quote
 
 from aot import ops
 from aot.errors import CompileError
@@ -13,8 +14,10 @@ from aot.frontend.values import (
     Absent,
     Bounded,
     Item,
+    Labels,
     Tensor,
     TensorList,
+    class_names,
     describe,
     extents_of,
     flatten,
@@ -46,7 +49,8 @@ def build_model(
     readers = Readers([*flatten([x for _, x in outputs]), *states.values()])
     replacements: dict[Value, Value] = {}
     taken = [_input(value, readers, replacements, options) for value in inputs]
-    given = [_output(name, x, options) for name, x in outputs]
+    classes = {name: class_names(item) for name, item in results}
+    given = [_output(name, x, classes.get(name, ()), options) for name, x in outputs]
     if options.quantized_io and all(port.scale is None for port, _ in (*taken, *given)):
         problem = "no input is read only by QuantizeLinear, and no output comes from DequantizeLinear"
         raise CompileError(
@@ -62,8 +66,20 @@ def build_model(
         tuple(port for port, _ in taken),
         tuple(port for port, _ in given),
         tuple(Port(value.name, value.type) for value in states),
-        tuple(notes),
+        (*notes, *_emptiness(inputs, [port for port, _ in given])),
     )
+
+
+def _emptiness(inputs: Sequence[Value], outputs: Sequence[Port]) -> list[str]:
+    """A note for a model that computes nothing, as when an exporter wrote 0 for an open dimension."""
+    if not outputs or not all(0 in port.type.shape for port in outputs):
+        return []
+    note = "every output is empty, so the model computes nothing"
+    for value in inputs:
+        if not value.size:
+            example = quote(f"{value.name}={','.join(str(size or 1) for size in value.shape)}")
+            return [f"{note}; the input {value.name!r} is {value.type}, and can be resized as in --shape {example}"]
+    return [note]
 
 
 def _states(inputs: dict[str, Value], updates: dict[str, Item], options: Options) -> dict[Value, Value]:
@@ -84,6 +100,8 @@ def _states(inputs: dict[str, Value], updates: dict[str, Item], options: Options
 def _tensors(name: str, item: Item) -> list[tuple[str, Tensor]]:
     if isinstance(item, TensorList):
         return [(element_name(name, position), x) for position, x in enumerate(item.items)]
+    if isinstance(item, Labels):
+        return [(name, item.indices)]
     return [] if isinstance(item, Absent) else [(name, item)]
 
 
@@ -112,11 +130,11 @@ def _input(value: Value, readers: Readers, replacements: dict[Value, Value], opt
     return Port(value.name, argument.type), argument
 
 
-def _output(name: str, x: Tensor, options: Options) -> tuple[Port, Tensor]:
+def _output(name: str, x: Tensor, classes: tuple[str, ...], options: Options) -> tuple[Port, Tensor]:
     y, extents = room(x), extents_of(x)
     with ops.standing_for([f"output {name!r}"]):
         y, grid = (options.quantized_io and dropped_dequantize(y)) or (y, output_grid(y))
         if _is_channels_last(name, x, options):
             y, extents = channels_last(y), (extents[0], *extents[2:], extents[1])
     scale, zero_point = (grid.scale, grid.zero_point) if grid else (None, None)
-    return Port(name, y.type, scale, zero_point, any(extents)), with_extents(y, extents)
+    return Port(name, y.type, scale, zero_point, any(extents), classes), with_extents(y, extents)

@@ -14,7 +14,7 @@ from aot.ir.types import F64, is_float
 Attributes = Mapping[str, Any]
 
 
-def _softplus(x: Expr) -> Expr:
+def softplus(x: Expr) -> Expr:
     return call("max", x, 0) + call("log1p", call("exp", -call("abs", x)))
 
 
@@ -38,9 +38,9 @@ ACTIVATIONS: dict[str, Callable[[Expr, Attributes], Expr]] = {
     "Celu": lambda x, a: where(x < 0, call("expm1", x / a["alpha"]) * a["alpha"], x),
     "HardSigmoid": lambda x, a: clamp(x * a["alpha"] + a["beta"], 0, 1),
     "HardSwish": lambda x, _: x * clamp(x * (1 / 6) + 0.5, 0, 1),
-    "Softplus": lambda x, _: _softplus(x),
+    "Softplus": lambda x, _: softplus(x),
     "Softsign": lambda x, _: x / (call("abs", x) + 1),
-    "Mish": lambda x, _: x * call("tanh", _softplus(x)),
+    "Mish": lambda x, _: x * call("tanh", softplus(x)),
     "Swish": lambda x, a: x * call("sigmoid", x if a["alpha"] == 1 else x * a["alpha"]),
     "Gelu": _gelu,
     "Shrink": _shrink,

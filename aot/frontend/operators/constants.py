@@ -26,13 +26,15 @@ def _constant(node: OnnxNode) -> Value:
 
 @operator("ConstantOfShape")
 def _constant_of_shape(node: OnnxNode, shape: Value) -> Value:
-    return ops.broadcast(constant(node.get("value", np.zeros(1, F32)).reshape(())), node.integers(shape, "the shape"))
+    return ops.broadcast(
+        ops.reshape(constant(node.get("value", np.zeros(1, F32))), ()), node.integers(shape, "the shape")
+    )
 
 
 @operator("Range")
 def _range(node: OnnxNode, start: Value, limit: Value, delta: Value) -> Value:
     named = {"start": start, "limit": limit, "delta": delta}
-    first, last, step = (node.constant(widened(value), name).reshape(()) for name, value in named.items())
+    first, last, step = (node.constant(ops.reshape(widened(value), ()), name) for name, value in named.items())
     if step == 0 or not np.isfinite([first, last, step]).all():
         raise node.error(f"there is no range from {first} to {last} in steps of {step}")
     if is_float(start.dtype):

@@ -54,7 +54,7 @@ def _unified(node: OnnxNode, items: Sequence[Item], others: Sequence[Item]) -> l
     mismatch = node.error(f"one branch gives {given} and the other {wanted}")
 
     def tensor(x: Tensor, other: Item) -> Tensor:
-        if isinstance(other, TensorList | Absent) or (x.dtype, x.rank) != (other.dtype, other.rank):
+        if not isinstance(other, Tensor) or (x.dtype, x.rank) != (other.dtype, other.rank):
             raise mismatch
         return in_room(x, list(map(max, x.shape, other.shape)), varying_axes(x, other))
 
@@ -63,7 +63,7 @@ def _unified(node: OnnxNode, items: Sequence[Item], others: Sequence[Item]) -> l
             return TensorList(tuple(map(tensor, x.items, other.items)))
         if isinstance(x, Absent) and isinstance(other, Absent):
             return x
-        if isinstance(x, TensorList | Absent):
+        if not isinstance(x, Tensor):
             raise mismatch
         return tensor(x, other)
 

@@ -2,20 +2,27 @@
 
 import itertools
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from aot import ops
 from aot.frontend import limits
+from aot.frontend.interface.rewiring import behind_views
 from aot.frontend.operators.slicing import flipped, resized
 from aot.frontend.registry import OnnxNode, operator
 from aot.frontend.windows import auto_pad, channels_first, channels_last, declared_windows, per_axis
-from aot.ir import Value
+from aot.ir import Value, constant
 from aot.ir.window import Window
 from aot.rounding import ceil_div
 
-_WIDE = 16
-"""With this many output channels, one phase alone fills a kernel's tiles."""
-_MOST_PHASES = 16
+_MOST_CONVOLUTIONS = 4096
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Neighbouring phases along one axis, and the taps of the kernel that they all use."""
+
+    phases: range
+    taps: range
 
 
 @operator("ConvTranspose")
@@ -29,14 +36,19 @@ def _conv_transpose(node: OnnxNode, x: Value, weights: Value, bias: Value | None
     limits.check(phases * channels * groups, limits.TABLE_ELEMENTS, f"{node.label}: the number of phases and channels")
     slides = list(map(_slide, windows, spans, x.shape[2:]))
     kernels = _phase_weights(weights, windows, groups)
-    uneven = any(window.stride > 1 and _phase_taps(window) * window.stride > window.size for window in windows)
-    if uneven and groups == 1 and channels >= _WIDE and phases <= _MOST_PHASES and weights.data is not None:
-        y = ops.concat(_separately(channels_last(x), kernels, bias, slides, windows), x.rank - 1)
-    else:  # all phases at once, with zero weights where one has fewer taps
-        phased = bias and ops.broadcast(ops.reshape(bias, (groups, 1, channels)), (groups, phases, channels))
-        y = _convolved(channels_last(x), kernels, phased and ops.reshape(phased, (-1,)), slides, groups)
-    batch, *steps, _ = y.shape
-    y = ops.reshape(y, (batch, *steps, groups, *strides, channels))
+    runs = list(map(_all_phases if _is_dequantized(x) else _runs, windows, slides))
+    limits.check(math.prod(map(len, runs)), _MOST_CONVOLUTIONS, f"{node.label}: the number of kinds of phase")
+    ops.require(not bias or bias.shape == (groups * channels,), f"the bias must have {groups * channels} entries")
+    image = channels_last(x)
+
+    def joined(chosen: list[_Run]) -> Value:
+        if len(chosen) == count:
+            return _phases(image, kernels, bias, slides, chosen)
+        parts = [joined([*chosen, run]) for run in runs[len(chosen)]]
+        return parts[0] if len(parts) == 1 else ops.concat(parts, count + 2 + len(chosen))
+
+    y = joined([])
+    batch, *steps = y.shape[: count + 1]
     interleaved = [axis for k in range(1, count + 1) for axis in (k, k + count + 1)]
     y = ops.transpose(y, (0, *interleaved, count + 1, y.rank - 1))
     y = ops.reshape(y, (batch, *(n * stride for n, stride in zip(steps, strides, strict=True)), groups * channels))
@@ -52,31 +64,51 @@ def _slide(window: Window, span: range, size: int) -> Window:
     return replace(taps, before=before, after=(span.stop - 1) // window.stride + 1 - size)
 
 
-def _convolved(x: Value, kernels: Value, bias: Value | None, slides: list[Window], groups: int = 1) -> Value:
-    kept = []
-    for axis, slide in enumerate(slides, 1):
-        x, window = _cropped(x, axis, slide)
-        kept.append(window)
-    return ops.conv(x, kernels, bias, kept, groups)
+def _is_dequantized(x: Value) -> bool:
+    node = behind_views(x)[0].made_by(ops.Map)
+    return bool(node and node.expr.op == "dequantize")
 
 
-def _separately(
-    x: Value, kernels: Value, bias: Value | None, slides: list[Window], windows: list[Window]
-) -> list[Value]:
-    """Each phase, without the taps at either end that it does not use."""
-    phases = list(itertools.product(*(range(window.stride) for window in windows)))
-    channels, results = kernels.shape[0] // len(phases), []
-    for k, phase in enumerate(phases):
-        kernel, trimmed = ops.slice_axis(kernels, 0, k * channels, (k + 1) * channels), []
-        for axis, (window, slide, remainder) in enumerate(zip(windows, slides, phase, strict=True), 1):
-            places = [divmod(tap * window.dilation, window.stride) for tap in range(window.size)]
-            used = [slide.size - 1 - step for step, rest in places if rest == remainder] or [0]
-            start, stop = (min(used), max(used) + 1) if window.stride > 1 else (0, slide.size)
-            kernel = ops.slice_axis(kernel, axis, start, stop)
-            before, after = slide.before - start, slide.after - (slide.size - stop)
-            trimmed.append(replace(slide, size=stop - start, before=before, after=after))
-        results.append(_convolved(x, kernel, bias, trimmed))
-    return results
+def _all_phases(window: Window, slide: Window) -> list[_Run]:
+    """One convolution, with zero weights where a phase has fewer taps. It would spread an infinity or a NaN."""
+    return [_Run(range(window.stride), range(slide.size))]
+
+
+def _runs(window: Window, slide: Window) -> list[_Run]:
+    """Each phase with its own taps and no others."""
+    if window.stride == 1:
+        return _all_phases(window, slide)
+    used: dict[int, list[int]] = {}
+    for tap in reversed(range(window.size)):
+        step, phase = divmod(tap * window.dilation, window.stride)
+        used.setdefault(phase, []).append(slide.size - 1 - step)
+    spacing = window.dilation // math.gcd(window.dilation, window.stride)
+    taps = {phase: range(listed[0], listed[-1] + 1, spacing) for phase, listed in used.items()}
+    changes = {edge for phase in taps for edge in (phase, phase + 1) if taps.get(edge) != taps.get(edge - 1)}
+    edges = sorted({0, *changes, window.stride})
+    return [_Run(range(start, stop), taps.get(start, range(0))) for start, stop in itertools.pairwise(edges)]
+
+
+def _phases(x: Value, kernels: Value, bias: Value | None, slides: list[Window], runs: list[_Run]) -> Value:
+    """[batch, *steps, groups, *phases, channels], for one run along each axis."""
+    groups, channels = kernels.shape[0], kernels.shape[len(runs) + 1]
+    outputs = (groups, *(len(run.phases) for run in runs), channels)
+    shape = (x.shape[0], *(slide.outputs(size) for slide, size in zip(slides, x.shape[1:-1], strict=True)), *outputs)
+    bias = bias and ops.reshape(bias, (groups, *[1] * len(runs), channels))
+    if not all(run.taps for run in runs):
+        return ops.broadcast(bias or constant(0, x.dtype), shape)
+    windows = []
+    for axis, (slide, run) in enumerate(zip(slides, runs, strict=True), 1):
+        kernels = ops.slice_axis(kernels, axis, run.phases.start, run.phases.stop)
+        kernels = ops.slice_axis(kernels, axis + len(runs) + 1, run.taps.start, run.taps.stop, run.taps.step)
+        before = slide.before - run.taps[0]
+        after = slide.after - (slide.size - 1 - run.taps[-1])
+        dilation = slide.dilation * run.taps.step if len(run.taps) > 1 else 1
+        x, window = _cropped(x, axis, Window(len(run.taps), 1, dilation, before, after))
+        windows.append(window)
+    weights = ops.reshape(kernels, (math.prod(outputs), *kernels.shape[len(outputs) :]))
+    biases = bias and ops.reshape(ops.broadcast(bias, outputs), weights.shape[:1])
+    return ops.reshape(ops.conv(x, weights, biases, windows, groups), shape)
 
 
 def _output_spans(node: OnnxNode, windows: list[Window], space: tuple[int, ...]) -> list[range]:
@@ -113,7 +145,7 @@ def _phase_taps(window: Window) -> int:
 
 
 def _phase_weights(weights: Value, windows: list[Window], groups: int) -> Value:
-    """From [inputs, outputs / groups, *kernel] to [groups * phases * outputs / groups, *taps, inputs / groups]."""
+    """From [inputs, outputs / groups, *kernel] to [groups, *phases, outputs / groups, *taps, inputs / groups]."""
     w = ops.reshape(weights, (groups, weights.shape[0] // groups, *weights.shape[1:]))
     for k, window in enumerate(windows):
         axis = 3 + 2 * k
@@ -124,4 +156,4 @@ def _phase_weights(weights: Value, windows: list[Window], groups: int) -> Value:
             w = resized(w, axis, _phase_taps(window) * window.stride)
         w = flipped(ops.reshape(w, (*head, -1, window.stride, *tail)), axis)
     taps, phases = range(3, w.rank, 2), range(4, w.rank, 2)
-    return ops.reshape(ops.transpose(w, (0, *phases, 2, *taps, 1)), (-1, *(w.shape[k] for k in taps), w.shape[1]))
+    return ops.transpose(w, (0, *phases, 2, *taps, 1))

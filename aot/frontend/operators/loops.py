@@ -1,11 +1,14 @@
 """Loop. It stays a loop in C, unless its trips are constant and differ in their shapes."""
 
-from collections.abc import Callable, Sequence
-from itertools import count
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
 
 from aot import ops
 from aot.errors import CompileError
 from aot.frontend import limits
+from aot.frontend.counting import Count, Counter, count_trips
 from aot.frontend.extents.packing import in_room, varying_axes
 from aot.frontend.intervals import assume, span
 from aot.frontend.library import UnsupportedError
@@ -24,10 +27,14 @@ from aot.frontend.values import (
     unflatten,
 )
 from aot.ir import Graph, Value, constant, placeholder
-from aot.ir.types import I64
+from aot.ir.types import I64, is_narrow
 
 
-@operator("Loop", structured=True, limits="needs a constant bound on its trips, or --max-iterations")
+@operator(
+    "Loop",
+    structured=True,
+    limits="needs a constant bound on its trips, a condition that only counts, or --max-iterations",
+)
 def _loop(node: OnnxNode, most: Item | None = None, condition: Item | None = None, *carried: Item) -> Sequence[Item]:
     limit = _scalar(most, "the trip count") if most else None
     go = _scalar(condition, "the condition") if condition else constant(True)
@@ -104,6 +111,11 @@ def _rolled(
         if before != after:
             raise node.error(f"its body turns {before} into {after}, which needs a constant number of trips")
 
+    count = _count(node, again, most, trip, zip(states, carried, updated, strict=True))
+    if count:
+        fewest = min(fewest, count.trips) if limit else count.trips
+        most = count.trips
+        again = constant(True)
     exact = fewest == most <= limits.TRIPS and _is(node, go, True) and _is(node, again, True)
     trips = most if exact else _bound(node, most)
     following = ops.compute(lambda k: k + 1, trip)
@@ -118,8 +130,26 @@ def _rolled(
     )
     initial = [*[constant(0, I64)] * counted, *flatten(carried)]
     outputs = ops.loop(body, trips, go, initial, (), list(captures.inputs), must_stop=trips < most)
-    last, stacked = unflatten(carried, outputs[counted : len(initial)]), outputs[len(initial) :]
-    return [*last, *(stacked if exact else [bounded(each, 0, outputs[0]) for each in stacked])]
+    last, stacked = outputs[counted : len(initial)], outputs[len(initial) :]
+    if count and exact:
+        last = tuple(count.last.get(state, value) for state, value in zip(flatten(states), last, strict=True))
+    return [*unflatten(carried, last), *(stacked if exact else [bounded(each, 0, outputs[0]) for each in stacked])]
+
+
+def _count(node: OnnxNode, again: Value, most: int, trip: Value, carried: Iterable[tuple[Item, ...]]) -> Count | None:
+    """`carried` lists each carried value as the body takes it, as it starts and as the body gives it."""
+    library = node.scope.library
+    if not library.counts_loops or _is(node, again, True):
+        return None
+    counters = {trip: Counter(np.zeros((), I64), ops.compute(lambda k: k + 1, trip))}
+    for state, initial, updated in carried:
+        if isinstance(state, Value) and isinstance(initial, Value) and isinstance(updated, Value):
+            first = node.known(initial) if initial.size == 1 and not is_narrow(initial.dtype) else None
+            if first is not None:
+                counters[state] = Counter(first, updated)
+    count = count_trips(again, counters, most, node.known)
+    library.loops_counted += bool(count)
+    return count
 
 
 def _with_room_to_grow(node: OnnxNode, limit: Value | None, go: Value, carried: Sequence[Item]) -> Sequence[Item]:
@@ -159,7 +189,7 @@ def _unrolled(node: OnnxNode, limit: Value | None, go: Value, carried: Sequence[
         return None
     trips: list[list[Value]] = []
     library, start = node.scope.library, node.scope.library.nodes_imported
-    for trip in count():
+    for trip in itertools.count():
         if (most is not None and trip >= most) or _is(node, go, False):
             break
         if not _is(node, go, True):

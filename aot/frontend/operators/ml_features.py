@@ -10,6 +10,7 @@ from aot.frontend.registry import OnnxNode, operator
 from aot.frontend.scores import ML, feature_rows, numbers
 from aot.frontend.selection import gather
 from aot.frontend.tensors import NO_STRINGS
+from aot.frontend.values import Item, Labels, name_columns
 from aot.ir import Array, Value, constant
 from aot.ir.expr import call, where
 from aot.ir.types import F32, F64, I32, I64, is_float
@@ -64,8 +65,8 @@ def _feature_vectorizer(node: OnnxNode, *inputs: Value) -> Value:
     return ops.concat([resized(ops.cast(feature_rows(x), F32), 1, n) for x, n in zip(inputs, widths, strict=True)], 1)
 
 
-def _refuse_strings(node: OnnxNode) -> None:
-    if any(name.endswith("_strings") and value for name, value in node.attrs.items()):
+def _refuse_strings(node: OnnxNode, attribute: str) -> None:
+    if node.get(attribute):
         raise node.error(NO_STRINGS)
 
 
@@ -75,10 +76,14 @@ def _listed(node: OnnxNode, name: str) -> Array:
     return np.ravel(node.get(f"{name}_tensor", np.array(node.get(f"{name}_int64s", []), I64)))
 
 
-@operator("LabelEncoder", domain=ML, limits="keys and values must be numbers")
-def _label_encoder(node: OnnxNode, x: Value) -> Value:
-    _refuse_strings(node)
+@operator("LabelEncoder", domain=ML, limits="keys must be numbers; values that are strings become class indices")
+def _label_encoder(node: OnnxNode, x: Value) -> Item:
+    _refuse_strings(node, "keys_strings")
+    _refuse_strings(node, "classes_strings")
     keys, values = _listed(node, "keys"), _listed(node, "values")
+    if names := node.get("values_strings"):
+        ops.require(len(keys) == len(names), f"{len(keys)} keys do not fit {len(names)} values")
+        return Labels(ops.cast(find(x, keys), I64), (*names, node.get("default_string", "_Unused")))
     ops.require(len(keys) == len(values), f"{len(keys)} keys do not fit {len(values)} values")
     default = node.get("default_tensor", node["default_float" if is_float(values.dtype) else "default_int64"])
     return ops.gather(constant(np.append(values, np.array(default).astype(values.dtype))), find(x, keys))
@@ -86,7 +91,7 @@ def _label_encoder(node: OnnxNode, x: Value) -> Value:
 
 @operator("OneHotEncoder", domain=ML, limits="categories must be integers")
 def _one_hot_encoder(node: OnnxNode, x: Value) -> Value:
-    _refuse_strings(node)
+    _refuse_strings(node, "cats_strings")
     categories = np.array(node["cats_int64s"], I64)
     found, positions = find(ops.cast(x, I64), categories), constant(np.arange(len(categories)), I32)
     if not node["zeros"]:  # an unknown category fails the run, as an index out of range
@@ -98,4 +103,6 @@ def _one_hot_encoder(node: OnnxNode, x: Value) -> Value:
 
 @operator("ZipMap", domain=ML, limits="the output is the float tensor, with a column for each class")
 def _zip_map(node: OnnxNode, x: Value) -> Value:
+    if names := node.get("classlabels_strings"):
+        name_columns(x, names)
     return x

@@ -9,9 +9,11 @@ from aot import ops
 from aot.frontend import limits, scores
 from aot.frontend.registry import OnnxNode, operator
 from aot.frontend.scores import ML, numbers
+from aot.frontend.values import Item
 from aot.ir import Array, Graph, Value, constant, placeholder
 from aot.ir.expr import call, clamp, where
 from aot.ir.types import F32, F64
+from aot.rounding import ceil_div
 
 _VECTORS_AT_ONCE = 16
 _COUPLING_ROUNDS = 100
@@ -36,39 +38,47 @@ def _linear_regressor(node: OnnxNode, x: Value) -> Value:
     return scores.final_scores(node, y)
 
 
-def _classified(node: OnnxNode, y: Value) -> list[Value]:
+def _classified(node: OnnxNode, y: Value) -> list[Item]:
     labels = scores.class_labels(node, "classlabels_ints")
     y = scores.both_classes(y, 0) if y.shape[1] == 1 and len(labels) == 2 else y
     ops.require(y.shape[1] == len(labels), f"the coefficients do not fit the input and {len(labels)} classes")
-    return [scores.labelled(labels, scores.best(y)), scores.final_scores(node, y)]
+    return scores.classified(node, labels, scores.best(y), y)
 
 
-@operator("LinearClassifier", domain=ML, limits=scores.INTEGER_LABELS)
-def _linear_classifier(node: OnnxNode, x: Value) -> list[Value]:
+@operator("LinearClassifier", domain=ML)
+def _linear_classifier(node: OnnxNode, x: Value) -> list[Item]:
     return _classified(node, _affine(_features(x), numbers(node, "coefficients"), numbers(node, "intercepts")))
 
 
-def _squared_distances(x: Value, vectors: Array) -> Value:
+def squared_distances(x: Value, vectors: Value) -> Value:
     """From differences, a block of vectors at a time. Expanding the square would cancel on unscaled features."""
-    (rows, features), count = x.shape, len(vectors)
-    blocks = np.pad(vectors, [(0, -count % _VECTORS_AT_ONCE), (0, 0)]).reshape(-1, _VECTORS_AT_ONCE, features)
+    rows, features = x.shape
+    count = vectors.shape[0]
+    blocks = max(ceil_div(count, _VECTORS_AT_ONCE), 1)
+    padded = ops.pad(vectors, [(0, blocks * _VECTORS_AT_ONCE - count), (0, 0)])
+    table = ops.transpose(ops.reshape(padded, (blocks, _VECTORS_AT_ONCE, features)), (0, 2, 1))
     block, points = placeholder(x.dtype, (features, _VECTORS_AT_ONCE)), placeholder(x.dtype, (rows, features, 1))
     distances = ops.reduce(ops.compute(lambda a, b: (a - b) * (a - b), points, block), "add", [1])
-    body, table = Graph((block, points), (constant(True), distances)), constant(blocks.transpose(0, 2, 1), x.dtype)
-    (stacked,) = ops.loop(body, len(blocks), constant(True), [], [table], [ops.reshape(x, points.shape)])
-    return ops.slice_axis(ops.reshape(ops.move_axis(stacked, 0, 2), (rows, blocks[..., 0].size)), 1, 0, count)
+    body = Graph((block, points), (constant(True), distances))
+    (stacked,) = ops.loop(body, blocks, constant(True), [], [table], [ops.reshape(x, points.shape)])
+    return ops.slice_axis(ops.reshape(ops.move_axis(stacked, 0, 2), (rows, padded.shape[0])), 1, 0, count)
 
 
 def _decisions(node: OnnxNode, x: Value, weights: Array) -> Value:
     """The kernel between `x` and each support vector, summed with each row of `weights`, plus rho."""
     vectors, rho = numbers(node, "support_vectors"), numbers(node, "rho")
     ops.require(vectors.size == weights.shape[1] * x.shape[1], f"the support vectors do not fit {x.type}")
-    vectors, (gamma, offset, degree) = vectors.reshape(-1, x.shape[1]), node.get("kernel_params") or (0, 0, 0)
+    vectors = vectors.reshape(weights.shape[1], x.shape[1])
+    parameters = node.get("kernel_params") or (0, 0, 0)
+    ops.require(len(parameters) == 3, f"kernel_params is {parameters}, and must be gamma, coef0 and degree")
+    gamma, offset, degree = parameters
     match node.choice("kernel_type", ("LINEAR", "POLY", "RBF", "SIGMOID")):
         case "LINEAR":
             return _affine(x, np.einsum("pv,vf->pf", weights, vectors, dtype=F64), rho)
         case "RBF":
-            kernels = ops.compute(lambda distance: call("exp", distance * -gamma), _squared_distances(x, vectors))
+            kernels = ops.compute(
+                lambda distance: call("exp", distance * -gamma), squared_distances(x, constant(vectors, x.dtype))
+            )
         case "POLY":
             products = _affine(x, vectors, np.zeros(0))
             kernels = ops.compute(lambda product: call("pow", product * gamma + offset, degree), products)
@@ -88,8 +98,8 @@ def _svm_regressor(node: OnnxNode, x: Value) -> Value:
     return scores.final_scores(node, y)
 
 
-@operator("SVMClassifier", domain=ML, limits=scores.INTEGER_LABELS)
-def _svm_classifier(node: OnnxNode, x: Value) -> list[Value]:
+@operator("SVMClassifier", domain=ML)
+def _svm_classifier(node: OnnxNode, x: Value) -> list[Item]:
     x, sizes = _features(x), node.get("vectors_per_class", [])
     if not sum(sizes):  # onnxruntime and ONNX's reference add the first rho to every class
         return _classified(node, _affine(x, numbers(node, "coefficients"), numbers(node, "rho")[:1]))
@@ -107,7 +117,7 @@ def _svm_classifier(node: OnnxNode, x: Value) -> list[Value]:
         y = _coupled(_pairwise_probabilities(node, y, first, second))
     elif len(labels) == 2:
         y = scores.both_classes(y, 0)
-    return [scores.labelled(labels, scores.best(votes)), scores.final_scores(node, y)]
+    return scores.classified(node, labels, scores.best(votes), y)
 
 
 def _pairwise_probabilities(node: OnnxNode, y: Value, first: Array, second: Array) -> Value:

@@ -6,7 +6,7 @@ from aot import ops
 from aot.frontend.operators.reductions import REDUCERS
 from aot.frontend.precision import widened
 from aot.frontend.registry import OnnxNode, operator
-from aot.ir import Value
+from aot.ir import Value, constant
 from aot.ir.expr import call, where
 
 
@@ -66,21 +66,45 @@ def _group_normalization(node: OnnxNode, x: Value, scale: Value, bias: Value) ->
     return ops.cast(ops.reshape(_affine(y, _along_channels(scale, y), _along_channels(bias, y)), x.shape), x.dtype)
 
 
+def layer_normalized(
+    x: Value, axes: Sequence[int], epsilon: float, scale: Value, bias: Value | None, *, center: bool = True
+) -> Value:
+    """Narrow floats come out as float32."""
+    return _affine(ops.normalize(widened(x), axes, epsilon, center=center), scale, bias)
+
+
+def layer_statistics(x: Value, axes: Sequence[int], epsilon: float, *, center: bool = True) -> tuple[Value, Value]:
+    """The mean that `layer_normalized` subtracts, and the factor that it then applies."""
+    wide = widened(x)
+    if center:
+        mean, variance = _statistics(wide, axes)
+    else:
+        variance = REDUCERS["ReduceMean"](ops.scalar("mul", wide, wide), axes)
+        mean = ops.broadcast(constant(0, wide.dtype), variance.shape)
+    return mean, ops.compute(lambda v: 1 / call("sqrt", v + epsilon), variance)
+
+
 @operator("LayerNormalization")
 def _layer_normalization(node: OnnxNode, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
-    wide, axes = widened(x), range(node.axis(node["axis"], x.rank), x.rank)
-    y = ops.cast(_affine(ops.normalize(wide, axes, node["epsilon"]), scale, bias), x.dtype)
+    axes = range(node.axis(node["axis"], x.rank), x.rank)
+    y = ops.cast(layer_normalized(x, axes, node["epsilon"], scale, bias), x.dtype)
     if not node.wants(1) and not node.wants(2):
         return [y]
-    mean, variance = _statistics(wide, axes)
-    reciprocal = ops.compute(lambda v: 1 / call("sqrt", v + node["epsilon"]), variance)
-    return [y, *(ops.cast(statistic, node.dtype("stash_type")) for statistic in (mean, reciprocal))]
+    return [y, *(ops.cast(each, node.dtype("stash_type")) for each in layer_statistics(x, axes, node["epsilon"]))]
 
 
 @operator("RMSNormalization")
 def _rms_normalization(node: OnnxNode, x: Value, scale: Value) -> Value:
     axes = range(node.axis(node["axis"], x.rank), x.rank)
-    return ops.cast(_affine(ops.normalize(widened(x), axes, node["epsilon"], center=False), scale, None), scale.dtype)
+    return ops.cast(layer_normalized(x, axes, node["epsilon"], scale, None, center=False), scale.dtype)
+
+
+@operator("MeanVarianceNormalization")
+def _mean_variance_normalization(node: OnnxNode, x: Value) -> Value:
+    """ONNX's function body only fits float32."""
+    wide = widened(x)
+    mean, variance = _statistics(wide, sorted({node.axis(axis, x.rank) for axis in node["axes"] or range(x.rank)}))
+    return ops.cast(ops.compute(lambda v, m, s: (v - m) / (call("sqrt", s) + 1e-9), wide, mean, variance), x.dtype)
 
 
 @operator("LpNormalization")

@@ -89,7 +89,7 @@ def _arg_extreme(node: OnnxNode, x: Value) -> Value:
 
 @operator("CumSum", "CumProd")
 def _cumulate(node: OnnxNode, x: Value, axis_input: Value) -> Value:
-    (listed,) = node.integers(axis_input, "the axis")
+    listed = node.integer(axis_input, "the axis")
     axis, kind = node.axis(listed, x.rank), "add" if node.op_type == "CumSum" else "mul"
     y = flipped(x, axis, node["reverse"])
     if node["exclusive"] and x.size:
@@ -104,5 +104,5 @@ def top(node: OnnxNode, x: Value, axis: int, count: int) -> list[Value]:
 
 @operator("TopK")
 def _top_k(node: OnnxNode, x: Value, k: Value | None = None) -> list[Value]:
-    (count,) = node.integers(k, "K") if k else [node["k"]]
+    count = node.integer(k, "K") if k else node["k"]
     return top(node, x, node.axis(node["axis"], x.rank), count)

@@ -67,7 +67,7 @@ def _map(node: OnnxNode, first: TensorList, *others: Item) -> list[TensorList]:
     for k in range(len(first.items)):
         operands = [item.items[k] if isinstance(item, TensorList) else item for item in inputs]
         for items, y in zip(results, node.scope.run_subgraph(node["body"], operands, lambda x: x), strict=True):
-            if isinstance(y, TensorList | Absent):
+            if not isinstance(y, Tensor):
                 raise node.error("its body must give tensors")
             items.append(y)
     return [_listed(node, *items) for items in results]

@@ -59,8 +59,8 @@ def with_axes(x: Value, axes: Sequence[int]) -> Value:
 
 @operator("Squeeze")
 def _squeeze(node: OnnxNode, x: Value, axes: Value | None = None) -> Value:
-    listed = node.listed("axes", axes)
-    return without_axes(x, node.axes(listed, x.rank) if listed else [k for k in range(x.rank) if x.shape[k] == 1])
+    listed = sorted({node.axis(axis, x.rank) for axis in node.listed("axes", axes) or ()})
+    return without_axes(x, listed or [k for k in range(x.rank) if x.shape[k] == 1])
 
 
 @operator("Unsqueeze")

@@ -74,7 +74,8 @@ def _slice(
     steps: Value | None = None,
 ) -> Value:
     first, last = node.listed("starts", starts) or [], node.listed("ends", ends) or []
-    for (axis, step), start, stop in zip(slice_axes(node, x.rank, len(first), axes, steps), first, last, strict=True):
+    chosen = slice_axes(node, x.rank, len(first), axes, steps)
+    for (axis, step), start, stop in node.rows("starts and ends", chosen, first, last):
         x = sliced(x, axis, start, stop, step)
     return x
 

@@ -62,4 +62,4 @@ def test_zip_map_gives_its_tensor():
 
 def test_strings_are_refused():
     with pytest.raises(CompileError, match=r"LabelEncoder.*strings are not supported"):
-        run_reference(model("LabelEncoder", {"x": X}, keys_floats=[1.0], values_strings=["a"]), {"x": X})
+        run_reference(model("LabelEncoder", {"x": X}, keys_strings=["a"], values_floats=[1.0]), {"x": X})

@@ -126,11 +126,6 @@ def test_broken_trees_are_refused(field, value, message):
         run_reference(regressor(n_targets=1, **trees), {"x": ROWS})
 
 
-def test_string_labels_are_refused():
-    with pytest.raises(CompileError, match="class labels are strings"):
-        run_reference(classifier(classlabels_strings=["a", "b"], **forest("class", lambda _: [0])), {"x": ROWS})
-
-
 @pytest.mark.parametrize(("voted", "bases"), [(0, [0.3, -0.3]), (1, [-0.3, 0.3])])
 def test_a_single_score_takes_the_base_of_the_class_that_it_votes_for(voted, bases):
     model = classifier(classlabels_int64s=[0, 1], base_values=bases, **forest("class", lambda _: [voted]))

@@ -101,6 +101,40 @@ def test_microsoft_unary(op_type, scale, attributes, dtype):
     check(op_type, {"x": data(dtype, 2, 5, 6, 7)}, constants, "com.microsoft", **attributes)
 
 
+@pytest.mark.parametrize("bias", [None, models.random(4)])
+@pytest.mark.parametrize(
+    ("a_scale", "b_scale"), [((4,), ()), ((1, 4), (1,)), ((4,), (4,)), ((4, 1), (4,)), ((), (4, 1)), ((), (1, 4))]
+)
+def test_the_scales_of_a_product_broadcast_to_its_result_on_either_side(a_scale, b_scale, bias):
+    scales = {"a_scale": models.random(*a_scale) / 99, "b_scale": models.random(*b_scale, seed=1) / 99}
+    constants = {"b": data(U8, 8, 4), **scales, "a_zero": U8(101), "b_zero": U8(131), "bias": bias}
+    check("MatMulIntegerToFloat", {"a": data(U8, 4, 8)}, constants, "com.microsoft")
+
+
+@pytest.mark.parametrize("count_include_pad", [0, 1])
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1},
+        {"kernel_shape": [3, 3], "strides": [3, 2], "ceil_mode": 1, "pads": [1, 0, 0, 1], "channels_last": 1},
+        {"kernel_shape": [1, 2], "strides": [4, 7], "auto_pad": "SAME_UPPER"},
+        {"kernel_shape": [1, 2], "strides": [4, 7], "auto_pad": "SAME_LOWER"},
+    ],
+)
+def test_the_edges_of_an_average_pool(attributes, count_include_pad):
+    constants = {**tensor("x", 0.04, U8(20)), **tensor("y", 0.0413, U8(5))}
+    attributes = {**attributes, "count_include_pad": count_include_pad}
+    check("QLinearAveragePool", {"x": data(U8, 1, 7, 7, 7)}, constants, "com.microsoft", **attributes)
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_embeddings_that_are_packed_in_bytes(bits, symmetric):
+    constants = {"table": data(U8, 9, 6 * bits), "rows": np.array([8, 0, 3]), "scales": models.random(9, 3)}
+    constants |= {} if symmetric else {"zeros": data(U8, 9, -(-3 * bits // 8))}
+    check("GatherBlockQuantized", {}, constants, "com.microsoft", block_size=16, bits=bits)
+
+
 @pytest.mark.parametrize("op_type", ["QLinearAdd", "QLinearMul"])
 def test_microsoft_binary(op_type):
     constants = {**tensor("a", 0.041, U8(20)), "b": data(U8, 30), **tensor("b", 0.013, U8(200))}

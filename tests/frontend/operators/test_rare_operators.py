@@ -117,3 +117,38 @@ def huge(*shape):
 def test_work_past_a_limit_is_refused(op_type, inputs, constants, attributes):
     with pytest.raises(CompileError, match=f"{op_type}.*past the limit"):
         run_reference(single(op_type, inputs, constants, **attributes), {})
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float16, 2e-3), (np.float32, 1e-5), (np.float64, 1e-12)])
+@pytest.mark.parametrize("axes", [None, [1], [-1, 0]])
+def test_mean_variance_normalization(dtype, tolerance, axes):
+    x = (random(2, 3, 4, 5) * 200 + 500).astype(dtype)  # its squares are too large for float16
+    wide, over = x.astype(np.float64), tuple(axes or (0, 2, 3))
+    wanted = (wide - wide.mean(over, keepdims=True)) / (wide.std(over, keepdims=True) + 1e-9)
+    got = run_reference(single("MeanVarianceNormalization", {"x": x}, axes=axes), {"x": x})
+    assert_same(got, [wanted.astype(dtype)], tolerance, tolerance)
+
+
+def test_a_squeeze_may_repeat_an_axis():
+    check(single("Squeeze", {"x": random(1, 3, 1, 2)}, {"axes": np.array([2, 0, -2])}))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes"),
+    [
+        ("Affine", {"alpha": 0.5, "beta": 3.0}),
+        ("ScaledTanh", {"alpha": 0.5, "beta": 3.0}),
+        ("ParametricSoftplus", {"alpha": 0.5, "beta": 3.0}),
+        ("ImageScaler", {"scale": 0.5, "bias": [1.0, 2.0, 3.0]}),
+        ("Crop", {"border": [1, 2, 3, 0]}),
+        ("Crop", {"border": [1, 2, 0, 0], "scale": [2, 4]}),
+    ],
+)
+def test_retired_operators(op_type, attributes):
+    check(single(op_type, {"x": random(2, 3, 5, 6)}, opset=8, **attributes))
+
+
+@pytest.mark.parametrize("attributes", [{"border": [4, 0, 3, 0]}, {"border": [0, 2, 0, 0], "scale": [4, 4]}])
+def test_a_crop_outside_the_image_is_refused(attributes):
+    with pytest.raises(CompileError, match="the crop does not lie inside"):
+        run_reference(single("Crop", {"x": random(2, 3, 5, 6)}, opset=8, **attributes), {})

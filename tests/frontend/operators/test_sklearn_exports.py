@@ -42,6 +42,23 @@ def test_classifiers(module, name, settings, targets):
     np.testing.assert_allclose(probabilities, fitted.predict_proba(rows), atol=1e-5)
 
 
+@pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.parametrize(
+    ("module", "name", "settings"),
+    [
+        ("ensemble", "RandomForestClassifier", {"n_estimators": 5}),
+        ("linear_model", "LogisticRegression", {}),
+        ("svm", "SVC", {}),
+        ("neural_network", "MLPClassifier", {"hidden_layer_sizes": [4], "solver": "lbfgs"}),
+    ],
+)
+def test_named_classes(module, name, settings, count):
+    fitted, rows, (labels, _) = exported(
+        name, module, settings, lambda y: np.array(["red", "white", "pink"])[y % count]
+    )
+    np.testing.assert_array_equal(fitted.classes_[labels], fitted.predict(rows))
+
+
 @pytest.mark.parametrize(("module", "name"), [("ensemble", "ExtraTreesRegressor"), ("linear_model", "Ridge")])
 def test_regressors(module, name):
     fitted, rows, (values,) = exported(name, module, {}, lambda y: y * 1.5)

@@ -36,7 +36,7 @@ def test_conv_transpose(seed):
     draw, space, attributes = geometry(seed)
     groups = [1, 2, 4, 1][seed % 4]
     attributes["output_padding"] = draw.integers(0, attributes["strides"]).tolist()
-    channels = 16 if seed % 8 in (0, 3, 7) else 3  # wide layers take each phase separately
+    channels = 16 if seed % 8 in (0, 3, 7) else 3
     constants = {"w": random(4, channels, *attributes["kernel_shape"]), "b": random(channels * groups)}
     check(single("ConvTranspose", {"x": random(2, 4, *space)}, constants, group=groups, **attributes))
 
@@ -54,15 +54,28 @@ def test_conv_transpose_finds_its_padding(attributes, run):
     )
 
 
-def test_conv_transpose_stuffs_no_zeros():
-    found = primitives(single("ConvTranspose", {"x": random(1, 2, 4, 4)}, {"w": random(2, 3, 3, 3)}, strides=[2, 2]))
-    assert (set(found), found["conv"]) == ({"conv", "view"}, 1)
+@pytest.mark.parametrize(("size", "convolutions"), [(2, 1), (3, 4), (4, 1)])
+def test_conv_transpose_has_no_weights_but_its_own(size, convolutions):
+    model = single("ConvTranspose", {"x": random(1, 2, 4, 4)}, {"w": random(2, 3, size, size)}, strides=[2, 2])
+    sizes = [node.inputs[1].size for node in import_model(model, Options()).graph.nodes if node.op == "conv"]
+    assert (len(sizes), sum(sizes)) == (convolutions, 2 * 3 * size * size)
 
 
-def test_a_wide_conv_transpose_has_no_weights_but_its_own():
-    model = single("ConvTranspose", {"x": random(1, 2, 4, 4)}, {"w": random(2, 16, 3, 3)}, strides=[2, 2])
-    nodes = import_model(model, Options()).graph.nodes
-    assert sum(node.inputs[1].size for node in nodes if node.op == "conv") == 2 * 16 * 3 * 3
+@BOTH_WAYS
+@pytest.mark.parametrize(
+    ("kernel", "attributes"),
+    [
+        ((3, 3), {"strides": [2, 2]}),
+        ((1, 2), {"strides": [3, 3], "output_padding": [2, 1]}),
+        ((3, 5), {"strides": [2, 3], "dilations": [2, 2], "group": 2, "pads": [1, 0, 0, 2]}),
+        ((3, 2), {"strides": [2, 1], "dilations": [3, 2]}),
+    ],
+)
+def test_conv_transpose_keeps_infinity_and_nan_to_the_outputs_that_they_touch(kernel, attributes, run):
+    x = random(1, 2, 5, 6)
+    x[0, 0, 1, 1], x[0, 1, 3, 4] = np.nan, np.inf
+    constants = {"w": random(2, 3, *kernel), "b": random(3 * attributes.get("group", 1))}
+    check(single("ConvTranspose", {"x": x}, constants, **attributes), {"x": x}, run)
 
 
 @pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])

@@ -1,0 +1,102 @@
+"""Finds how often a loop runs when nothing but counters decides it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Array, Value, constant
+from aot.ir.expr import Expr, arg, literal
+from aot.ir.graph import producers
+from aot.reference import evaluate_expr
+
+Known = Callable[[Value], Array | None]
+
+_TRIPS_AT_ONCE = 4096
+_ROUNDS = 1024
+
+
+@dataclass(frozen=True)
+class Counter:
+    """A carried number that starts as a constant."""
+
+    first: Array
+    updated: Value
+    """What the body makes of it."""
+
+
+@dataclass(frozen=True)
+class Count:
+    trips: int
+    last: Mapping[Value, Value]
+    """The constants that the counters behind the condition are after those trips."""
+
+
+def count_trips(again: Value, counters: Mapping[Value, Counter], most: int, known: Known) -> Count | None:
+    """The trips until `again` is false, or `most` of them. `counters` are by the body's input that holds each.
+
+    The first counter is the trip's number.
+    """
+    states = list(counters)
+    formulas = _formulas([again, *(counter.updated for counter in counters.values())], states, known)
+    needed = [0]
+    pending = [again, counters[states[0]].updated]
+    for value in pending:
+        if value not in formulas:
+            return None
+        read = [term.value for term in formulas[value].terms() if term.op == "arg" and term.value not in needed]
+        needed += read
+        pending += [counters[states[k]].updated for k in read]
+    updates = {k: formulas[counters[states[k]].updated] for k in needed}
+    found = _run(formulas[again], updates, {k: counters[states[k]].first.reshape(()) for k in needed}, most)
+    if found is None:
+        return None
+    trips, last = found
+    return Count(trips, {states[k]: constant(last[k].reshape(states[k].shape)) for k in needed})
+
+
+def _formulas(values: list[Value], counters: list[Value], known: Known) -> dict[Value, Expr]:
+    """In terms of the counters, those of `values` that follow from them and from constants, a number at a time."""
+    found = {counter: arg(position, counter.dtype) for position, counter in enumerate(counters)}
+
+    def is_found(value: Value) -> bool:
+        if value not in found and value.size == 1 and (data := known(value)) is not None:
+            found[value] = literal(data, value.dtype)
+        return value in found
+
+    for node in producers(values):
+        if isinstance(node, ops.Map | ops.View) and node.output.size == 1 and all(map(is_found, node.inputs)):
+            operands = [found[operand] for operand in node.inputs]
+            found[node.output] = node.expr.substitute(operands) if isinstance(node, ops.Map) else operands[0]
+    return {value: found[value] for value in values if is_found(value)}
+
+
+def _run(
+    again: Expr, updates: Mapping[int, Expr], state: Mapping[int, Array], most: int
+) -> tuple[int, Mapping[int, Array]] | None:
+    """Guesses that each counter keeps its step, tries many trips at once, and accepts those before a guess is wrong."""
+
+    def evaluate(formula: Expr, arguments: Mapping[int, Array]) -> Array:
+        listed = [arguments.get(k, np.zeros(())) for k in range(max(arguments) + 1)]
+        return np.broadcast_to(evaluate_expr(formula, listed), listed[-1].shape)
+
+    trips = 0
+    for _ in range(_ROUNDS):
+        guesses = {k: _progression(first, evaluate(updates[k], state)) for k, first in state.items()}
+        results = {k: evaluate(update, guesses) for k, update in updates.items()}
+        going = evaluate(again, guesses) & (np.arange(1, _TRIPS_AT_ONCE + 1) < most - trips)
+        confirmed = np.all([results[k][:-1] == guesses[k][1:] for k in state], axis=0) & going[:-1]
+        last = int(np.argmin(np.append(confirmed, False)))
+        trips += last + 1
+        state = {k: result[last, ...] for k, result in results.items()}
+        if not going[last]:
+            return trips, state
+    return None
+
+
+def _progression(first: Array, second: Array) -> Array:
+    if first.dtype == np.bool_:
+        return np.append(first, np.full(_TRIPS_AT_ONCE - 1, second))
+    with np.errstate(all="ignore"):
+        return np.append(first, first + (second - first) * np.arange(1, _TRIPS_AT_ONCE).astype(first.dtype))
