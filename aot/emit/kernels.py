@@ -39,10 +39,14 @@ def indent(code: str) -> str:
 
 def kernel_body(call: Call, target: Target) -> str:
     """The statements of a call's C function. In a template, `c(block)` writes out a block of assignments."""
-    template = ENVIRONMENT.get_template(f"kernels/{call.template}")
+    if isinstance(call.template, str):
+        file, parameters = call.template, call.params
+    else:
+        file, parameters = call.template.file, vars(call.template)
+    template = ENVIRONMENT.get_template(f"kernels/{file}")
     names = itertools.count()
     text = template.render(
-        {**call.operands, **call.params}, target=target, c=partial(block_text, names=names, target=target)
+        {**call.operands, **parameters}, target=target, c=partial(block_text, names=names, target=target)
     )
     unused = [f"(void){name};" for name in call.operands if not re.search(rf"\b{name}\b", text)]
     return indent("\n".join([*unused, *filter(str.strip, text.splitlines())]))

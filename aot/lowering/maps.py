@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from aot.ir import DType
 from aot.ir.expr import Expr, arg
 from aot.ir.types import type_label
-from aot.lowering.program import Call, Tensor
-from aot.lowering.statements import ROWS, Assign, Block, Index, Loop, element, offset, shared, spans
+from aot.lowering.program import Call, Template, Tensor
+from aot.lowering.statements import ROWS, Assign, Block, Index, Loop, element, offset, parallelized, spans
 from aot.lowering.tensors import Operands, merged_axes, overwritable, read_by_row, regrouped, row_wise
 from aot.lowering.transposes import transposition
 from aot.lowering.vectors import access_cost, lanes_for
@@ -16,6 +17,16 @@ from aot.rounding import ceil_div
 from aot.targets import Target
 
 _SLOW = {"div", "sqrt", "exp", "log", "tanh", "sigmoid", "erf", "pow", "sin", "cos", "quantize"}
+
+
+@dataclass(frozen=True)
+class Memmove(Template):
+    file = "copy.c.j2"
+    loops: list[Loop]
+    source: str
+    read: Index
+    written: Index
+    bytes: int
 
 
 def cost(expr: Expr) -> int:
@@ -51,7 +62,7 @@ def _call(expr: Expr, operands: Operands, target: Target, threads: int = 1, *, t
     for group in groups[:-1] if expr.op == "arg" else []:
         walked, loops = walk([group, groups[-1]])
         if stretches := transposition(source, walked, [loop.index for loop in loops], target):
-            params = {"loops": shared(loops, threads), "stretches": stretches}
+            params = {"loops": parallelized(loops, threads), "stretches": stretches}
             return Call("map.c.j2", operands, params, takes_rows=takes_rows, label=label.replace("copy", "transpose"))
 
     # The last axis in memory is the natural one to go along, unless it is short.
@@ -63,16 +74,19 @@ def _call(expr: Expr, operands: Operands, target: Target, threads: int = 1, *, t
     indices = [loop.index for loop in loops]
 
     if expr.op == "arg" and all(t.strides[-1] == 1 for t in walked.values()) and _is_long(size, expr.dtype, lanes):
-        places = {"read": offset(walked[source], indices), "written": offset(walked["y"], indices)}
-        copy = {"loops": loops, "bytes": size * expr.dtype.itemsize, "source": source, **places}
-        return Call("copy.c.j2", operands, copy, takes_rows=takes_rows, label=label)
+        read = offset(walked[source], indices)
+        written = offset(walked["y"], indices)
+        memmove = Memmove(loops, source, read, written, size * expr.dtype.itemsize)
+        return Call(memmove, operands, takes_rows=takes_rows, label=label)
 
     across = math.prod(outer) >= threads
     stretches = []
     for span in spans("i", size, lanes):
         *reads, write = (element(name, t, [*indices, span.loop.index], span.count) for name, t in walked.items())
-        stretches.append((shared([span.loop], 1 if across else threads), Block([Assign(write, expr, reads)], lanes)))
-    params = {"loops": shared(loops, threads if across else 1), "stretches": stretches}
+        stretches.append(
+            (parallelized([span.loop], 1 if across else threads), Block([Assign(write, expr, reads)], lanes))
+        )
+    params = {"loops": parallelized(loops, threads if across else 1), "stretches": stretches}
     return Call("map.c.j2", operands, params, takes_rows=takes_rows, label=label)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from aot.ir import Array, DType, Model, Node, Shape, Value
 from aot.ir.strided import Strided
@@ -84,22 +84,31 @@ class RowWise:
     """Given the `ring` of some of those operands or of `y`, a call that takes a range of output rows."""
 
 
+@dataclass(frozen=True)
+class Template:
+    """A kernel's template with its parameters. Each file of templates/kernels has a subclass.
+
+    The file sees the subclass's fields by name, and the call's operands.
+    """
+
+    file: ClassVar[str]
+
+
 @dataclass(eq=False)
 class Call:
     """One call of a kernel. Calls whose kernels come out as the same text share one C function."""
 
-    template: str
-    """A file of templates/kernels."""
+    template: Template | str
+    """Or, for a template whose `params` have no class yet, its file."""
     operands: dict[str, Tensor]
     """The kernel's pointer parameters, by name."""
-    params: dict[str, Any]
-    """What else the template needs."""
+    params: dict[str, Any] = field(default_factory=dict)
     writes: tuple[str, ...] = ("y",)
     temporaries: tuple[str, ...] = ()
     """Operands that are written too, but mean nothing before or after the call."""
     in_place: tuple[str, ...] = ()
     """Operands whose element 0 may be at the very address of that of `y`, if nothing reads them later."""
-    leads: dict[str, int] = field(default_factory=dict)
+    overlap_distances: dict[str, int] = field(default_factory=dict)
     """Operands that `y` may overwrite, if nothing reads them later and `y` starts at least this many bytes lower."""
     fails: bool = False
     """Whether the kernel returns a status."""

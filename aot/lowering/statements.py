@@ -147,12 +147,12 @@ def move(target: Place, source: Place, *, declares: bool = False) -> Assign:
     return Assign(target, arg(0, source.dtype), [source], declares)
 
 
-def go_round(trips: int, threads: int) -> bool:
+def divides_evenly(trips: int, threads: int) -> bool:
     """Whether so many trips keep all threads about equally busy."""
     return trips % threads == 0 or trips >= 3 * threads
 
 
-def shared(loops: Sequence[Loop], threads: int) -> list[Loop]:
+def parallelized(loops: Sequence[Loop], threads: int) -> list[Loop]:
     """The same nest, with its trips divided among threads."""
     written = [loop for loop in loops if loop.trips != 1]
     if threads == 1 or not written:

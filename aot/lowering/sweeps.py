@@ -11,7 +11,7 @@ from functools import reduce
 from aot.ir.expr import Expr, arg, call, literal, where
 from aot.ir.types import BOOL, I32, is_float
 from aot.lowering.program import Call
-from aot.lowering.statements import Assign, Block, Element, Index, Loop, Place, Variable, element, shared, spans
+from aot.lowering.statements import Assign, Block, Element, Index, Loop, Place, Variable, element, parallelized, spans
 from aot.lowering.tensors import Operands, merged_axes, regrouped
 from aot.lowering.vectors import lanes_for
 from aot.ops.reductions import neutral
@@ -63,7 +63,7 @@ def sweep_call(operands: Operands, axes: Sequence[int], sweeps: Sequence[Sweep],
     for span in spans("i", x.shape[last_kept], 1 if axis == -1 else lanes):
         at = [*(loop.index for loop in outer), span.loop.index]
         stages = [plan.stage(sweeps, position, at, span.count) for position in range(len(sweeps))]
-        nests.append(_Statements(shared([*outer, span.loop], threads), inner=stages))
+        nests.append(_Statements(parallelized([*outer, span.loop], threads), inner=stages))
     return Call("sweeps.c.j2", operands, {"nests": nests})
 
 

@@ -58,17 +58,17 @@ def in_place_pairs(step: Step) -> Iterator[tuple[Buffer, Buffer]]:
 def leads(step: Step) -> dict[tuple[Buffer, Buffer], int]:
     """For a result and an operand, how many bytes lower the result's buffer must start for them to overlap."""
     if not isinstance(step, Call):
-        return step.leads if isinstance(step, Rolling) else {}
+        return step.overlap_distances if isinstance(step, Rolling) else {}
     return {
-        (y.buffer, buffer): max(step.leads[name] + start(y) - start(x) for name, x in uses)
+        (y.buffer, buffer): max(step.overlap_distances[name] + start(y) - start(x) for name, x in uses)
         for y, buffer, uses in _operand_buffers(step)
-        if all(name in step.leads for name, _ in uses)
+        if all(name in step.overlap_distances for name, _ in uses)
     }
 
 
 def _operand_buffers(step: Step) -> Iterator[tuple[Tensor, Buffer, list[tuple[str, Tensor]]]]:
     """The result, a buffer, and the operands in that buffer, all of which must agree to an overlap."""
-    if not isinstance(step, Call) or not (step.in_place or step.leads):
+    if not isinstance(step, Call) or not (step.in_place or step.overlap_distances):
         return
     y = step.operands["y"]
     uses: dict[Buffer, list[tuple[str, Tensor]]] = {}

@@ -73,7 +73,8 @@ class _Replay:
             return False
         distances = {k: self._address(x) - self._address(y) for k, x in call.operands.items() if x.buffer is operand}
         return all(
-            (name in call.in_place and distance == 0) or (name in call.leads and distance >= call.leads[name])
+            (name in call.in_place and distance == 0)
+            or (name in call.overlap_distances and distance >= call.overlap_distances[name])
             for name, distance in distances.items()
         )
 

@@ -42,11 +42,11 @@ def lifted(program: Program, liveness: Liveness, limit: int) -> tuple[Program, i
 
 def _move(source: Buffer, destination: Buffer, origin: tuple[str, ...]) -> Move:
     x, y = (Tensor(buffer, U8, Strided.dense([buffer.size])) for buffer in (source, destination))
-    return Move("", {"x": x, "y": y}, {}, leads={"x": -source.size}, label="move", origin=origin)
+    return Move("", {"x": x, "y": y}, {}, overlap_distances={"x": -source.size}, label="move", origin=origin)
 
 
 def _renamed(step: Step, names: Mapping[Buffer, Buffer]) -> Step:
     step = with_tensors(step, lambda tensor: replace(tensor, buffer=names.get(tensor.buffer, tensor.buffer)))
     if isinstance(step, Rolling):
-        step.leads = {(y, names.get(x, x)): lead for (y, x), lead in step.leads.items()}
+        step.overlap_distances = {(y, names.get(x, x)): lead for (y, x), lead in step.overlap_distances.items()}
     return step

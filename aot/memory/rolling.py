@@ -141,11 +141,13 @@ class Chain:
             names = {name: x.buffer for name, x in call.operands.items() if x.buffer in rings}
             stage = call.row_wise.call({name: rings[buffer] for name, buffer in names.items()})
             ringed = {k: replace(stage.operands[k], buffer=shorter[b], ring=rings[b]) for k, b in names.items()}
-            body.append(replace(stage, operands=stage.operands | ringed, origin=call.origin, in_place=(), leads={}))
+            body.append(
+                replace(stage, operands=stage.operands | ringed, origin=call.origin, in_place=(), overlap_distances={})
+            )
             reads.append(call.row_wise.reads)
         unit = math.gcd(*(number for pace in self._paces for number in (pace.period, pace.delay)))
         paces = [replace(pace, period=pace.period // unit, delay=pace.delay // unit) for pace in self._paces]
         pairs = [(y, x) for y in self._writers if y not in rings for x in self._readers]
         leads = {pair: lead for pair in pairs if (lead := self.lead(*pair)) is not None}
         trips = 1 + max(pace.last_trip for pace in paces)
-        return Rolling(Counter(), trips, body, paces=paces, reads=reads, leads=leads)
+        return Rolling(Counter(), trips, body, paces=paces, reads=reads, overlap_distances=leads)

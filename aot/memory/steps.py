@@ -35,7 +35,7 @@ class Rolling(Repeat):
     paces: list[Pace]
     reads: list[Mapping[str, Window]]
     """For each call, the operands that it reads row by row."""
-    leads: dict[tuple[Buffer, Buffer], int]
+    overlap_distances: dict[tuple[Buffer, Buffer], int]
     """For a result and an operand, how many bytes lower the result must start if it is to overwrite the operand."""
 
 

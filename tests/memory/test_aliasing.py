@@ -21,7 +21,7 @@ def test_an_operand_that_the_next_trip_reads_is_kept():
     assert planned(step(a), loop).scratch_size == 128
 
 
-@pytest.mark.parametrize("permission", [{"in_place": ("x0",)}, {"leads": {"x0": 0}}])
+@pytest.mark.parametrize("permission", [{"in_place": ("x0",)}, {"overlap_distances": {"x0": 0}}])
 def test_every_use_of_a_buffer_must_allow_an_overlap(permission):
     a, b = tensor(64), tensor(64)
     assert planned(step(a), step(b, a, a, **permission), step(result(), b)).scratch_size == 128
@@ -29,17 +29,22 @@ def test_every_use_of_a_buffer_must_allow_an_overlap(permission):
 
 def test_a_result_overlaps_its_operand_at_the_lead():
     a, b = tensor(256), tensor(256)
-    plan = planned(step(a), step(b, a, leads={"x0": 20}), step(result(), b))
+    plan = planned(step(a), step(b, a, overlap_distances={"x0": 20}), step(result(), b))
     assert (plan.slots[b.buffer].offset, plan.slots[a.buffer].offset, plan.scratch_size) == (0, 32, 288)
 
 
 def test_a_lead_counts_from_the_first_elements_and_not_the_buffers():
     a, b = tensor(256), tensor(256)
-    steps = step(a), step(part(b, 64, 192), part(a, 16, 192), leads={"x0": 32}), step(part(b, 0, 64)), step(result(), b)
+    steps = (
+        step(a),
+        step(part(b, 64, 192), part(a, 16, 192), overlap_distances={"x0": 32}),
+        step(part(b, 0, 64)),
+        step(result(), b),
+    )
     assert planned(*steps).scratch_size == 256 + 32 + 64 - 16
 
 
 def test_without_reuse_every_buffer_has_its_own_place():
     a, b, c = tensor(64), tensor(64), tensor(64)
-    steps = step(a), step(b, a, in_place=("x0",)), step(c, b, leads={"x0": 0}), step(result(), c)
+    steps = step(a), step(b, a, in_place=("x0",)), step(c, b, overlap_distances={"x0": 0}), step(result(), c)
     assert planned(*steps, debug_memory="no-reuse").scratch_size == 192

@@ -40,11 +40,11 @@ def test_a_result_over_its_operand(x, y):
 
 
 def test_a_lead_that_is_too_short(x, y):
-    assert_needs_room(x, y, step(x), step(y, x, leads={"x0": 20}), distance=20)
+    assert_needs_room(x, y, step(x), step(y, x, overlap_distances={"x0": 20}), distance=20)
 
 
 def test_a_lead_on_an_operand_that_is_read_again(x, y):
-    assert_needs_room(x, y, step(x), step(y, x, leads={"x0": 20}), step(result(), x))
+    assert_needs_room(x, y, step(x), step(y, x, overlap_distances={"x0": 20}), step(result(), x))
 
 
 def test_in_place_means_the_very_address(x, y):
@@ -85,7 +85,7 @@ def test_a_write_over_the_condition_of_a_loop(x, y):
 
 
 def test_a_lead_does_not_excuse_a_temporary(x, y):
-    steps = step(x), step(tensor(64), x, y, leads={"x0": -256}, temporaries=("x1",))
+    steps = step(x), step(tensor(64), x, y, overlap_distances={"x0": -256}, temporaries=("x1",))
     with pytest.raises(PlanError, match="'y' over 'x'"):
         check({x: 0, y: 63, steps[1].operands["y"]: 128}, *steps)
 

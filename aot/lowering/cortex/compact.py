@@ -63,7 +63,7 @@ def compact_call(given: Layer, unit: Unit, target: Target) -> Call | None:
     }
     params |= {"names": list(sizes), "outputs": outputs, "finish": finish}
     step = Call("cortex_compact.c.j2", operands | temporaries, params, temporaries=tuple(temporaries))
-    return replace(step, leads=layer.lead(pixels), label=f"any_{layer.kind}_i8")
+    return replace(step, overlap_distances=layer.lead(pixels), label=f"any_{layer.kind}_i8")
 
 
 def _finish(layer: Layer, outputs: dict[str, Tensor]) -> tuple[Block, dict[str, int]]:

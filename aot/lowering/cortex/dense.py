@@ -94,7 +94,7 @@ def dense_call(given: Layer, unit: Unit, options: Options, target: Target, *, ta
     }
     call = Call("cortex_dense.c.j2", operands | temporaries, params, temporaries=tuple(temporaries))
     if not groups and not takes_rows:
-        call.leads = simple.lead(way.pixels)
+        call.overlap_distances = simple.lead(way.pixels)
     return call
 
 

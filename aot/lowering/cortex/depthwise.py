@@ -93,7 +93,7 @@ def depthwise_call(given: Layer, unit: Unit, target: Target, *, takes_rows: bool
     params = {"outer": outer, "segments": segments}
     call = Call("cortex_depthwise.c.j2", operands | temporaries, params, temporaries=tuple(temporaries))
     if not takes_rows:
-        call.leads = simple.lead(most)
+        call.overlap_distances = simple.lead(most)
     return call
 
 

@@ -11,7 +11,7 @@ from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.packing import pack
 from aot.lowering.sliding.tile import Tile
 from aot.lowering.sliding.tiling import Tiling, choose_tiling, is_cold
-from aot.lowering.statements import ROWS, Loop, go_round, shared
+from aot.lowering.statements import ROWS, Loop, divides_evenly, parallelized
 from aot.lowering.tensors import Operands, overwritable, scratch_tensor
 from aot.options import Options
 from aot.targets import Target
@@ -84,12 +84,12 @@ def _call(
     call = Call("sliding.c.j2", operands | temporaries, params, temporaries=tuple(temporaries), takes_rows=takes_rows)
     call.label, call.macs = layer_label(given, name), layer.macs if "w" in operands else 0
     if threads == 1 and not tiling.channels_first and not takes_rows:
-        call.leads = layer.lead(tiling.pixels)
+        call.overlap_distances = layer.lead(tiling.pixels)
     return call
 
 
 def _shared(nest: Nest, threads: int) -> Nest:
     """Divides among threads the outermost loops that have enough trips to go round."""
-    if go_round(math.prod(loop.trips or 1 for loop in nest.loops), threads) or not nest.inner:
-        return replace(nest, loops=shared(nest.loops, threads))
+    if divides_evenly(math.prod(loop.trips or 1 for loop in nest.loops), threads) or not nest.inner:
+        return replace(nest, loops=parallelized(nest.loops, threads))
     return replace(nest, inner=[_shared(inner, threads) for inner in nest.inner])

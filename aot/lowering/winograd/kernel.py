@@ -8,7 +8,7 @@ from aot.ir.types import F32, type_label
 from aot.lowering.program import Call
 from aot.lowering.sliding.nest import tiled
 from aot.lowering.sliding.tiling import choose_tiling
-from aot.lowering.statements import Index, Loop, go_round, shared
+from aot.lowering.statements import Index, Loop, divides_evenly, parallelized
 from aot.lowering.tensors import scratch_tensor
 from aot.lowering.winograd.passes import Passes
 from aot.lowering.winograd.plan import Plan
@@ -32,9 +32,9 @@ def winograd_call(plan: Plan, target: Target, threads: int) -> Call:
 
     # Threads share out the bands if there are enough, and else the rows of frequencies in each.
     bands = layer.y.shape[0] * plan.bands
-    by_band = go_round(bands, threads)
+    by_band = divides_evenly(bands, threads)
     passes = Passes(plan, target, Index.of(f"band / {plan.bands}") * (layer.y.shape[0] > 1))
-    workers, temporaries, starts = shared([Loop("worker", threads)], threads), {}, {}
+    workers, temporaries, starts = parallelized([Loop("worker", threads)], threads), {}, {}
     for name, tensor in passes.held.items():
         copies = threads if by_band or name in ("spectrum", "sums") else 1
         size = round_up(tensor.layout.size, 32) + 32  # so that threads share no cache line
