@@ -9,9 +9,9 @@ from onnx.backend import base
 
 from aot import api
 from aot.errors import CompileError
-from aot.frontend.inputs import element_name
-from aot.frontend.regions import inputs_behind
-from aot.frontend.registry import NotConstantError
+from aot.frontend.common.names import element_name
+from aot.frontend.common.node import NotConstantError
+from aot.frontend.common.regions import inputs_behind
 from aot.ir import Array
 
 __all__ = ["Backend", "prepare", "run_model", "run_node", "supports_device"]

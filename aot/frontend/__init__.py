@@ -1,8 +1,5 @@
-"""ONNX to the graph IR. Protobuf and opsets go no further than this package."""
+"""From a model's file to the graph IR. File formats go no further than this package."""
 
-from aot.frontend import operators  # noqa: F401  (they register themselves)
-from aot.frontend.catalog import supported_operators
-from aot.frontend.files import external_files, load_model
-from aot.frontend.importer import import_model
+from aot.frontend.onnx import external_files, import_model, load_model, supported_operators
 
 __all__ = ["external_files", "import_model", "load_model", "supported_operators"]

@@ -8,7 +8,7 @@ import pytest
 
 import aot
 from aot import compiler, ops
-from aot.frontend.registry import OPERATORS, Operator
+from aot.frontend.onnx.registry import OPERATORS, Operator
 from aot.passes import pipeline
 from aot.passes.rewrite import rewrite
 from aot.report import terminal

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import aot
-from tests.frontend.operators.test_detection import regions
-from tests.frontend.operators.test_ml_trees import ROWS, forest, regressor
+from tests.frontend.onnx.operators.test_detection import regions
+from tests.frontend.onnx.operators.test_ml_trees import ROWS, forest, regressor
 from tests.models import assert_same, parse, random, run_reference, single
 from tests.ops.test_narrow import every_value
 

@@ -1,0 +1,26 @@
+"""Operators on tensors whose extent depends on the data.
+
+A rule lets an operator's builder work on the whole room, and keeps what lies past the extents from mattering.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from aot.frontend.common.node import NotConstantError
+from aot.frontend.common.values import Bounded, Tensor
+from aot.frontend.onnx.extent_rules import RULES, SIZED_BY_VALUES, refusal
+from aot.frontend.onnx.extents import indexing, reductions, shapes, uniform  # noqa: F401  (they register their rules)
+from aot.frontend.onnx.registry import OnnxNode, Operator
+
+
+def build_with_extents(operator: Operator, node: OnnxNode, inputs: Sequence[Tensor | None]) -> Any:
+    name = node.op_type if not node.domain else ""
+    if not any(isinstance(x, Bounded) for x in inputs):
+        try:
+            return operator.build(node, *inputs)
+        except NotConstantError:
+            if name not in SIZED_BY_VALUES:
+                raise
+    if name not in RULES:
+        raise refusal(node, inputs)
+    return RULES[name](node, *inputs)

@@ -1,0 +1,137 @@
+"""Slices, gathers and scatters of bounded tensors. Indices are checked against extents, not against the room."""
+
+from aot import ops
+from aot.frontend.common.intervals import span
+from aot.frontend.common.packing import counting, in_room, required
+from aot.frontend.common.sizes import distance, entries, varying
+from aot.frontend.common.values import (
+    Tensor,
+    as_extent,
+    describe,
+    extents_of,
+    filled,
+    room,
+    true_extent,
+    true_shape,
+    with_extents,
+)
+from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, refusal, replaced, rule
+from aot.frontend.onnx.operators.slicing import slice_axes, sliced
+from aot.frontend.onnx.registry import OnnxNode
+from aot.ir import Value, constant
+from aot.ir.expr import Expr, call, clamp, where
+from aot.ir.types import I32, I64
+
+_NOWHERE = 2**31 - 1
+"""Out of range for every axis."""
+
+
+def _checked(indices: Tensor, sizes: Value, unused: Value | int = 0) -> Value:
+    """Indices from the start of axes of these true sizes, with `unused` past their own extents."""
+
+    def resolved(given: Expr, size: Expr) -> Expr:
+        index = where(given.cast(I64) < 0, given.cast(I64) + size, given.cast(I64))
+        return where((index >= 0) & (index < size), index, _NOWHERE).cast(I32)
+
+    return filled(with_extents(ops.compute(resolved, room(indices), sizes), extents_of(indices)), unused)
+
+
+@rule("Gather")
+def _gather(node: OnnxNode, x: Tensor, indices: Tensor) -> Tensor:
+    axis, extents = node.axis(node["axis"], x.rank), extents_of(x)
+    safe = _checked(indices, true_extent(x, axis)) if extents[axis] else filled(indices, 0)
+    return with_extents(on_room(node, x, safe)[0], [*extents[:axis], *extents_of(indices), *extents[axis + 1 :]])
+
+
+def _within(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, Value]:
+    """Element indices in a room that fits `x`, and the size of their axis. The run fails if they overhang another."""
+    problem, size = f"indices of {describe(indices)} do not fit {describe(x)}", true_extent(x, axis)
+    ops.require(indices.rank == x.rank, problem)
+    for other in range(x.rank):
+        used, available = true_extent(indices, other), true_extent(x, other)
+        if other != axis and used is not available:
+            size = required(size, ops.scalar("le", used, available), problem)
+    longer = [other for other in range(x.rank) if other != axis and indices.shape[other] > x.shape[other]]
+    return in_room(indices, [(x if k in longer else indices).shape[k] for k in range(x.rank)], longer), size
+
+
+@rule("GatherElements")
+def _gather_elements(node: OnnxNode, x: Tensor, indices: Tensor) -> Tensor:
+    indices, size = _within(x, indices, node.axis(node["axis"], x.rank))
+    return with_extents(on_room(node, x, _checked(indices, size))[0], extents_of(indices))
+
+
+@rule("GatherND")
+def _gather_nd(node: OnnxNode, x: Tensor, indices: Tensor) -> Tensor:
+    batch = node.get("batch_dims", 0)
+    if extents_of(indices)[-1]:
+        raise refusal(node, [indices])
+    for axis in range(batch):
+        x, indices = agreeing([x, indices], [axis, axis])
+    depth = batch + indices.shape[-1]
+    (y,) = on_room(node, x, _checked(indices, ops.slice_axis(true_shape(x), 0, batch, depth)))
+    return with_extents(y, [*extents_of(indices)[:-1], *extents_of(x)[depth:]])
+
+
+def _scattered(node: OnnxNode, x: Tensor, axis: int, indices: Value, updates: Tensor) -> Tensor:
+    """Updates past the extents go to one more entry on the axis, which is then dropped."""
+    spare = ops.pad(room(x), [(0, other == axis) for other in range(x.rank)])
+    return with_extents(ops.slice_axis(on_room(node, spare, indices, updates)[0], axis, 0, -1), extents_of(x))
+
+
+@rule("ScatterElements", "Scatter")
+def _scatter_elements(node: OnnxNode, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    axis = node.axis(node["axis"], x.rank)
+    indices, size = _within(x, indices, axis)
+    for other in range(indices.rank):
+        indices, updates = agreeing([indices, updates], [other, other])
+    return _scattered(node, x, axis, _checked(indices, size, x.shape[axis]), updates)
+
+
+@rule("ScatterND")
+def _scatter_nd(node: OnnxNode, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    if extents_of(indices)[-1]:
+        raise refusal(node, [indices])
+    depth, leading = indices.shape[-1], indices.rank - 1
+    for axis in range(leading):
+        indices, updates = agreeing([indices, updates], [axis, axis])
+    for axis in range(depth, x.rank):
+        x, updates = agreeing([x, updates], [axis, axis - depth + leading])
+    spare = constant([x.shape[0], *[0] * (depth - 1)], I32)
+    return _scattered(node, x, 0, _checked(indices, ops.slice_axis(true_shape(x), 0, 0, depth), spare), updates)
+
+
+@rule("Slice", sized_by_values=True)
+def _slice(node: OnnxNode, x: Tensor, *operands: Tensor | None) -> Tensor:
+    starts, ends, axes, steps = [*fixed(node, *operands), None, None, None, None][:4]
+    first, last = entries(starts or constant(node["starts"], I64)), entries(ends or constant(node["ends"], I64))
+    for (axis, step), start, stop in zip(slice_axes(node, x.rank, len(first), axes, steps), first, last, strict=True):
+        if not x.shape[axis]:
+            continue
+        if extents_of(x)[axis] or varying(start) or varying(stop):
+            x = _slice_axis(x, axis, start, stop, max(min(step, x.shape[axis]), -x.shape[axis]))
+        else:
+            x = with_extents(sliced(room(x), axis, span(start)[0], span(stop)[0], step), extents_of(x))
+    return x
+
+
+def _slice_axis(x: Tensor, axis: int, start: Value, stop: Value, step: int) -> Tensor:
+    size, last = true_extent(x, axis), x.shape[axis] - 1
+
+    def clamped(index: Value, least: int) -> Value:
+        return ops.compute(lambda k, n: clamp(where(k < 0, k + n, k), least, n - int(step < 0)), index, size)
+
+    begin, end = clamped(start, 0), clamped(stop, -int(step < 0))
+    length = ops.scalar("sub", *((end, begin) if step > 0 else (begin, end)))
+    (least, most), window = span(start), distance(start, stop)
+    if window is not None and window >= 0 and step > 0:
+        inside = least >= 0 and most + window <= span(size)[0]
+        length = constant(window, I64) if inside else ops.compute(lambda n: call("min", n, window), length)
+    count = ops.compute(lambda n: (call("max", n, 0) + (abs(step) - 1)) / abs(step), length)
+    bound = min(span(count)[1], last // abs(step) + 1)
+    if least == most >= 0 and step > 0:
+        y = ops.slice_axis(room(x), axis, least, least + bound * step, step)
+    else:
+        sources = ops.compute(lambda k, base: clamp(k * step + base.cast(I32), 0, last), counting(bound), begin)
+        y = ops.gather(room(x), sources, axis)
+    return with_extents(y, replaced(extents_of(x), axis, as_extent(count, y.shape[axis])))

@@ -1,0 +1,120 @@
+"""Operators that treat every entry of a bounded axis alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aot import ops
+from aot.frontend.common.values import Tensor, extents_of, filled, room, with_extents
+from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, refusal, rule
+from aot.frontend.onnx.operators.activations import ACTIVATIONS
+from aot.frontend.onnx.operators.elementwise import ELEMENTWISE
+from aot.frontend.onnx.registry import OnnxNode
+from aot.ir import Value
+from aot.ir.types import is_float
+
+_BY_BATCH = (
+    "AveragePool BatchNormalization Conv ConvInteger ConvTranspose DepthToSpace GlobalAveragePool GlobalLpPool "
+    "GlobalMaxPool GroupNormalization InstanceNormalization LRN LpPool MaxPool QLinearConv SpaceToDepth"
+)
+
+
+def broadcast_together(operands: Sequence[Tensor], skipped: int = 0) -> tuple[list[Tensor], list[Value | None]]:
+    """Operands whose rooms broadcast as they themselves do, but for the last axes, and the extents of the result."""
+    aligned, extents = list(operands), []
+    for back in range(max(x.rank for x in operands), skipped, -1):
+        aligned = agreeing(aligned, [x.rank - back for x in aligned], stretch=True)
+        extents.append(next(filter(None, (extents_of(x)[-back] for x in aligned if x.rank >= back)), None))
+    return aligned, extents
+
+
+@rule(*ELEMENTWISE, *ACTIVATIONS, "PRelu")
+def _elementwise(node: OnnxNode, *operands: Tensor) -> Tensor:
+    aligned, extents = broadcast_together(operands)
+    return with_extents(on_room(node, *aligned)[0], extents)
+
+
+@rule("Clip", "QuantizeLinear", "DequantizeLinear", "Dropout", "Trilu")
+def _same_shape(node: OnnxNode, x: Tensor, *parameters: Tensor | None) -> list[Tensor]:
+    return [with_extents(y, extents_of(x)) for y in on_room(node, x, *fixed(node, *parameters))]
+
+
+@rule("CastLike")
+def _cast_like(node: OnnxNode, x: Tensor, like: Tensor) -> Tensor:
+    return with_extents(on_room(node, x, like)[0], extents_of(x))
+
+
+def _leading(node: OnnxNode, count: int, x: Tensor, others: Sequence[Tensor | None]) -> Tensor:
+    """For an operator that works on all but `count` leading axes of its first input."""
+    extents = extents_of(x)
+    if any(extents[count:]) or node.wants(1) or node.get("training_mode"):
+        raise refusal(node, [x, *others])
+    y = on_room(node, x, *fixed(node, *others))[0]
+    if y.shape[:count] != x.shape[:count]:
+        raise refusal(node, [x])
+    return with_extents(y, [*extents[:count], *[None] * (y.rank - count)])
+
+
+@rule(*_BY_BATCH.split())
+def _by_batch(node: OnnxNode, x: Tensor, *others: Tensor | None) -> Tensor:
+    return _leading(node, 1, x, others)
+
+
+@rule("Resize", "Upsample")
+def _resize(node: OnnxNode, x: Tensor, *others: Tensor | None) -> Tensor:
+    """The batch needs a scale of 1. A size or a crop may leave its room as it is, and still resample it."""
+    y, axes = _leading(node, 1, x, others), node.axes(node.get("axes") or range(x.rank), x.rank)
+    if 0 in axes:
+        given = [value for value in fixed(node, *others) if value and value.size]
+        scales = node.constant(given[-1], "scales") if given else np.array(node["scales"])
+        cropped = node.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+        if cropped or not is_float(scales.dtype) or scales[axes.index(0)] != 1:
+            raise refusal(node, [x])
+    return y
+
+
+@rule("LayerNormalization", "RMSNormalization")
+def _normalization(node: OnnxNode, x: Tensor, *others: Tensor | None) -> Tensor:
+    return _leading(node, node.axis(node["axis"], x.rank), x, others)
+
+
+@rule("Gemm")
+def _gemm(node: OnnxNode, a: Tensor, *others: Tensor | None) -> Tensor:
+    return _leading(node, 0 if node["transA"] else 1, a, others)
+
+
+@rule("MatMul")
+def _matmul(node: OnnxNode, a: Tensor, b: Tensor) -> Tensor:
+    inner = [a.rank - 1, max(b.rank - 2, 0)]
+    (a, b), batch = broadcast_together(agreeing([a, b], inner), skipped=2)
+    (y,) = on_room(node, filled(a, 0, inner[:1]), filled(b, 0, inner[1:]))
+    return with_extents(y, [*batch, *extents_of(a)[-2:-1], *extents_of(b)[1:][-1:]])
+
+
+@rule("RoiAlign", "MaxRoiPool")
+def _regions(node: OnnxNode, x: Tensor, *lists: Tensor) -> Tensor:
+    aligned = agreeing(lists, [0] * len(lists))
+    if any(extents_of(aligned[0])[1:]):
+        raise refusal(node, aligned)
+    (y,) = on_room(node, *fixed(node, x), *(filled(each, 0) for each in aligned))
+    return with_extents(y, [extents_of(aligned[0])[0], None, None, None])
+
+
+@rule("OneHot")
+def _one_hot(node: OnnxNode, indices: Tensor, *others: Tensor) -> Tensor:
+    extents = list(extents_of(indices))
+    extents.insert(node.axis(node["axis"], indices.rank + 1), None)
+    return with_extents(on_room(node, indices, *fixed(node, *others))[0], extents)
+
+
+@rule("Transpose")
+def _transpose(node: OnnxNode, x: Tensor) -> Tensor:
+    order = node.get("perm") or range(x.rank)[::-1]
+    return with_extents(ops.transpose(room(x), order), [extents_of(x)[axis] for axis in order])
+
+
+@rule("Split")
+def _split(node: OnnxNode, x: Tensor, *sizes: Tensor) -> list[Tensor]:
+    if extents_of(x)[node.axis(node["axis"], x.rank)]:
+        raise refusal(node, [x])
+    return [with_extents(part, extents_of(x)) for part in on_room(node, x, *fixed(node, *sizes))]

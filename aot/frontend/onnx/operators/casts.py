@@ -1,0 +1,33 @@
+"""Conversions between element types."""
+
+import ml_dtypes
+
+from aot import ops
+from aot.frontend.onnx.registry import OnnxNode, operator
+from aot.ir import DType, Value
+from aot.ir.expr import call
+from aot.ir.types import BOOL, U8, is_float, is_integer
+from aot.ops.narrow import convert
+
+
+@operator("Cast", "CastLike", limits="not to or from strings")
+def _cast(node: OnnxNode, x: Value, like: Value | None = None) -> Value:
+    dtype, saturate = like.dtype if like else node.dtype("to"), bool(node.get("saturate", 1))
+    mode = node.choice("round_mode", ("up", "down", "nearest"), "up")
+    return x if x.dtype == dtype else ops.compute(lambda v: convert(v, dtype, saturate=saturate, round_mode=mode), x)
+
+
+def _width(dtype: DType) -> int:
+    return int(
+        ml_dtypes.finfo(dtype).bits if is_float(dtype) else ml_dtypes.iinfo(dtype).bits if is_integer(dtype) else 8
+    )
+
+
+@operator("BitCast")
+def _bit_cast(node: OnnxNode, x: Value) -> Value:
+    dtype = node.dtype("to")
+    ops.require(_width(x.dtype) == _width(dtype), f"{x.dtype} and {dtype} differ in width")
+    source, bits = ops.cast(x, U8) if x.dtype == BOOL else x, U8 if dtype == BOOL else dtype
+    return ops.cast(
+        source if source.dtype == bits else ops.compute(lambda v: call("bitcast", v, dtype=bits), source), dtype
+    )
