@@ -43,6 +43,7 @@ def page(path):
         "output": manual_table(table.OUTPUT),
         "running": manual_table(table.RUNNING),
         "verify": manual_table(table.VERIFY),
+        "cycles": manual_table(table.CYCLES),
         "report": manual_table(table.REPORT),
         "compile keywords": python_table(table.COMPILE_OPTIONS),
         "verify keywords": python_table(table.HARNESS_OPTIONS),

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from aot.cli import files
+from aot import side_files
 from aot.cli.commands import compiled
 from aot.cli.progress import progress
 from aot.compiler import Compilation, Progress
@@ -30,7 +30,7 @@ def _measure(arguments: Namespace, compilation: Compilation, doing: Progress) ->
     doing("building and measuring")
     sample = samples_for(compilation, arguments.inputs, arguments.seed, 1)[0]
     try:
-        return measure(compilation, sample.inputs, _build(arguments))
+        return measure(compilation, sample.inputs, _build(arguments), arguments.flash)
     except RunError as error:
         raise CompileError(f"{error}; give inputs that it accepts with --inputs") from None
 
@@ -66,12 +66,13 @@ def bench_command(arguments: Namespace) -> int:
 def report_command(arguments: Namespace) -> int:
     with progress() as doing:
         compilation = compiled(arguments, doing)
-        measurement = _measure(arguments, compilation, doing) if arguments.measure else None
+        wants_measurement = arguments.measure or arguments.flash
+        measurement = _measure(arguments, compilation, doing) if wants_measurement else None
         doing("reporting")
         wants_stack = arguments.stack or arguments.cc or arguments.cflags
         stack = stack_bound(compilation, _build(arguments)) if wants_stack else None
         facts = report_of(compilation, measurement, stack)
-        write_outputs(files.reports(arguments.report, facts), arguments.model)
+        write_outputs(side_files.reports(arguments.report, facts), arguments.model)
     if arguments.json:
         print(as_json(facts), end="")
     elif arguments.report:

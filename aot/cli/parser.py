@@ -14,7 +14,7 @@ from aot.targets import TARGET_NAMES, resolve_target
 
 VERBS = {
     "verify": "build the C, run it and compare it with the numpy reference",
-    "bench": "latency or instructions, whole and per step",
+    "bench": "latency, or instructions and modelled cycles, whole and per step",
     "report": "where RAM, flash and work go",
     "ops": "list the supported operators",
 }

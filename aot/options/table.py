@@ -29,13 +29,14 @@ from aot.options.values import CustomOp, Memory, Pixels
 OUTPUT = Section("output", ("compile",))
 VERIFY = Section("verify", ("verify",))
 REPORT = Section("report", ("report",))
+CYCLES = Section("modelled cycles", ("bench", "report"))
 RUNNING = Section("building and running", ("verify", "bench", "report"))
 CODE = Section("code", manual="See [generated C](generated-c.md)")
 MODEL = Section("model", manual="See [models](models.md)")
 INTERFACE = Section("inputs and outputs")
 MEMORY = Section("memory (a SIZE is bytes, or as in 48K or 2M)", manual="See [memory](memory.md)")
 DEBUGGING = Section("debugging", manual="See [passes](passes.md)")
-SECTIONS = (OUTPUT, VERIFY, REPORT, RUNNING, CODE, MODEL, INTERFACE, MEMORY, DEBUGGING)
+SECTIONS = (OUTPUT, VERIFY, REPORT, RUNNING, CYCLES, CODE, MODEL, INTERFACE, MEMORY, DEBUGGING)
 
 _SIZE = Whole(0, values.size)
 
@@ -265,8 +266,15 @@ COMMAND_OPTIONS = (
     ),
     Option(OUTPUT, "--quiet", Switch(), "print no summary"),
     Option(REPORT, "-o FILE", Repeated(Path), "write .json or .html instead of printing", keyword="report"),
-    Option(REPORT, "--measure", Switch(), "build and run, for times or instructions"),
+    Option(REPORT, "--measure", Switch(), "build and run, for times, or instructions and modelled cycles"),
     Option(REPORT, "--stack", Switch(), "build, for the stack that --cc and --cflags need"),
+    Option(
+        CYCLES,
+        "--flash WAIT_STATES[,LINE[,CODE_CACHE[,DATA_CACHE]]]",
+        Kind(values.flash),
+        "model a chip's flash, as in 5,8,1K,256",
+        "Sizes that are left out are as in that example. A line is a power of two from 4 to 256 bytes",
+    ),
     Option(RUNNING, "--json", Switch(), "print JSON"),
     Option(DEBUGGING, "--traceback", Switch(), "show where an internal error arose"),
 )

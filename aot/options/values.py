@@ -4,10 +4,15 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
+from aot.targets.timings import TYPICAL_FLASH, Flash
+
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+_MOST_WAIT_STATES = 255
+_LINE_SIZES = (4, 8, 16, 32, 64, 128, 256)
+_LARGEST_CACHE = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -114,3 +119,16 @@ def memory(text: str) -> Memory:
     name, value = _named(text)
     room, _, section = value.partition(":")
     return Memory(name, size(room), section or None)
+
+
+def flash(text: str) -> Flash:
+    """What is left out is as in the typical flash."""
+    wait_states, *words = text.split(",")
+    typical = astuple(TYPICAL_FLASH)[1:]
+    sizes = [*map(size, words), *typical[len(words) :]]
+    line, code_cache, data_cache = sizes
+    if _natural(wait_states) > _MOST_WAIT_STATES or line not in _LINE_SIZES:
+        raise ValueError(text)
+    if max(code_cache, data_cache) > _LARGEST_CACHE:
+        raise ValueError(text)
+    return Flash(int(wait_states), line, code_cache, data_cache)

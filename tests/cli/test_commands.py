@@ -173,8 +173,12 @@ def test_a_custom_operator_is_linked_and_held_to_stored_outputs():
 def test_bench_and_a_measured_report():
     np.save("image.npy", random(1, 1, 8, 8))
     assert re.search(r"latency +[\d.,]+ microseconds", aotc("bench", DIGITS, "--inputs", "image.npy").stdout)
-    aotc("report", DIGITS_INT8, "--target", "cortex-m4", "--measure", "--stack", "-o", "r.json", "-o", "r.html")
+    assert "latency" in aotc("report", DIGITS, "--measure").stdout
+    aotc("report", DIGITS_INT8, "--target", "cortex-m4", "--flash", "3", "--stack", "-o", "r.json", "-o", "r.html")
     report = json.loads(Path("r.json").read_text())
     assert len(report["measured"]["steps"]) == len(report["steps"])
     assert f"{report['measured']['total']:,} instructions" in Path("r.html").read_text()
+    cycles = report["measured"]["modelled_cycles"]
+    assert sum(cycles["steps"]) == pytest.approx(cycles["total"], rel=0.02)
+    assert f"{cycles['waiting']:,} of them wait for flash with 3 wait states" in Path("r.html").read_text()
     assert f"at most {report['stack']['size']:,} bytes" in Path("r.html").read_text()

@@ -8,6 +8,7 @@ import pytest
 from aot import CustomOp, Memory, Pixels
 from aot.cli.parser import VERBS, options_of, parse
 from aot.options import Options
+from aot.targets.timings import TYPICAL_FLASH, Flash
 from tests.command import BEEP, ROOT, run
 
 READINGS = [
@@ -41,6 +42,18 @@ READINGS = [
 @pytest.mark.parametrize(("words", "expected"), READINGS)
 def test_options_are_read(words, expected):
     assert options_of(parse(["m.onnx", "-o", "m.c", *words.split()])) == Options(**expected)
+
+
+def test_a_flash_is_typical_in_what_is_left_out():
+    assert parse(["bench", "m.onnx", "--flash", "5"]).flash == TYPICAL_FLASH
+    assert parse(["report", "m.onnx", "--flash", "2,16,4K"]).flash == Flash(2, 16, 4096, 256)
+
+
+@pytest.mark.parametrize("text", ["512K", "1024", "-1", "5,0", "5,12", "5,8,4G", "5,8,1K,256,1", "5,"])
+def test_a_flash_that_makes_no_sense_is_refused(text, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        parse(["bench", "m.onnx", f"--flash={text}"])
+    assert "as in 5,8,1K,256" in capsys.readouterr().err
 
 
 def test_a_constant_may_be_nan():
