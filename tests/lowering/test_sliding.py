@@ -5,12 +5,16 @@ import numpy as np
 import pytest
 
 from aot import ops
+from aot.compiler import compile_graph
+from aot.harness.probes import plain
 from aot.ir import Graph, constant, placeholder
 from aot.ir.expr import arg, call, clamp
 from aot.ir.types import F32, F64, I8, I16, I32, I64, U8
 from aot.ir.window import Window
 from aot.lowering.sliding.columns import segments, tap_loop
 from aot.lowering.statements import Index
+from aot.options import Options
+from aot.targets import resolve_target
 from tests.lowering.programs import INTEGER_TARGETS, TARGETS, Case
 
 
@@ -177,7 +181,15 @@ def test_a_product_after_a_relu_skips_zeros_but_not_nan():
     data = case.data(F32, (1, 96))
     rows = [case.given(row) for row in (data, -np.abs(data), np.where(data > 2, np.nan, data))]
     weights = case.weights(F32, (96, 80))
-    case.check([ops.matmul(ops.compute(lambda x: call("max", x, 0), row), weights) for row in rows], "native")
+    products = [ops.matmul(ops.compute(lambda x: call("max", x, 0), row), weights) for row in rows]
+    case.check(products, "native")
+
+    def code(output):
+        compilation = compile_graph(plain(case.graph([output])), Options(), resolve_target("x86-64-v3"))
+        return b"".join(compilation.sources.files["model.c"])
+
+    assert b"nonzero[" in code(products[0])
+    assert b"nonzero[" not in code(ops.matmul(rows[0], weights))
 
 
 @pytest.mark.slow
