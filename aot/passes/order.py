@@ -27,10 +27,7 @@ ORDERS = {
         "it reads each quantize and dequantize as the frontend left it, and the layers would stay in float",
         before=("propagate_constant", "eliminate_data_type", "absorb_transposes", "fold_scales", *_FUSION),
     ),
-    "recognize_log_softmax": Order(
-        "it matches single operations, and the casts of narrow floats around them",
-        before=("eliminate_data_type", *_FUSION),
-    ),
+    "recognize_log_softmax": Order("it matches single operations", before=_FUSION),
     "eliminate_convert": Order("it matches maps that are one cast", before=("eliminate_data_type", *_FUSION)),
     "simplify_control_flow": Order("it decides on constant conditions", after=("propagate_constant",)),
     "recognize_normalizations": _SPELLED_OUT,

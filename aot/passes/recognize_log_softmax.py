@@ -3,7 +3,6 @@
 from aot import ops
 from aot.ir import Graph, Node, Value
 from aot.ir.expr import arg, call
-from aot.ir.types import F32, is_narrow
 from aot.passes.rewrite import Uses, rewrite
 
 
@@ -20,8 +19,7 @@ def _recognize(node: Node, uses: Uses) -> Value | None:
     x, top, total = inner[0], _reduction(inner[1], "max"), _reduction(logged[0], "add")
     if not top or not total or top.axes != total.axes or len(top.axes) != 1:
         return None
-    largest_of, summed = (_uncast(each.inputs[0]) if is_narrow(x.dtype) else each.inputs[0] for each in (top, total))
-    if largest_of is not x or _operands(summed, "exp") != outer[:1]:
+    if top.inputs[0] is not x or _operands(total.inputs[0], "exp") != outer[:1]:
         return None
     return ops.softmax(x, *top.axes, log=True)
 
@@ -33,16 +31,6 @@ def _operands(value: Value, op: str) -> tuple[Value, ...]:
     return node.inputs if node and plain else ()
 
 
-def _uncast(value: Value) -> Value:
-    """Reductions of narrow floats stand between two casts."""
-    node = value.made_by(ops.Map)
-    return node.inputs[0] if node and node.expr is arg(0, node.inputs[0].dtype).cast(value.dtype) else value
-
-
 def _reduction(value: Value, kind: str) -> ops.Reduce | None:
-    node = (_uncast(value) if is_narrow(value.dtype) else value).made_by(ops.Reduce)
-    return (
-        node
-        if node and node.kind == kind and node.epilogue is None and node.output.dtype in (value.dtype, F32)
-        else None
-    )
+    node = value.made_by(ops.Reduce)
+    return node if node and node.kind == kind and node.epilogue is None else None

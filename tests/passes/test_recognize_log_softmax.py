@@ -26,9 +26,13 @@ def primitives(model):
     return [node.op for node in recognize_log_softmax(import_model(model, Options()).graph).nodes]
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float", "double"])
+@pytest.mark.parametrize("dtype", ["float", "double"])
 def test_it_becomes_one_primitive(dtype):
     assert primitives(spelled_out(dtype)) == ["softmax"]
+
+
+def test_in_float16_it_stands_between_two_casts():
+    assert primitives(spelled_out("float16")) == ["map", "softmax", "map"]
 
 
 @pytest.mark.parametrize("change", [{"summed": "first"}, {"shifted": "other"}])

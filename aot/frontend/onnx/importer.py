@@ -8,6 +8,7 @@ from onnx import ModelProto
 from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.interface import build_model
+from aot.frontend.common.precision import in_float32
 from aot.frontend.onnx.files import read_model
 from aot.frontend.onnx.inputs import Inputs
 from aot.frontend.onnx.library import Library, UnsupportedError, opsets_of
@@ -71,7 +72,7 @@ def _import(proto: ModelProto, library: Library) -> Model:
     for node in model.graph.all_nodes():  # an operator's builder may make tensors far larger than its result
         for value in node.outputs:
             limits.check_size(value.type, ", ".join(node.origin))
-    return model
+    return replace(model, graph=in_float32(model.graph))
 
 
 def _output_names(proto: ModelProto, options: Options) -> list[str]:

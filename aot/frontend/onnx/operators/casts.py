@@ -3,6 +3,7 @@
 import ml_dtypes
 
 from aot import ops
+from aot.frontend.common.precision import pinned
 from aot.frontend.onnx.registry import OnnxNode, operator
 from aot.ir import DType, Value
 from aot.ir.expr import call
@@ -14,7 +15,9 @@ from aot.ops.narrow import convert
 def _cast(node: OnnxNode, x: Value, like: Value | None = None) -> Value:
     dtype, saturate = like.dtype if like else node.dtype("to"), bool(node.get("saturate", 1))
     mode = node.choice("round_mode", ("up", "down", "nearest"), "up")
-    return x if x.dtype == dtype else ops.compute(lambda v: convert(v, dtype, saturate=saturate, round_mode=mode), x)
+    if x.dtype == dtype:
+        return x
+    return ops.compute(lambda v: pinned(convert(v, dtype, saturate=saturate, round_mode=mode)), x)
 
 
 def _width(dtype: DType) -> int:
