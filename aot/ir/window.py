@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -38,3 +38,10 @@ class Window:
     def source(self, output: int, tap: int) -> int:
         """The input position that a tap reads. Padding lies outside `range(inputs)`."""
         return output * self.stride + tap * self.dilation - self.before
+
+    def restricted(self, size: int, outputs: range, taps: range) -> tuple[range, Window]:
+        """Those of `size` inputs that these taps need for these outputs, and the window over those inputs alone."""
+        first = self.source(outputs[0], taps[0])
+        last = self.source(outputs[-1], taps[-1])
+        inputs = range(max(first, 0), min(last + 1, size))
+        return inputs, replace(self, size=len(taps), before=inputs.start - first, after=last + 1 - inputs.stop)

@@ -1,7 +1,8 @@
-"""The primitives: for each, a class with its attributes and shape rule, and a function that builds it."""
+"""The primitives: for each, a class with its attributes, shape rule and axis mapping, and a function that builds it."""
 
+from aot.ops.axes import Along, AxisMap
 from aot.ops.control import If, Loop, branch, loop
-from aot.ops.core import IllFormedError, rebuild, require, standing_for, verify
+from aot.ops.core import IllFormedError, Primitive, rebuild, require, standing_for, trace_axis, verify
 from aot.ops.elementwise import Map, WithEpilogue, broadcast_shape, cast, compute, formula_of, map_expr, scalar
 from aot.ops.linear import Conv, MatMul, Pool, Product, conv, matmul, pool
 from aot.ops.movement import Concat, Gather, Pad, Scatter, Sort, concat, gather, pad, scatter, sort
@@ -10,6 +11,8 @@ from aot.ops.special import Custom, Fft, RegionPool, Suppress, Trees, custom, ff
 from aot.ops.views import View, broadcast, move_axis, reshape, slice_axis, transpose, view, with_rank
 
 __all__ = [
+    "Along",
+    "AxisMap",
     "Concat",
     "Conv",
     "Cumulate",
@@ -24,6 +27,7 @@ __all__ = [
     "Normalize",
     "Pad",
     "Pool",
+    "Primitive",
     "Product",
     "Reduce",
     "RegionPool",
@@ -65,6 +69,7 @@ __all__ = [
     "sort",
     "standing_for",
     "suppress",
+    "trace_axis",
     "transpose",
     "trees",
     "verify",

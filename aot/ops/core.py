@@ -1,13 +1,16 @@
 """Builds nodes. A primitive's shape rule is also its verifier, and no node exists that has not passed it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from aot.errors import CompileError
 from aot.ir import Graph, Node, TensorType, Value
 from aot.ir.graph import N
+from aot.ir.window import Window
+from aot.ops.axes import Along, AxisMap
 
 _MOST_STATIC_STEPS = 2**17
 """A loop of constants that runs more nodes than this counts as variable, so that no pass waits for its result."""
@@ -38,9 +41,33 @@ def standing_for(*origins: Sequence[str]) -> Iterator[None]:
 class Primitive(Node):
     """Checks itself and makes its outputs when it is built, by `dataclasses.replace` too."""
 
+    checks_indices: ClassVar[bool] = False
+    """Whether an index out of range fails the run."""
+
     def shape_rule(self) -> TensorType | Sequence[TensorType]:
         """The types of the results. Raises `IllFormedError` for operands or attributes that do not fit."""
         raise NotImplementedError
+
+    def follows(self, axis: int) -> AxisMap | None:
+        """The axes of the inputs that this axis of the results runs along. None if it can only be made whole.
+
+        An axis of an input that no axis of the results follows is needed whole.
+        """
+        return None
+
+    def resized(self, inputs: Sequence[Value], windows: Mapping[int, Window]) -> Node:
+        """The same operation, on inputs of other sizes along axes that it follows. Views are composed instead.
+
+        `windows` has, by the result's axis, those windows over the first input that change.
+        """
+        return rebuild(self, inputs)
+
+    def rearranged(self, inputs: Sequence[Value], sources: Sequence[int]) -> Node:
+        """The same operation, on inputs whose axis `k` is all or a factor of the old axis `sources[k]`.
+
+        Only for primitives whose inputs have the axes of their result, and whose windows are shifts.
+        """
+        return rebuild(self, inputs)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "origin", _origin.get())
@@ -68,6 +95,24 @@ def _steps(node: Node) -> int:
 def rebuild(node: N, inputs: Sequence[Value]) -> N:
     """The same primitive on other inputs. `dataclasses.replace` changes attributes as well."""
     return replace(node, inputs=tuple(inputs))
+
+
+def trace_axis(nodes: Sequence[Node], x: Value, axis: int) -> dict[Value, int]:
+    """The values that an axis of `x` reaches one to one and in no other way, and which axis of each it is."""
+    axes = {x: axis}
+    reached = {x}
+    for node in nodes:
+        read = {position: value for position, value in enumerate(node.inputs) if value in reached}
+        if not read:
+            continue
+        reached.update(node.outputs)
+        if not isinstance(node, Primitive) or not all(value in axes for value in read.values()):
+            continue
+        wanted = {position: Along(axes[value]) for position, value in read.items()}
+        for own in range(node.outputs[0].rank):
+            if wanted.items() <= (node.follows(own) or {}).items():
+                axes.update(dict.fromkeys(node.outputs, own))
+    return axes
 
 
 def verify(graph: Graph) -> None:

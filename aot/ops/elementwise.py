@@ -11,6 +11,7 @@ import numpy.typing as npt
 from aot.ir import Node, Shape, TensorType, Value
 from aot.ir.expr import Expr, arg, call
 from aot.ir.types import BOOL, I32, is_float
+from aot.ops.axes import AxisMap, same_axis
 from aot.ops.core import IllFormedError, Primitive, require
 from aot.ops.requantize import REQUANTIZATIONS
 from aot.ops.scalars import CONVERSIONS, SCALARS
@@ -54,6 +55,9 @@ class Map(Primitive):
         require(len({operand.rank for operand in self.inputs}) == 1, "the operands differ in rank")
         _check(self.expr, tuple(operand.dtype for operand in self.inputs))
         return TensorType(self.expr.dtype, broadcast_shape(*(operand.shape for operand in self.inputs)))
+
+    def follows(self, axis: int) -> AxisMap:
+        return same_axis(self, axis)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,14 +4,15 @@ Products are summed in the bias's type. That is the type of both operands, excep
 sum in int32, and that float32 activations may have int8 or int4 weights.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from aot.ir import Shape, TensorType, Value, constant
+from aot.ir import Node, Shape, TensorType, Value, constant
 from aot.ir.types import F32, I32
 from aot.ir.window import Window
+from aot.ops.axes import Along, AxisMap, same_axis
 from aot.ops.core import require
 from aot.ops.elementwise import WithEpilogue, broadcast_shape
 from aot.ops.reductions import accumulator_type
@@ -37,6 +38,15 @@ def _slide(x: Value, windows: Sequence[Window]) -> Shape:
         require(min(window.before, window.after) >= 0, "padding must not be negative")
         require(window.outputs(size) > 0, f"a window that spans {window.reach} does not fit a padded axis of {size}")
     return (x.shape[0], *(window.outputs(size) for window, size in zip(windows, x.shape[1:], strict=False)))
+
+
+def _follows_image(windows: Sequence[Window], axis: int) -> AxisMap:
+    """Only the spatial axes have windows."""
+    return {0: Along(axis, windows[axis - 1]) if 0 < axis <= len(windows) else Along(axis)}
+
+
+def _changed(own: Sequence[Window], windows: Mapping[int, Window]) -> tuple[Window, ...]:
+    return tuple(windows.get(axis, window) for axis, window in enumerate(own, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +84,21 @@ class Conv(Product):
         _check_types(x, weights, bias, weights.shape[0])
         return self.after_epilogue(TensorType(bias.dtype, (*space, weights.shape[0])))
 
+    def follows(self, axis: int) -> AxisMap | None:
+        extras = same_axis(self, axis, but=range(self.main_count))
+        image = _follows_image(self.windows, axis)
+        if axis <= len(self.windows):
+            return image | extras
+        filters = {1: Along(0), 2: Along(0)}
+        if self.groups == 1:
+            return filters | extras
+        depthwise = self.groups == self.inputs[0].shape[-1] == self.output.shape[-1]
+        return image | filters | extras if depthwise else None
+
+    def resized(self, inputs: Sequence[Value], windows: Mapping[int, Window]) -> Node:
+        groups = 1 if self.groups == 1 else inputs[0].shape[-1] // inputs[1].shape[-1]
+        return replace(self, inputs=tuple(inputs), windows=_changed(self.windows, windows), groups=groups)
+
 
 def matmul(x: Value, weights: Value, bias: Value | None = None) -> Value:
     """[..., M, K] by [..., K, N], plus a bias of [N]. The leading axes broadcast."""
@@ -95,6 +120,14 @@ class MatMul(Product):
         batch = broadcast_shape(x.shape[:-2], weights.shape[:-2])
         return self.after_epilogue(TensorType(bias.dtype, (*batch, x.shape[-2], weights.shape[-1])))
 
+    def follows(self, axis: int) -> AxisMap:
+        rows = self.output.rank - 2
+        if axis < rows:
+            return same_axis(self, axis)
+        if axis == rows:
+            return same_axis(self, axis, but=[1])
+        return same_axis(self, axis, but=[0]) | {2: Along(0)}
+
 
 def pool(x: Value, kind: str, windows: Sequence[Window]) -> Value:
     """The `max` or `add` of each window. Padding takes no part, and an average divides afterwards."""
@@ -112,3 +145,9 @@ class Pool(WithEpilogue):
         require(kind in ("max", "add"), f"unknown pooling {kind}")
         shape = (*_slide(x, self.windows), x.shape[-1])
         return self.after_epilogue(TensorType(accumulator_type(kind, x.dtype), shape))
+
+    def follows(self, axis: int) -> AxisMap:
+        return same_axis(self, axis) | _follows_image(self.windows, axis)
+
+    def resized(self, inputs: Sequence[Value], windows: Mapping[int, Window]) -> Node:
+        return replace(self, inputs=tuple(inputs), windows=_changed(self.windows, windows))

@@ -1,10 +1,13 @@
 """Primitives that move elements: `concat`, `pad`, `gather`, `scatter` and `sort`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
-from aot.ir import TensorType, Value, constant
+from aot.ir import Node, TensorType, Value, constant
 from aot.ir.types import I64, is_integer
+from aot.ir.window import Window
+from aot.ops.axes import Along, AxisMap, same_axis
 from aot.ops.core import Primitive, require
 from aot.ops.views import reshape
 
@@ -26,6 +29,17 @@ class Concat(Primitive):
         total = sum(part.shape[axis] for part in self.inputs)
         return TensorType(first.dtype, (*first.shape[:axis], total, *first.shape[axis + 1 :]))
 
+    def follows(self, axis: int) -> AxisMap:
+        if axis != self.axis:
+            return same_axis(self, axis)
+        starts = list(accumulate((part.shape[axis] for part in self.inputs), initial=0))
+        return {
+            k: Along(axis, Window(before=starts[k], after=starts[-1] - starts[k + 1])) for k in range(len(self.inputs))
+        }
+
+    def rearranged(self, inputs: Sequence[Value], sources: Sequence[int]) -> Node:
+        return Concat(tuple(inputs), sources.index(self.axis))
+
 
 def pad(x: Value, amounts: Sequence[tuple[int, int]], fill: Value | float = 0) -> Value:
     """Surrounds each axis with (before, after) copies of a scalar."""
@@ -44,6 +58,17 @@ class Pad(Primitive):
         require(fill.type == TensorType(x.dtype, ()), "the fill must be a scalar of the operand's type")
         return TensorType(x.dtype, tuple(size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True)))
 
+    def follows(self, axis: int) -> AxisMap:
+        before, after = self.amounts[axis]
+        return {0: Along(axis, Window(before=before, after=after))}
+
+    def resized(self, inputs: Sequence[Value], windows: Mapping[int, Window]) -> Node:
+        changed = {axis: (window.before, window.after) for axis, window in windows.items()}
+        return Pad(tuple(inputs), tuple(changed.get(axis, own) for axis, own in enumerate(self.amounts)))
+
+    def rearranged(self, inputs: Sequence[Value], sources: Sequence[int]) -> Node:
+        return Pad(tuple(inputs), tuple(self.amounts[source] for source in sources))
+
 
 def gather(x: Value, indices: Value, axis: int = 0) -> Value:
     """numpy's `take`. Negative indices count from the end, and one out of range fails the run."""
@@ -53,6 +78,7 @@ def gather(x: Value, indices: Value, axis: int = 0) -> Value:
 @dataclass(frozen=True, eq=False)
 class Gather(Primitive):
     op = "gather"
+    checks_indices = True
     axis: int
 
     def shape_rule(self) -> TensorType:
@@ -60,6 +86,14 @@ class Gather(Primitive):
         require(0 <= axis < x.rank, f"there is no axis {axis}")
         require(is_integer(indices.dtype), "indices must be integers")
         return TensorType(x.dtype, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
+
+    def follows(self, axis: int) -> AxisMap:
+        index_axes = self.inputs[1].rank
+        if axis < self.axis:
+            return {0: Along(axis)}
+        if axis < self.axis + index_axes:
+            return {1: Along(axis - self.axis)}
+        return {0: Along(axis - index_axes + 1)}
 
 
 def scatter(x: Value, indices: Value, updates: Value, combine: str | None = None) -> Value:
@@ -70,6 +104,7 @@ def scatter(x: Value, indices: Value, updates: Value, combine: str | None = None
 @dataclass(frozen=True, eq=False)
 class Scatter(Primitive):
     op = "scatter"
+    checks_indices = True
     combine: str | None
 
     def shape_rule(self) -> TensorType:
@@ -77,6 +112,9 @@ class Scatter(Primitive):
         require(x.rank and indices.rank == 1 and is_integer(indices.dtype), "indices must be a list of integers")
         require(updates.type == TensorType(x.dtype, (indices.size, *x.shape[1:])), "the updates do not fit the indices")
         return x.type
+
+    def follows(self, axis: int) -> AxisMap | None:
+        return None if axis == 0 else same_axis(self, axis)
 
 
 def sort(x: Value, count: int, *, descending: bool = False) -> tuple[Value, Value]:
@@ -95,3 +133,6 @@ class Sort(Primitive):
         (x,), count = self.inputs, self.count
         require(x.rank and 0 <= count <= x.shape[-1], f"cannot take {count} elements")
         return [TensorType(dtype, (*x.shape[:-1], count)) for dtype in (x.dtype, I64)]
+
+    def follows(self, axis: int) -> AxisMap | None:
+        return None if axis == self.inputs[0].rank - 1 else same_axis(self, axis)

@@ -1,13 +1,14 @@
 """Primitives that work along axes: `reduce`, `cumulate`, `softmax` and `normalize`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from aot.ir import DType, TensorType, Value
+from aot.ir import DType, Node, TensorType, Value
 from aot.ir.types import BOOL, I32, I64, integer_range, is_float, is_integer
+from aot.ops.axes import AxisMap, same_axis
 from aot.ops.core import Primitive, require
 from aot.ops.elementwise import WithEpilogue
 
@@ -33,6 +34,10 @@ def _require_axes(x: Value, axes: Sequence[int]) -> None:
     require(list(axes) == sorted(set(axes) & set(range(x.rank))), f"{list(axes)} are not distinct axes")
 
 
+def _moved(axes: Sequence[int], sources: Sequence[int]) -> tuple[int, ...]:
+    return tuple(axis for axis, source in enumerate(sources) if source in axes)
+
+
 def reduce(x: Value, kind: str, axes: Sequence[int]) -> Value:
     """The axes stay, with size 1. `argmin` and `argmax` take one axis, and find the first extreme or NaN."""
     return Reduce((x,), kind=kind, axes=tuple(sorted(axes))).output
@@ -54,6 +59,12 @@ class Reduce(WithEpilogue):
         shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
         return self.after_epilogue(TensorType(accumulator_type(kind, x.dtype), shape))
 
+    def follows(self, axis: int) -> AxisMap | None:
+        return None if axis in self.axes else same_axis(self, axis)
+
+    def rearranged(self, inputs: Sequence[Value], sources: Sequence[int]) -> Node:
+        return replace(self, inputs=tuple(inputs), axes=_moved(self.axes, sources))
+
 
 def cumulate(x: Value, kind: str, axis: int) -> Value:
     """The inclusive running `add`, `mul`, `min` or `max`."""
@@ -69,6 +80,12 @@ class Cumulate(Primitive):
     def shape_rule(self) -> TensorType:
         _require_axes(self.inputs[0], [self.axis])
         return self.inputs[0].type
+
+    def follows(self, axis: int) -> AxisMap | None:
+        return None if axis == self.axis else same_axis(self, axis)
+
+    def rearranged(self, inputs: Sequence[Value], sources: Sequence[int]) -> Node:
+        return replace(self, inputs=tuple(inputs), axis=sources.index(self.axis))
 
 
 def softmax(x: Value, axis: int, *, log: bool = False) -> Value:
@@ -86,6 +103,12 @@ class Softmax(Primitive):
         _require_axes(x, [self.axis])
         require(is_float(x.dtype), "the operand must be floating-point")
         return x.type
+
+    def follows(self, axis: int) -> AxisMap | None:
+        return None if axis == self.axis else same_axis(self, axis)
+
+    def rearranged(self, inputs: Sequence[Value], sources: Sequence[int]) -> Node:
+        return replace(self, inputs=tuple(inputs), axis=sources.index(self.axis))
 
 
 def normalize(x: Value, axes: Sequence[int], epsilon: float, *, center: bool = True) -> Value:
@@ -105,3 +128,9 @@ class Normalize(WithEpilogue):
         _require_axes(x, self.axes)
         require(is_float(x.dtype), "the operand must be floating-point")
         return self.after_epilogue(x.type)
+
+    def follows(self, axis: int) -> AxisMap | None:
+        return None if axis in self.axes else same_axis(self, axis)
+
+    def rearranged(self, inputs: Sequence[Value], sources: Sequence[int]) -> Node:
+        return replace(self, inputs=tuple(inputs), axes=_moved(self.axes, sources))

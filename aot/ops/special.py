@@ -7,6 +7,7 @@ import numpy as np
 
 from aot.ir import Array, TensorType, Value
 from aot.ir.types import I64, is_float, is_integer
+from aot.ops.axes import Along, AxisMap, same_axis
 from aot.ops.core import Primitive, require
 
 
@@ -34,6 +35,9 @@ class Trees(Primitive):
         require(leaves.rank == 2 and leaves.shape[1] <= self.targets, "the leaves do not fit the targets")
         return TensorType(leaves.dtype, (x.shape[0], self.targets))
 
+    def follows(self, axis: int) -> AxisMap | None:
+        return {0: Along(0)} if axis == 0 else None
+
 
 def fft(x: Value) -> Value:
     """The forward discrete Fourier transform of [..., samples, 2], whose last axis is (real, imaginary)."""
@@ -54,6 +58,9 @@ class Fft(Primitive):
         (x,) = self.inputs
         require(x.rank >= 2 and x.shape[-2] and x.shape[-1] == 2 and is_float(x.dtype), "it takes complex samples")
         return x.type
+
+    def follows(self, axis: int) -> AxisMap | None:
+        return same_axis(self, axis) if axis < self.output.rank - 2 else None
 
 
 def suppress(boxes: Value, scores: Value, most: Value, overlap: Value, floor: Value, room: int) -> tuple[Value, Value]:
@@ -98,6 +105,7 @@ def region_pool(x: Value, images: Value, rows: Value, columns: Value, kind: str)
 @dataclass(frozen=True, eq=False)
 class RegionPool(Primitive):
     op = "region_pool"
+    checks_indices = True
     kind: str
 
     def shape_rule(self) -> TensorType:
@@ -108,6 +116,10 @@ class RegionPool(Primitive):
         for bins in (rows, columns):
             require(bins.dtype == x.dtype and bins.shape[::2] == (images.size, 3), "the bins do not fit the regions")
         return TensorType(x.dtype, (images.size, rows.shape[1], columns.shape[1], x.shape[3]))
+
+    def follows(self, axis: int) -> AxisMap:
+        regions = {1: Along(0), 2: Along(0), 3: Along(0)}
+        return [regions, {2: Along(1)}, {3: Along(1)}, {0: Along(3)}][axis]
 
 
 def custom(function: str, inputs: Sequence[Value], results: Sequence[TensorType]) -> tuple[Value, ...]:

@@ -4,8 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aot.ir import TensorType, Value
+from aot.ir import Shape, TensorType, Value
 from aot.ir.strided import Strided
+from aot.ir.types import dense_strides
+from aot.ir.window import Window
+from aot.ops.axes import Along, AxisMap
 from aot.ops.core import Primitive, require
 
 
@@ -27,6 +30,45 @@ class View(Primitive):
         low, high = layout.span
         require(low >= 0 and high <= x.size, "the view reaches outside its operand")
         return TensorType(x.dtype, layout.shape)
+
+    def follows(self, axis: int) -> AxisMap | None:
+        """Of axes that are split or merged, the outermost follows. One of size 1 counts as broadcast."""
+        layout, shape = self.layout, self.inputs[0].shape
+        if axis not in moving_axes(layout) or layout.size == 0:
+            return {}
+        for source in reversed(range(len(shape))):
+            if shape[source] > 1 and (along := _along(shape, source, layout, axis)):
+                return {0: along}
+        return None
+
+
+def _along(shape: Shape, source: int, layout: Strided, axis: int) -> Along | None:
+    """How an axis of `layout` runs along the axis `source` of `shape`, if it does."""
+    stride = layout.strides[axis]
+    if stride < 0:
+        return None
+    # A stride that is a fraction of the source's takes several steps for each position there.
+    source_stride = dense_strides(shape)[source]
+    step = math.gcd(stride, source_stride)
+    upsampling = source_stride // step
+    size = shape[source] * upsampling
+    index = indices_along((*shape[:source], size, step), source, layout)
+    if index is None or index.strides[axis] * step != stride:
+        return None
+    if axis != max(moving_axes(index), key=lambda other: abs(index.strides[other])):
+        return None
+    first, stop = index.sliced(axis, 0, 1).span
+    window = Window(stop - first, index.strides[axis], before=-first, after=index.span[1] - size)
+    return Along(source, window, upsampling)
+
+
+def indices_along(shape: Shape, axis: int, layout: Strided) -> Strided | None:
+    """For each element that `layout` selects from `shape`, its index along one axis in place of its address."""
+    return Strided(shape, tuple(int(other == axis) for other in range(len(shape)))).then(layout)
+
+
+def moving_axes(layout: Strided) -> list[int]:
+    return [axis for axis, size in enumerate(layout.shape) if size > 1 and layout.strides[axis]]
 
 
 def reshape(x: Value, shape: Sequence[int]) -> Value:

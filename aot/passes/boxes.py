@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from itertools import accumulate
 
 from aot import ops
@@ -10,6 +10,7 @@ from aot.ir import Shape, Value
 from aot.ir.strided import Strided
 from aot.ir.types import dense_strides
 from aot.ir.window import Window
+from aot.ops.views import indices_along, moving_axes
 from aot.passes.layouts import select
 
 Box = tuple[range, ...]
@@ -21,11 +22,46 @@ def all_of(shape: Shape) -> Box:
     return tuple(map(range, shape))
 
 
+@dataclass(frozen=True)
+class Needs:
+    """What a node needs to make a part of its result."""
+
+    result: Box
+    """The part, widened along the axes that can only be made whole."""
+    inputs: list[Box]
+    """An empty box for an input that plays no part."""
+    windows: dict[int, Window]
+    """Over the box of the first input, as `resized` takes them."""
+
+
+def needs(node: ops.Primitive, wanted: Box) -> Needs:
+    result = list(wanted)
+    inputs = [list(all_of(x.shape)) for x in node.inputs]
+    windows = {}
+    for axis, part in enumerate(wanted):
+        followed = node.follows(axis)
+        if followed is None:
+            result[axis] = range(node.outputs[0].shape[axis])
+            continue
+        for position, along in followed.items():
+            size = node.inputs[position].shape[along.axis]
+            inputs[position][along.axis], window = along.needed(part, size)
+            if position == 0:
+                windows[axis] = window
+    return Needs(tuple(result), [tuple(box) for box in inputs], windows)
+
+
+def boxed(layout: Strided, box: Box) -> Strided:
+    for axis, part in enumerate(box):
+        layout = layout.sliced(axis, part.start, len(part))
+    return layout
+
+
 def bounding_box(shape: Shape, layouts: Sequence[Strided]) -> Box:
     """A box that holds every element that the layouts select. None of them is empty."""
 
     def extent(axis: int) -> range:
-        seen = [_index(shape, axis).then(layout) if shape[axis] > 1 else None for layout in layouts]
+        seen = [indices_along(shape, axis, layout) if shape[axis] > 1 else None for layout in layouts]
         spans = [layout.span if layout else (0, shape[axis]) for layout in seen]
         return range(min(low for low, _ in spans), max(high for _, high in spans))
 
@@ -42,10 +78,10 @@ def within(box: Box, shape: Shape, layout: Strided) -> Strided | None:
 def across_parts(concat: ops.Concat, layout: Strided) -> tuple[list[Value], int] | None:
     """A selection from a `concat` as views of its parts, with the axis along which they follow each other."""
     shape, axis = concat.output.shape, concat.axis
-    index = _index(shape, axis).then(layout) if len(concat.inputs) <= MOST_PARTS and layout.shape else None
-    moving = [k for k, size in enumerate(layout.shape) if index and size > 1 and index.strides[k]]
+    index = indices_along(shape, axis, layout) if len(concat.inputs) <= MOST_PARTS and layout.shape else None
     if index is None or not all(x.size for x in concat.inputs):
         return None
+    moving = moving_axes(index)
     low, high = index.span
     along, step = (moving[0], index.strides[moving[0]]) if moving else (0, 0)
     pieces = []
@@ -64,15 +100,3 @@ def across_parts(concat: ops.Concat, layout: Strided) -> tuple[list[Value], int]
             return None
         pieces += [select(x, inside)] if inside.size else []
     return pieces[:: -1 if step < 0 else 1], along
-
-
-def _index(shape: Shape, axis: int) -> Strided:
-    """Gives each element its index along one axis, in place of an address."""
-    return Strided(shape, tuple(int(other == axis) for other in range(len(shape))))
-
-
-def restricted(window: Window, size: int, outputs: range, taps: range) -> tuple[range, Window]:
-    """The inputs that these taps need for these outputs, and the window over those inputs alone."""
-    first, last = window.source(outputs[0], taps[0]), window.source(outputs[-1], taps[-1])
-    inputs = range(max(first, 0), min(last + 1, size))
-    return inputs, replace(window, size=len(taps), before=inputs.start - first, after=last + 1 - inputs.stop)

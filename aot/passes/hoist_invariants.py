@@ -7,8 +7,6 @@ from aot import ops
 from aot.ir import Graph, Node, Value, placeholder
 from aot.passes.rewrite import Uses, inline, rewrite, sweep
 
-_MAY_FAIL = (ops.Gather, ops.Scatter, ops.RegionPool)
-
 
 def hoist_invariants(graph: Graph) -> Graph:
     return rewrite(graph, _hoist, ops.Loop)
@@ -20,7 +18,8 @@ def _hoist(node: ops.Loop, uses: Uses) -> Sequence[Value] | None:
     captured = tuple(node.split(body.inputs)[2])
     invariant, hoisted = set(captured), dict[Value, Value]()
     for inner in body.nodes:
-        safe = inner.pure and not inner.regions and (surely_runs or not isinstance(inner, _MAY_FAIL))
+        may_fail = isinstance(inner, ops.Primitive) and inner.checks_indices
+        safe = inner.pure and not inner.regions and (surely_runs or not may_fail)
         if safe and all(x in invariant or x.data is not None for x in inner.inputs):
             invariant.update(inner.outputs)
 

@@ -130,15 +130,16 @@ class Transpose:
     @staticmethod
     def of(x: Value) -> Transpose | None:
         base, layout = source(x)
-        known = {pair: axis for axis, pair in enumerate(zip(base.shape, dense_strides(base.shape), strict=True))}
-        pairs = list(zip(layout.shape, layout.strides, strict=True))
-        if (
-            not x.size
-            or not is_permutation(layout, base.size)
-            or any(pair[0] > 1 and pair not in known for pair in pairs)
-        ):
+        if not x.size or not is_permutation(layout, base.size):
             return None
-        return Transpose(base, tuple(known[pair] if pair[0] > 1 else None for pair in pairs))
+        view = x.made_by(ops.View) or ops.View((x,), layout)
+        axes: list[int | None] = []
+        for axis in range(x.rank):
+            followed = view.follows(axis)
+            if followed is None or (followed and not followed[0].is_one_to_one):
+                return None
+            axes.append(followed[0].axis if followed else None)
+        return Transpose(base, tuple(axes))
 
     def applied_to(self, x: Value) -> Value:
         """The same view of a value whose long axes are among the base's."""

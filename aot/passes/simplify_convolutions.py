@@ -8,7 +8,6 @@ from aot import ops
 from aot.ir import Graph, Value, constant
 from aot.ir.types import F32, is_float
 from aot.ir.window import Window
-from aot.passes.boxes import restricted
 from aot.passes.goal import Goal
 from aot.passes.layouts import has_unit_stride, is_copy, reshaped, sliced, source, transposed
 from aot.passes.rewrite import Uses, rewrite
@@ -33,7 +32,7 @@ def _without_idle_taps(node: ops.Conv) -> ops.Conv:
         return node
     kept, windows = weights.data[:, *(slice(taps.start, taps.stop) for taps in live)], []
     for axis, (window, taps) in enumerate(zip(node.windows, live, strict=True), 1):
-        inputs, shorter = restricted(window, x.shape[axis], range(node.output.shape[axis]), taps)
+        inputs, shorter = window.restricted(x.shape[axis], range(node.output.shape[axis]), taps)
         x = sliced(x, axis, inputs.start, len(inputs))
         windows.append(replace(shorter, dilation=1) if shorter.size == 1 else shorter)
     if node.fill:

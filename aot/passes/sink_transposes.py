@@ -5,7 +5,6 @@ Convolutions and pools are channels-last between two transposes. These travel do
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import accumulate, pairwise
 from operator import mul
 
@@ -31,12 +30,10 @@ def sink(node: Node, uses: Uses) -> Value | None:
     match node:
         case ops.Map():
             return _through_map(node)
+        case ops.Reduce(kind="argmin" | "argmax") | ops.Concat() | ops.Pad() | ops.Softmax() | ops.Cumulate():
+            return _through_whole_axes(node)
         case ops.Reduce() | ops.Normalize():
-            return _through_axes(node)
-        case ops.Concat() | ops.Softmax() | ops.Cumulate():
-            return _through_axis(node)
-        case ops.Pad():
-            return _through_pad(node)
+            return _through_split_axes(node)
         case ops.Gather():
             return _through_gather(node)
         case ops.MatMul():
@@ -56,33 +53,26 @@ def _through_map(node: ops.Map) -> Value | None:
     return reshaped(transposed(result, inverse(order)), shape)
 
 
-def _through_axes(node: ops.Reduce | ops.Normalize) -> Value | None:
-    x, one_axis = node.inputs[0], isinstance(node, ops.Reduce) and node.kind.startswith("arg")
-    splits = tuple((size,) for size in x.shape) if one_axis else Placement.of(x).splits
-    owners = [axis for axis, split in enumerate(splits) for _ in split]
+def _through_whole_axes(node: ops.Primitive) -> Value | None:
+    """Scalar operands, such as a fill, stay as they are."""
+    order = _usual_order([x for x in node.inputs if x.rank], node.output.rank)
+    if order == sorted(order):
+        return None
+    inputs = [transposed(x, order) if x.rank else x for x in node.inputs]
+    return transposed(node.rearranged(inputs, order).output, inverse(order))
+
+
+def _through_split_axes(node: ops.Reduce | ops.Normalize) -> Value | None:
+    """These work along any number of axes, so an axis may be split into those that it has in memory."""
+    (x,) = node.inputs
+    splits = Placement.of(x).splits
+    sources = [axis for axis, split in enumerate(splits) for _ in split]
     fine = _split(x, splits)
     order = _usual_order([fine], fine.rank)
     if order == sorted(order) and fine is x:
         return None
-    axes = tuple(position for position, axis in enumerate(order) if owners[axis] in node.axes)
-    result = replace(node, inputs=(transposed(fine, order),), axes=axes).output
+    result = node.rearranged([transposed(fine, order)], [sources[axis] for axis in order]).output
     return reshaped(transposed(result, inverse(order)), node.output.shape)
-
-
-def _through_axis(node: ops.Concat | ops.Softmax | ops.Cumulate) -> Value | None:
-    order = _usual_order(node.inputs, node.output.rank)
-    if order == sorted(order):
-        return None
-    result = replace(node, inputs=tuple(transposed(x, order) for x in node.inputs), axis=order.index(node.axis))
-    return transposed(result.output, inverse(order))
-
-
-def _through_pad(node: ops.Pad) -> Value | None:
-    x, fill = node.inputs
-    order = _usual_order([x], x.rank)
-    if order == sorted(order):
-        return None
-    return transposed(ops.pad(transposed(x, order), [node.amounts[axis] for axis in order], fill), inverse(order))
 
 
 def _through_gather(node: ops.Gather) -> Value | None:

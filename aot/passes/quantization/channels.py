@@ -1,7 +1,6 @@
 """How channels, the last axis, pass through nodes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -23,32 +22,19 @@ def channel_axes(node: Node) -> dict[int, int] | None:
     """By input position, the axis that runs along with the output's channels. None unless those are independent."""
     if len(node.outputs) != 1 or not node.output.rank or not node.output.size or node.output.static:
         return None
-    count, last = node.output.shape[-1], node.output.rank - 1
-    alike = {k: -1 for k, value in enumerate(node.inputs) if value.shape[-1:] == (count,)}
-    extras = {k: -1 for k in alike if k >= ops.Product.main_count}
-    match node:
-        case ops.Product() if is_dense(node):
-            return {1: 0 if isinstance(node, ops.Conv) else -1, 2: 0, **extras}
-        case ops.Conv() if node.groups == count and 0 in alike and node.inputs[1].static and node.inputs[2].static:
-            return {0: -1, 1: 0, 2: 0, **extras}
-        case ops.Map() | ops.Pool():
-            return alike
-        case ops.Gather() if is_table(node):
-            return {1: -1}
-        case ops.Reduce() if last not in node.axes:
-            return alike
-        case ops.Concat() if node.axis != last:
-            return alike
-        case ops.Pad() if node.amounts[-1] == (0, 0):
-            return alike
-        case ops.View() if alike and _keeps_channels(node.layout):
-            return alike
-    return None
-
-
-def _keeps_channels(layout: Strided) -> bool:
-    steps = [stride for size, stride in zip(layout.shape[:-1], layout.strides, strict=False) if size > 1]
-    return layout.strides[-1] == 1 and all(step % layout.shape[-1] == 0 for step in (*steps, layout.offset))
+    if not isinstance(node, ops.Primitive) or (node.checks_indices and not is_table(node)):
+        return None
+    followed = node.follows(node.output.rank - 1)
+    if not followed or not all(along.is_one_to_one for along in followed.values()):
+        return None
+    for position, x in enumerate(node.inputs):
+        if x.static or (position == 0 and is_dense(node)):
+            continue
+        # What is computed has its channels last too, or a single one.
+        fits = followed[position].axis == x.rank - 1 if position in followed else x.shape[-1:] in ((), (1,))
+        if not fits:
+            return None
+    return {position: along.axis for position, along in followed.items()}
 
 
 def dense_source(node: Node) -> Value:
@@ -89,6 +75,5 @@ def with_channels(node: Node, inputs: Sequence[Value], axes: dict[int, int], kep
         return ops.view(
             taken[0], Strided((*layout.shape[:-1], len(kept)), (*strides, 1), layout.offset // count * len(kept))
         )
-    if isinstance(node, ops.Conv) and 0 in axes:  # depthwise
-        return replace(node, inputs=tuple(taken), groups=len(kept)).output
-    return ops.rebuild(node, taken).output
+    assert isinstance(node, ops.Primitive)
+    return node.resized(taken, {}).output

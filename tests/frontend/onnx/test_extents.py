@@ -172,6 +172,65 @@ def test_extents_that_do_not_fit_fail_the_run(body):
     assert failure.value.status == 1
 
 
+# `image` is [n, 4, 2, 2], and `strip` is [1, 4, n, 2].
+LAYERS = [
+    "y = AveragePool<kernel_shape = [2, 2], pads = [1, 0, 0, 1]>(image)",
+    "y = BatchNormalization(image, scale, scale, scale, spread)",
+    "y = Conv(image, filters)",
+    "y = ConvTranspose<strides = [2, 3]>(image, filters)",
+    "y = ConvTranspose<strides = [2, 2], group = 2>(image, filters)",
+    "y = DepthToSpace<blocksize = 2>(image)",
+    "y = GlobalAveragePool(image)",
+    "y = GlobalLpPool(image)",
+    "y = GlobalMaxPool(image)",
+    "y = GroupNormalization<num_groups = 2>(image, scale, scale)",
+    "y = InstanceNormalization(image, scale, scale)",
+    "y = LRN<size = 3>(image)",
+    "y = LpPool<kernel_shape = [2, 1]>(image)",
+    "y, z = MaxPool<kernel_shape = [2, 1]>(image)",
+    "y = SpaceToDepth<blocksize = 2>(image)",
+    'y = Resize<mode = "linear">(image, "", larger)',
+    'y = Resize<mode = "nearest">(image, "", larger)',
+    'y = Resize<mode = "cubic">(image, "", larger)',
+    "y, z = LayerNormalization(some, scale)",
+    "t = Transpose(some)  y = Gemm<transA = 1>(t, w)",
+    "y = BatchNormalization(strip, scale, scale, scale, spread)",
+    "y = Conv(strip, filters)",
+]
+
+
+def layer_of(body, room):
+    shapes = """some = Slice(rows, zero, room)  a = Unsqueeze(some, last)  image = Mul(a, patch)
+        t0 = Transpose<perm = [2, 1, 0, 3]>(image)  strip = Slice(t0, zero, one)"""
+    more = {"room": np.int64([room]), "last": np.int64([2, 3]), "patch": random(2, 2), "spread": np.ones(4, np.float32)}
+    more |= {"filters": random(4, 4, 1, 2), "larger": np.float32([1, 1, 2, 1.5])}
+    return parse(GRAPH % ("y, z" if "y, z" in body else "y", f"{shapes}  {body}"), **CONSTANTS, **more)
+
+
+@pytest.mark.parametrize("room", [1, 4])
+@pytest.mark.parametrize("body", LAYERS)
+def test_an_extent_follows_its_axis_through_a_layer(body, room):
+    assert import_model(layer_of(body, room), Options()).outputs[0].bounded
+    check(layer_of(body, room), inputs_for("010110"))
+
+
+@pytest.mark.parametrize("room", [1, 4])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = GlobalAveragePool(strip)",
+        "y = InstanceNormalization(strip, scale, scale)",
+        "y = LayerNormalization<axis = 0>(some, scale)",
+        "y = AveragePool<kernel_shape = [3, 1], pads = [1, 0, 1, 0]>(strip)",
+        "y = Conv<strides = [2, 1]>(strip, filters)",
+        "y, z = MaxPool<kernel_shape = [1, 2]>(strip)",
+    ],
+)
+def test_a_layer_cannot_work_along_an_extent(body, room):
+    with pytest.raises(CompileError, match="depends on the data"):
+        import_model(layer_of(body, room), Options())
+
+
 def test_a_node_that_cannot_take_an_extent_says_so():
     body = "t = Transpose(rows)  a = Unsqueeze(t, one)  y = Conv(a, kernel)"
     with pytest.raises(CompileError, match=r"Conv to 'y': .* comes from Compress to 'rows' and depends on the data"):

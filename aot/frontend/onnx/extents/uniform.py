@@ -10,12 +10,13 @@ from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, refusal, ru
 from aot.frontend.onnx.operators.activations import ACTIVATIONS
 from aot.frontend.onnx.operators.elementwise import ELEMENTWISE
 from aot.frontend.onnx.registry import OnnxNode
-from aot.ir import Value
+from aot.ir import Value, placeholder
+from aot.ir.graph import producers
 from aot.ir.types import is_float
 
-_BY_BATCH = (
-    "AveragePool BatchNormalization Conv ConvInteger ConvTranspose DepthToSpace GlobalAveragePool GlobalLpPool "
-    "GlobalMaxPool GroupNormalization InstanceNormalization LRN LpPool MaxPool QLinearConv SpaceToDepth"
+_LAYERS = (
+    "AveragePool BatchNormalization Conv ConvInteger DepthToSpace Gemm GlobalAveragePool GlobalLpPool GlobalMaxPool "
+    "GroupNormalization InstanceNormalization LRN LayerNormalization LpPool QLinearConv RMSNormalization SpaceToDepth"
 )
 
 
@@ -44,43 +45,47 @@ def _cast_like(node: OnnxNode, x: Tensor, like: Tensor) -> Tensor:
     return with_extents(on_room(node, x, like)[0], extents_of(x))
 
 
-def _leading(node: OnnxNode, count: int, x: Tensor, others: Sequence[Tensor | None]) -> Tensor:
-    """For an operator that works on all but `count` leading axes of its first input."""
-    extents = extents_of(x)
-    if any(extents[count:]) or node.wants(1) or node.get("training_mode"):
-        raise refusal(node, [x, *others])
-    y = on_room(node, x, *fixed(node, *others))[0]
-    if y.shape[:count] != x.shape[:count]:
+@rule(*_LAYERS.split())
+def _layer(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor]:
+    """Each extent goes where the operator's primitives take its axis, which they must follow one to one."""
+    parameters = fixed(node, *others)
+    # A room of 1 would pass for a broadcast, so the axes are traced from a stand-in with at least 2.
+    sizes = [max(size, 2) if extent else size for size, extent in zip(x.shape, extents_of(x), strict=True)]
+    stand_in = placeholder(x.dtype, sizes)
+    traced = on_room(node, stand_in, *parameters)
+    nodes = producers(traced, dict.fromkeys(parameters))
+    extents: list[list[Value | None]] = [[None] * y.rank for y in traced]
+    for axis, extent in enumerate(extents_of(x)):
+        if extent is None:
+            continue
+        axes = ops.trace_axis(nodes, stand_in, axis)
+        for y, own in zip(traced, extents, strict=True):
+            if y not in axes:
+                raise refusal(node, [x])
+            own[axes[y]] = extent
+    return list(map(with_extents, on_room(node, x, *parameters), extents))
+
+
+@rule("ConvTranspose", "MaxPool")
+def _by_batch(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor]:
+    """An output shape or an index would count the room of any other axis."""
+    if any(extents_of(x)[1:]):
         raise refusal(node, [x])
-    return with_extents(y, [*extents[:count], *[None] * (y.rank - count)])
-
-
-@rule(*_BY_BATCH.split())
-def _by_batch(node: OnnxNode, x: Tensor, *others: Tensor | None) -> Tensor:
-    return _leading(node, 1, x, others)
+    return _layer(node, x, *others)
 
 
 @rule("Resize", "Upsample")
-def _resize(node: OnnxNode, x: Tensor, *others: Tensor | None) -> Tensor:
+def _resize(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor]:
     """The batch needs a scale of 1. A size or a crop may leave its room as it is, and still resample it."""
-    y, axes = _leading(node, 1, x, others), node.axes(node.get("axes") or range(x.rank), x.rank)
+    results = _by_batch(node, x, *others)
+    axes = node.axes(node.get("axes") or range(x.rank), x.rank)
     if 0 in axes:
         given = [value for value in fixed(node, *others) if value and value.size]
         scales = node.constant(given[-1], "scales") if given else np.array(node["scales"])
         cropped = node.get("coordinate_transformation_mode") == "tf_crop_and_resize"
         if cropped or not is_float(scales.dtype) or scales[axes.index(0)] != 1:
             raise refusal(node, [x])
-    return y
-
-
-@rule("LayerNormalization", "RMSNormalization")
-def _normalization(node: OnnxNode, x: Tensor, *others: Tensor | None) -> Tensor:
-    return _leading(node, node.axis(node["axis"], x.rank), x, others)
-
-
-@rule("Gemm")
-def _gemm(node: OnnxNode, a: Tensor, *others: Tensor | None) -> Tensor:
-    return _leading(node, 0 if node["transA"] else 1, a, others)
+    return results
 
 
 @rule("MatMul")
