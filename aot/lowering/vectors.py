@@ -7,6 +7,7 @@ There are three kinds of vector: `aot_vf` (float32), `aot_vi` (int32, which also
 from collections.abc import Sequence
 from functools import lru_cache
 
+from aot.intervals import expr_range
 from aot.ir import DType
 from aot.ir.expr import Expr, arg, call, clamp, literal, where
 from aot.ir.types import BOOL, F32, I32, integer_range
@@ -118,18 +119,9 @@ def _cast(term: Expr, x: Expr, *, stored: bool) -> Expr:
         if term.dtype == I32:
             raise _ScalarOnlyError
         return _to_integer(x, *integer_range(term.dtype))
-    (low, high), (lowest, highest) = _range(term.args[0]), integer_range(term.dtype)
+    low, high = expr_range(term.args[0])
+    lowest, highest = integer_range(term.dtype)
     return _counted(x) if stored or lowest <= low <= high <= highest else _wrapped(x, term.dtype)
-
-
-def _range(x: Expr) -> tuple[int, int]:
-    if x.op == "literal":
-        return int(x.value), int(x.value)
-    if x.op in ("min", "max"):
-        pick = min if x.op == "min" else max
-        (low, high), (other_low, other_high) = map(_range, x.args)
-        return pick(low, other_low), pick(high, other_high)
-    return (0, 1) if x.dtype == BOOL else integer_range(x.dtype)
 
 
 def _to_integer(x: Expr, low: int, high: int) -> Expr:

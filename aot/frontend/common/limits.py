@@ -1,10 +1,7 @@
 """How large a model may be. Each limit is far above real models, and keeps a refusal quick."""
 
-from weakref import WeakKeyDictionary
-
 from aot.errors import CompileError
-from aot.ir import Node, TensorType, Value
-from aot.ir.graph import producers
+from aot.ir import TensorType
 
 FILE_BYTES = 2**31 - 1
 """Protobuf's own limit."""
@@ -17,8 +14,6 @@ NODES = 200_000
 """Counted with functions inlined and loops unrolled."""
 NESTING = 64
 """Subgraphs and function calls inside one another."""
-FOLDED_ELEMENTS = 2**26
-"""Elements computed on the way to a value that decides a shape."""
 TABLE_ELEMENTS = 2**26
 """Entries in a table of indices or weights that an operator builds."""
 TRIPS = 2**31 - 1
@@ -27,9 +22,6 @@ UNROLLED_NODES = 20_000
 """In all the trips of one loop."""
 SEQUENCE_LENGTH = 65_536
 """Tensors in a sequence, and integers in a list of sizes."""
-
-_STEP_COST = 1024
-_foldable: WeakKeyDictionary[Value, None] = WeakKeyDictionary()
 
 
 class LimitError(CompileError):
@@ -52,20 +44,3 @@ def check_size(tensor: TensorType, where: str) -> None:
         size *= max(extent, 1)
     if size > TENSOR_BYTES:
         check(size, TENSOR_BYTES, f"{where}: the size in bytes of {tensor}")
-
-
-def is_foldable(value: Value) -> bool:
-    """Whether a value depends on constants alone, and is cheap enough to compute."""
-    if not value.static:
-        return False
-    nodes = producers([value], _foldable)
-    if sum(map(_work, nodes)) > FOLDED_ELEMENTS:
-        return False
-    _foldable.update((output, None) for node in nodes for output in node.outputs)
-    return True
-
-
-def _work(node: Node) -> int:
-    inside = sum(_work(inner) + _STEP_COST for region in node.regions for inner in region.nodes)
-    elements = sum(value.size for value in (*node.inputs, *node.outputs))
-    return elements + node.trips * (inside + _STEP_COST * bool(node.regions))

@@ -6,10 +6,10 @@ from shlex import quote
 
 from aot.errors import CompileError
 from aot.frontend.common import limits
-from aot.frontend.common.intervals import interval
 from aot.frontend.common.regions import inputs_behind
+from aot.intervals import element_intervals
 from aot.ir import Array, Value
-from aot.reference import known
+from aot.reference import FOLDED_ELEMENTS, is_foldable, known
 
 
 class NotConstantError(CompileError):
@@ -51,9 +51,9 @@ class SourceNode:
     def known(self, value: Value) -> Array | None:
         """The elements of a value, if they do not depend on the model's inputs."""
         if value.static:
-            return known(value) if limits.is_foldable(value) else None
-        bounds = interval(value)
-        return bounds[0].astype(value.dtype) if bounds and (bounds[0] == bounds[1]).all() else None
+            return known(value) if is_foldable(value) else None
+        bounds = element_intervals(value)
+        return bounds.low.astype(value.dtype) if bounds and bounds.is_exact else None
 
     def constant(self, value: Value, what: str) -> Array:
         """The elements of an input that has to be known at compile time."""
@@ -63,8 +63,8 @@ class SourceNode:
         return data
 
     def not_constant(self, value: Value, what: str) -> CompileError:
-        if value.static and not limits.is_foldable(value):
-            problem = f"computing {what} takes more than the limit of {limits.FOLDED_ELEMENTS:,} folded elements"
+        if value.static and not is_foldable(value):
+            problem = f"computing {what} takes more than the limit of {FOLDED_ELEMENTS:,} folded elements"
             return limits.LimitError(f"{self.label}: {problem}")
         return NotConstantError(f"{self.label}: {what} must be known at compile time{how_to_fix(value)}", value)
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.common import limits
-from aot.frontend.common.intervals import assume, interval, span
 from aot.frontend.common.values import Tensor, as_extent, extents_of, positions, room, true_extent, with_extents
+from aot.intervals import assume, element_intervals, span
 from aot.ir import Value, constant
 from aot.ir.expr import Expr, call, literal, where
 from aot.ir.types import I32, I64, dense_strides
@@ -25,8 +25,8 @@ def required(value: Value, condition: Value, problem: str) -> Value:
         return value
     index = ops.compute(lambda holds: (~holds).cast(I32), ops.reshape(condition, ()))
     checked = ops.gather(ops.reshape(value, (1, *value.shape)), index)
-    if (bounds := interval(value)) and (bounds[0] != bounds[1]).any():
-        assume(checked, *bounds)
+    if (bounds := element_intervals(value)) and not bounds.is_exact:
+        assume(checked, bounds.low, bounds.high)
     return checked
 
 

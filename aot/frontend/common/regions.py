@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
 from aot import ops
-from aot.frontend.common.intervals import assume, interval
+from aot.intervals import assume, element_intervals
 from aot.ir import Graph, Value, constant, placeholder
 from aot.ir.graph import producers
 
@@ -37,8 +37,8 @@ class Captures:
         if value not in self.inputs:
             inner = self.inputs[value] = like(value)
             _outside[inner] = value
-            if bounds := interval(value):
-                assume(inner, *bounds)
+            if bounds := element_intervals(value):
+                assume(inner, bounds.low, bounds.high)
         return self.inputs[value]
 
     def _copied(self, value: Value) -> Value:

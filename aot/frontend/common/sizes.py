@@ -7,8 +7,8 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.common import limits
-from aot.frontend.common.intervals import span
 from aot.frontend.common.node import SourceNode
+from aot.intervals import span
 from aot.ir import Value, constant
 from aot.ir.expr import arg
 from aot.ir.strided import Strided

@@ -10,7 +10,7 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.common import limits
-from aot.frontend.common.intervals import assume, span
+from aot.intervals import assume, span
 from aot.ir import DType, Shape, TensorType, Value, constant
 from aot.ir.expr import clamp, where
 from aot.ir.types import I32, I64

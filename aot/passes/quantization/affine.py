@@ -9,9 +9,8 @@ import numpy as np
 from aot.ir import Array
 from aot.ir.expr import Expr, call
 from aot.ir.types import I32, I64, integer_range, is_float
-from aot.passes.quantization.bounds import INT32_MAX, magnitude
-from aot.passes.quantization.operands import STEP_TYPES
-from aot.passes.quantization.region import Region
+from aot.passes.quantization.operands import INT32_MAX, STEP_TYPES
+from aot.passes.quantization.region import Region, magnitude
 
 _FLOAT_NOISE = 2.0**-21
 

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from aot import ops
+from aot.intervals import channel_sums, largest_partial_sum, span
 from aot.ir import Value, constant
-from aot.ir.types import I8, I16, I32
-from aot.passes.quantization.bounds import INT32_MAX, channel_sums, largest_partial_sum, magnitude, value_bounds
-from aot.passes.quantization.operands import Quantized, elements
+from aot.ir.types import I8, I16, I32, I64
+from aot.passes.quantization.operands import INT32_MAX, Quantized, elements
 
 
 def exact_sum(node: ops.Product, x: Quantized, weights: Quantized) -> Value | None:
@@ -34,14 +34,14 @@ def exact_sum(node: ops.Product, x: Quantized, weights: Quantized) -> Value | No
         (1, *factors.shape[1:]) if isinstance(node, ops.Conv) else (*(1,) * (factors.rank - 2), factors.shape[-2], 1)
     )
     rows = _centered_sum(node, integers, zero_point, constant(np.ones(shape, I8)))
-    if rows is None or _reach(total) + _reach(rows) * _reach(rest) > INT32_MAX:
+    if rows is None or _magnitude(total) + _magnitude(rows) * _magnitude(rest) > INT32_MAX:
         return None
     rest = ops.reshape(rest, (-1,)) if isinstance(node, ops.Conv) else rest
     return ops.compute(lambda products, row, zero: products - row * zero.cast(I32), total, rows, rest)
 
 
-def _reach(value: Value) -> float:
-    return float(magnitude(value_bounds(value)).max())
+def _magnitude(value: Value) -> int:
+    return max(map(abs, span(value)))
 
 
 def _factors(node: ops.Product, weights: Quantized) -> tuple[Value, Value | None]:
@@ -49,7 +49,8 @@ def _factors(node: ops.Product, weights: Quantized) -> tuple[Value, Value | None
     integers, zero_point = weights.integers, weights.zero_point
     grouped = isinstance(node, ops.Conv) and node.groups > 1
     if integers.static and zero_point.static:
-        difference = elements(integers).astype(np.int64) - elements(zero_point).astype(np.int64)
+        wide = I16 if integers.dtype.itemsize == 1 else I64
+        difference = elements(integers).astype(wide) - elements(zero_point).astype(wide)
         for dtype in (I8, I16) if grouped or integers.dtype != I8 else (I8,):
             if (difference.astype(dtype) == difference).all():
                 return constant(difference, dtype), None
@@ -88,7 +89,7 @@ def _centered_sum(node: ops.Product, x: Value, zero_point: Value, weights: Value
         sums = ops.reshape(ops.reduce(weights, "add", range(1, weights.rank)), (-1,))
     else:
         sums = ops.reduce(weights, "add", [weights.rank - 2])
-    if largest_partial_sum(plain).max() + _reach(sums) * _reach(zero_point) > INT32_MAX:
+    if largest_partial_sum(plain).max() + _magnitude(sums) * _magnitude(zero_point) > INT32_MAX:
         return None
     return ops.compute(
         lambda products, zero, column: products - zero.cast(I32) * column, plain.output, zero_point, sums

@@ -14,8 +14,8 @@ from aot.ir.expr import Expr, call
 from aot.ir.types import I32, I64
 from aot.ops.requantize import requantize
 from aot.passes.quantization.affine import Affine
-from aot.passes.quantization.bounds import INT32_MAX, Bounds, magnitude
-from aot.passes.quantization.region import Region
+from aot.passes.quantization.operands import INT32_MAX
+from aot.passes.quantization.region import Bounds, Region, magnitude
 
 TOLERANCE = 2.0**-12
 

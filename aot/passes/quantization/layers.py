@@ -3,13 +3,13 @@
 import numpy as np
 
 from aot import ops
+from aot.intervals import largest_partial_sum, sum_interval
 from aot.ir import Array, constant
 from aot.ir.expr import Expr
 from aot.ir.types import I32
 from aot.passes.quantization.affine import Affine
-from aot.passes.quantization.bounds import INT32_MAX, largest_partial_sum, sum_bounds
 from aot.passes.quantization.fixed_point import TOLERANCE, HighProduct, Levels
-from aot.passes.quantization.operands import elements
+from aot.passes.quantization.operands import INT32_MAX, elements
 from aot.passes.quantization.region import Region, plain_sum
 
 _BIAS_SLACK = 2.0**-7
@@ -32,7 +32,7 @@ def rounded_layer(region: Region, steps: Affine, levels: Levels) -> Expr | None:
         return None
     factor, offset = (np.broadcast_to(numbers.reshape(-1), bias.shape) for numbers in (factor, steps.offset))
     offset = offset + elements(bias) * factor
-    lowest, highest = (bound - elements(bias) for bound in sum_bounds(node))
+    lowest, highest = (bound - elements(bias) for bound in sum_interval(node).as_floats())
 
     # A channel whose result no input can change needs neither its weights nor its scale, which may be extreme.
     fixed, level = _fixed_levels(

@@ -13,6 +13,7 @@ from aot.ir.types import F32, I8, I16, U8, is_integer
 from aot.passes.layouts import compact
 from aot.reference import evaluate_expr, known
 
+INT32_MAX = 2**31 - 1
 STEP_TYPES = (I8, U8, I16, np.dtype(np.uint16))
 """What activations are quantised to."""
 DEEPEST = 32

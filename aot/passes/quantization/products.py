@@ -3,11 +3,11 @@
 import numpy as np
 
 from aot import ops
+from aot.intervals import summand_count
 from aot.ir import Node, Value, constant
 from aot.ir.types import F32, I8, I16, I32, U8
-from aot.passes.quantization.bounds import INT32_MAX, summand_count
 from aot.passes.quantization.exact_sums import exact_sum
-from aot.passes.quantization.operands import STEP_TYPES, Quantized, dequantized, elements, window_counts
+from aot.passes.quantization.operands import INT32_MAX, STEP_TYPES, Quantized, dequantized, elements, window_counts
 from aot.passes.rewrite import Uses
 
 

@@ -6,13 +6,20 @@ import numpy as np
 import numpy.typing as npt
 
 from aot import ops
+from aot.intervals import expr_interval
 from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr, arg, dequantize, literal
 from aot.ir.types import BOOL, I32, is_float
 from aot.passes.layouts import compact
-from aot.passes.quantization.bounds import Bounds, expr_bounds
 from aot.passes.quantization.operands import DEEPEST, dequantized, elements
 from aot.reference import evaluate_expr
+
+Bounds = tuple[Array, Array]
+"""An interval in float64, for weighing against scales."""
+
+
+def magnitude(bounds: Bounds) -> Array:
+    return np.asarray(np.maximum(np.abs(bounds[0]), np.abs(bounds[1])))
 
 
 class Region:
@@ -65,7 +72,7 @@ class Region:
         return evaluate_expr(expr, arguments)
 
     def bounds(self, expr: Expr) -> Bounds:
-        return expr_bounds(expr, self.operands)
+        return expr_interval(expr, self.operands).as_floats()
 
     def build(self, expr: Expr, *, fuse: bool) -> Value:
         """A value that broadcasts to the region's shape. With `fuse`, what only rounds one sum is its epilogue."""

@@ -1,7 +1,6 @@
 """Slices, gathers and scatters of bounded tensors. Indices are checked against extents, not against the room."""
 
 from aot import ops
-from aot.frontend.common.intervals import span
 from aot.frontend.common.packing import counting, in_room, required
 from aot.frontend.common.sizes import distance, entries, varying
 from aot.frontend.common.values import (
@@ -18,6 +17,7 @@ from aot.frontend.common.values import (
 from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, refusal, replaced, rule
 from aot.frontend.onnx.operators.slicing import slice_axes, sliced
 from aot.frontend.onnx.registry import OnnxNode
+from aot.intervals import span
 from aot.ir import Value, constant
 from aot.ir.expr import Expr, call, clamp, where
 from aot.ir.types import I32, I64

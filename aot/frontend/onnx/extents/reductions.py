@@ -3,7 +3,6 @@
 import math
 
 from aot import ops
-from aot.frontend.common.intervals import span
 from aot.frontend.common.packing import required
 from aot.frontend.common.precision import widened
 from aot.frontend.common.sizes import entries, product
@@ -12,6 +11,7 @@ from aot.frontend.onnx.extent_rules import fixed, on_room, replaced, rule
 from aot.frontend.onnx.operators.reductions import REDUCERS, reduced_axes, sum_for_mean, top
 from aot.frontend.onnx.operators.shapes import without_axes
 from aot.frontend.onnx.registry import OnnxNode
+from aot.intervals import span
 from aot.ir import Value, constant
 from aot.ir.expr import call
 from aot.ir.types import I64, is_float

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from aot import ops
-from aot.frontend.common.intervals import span
 from aot.frontend.common.packing import counting, packed, required, unpacked
 from aot.frontend.common.sizes import distance, entries, largest, product, varying
 from aot.frontend.common.values import (
@@ -24,6 +23,7 @@ from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, replaced, r
 from aot.frontend.onnx.extents.uniform import broadcast_together
 from aot.frontend.onnx.operators.shapes import without_axes
 from aot.frontend.onnx.registry import OnnxNode
+from aot.intervals import span
 from aot.ir import Value, constant
 from aot.ir.expr import call, where
 from aot.ir.types import F32, I32, I64, is_float

@@ -9,7 +9,6 @@ from aot import ops
 from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.counting import Count, Counter, count_trips
-from aot.frontend.common.intervals import assume, span
 from aot.frontend.common.node import NotConstantError
 from aot.frontend.common.packing import in_room, varying_axes
 from aot.frontend.common.regions import Captures, like, no_rows, stack
@@ -27,6 +26,7 @@ from aot.frontend.common.values import (
 )
 from aot.frontend.onnx.library import UnsupportedError
 from aot.frontend.onnx.registry import OnnxNode, operator
+from aot.intervals import assume, span
 from aot.ir import Graph, Value, constant, placeholder
 from aot.ir.types import I64, is_narrow
 
