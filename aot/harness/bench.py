@@ -14,7 +14,7 @@ from aot.errors import CompileError, UsageError
 from aot.harness import elf
 from aot.harness.arguments import Arguments
 from aot.harness.build import DRIVERS, Build, Workspace
-from aot.harness.cycles import tally
+from aot.harness.cycles import AlignmentFault, tally
 from aot.harness.runners import check_status
 from aot.harness.toolchains import check_runnable, run_tool
 from aot.ir import Array
@@ -118,6 +118,8 @@ class Bench:
             return measurement
         try:
             call = tally(self._workspace, model, self._binding(), self._timings, self._flash)[-1]
+        except AlignmentFault:
+            raise
         except CompileError as error:
             problem = f"modelling cycles needs a C compiler for this machine and a QEMU that loads plugins: {error}"
             if self._flash:

@@ -8,15 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aot.errors import CompileError
 from aot.harness import elf
 from aot.harness.build import DRIVERS, Workspace
 from aot.harness.toolchains import host_compiler, run_tool
-from aot.targets.timings import Flash, Instruction, Timings, Unit
+from aot.targets.timings import Flash, Instruction, Kind, Timings, Unit
 
 _NO_WAITING = Flash(wait_states=0, line_bytes=4, code_cache_bytes=0, data_cache_bytes=0)
 _DRIVER_FUNCTIONS = ("main", "measure_step")
 _FUNCTION = re.compile(r"[0-9a-f]+ <(.*)>:")
 _INSTRUCTION = re.compile(r" *([0-9a-f]+):\t((?:[0-9a-f]{4} )+) *\t([a-z].*)")
+
+
+class AlignmentFault(CompileError):
+    """Helium's loads and stores must be aligned to their elements, which QEMU does not check."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class _Price(NamedTuple):
     refill: int
     unit: int
     occupancy: int
+    needs_alignment: bool
 
 
 def tally(workspace: Workspace, model: Path, binding: str, timings: Timings, flash: Flash | None) -> list[Tally]:
@@ -64,8 +70,18 @@ def tally(workspace: Workspace, model: Path, binding: str, timings: Timings, fla
     source = DRIVERS / "cycles_plugin.c"
     run_tool([*host_compiler(), "-O2", "-shared", "-fPIC", *definitions, source, "-o", "plugin.so"], workspace.folder)
     run_tool([qemu, "-plugin", "./plugin.so", *options, program], workspace.folder)
+    _check_alignment(program)
     *tallies, _start_up = np.fromfile(workspace.folder / "tallies.bin", np.uint64).reshape(marks, 2).tolist()
     return [Tally(working + waiting, waiting) for working, waiting in tallies]
+
+
+def _check_alignment(program: Path) -> None:
+    instruction, address, size = np.fromfile(program.with_name("misaligned.bin"), np.uint64).tolist()
+    if size:
+        raise AlignmentFault(
+            f"a real core would fault in {elf.function_at(instruction, program)}: a Helium load or store of {size}-byte "
+            f"elements is misaligned, at {address:#x}. Unless that is your own function, this is a fault in aotc"
+        )
 
 
 def _prices(program: Path, timings: Timings) -> Iterator[tuple[int, _Price]]:
@@ -87,6 +103,7 @@ def _prices(program: Path, timings: Timings) -> Iterator[tuple[int, _Price]]:
                 refill=timings.refill(instruction),
                 unit=timings.rule(instruction).unit,
                 occupancy=timings.occupancy(instruction),
+                needs_alignment=instruction.kind in (Kind.VECTOR_MEMORY, Kind.VECTOR_GATHER),
             )
             yield int(address, 16), price
             previous = instruction

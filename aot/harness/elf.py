@@ -41,6 +41,13 @@ def address_of(name: str, path: Path) -> int:
         return int(symbol["st_value"])
 
 
+def function_at(address: int, path: Path) -> str:
+    with ELFFile.load_from_path(str(path)) as file:
+        # Bit 0 of a Thumb function's symbol is set.
+        starts = {s["st_value"] & ~1: s.name for s in _symbols(file) if s["st_info"]["type"] == "STT_FUNC"}
+        return str(starts[max(start for start in starts if start <= address)])
+
+
 def references(path: Path) -> dict[str, set[str]]:
     """The functions and undefined symbols that each function mentions, in an object with a section per function."""
     with ELFFile.load_from_path(str(path)) as file:

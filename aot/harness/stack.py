@@ -18,7 +18,7 @@ _GCC_CALL = re.compile(r'^edge: \{ sourcename: "(?:[^"]*:)?([^":]*)" targetname:
 _FUNCTION = re.compile(r"^\s*\.type\s+([\w.$]+),\s*[@%]function(.*?)^\s*\.size\s+\1,", re.MULTILINE | re.DOTALL)
 _INLINE_ASSEMBLY = re.compile(r'[@#](?: \d+ "[^\n]*" 1|APP)\n(.*?)[@#](?: 0 "" 2|NO_APP)', re.DOTALL)
 _PUSH = re.compile(r"\bv?(?:push(?:\.w)?\s|stmdb(?:\.w)?\s+sp!,)\s*\{.*?\}")
-_RESERVE = re.compile(r"\b(?:sub(?:\.?w)?\s+sp,\s*(?:sp,\s*)?#|addi\s+sp,\s*sp,\s*-)(\w+)")
+_RESERVE = re.compile(r"(?:\bsub(?:\.?w)?\s+sp,\s*(?:sp,\s*)?#|\baddi\s+sp,\s*sp,\s*-|\[sp,\s*#-(?=\w+\]!))(\w+)")
 
 
 @dataclass(frozen=True)

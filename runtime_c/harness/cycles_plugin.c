@@ -25,7 +25,7 @@ const int qemu_plugin_version = PLUGIN_VERSION;
 
 /* One for each halfword of code, as in _Price. The size is 0 where nothing is to be counted. */
 static struct price {
-    uint8_t size, duration, interlock, interlock_after_branch, refill, unit, occupancy;
+    uint8_t size, duration, interlock, interlock_after_branch, refill, unit, occupancy, needs_alignment;
 } prices[CODE_HALFWORDS];
 
 static struct tally {
@@ -92,9 +92,11 @@ static void read_flash(void (*read_line)(uint32_t), uint64_t address, unsigned s
 static const struct price *previous = prices;
 static uint64_t unit_free_at[UNIT_COUNT];
 
+static uint32_t address_of(const struct price *price) { return CODE_START + 2 * (uint32_t)(price - prices); }
+
 static void execute(unsigned cpu, void *context) {
     const struct price *price = context;
-    uint32_t address = CODE_START + 2 * (uint32_t)(price - prices);
+    uint32_t address = address_of(price);
     bool branched = price != previous + previous->size / 2;
     if (branched && previous->refill) {
         clock_now.working += previous->refill;
@@ -108,8 +110,16 @@ static void execute(unsigned cpu, void *context) {
     previous = price;
 }
 
+/* The first access that a real core would fault on, and QEMU lets pass. Its size is 0 if there is none. */
+static struct misaligned {
+    uint64_t instruction, address, size;
+} misaligned;
+
 static void transfer(unsigned cpu, uint32_t access, uint64_t address, void *context) {
+    const struct price *price = context;
     unsigned size = 1u << qemu_plugin_mem_size_shift(access);
+    if (price->needs_alignment && address % size && !misaligned.size)
+        misaligned = (struct misaligned){address_of(price), address, size};
     /* A word at an odd address is a byte, a halfword and a byte. */
     if (size <= 4 && address % size) clock_now.working += UNALIGNED_TRANSFER * (size == 4 && address % 2 ? 2 : 1);
     read_flash(read_data, address, size);
@@ -128,15 +138,23 @@ static void instrument(uint64_t plugin, struct qemu_plugin_tb *block) {
     for (size_t k = 0; k < qemu_plugin_tb_n_insns(block); k++) {
         struct qemu_plugin_insn *instruction = qemu_plugin_tb_get_insn(block, k);
         uint64_t halfword = (qemu_plugin_insn_vaddr(instruction) - CODE_START) / 2;
-        bool counted = halfword < CODE_HALFWORDS && prices[halfword].size;
-        if (counted) qemu_plugin_register_vcpu_insn_exec_cb(instruction, execute, NO_REGISTERS, &prices[halfword]);
-        qemu_plugin_register_vcpu_mem_cb(instruction, counted ? transfer : mark, NO_REGISTERS, READS_AND_WRITES, NULL);
+        if (halfword < CODE_HALFWORDS && prices[halfword].size) {
+            qemu_plugin_register_vcpu_insn_exec_cb(instruction, execute, NO_REGISTERS, &prices[halfword]);
+            qemu_plugin_register_vcpu_mem_cb(instruction, transfer, NO_REGISTERS, READS_AND_WRITES, &prices[halfword]);
+        } else {
+            qemu_plugin_register_vcpu_mem_cb(instruction, mark, NO_REGISTERS, READS_AND_WRITES, NULL);
+        }
     }
 }
 
-static void write_tallies(uint64_t plugin, void *context) {
-    FILE *file = fopen("tallies.bin", "wb");
-    if (!file || fwrite(tallies, sizeof tallies, 1, file) != 1 || fclose(file) != 0) abort();
+static void write_file(const char *name, const void *from, size_t size) {
+    FILE *file = fopen(name, "wb");
+    if (!file || fwrite(from, size, 1, file) != 1 || fclose(file) != 0) abort();
+}
+
+static void write_results(uint64_t plugin, void *context) {
+    write_file("tallies.bin", tallies, sizeof tallies);
+    write_file("misaligned.bin", &misaligned, sizeof misaligned);
 }
 
 int qemu_plugin_install(uint64_t plugin, const void *info, int argc, char **argv) {
@@ -145,6 +163,6 @@ int qemu_plugin_install(uint64_t plugin, const void *info, int argc, char **argv
     code_cache.capacity = CODE_CACHE_LINES;
     data_cache.capacity = DATA_CACHE_LINES;
     qemu_plugin_register_vcpu_tb_trans_cb(plugin, instrument);
-    qemu_plugin_register_atexit_cb(plugin, write_tallies, NULL);
+    qemu_plugin_register_atexit_cb(plugin, write_results, NULL);
     return 0;
 }

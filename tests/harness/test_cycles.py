@@ -109,6 +109,26 @@ def test_instructions_are_counted_even_where_cycles_cannot_be_modelled(lacking, 
         measure(compilation, inputs, build, TYPICAL_FLASH)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("access", "size"),
+    [
+        ("adds r1, #2; vldrw.u32 q0, [r1]", 4),
+        ("adds r1, #1; vstrh.32 q0, [r1]", 2),
+        ("adds r1, #2; vmov.i32 q1, #0; vldrw.u32 q0, [r1, q1]", 4),
+    ],
+)
+def test_a_misaligned_helium_access_is_an_error(access, size, tmp_path):
+    with pytest.raises(CompileError, match=f"fault in spin: a Helium load or store of {size}-byte elements"):
+        Bench(*spinning("cortex-m55", access, tmp_path)).whole_call()
+
+
+@pytest.mark.slow
+def test_helium_needs_only_the_alignment_of_its_elements_and_scalar_loads_none(tmp_path):
+    accesses = "adds r1, #1; vldrb.s32 q0, [r1]; ldr r3, [r1]; adds r1, #1; vldrh.u16 q0, [r1]; str r3, [r1]"
+    assert Bench(*spinning("cortex-m55", accesses, tmp_path)).whole_call().modelled_cycles
+
+
 def test_flash_is_refused_for_a_core_that_is_not_modelled(tmp_path):
     with pytest.raises(UsageError, match="not modelled for cortex-m7"):
         measure(*spinning("cortex-m7", "", tmp_path), TYPICAL_FLASH)

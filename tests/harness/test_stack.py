@@ -14,7 +14,8 @@ from tests.models import parse, random
         ("push.w {r4-r11}; vpush {d8-d9}", 48),
         ("push {r7}\n sub sp, sp, #24\n add sp, sp, #24", 28),
         ("sub sp, #8\n sub.w sp, sp, #0x100\n subw sp, sp, #1028", 1292),
-        ("sub r0, sp, #8", 0),
+        ("vstr P0, [sp, #-4]!\n strd r0, r1, [sp, #-8]!\n vldr P0, [sp], #4", 12),
+        ("sub r0, sp, #8\n ldr r0, [sp, #-4]", 0),
     ],
 )
 @pytest.mark.parametrize("marks", [('@ 12 "model.c" 1', '@ 0 "" 2'), ("@APP", "@NO_APP")], ids=["gcc", "clang"])
