@@ -15,7 +15,7 @@ class Addresses:
         self._arenas = scratch_names(plan)
 
     def in_arena(self, arena: int, offset: int) -> str:
-        return f"AT({self._arenas[arena]}, {offset})"
+        return f"AOT_AT({self._arenas[arena]}, {offset})"
 
     def of_buffer(self, buffer: Buffer, skip: int = 0) -> tuple[str, str]:
         """The address of a buffer, and the type that it points to. Only scratch and state can `skip` bytes."""
@@ -23,7 +23,7 @@ class Addresses:
         if slot := self._plan.slots.get(buffer):
             return self.in_arena(slot.arena, slot.offset + skip), "void"
         if buffer.kind == "state":
-            return f"AT(state, {self._plan.state_offsets[buffer.position] + skip})", "void"
+            return f"AOT_AT(state, {self._plan.state_offsets[buffer.position] + skip})", "void"
         if buffer.kind == "constant":
             return self._constants.address(buffer)
         port = (model.inputs if buffer.kind == "input" else model.outputs)[buffer.position]

@@ -61,12 +61,12 @@ class Constants:
             self.size = self.blob.size
             return
         for number, (buffer, align) in enumerate(alignments.items()):
-            self.definitions[buffer] = _define(f"weights_{number}", buffer, align, self.size <= LISTED_TOTAL)
+            self.definitions[buffer] = _define(f"aot_weights_{number}", buffer, align, self.size <= LISTED_TOTAL)
 
     def address(self, buffer: Buffer) -> tuple[str, str]:
         """A C expression for a constant's address, and the type that it points to."""
         if self.blob:
-            return f"CONST_AT(weights, {self.blob.offsets[self._kept[buffer]]})", "void"
+            return f"AOT_CONST_AT(weights, {self.blob.offsets[self._kept[buffer]]})", "void"
         definition = self.definitions[self._kept[buffer]]
         return definition.expression, definition.type
 

@@ -15,6 +15,7 @@ from aot.targets import Target
 @dataclass(frozen=True)
 class Kernel:
     name: str
+    """That of its function, after `aot_`."""
     definition: str
 
 
@@ -29,7 +30,7 @@ def kernels_for(calls: Sequence[Call], target: Target) -> dict[Call, Kernel]:
         key = (*parameters, call.fails, body)
         if key not in distinct:
             name = f"{default_name(call.label or 'kernel')}_k{len(distinct)}"
-            heading = listed(f"KERNEL {'int' if call.fails else 'void'} {name}(", parameters or ["void"], ")")
+            heading = listed(f"AOT_KERNEL {'int' if call.fails else 'void'} aot_{name}(", parameters or ["void"], ")")
             distinct[key] = Kernel(name, heading + "\n" + indent(f"{{\n{body.strip()}\n}}"))
         kernels[call] = distinct[key]
     return kernels

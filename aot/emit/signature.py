@@ -26,7 +26,7 @@ class Parameter:
     @property
     def preallocated(self) -> str:
         """The argument that `model_run` passes."""
-        return {"scratch": f"own_memory_{self.index}", "state": "own_state"}.get(self.role, self.name)
+        return {"scratch": f"aot_own_memory_{self.index}", "state": "aot_own_state"}.get(self.role, self.name)
 
 
 @dataclass(frozen=True)

@@ -70,15 +70,15 @@ class Statements:
         pointers = {name: self._pointer(tensor) for name, tensor in call.operands.items()}
         result = call.operands[call.writes[0]]
         if isinstance(call, CopyStart):
-            yield f"start_copy(context, {pointers['y']}, {pointers['x']}, {call.operands['x'].buffer.size});"
+            yield f"aot_start_copy(context, {pointers['y']}, {pointers['x']}, {call.operands['x'].buffer.size});"
         elif isinstance(call, Move):
             to, source = (self._plan.slots[call.operands[name].buffer] for name in "yx")
-            mover = "move_up" if to.arena == source.arena and to.offset > source.offset else "memmove"
+            mover = "aot_move_up" if to.arena == source.arena and to.offset > source.offset else "memmove"
             yield f"{mover}({pointers['y']}, {pointers['x']}, {result.buffer.size});"
         elif isinstance(call, CopyWait):
             yield f"{self._prefix}_COPY_WAIT(context);"
         else:
-            opening = f"{'status = ' * call.fails}{self._kernels[call].name}("
+            opening = f"{'status = ' * call.fails}aot_{self._kernels[call].name}("
             yield listed(opening, [*pointers.values(), *rows], ");")
         if call.fails:
             yield "if (status) return status;"
@@ -125,7 +125,7 @@ class Statements:
     def _stage(self, call: Call, pace: Pace) -> Lines:
         end = f"row + {pace.batch}"
         yield self._title(call)
-        row = f"DUE(turn, {pace.delay}, {pace.period}, {pace.batches})" + f" * {pace.batch}" * (pace.batch > 1)
+        row = f"AOT_DUE(turn, {pace.delay}, {pace.period}, {pace.batches})" + f" * {pace.batch}" * (pace.batch > 1)
         yield f"if ((row = {row}) >= 0) {{"
         last = f"{end} < {pace.rows} ? {end} : {pace.rows}" if pace.rows % pace.batch else end
         yield from _indented(self._call(call, ["row", last]))

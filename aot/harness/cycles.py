@@ -79,8 +79,8 @@ def _check_alignment(program: Path) -> None:
     instruction, address, size = np.fromfile(program.with_name("misaligned.bin"), np.uint64).tolist()
     if size:
         raise AlignmentFault(
-            f"a real core would fault in {elf.function_at(instruction, program)}: a Helium load or store of {size}-byte "
-            f"elements is misaligned, at {address:#x}. Unless that is your own function, this is a fault in aotc"
+            f"a real core would fault in {elf.function_at(instruction, program)}: a Helium load or store of "
+            f"{size}-byte elements is misaligned, at {address:#x}. Unless you wrote that function, aotc is at fault"
         )
 
 

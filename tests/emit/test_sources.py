@@ -53,6 +53,18 @@ def test_it_builds_clean_and_exports_only_its_own_names(tmp_path, compiler, opti
     tool(tmp_path, compiler, "-Wall", "-Wno-address", "-Werror", "-pedantic", "user.cpp", "model.o", "-lm")
 
 
+@pytest.mark.parametrize(
+    ("model", "options"), [(streaming, EVERYTHING), (bottleneck, {"optimize": "ram"})], ids=["everything", "rolling"]
+)
+def test_every_name_at_file_scope_has_a_prefix(tmp_path, model, options):
+    text = write(tmp_path, model(), **options).read_text()
+    tool(tmp_path, "gcc", "-DKERNEL", "-Werror", "-fkeep-inline-functions", "-c", "model.c")
+    symbols = [name for name in tool(tmp_path, "nm", "-j", "--defined-only", "model.o").split() if "." not in name]
+    macros = set(re.findall(r"#define (\w+)", text)) - {"for"}
+    assert "AOT_KERNEL" in macros
+    assert [name for name in [*symbols, *macros] if not name.lower().startswith(("aot_", "model_"))] == []
+
+
 @pytest.mark.parametrize("compiler", ["gcc", pytest.param("clang", marks=pytest.mark.slow)])
 def test_rolling_code_builds_clean(compiler):
     run(bottleneck(), Build(cc=compiler, cflags=" ".join([*STRICT, "-O0"])), optimize="ram")
@@ -96,7 +108,8 @@ def test_a_quantised_state_starts_at_its_zero_point(tmp_path):
 
 def test_two_streams_share_one_model_and_one_scratch(tmp_path):
     write(tmp_path, streaming(), states={"next": "h"})
-    body = """static char a[MODEL_STATE_SIZE] ALIGNED(MODEL_STATE_ALIGN), b[sizeof a] ALIGNED(MODEL_STATE_ALIGN);
+    body = """static char a[MODEL_STATE_SIZE] AOT_ALIGNED(MODEL_STATE_ALIGN);
+        static char b[MODEL_STATE_SIZE] AOT_ALIGNED(MODEL_STATE_ALIGN);
         float x[3] = {1, 0, 1}, y[3]; int64_t found[3]; size_t shape[2];
         memset(b, 1, sizeof b); model_reset_in(a); model_reset_in(b);
         for (int frame = 1; frame < 4; frame++)
@@ -109,7 +122,8 @@ def test_two_streams_share_one_model_and_one_scratch(tmp_path):
 def test_tensors_may_be_in_their_place_in_scratch_or_anywhere_else(tmp_path):
     write(tmp_path, affine(), io_in_scratch=True)
     body = """float x[6] = {1, 2, 3, 4, 5, 6}, y[6];
-        float *in = AT(model_scratch(), MODEL_INPUT_0_OFFSET), *out = AT(model_scratch(), MODEL_OUTPUT_0_OFFSET);
+        float *in = AOT_AT(model_scratch(), MODEL_INPUT_0_OFFSET);
+        float *out = AOT_AT(model_scratch(), MODEL_OUTPUT_0_OFFSET);
         CHECK(!model_run(x, y) && x[5] == 6);
         memcpy(in, x, sizeof x);
         CHECK(!model_run(in, out) && !memcmp(out, y, sizeof y));"""
@@ -185,5 +199,5 @@ def test_layers_of_one_shape_share_a_kernel():
 def test_kernels_are_neither_inlined_nor_cloned(tmp_path, compiler):
     write(tmp_path, parse("g (float[6] x) => (y) { p = Mul(x, w) s = ReduceSum(p) y = Div(x, s) }", w=random(6)))
     tool(tmp_path, compiler, "-O3", "-c", "model.c")
-    written = re.findall(r"\nKERNEL \w+ (\w+)\(", (tmp_path / "model.c").read_text())
+    written = re.findall(r"\nAOT_KERNEL \w+ (\w+)\(", (tmp_path / "model.c").read_text())
     assert sorted(re.findall(r" t (\S+)", tool(tmp_path, "nm", "model.o"))) == sorted(written)
