@@ -53,11 +53,12 @@ def test_it_builds_clean_and_exports_only_its_own_names(tmp_path, compiler, opti
     tool(tmp_path, compiler, "-Wall", "-Wno-address", "-Werror", "-pedantic", "user.cpp", "model.o", "-lm")
 
 
-@pytest.mark.parametrize(
-    ("model", "options"), [(streaming, EVERYTHING), (bottleneck, {"optimize": "ram"})], ids=["everything", "rolling"]
-)
-def test_every_name_at_file_scope_has_a_prefix(tmp_path, model, options):
-    text = write(tmp_path, model(), **options).read_text()
+@pytest.mark.parametrize("rolling", [False, True])
+def test_every_name_at_file_scope_has_a_prefix(tmp_path, rolling):
+    made = compiled(bottleneck(), optimize="ram").sources if rolling else aot.compile(streaming(), **EVERYTHING)
+    text = made.source
+    (tmp_path / "model.c").write_text(text)
+    (tmp_path / "model.h").write_text(made.header)
     tool(tmp_path, "gcc", "-DKERNEL", "-Werror", "-fkeep-inline-functions", "-c", "model.c")
     symbols = [name for name in tool(tmp_path, "nm", "-j", "--defined-only", "model.o").split() if "." not in name]
     macros = set(re.findall(r"#define (\w+)", text)) - {"for"}
