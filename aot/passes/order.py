@@ -30,6 +30,12 @@ ORDERS = {
     "recognize_log_softmax": Order("it matches single operations", before=_FUSION),
     "eliminate_convert": Order("it matches maps that are one cast", before=("eliminate_data_type", *_FUSION)),
     "simplify_control_flow": Order("it decides on constant conditions", after=("propagate_constant",)),
+    "fold_leaves": Order(
+        "it needs constant tables, and single operations", after=("propagate_constant",), before=_FUSION
+    ),
+    "merge_trees": Order(
+        "it matches one addition of trees whose leaves are final", after=("fold_leaves",), before=_FUSION
+    ),
     "recognize_normalizations": _SPELLED_OUT,
     "recognize_activations": _SPELLED_OUT,
     "eliminate_pad": Order(

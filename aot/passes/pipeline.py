@@ -15,6 +15,7 @@ from aot.passes.eliminate_data_type import eliminate_data_type
 from aot.passes.eliminate_identity import eliminate_identity
 from aot.passes.eliminate_pad import eliminate_pad
 from aot.passes.eliminate_unread import eliminate_unread
+from aot.passes.fold_leaves import fold_leaves
 from aot.passes.fold_scales import fold_scales
 from aot.passes.fuse_attention import fuse_attention
 from aot.passes.fuse_epilogues import fuse_epilogues
@@ -24,6 +25,7 @@ from aot.passes.hoist_invariants import hoist_invariants
 from aot.passes.hoist_transposes import hoist_transposes
 from aot.passes.merge_loops import merge_loops
 from aot.passes.merge_siblings import merge_siblings
+from aot.passes.merge_trees import merge_trees
 from aot.passes.order import check_order
 from aot.passes.propagate_constant import propagate_constant
 from aot.passes.quantization import eliminate_constant_channels, rewrite_quantization
@@ -63,6 +65,8 @@ def pipeline(goal: Goal) -> list[Pass]:
         simplify_reshapes,
         eliminate_identity,
         eliminate_common_subexpressions,
+        fold_leaves,
+        merge_trees,
         recognize_normalizations,
         recognize_activations,
         simplify_algebra,

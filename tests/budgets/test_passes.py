@@ -10,6 +10,7 @@ from aot.passes.pipeline import NEEDED, PASS_NAMES
 from aot.report.facts import report_of
 from tests.budgets.networks import network
 from tests.models import parse, random
+from tests.passes.test_merge_trees import isolation_forest
 
 CONSTANTS = {
     "w": random(8, 8),
@@ -85,7 +86,7 @@ NETWORKS = {
     "rewrite_quantization": ("mlp_int8", "cortex-m4"),
     "eliminate_constant_channels": ("mobilenet_int8", "cortex-m4"),
 }
-OTHERS = {"split_layers", "widen_integers"}
+OTHERS = {"split_layers", "widen_integers", "fold_leaves", "merge_trees"}
 """These have tests of their own below."""
 
 
@@ -131,3 +132,8 @@ def test_integer_layers_use_dot_products_only_once_they_are_widened():
         )
 
     assert dot_products() > dot_products(disable_passes=["widen_integers"])
+
+
+@pytest.mark.parametrize("name", ["fold_leaves", "merge_trees"])
+def test_an_isolation_forest_costs_more_without_the_pass(name):
+    assert pays(name, isolation_forest(), "cortex-m4")

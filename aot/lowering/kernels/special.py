@@ -1,4 +1,4 @@
-"""`trees`, `fft`, `suppress`, `region_pool` and `custom`."""
+"""`fft`, `suppress`, `region_pool` and `custom`."""
 
 import math
 
@@ -6,19 +6,7 @@ from aot import ops
 from aot.ir.types import I32, type_label
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.program import Call
-from aot.ops.reductions import neutral
 from aot.ops.special import MOST_SAMPLES, roots_of_unity
-
-
-@kernel(ops.Trees)
-def _trees(builder: Builder, node: ops.Trees) -> None:
-    names = ("x", "roots", "columns", "features", "thresholds", "children", "leaves")
-    inputs, y = dict(zip(names, node.inputs, strict=True)), builder.result(node.output)
-    if inputs["leaves"].shape[1] == node.targets:
-        del inputs["columns"]
-    operands = {name: builder.dense(value) for name, value in inputs.items()}
-    params = {"kind": node.kind, "start": y.dtype.type(neutral(node.kind, y.dtype))}
-    builder.add(Call("trees.c.j2", {**operands, "y": y}, params, label=f"trees_{type_label(y.dtype)}"))
 
 
 def _radices(size: int) -> list[int]:

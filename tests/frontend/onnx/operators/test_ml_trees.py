@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
+import aot
 from aot import CompileError
 from aot.frontend import import_model
 from aot.options import Options
@@ -131,3 +132,15 @@ def test_a_single_score_takes_the_base_of_the_class_that_it_votes_for(voted, bas
     model = classifier(classlabels_int64s=[0, 1], base_values=bases, **forest("class", lambda _: [voted]))
     usual = classifier(classlabels_int64s=[0, 1], base_values=[0.3], **forest("class", lambda _: [0]))
     assert_same(run_reference(model, {"x": ROWS}), run_onnxruntime(usual, {"x": ROWS}))
+
+
+@pytest.mark.parametrize(("weights", "table"), [(None, "leaves"), (np.linspace(0, 1, 50), "leaf_numbers")])
+def test_full_trees_are_stored_without_links(weights, table):
+    trees = forest("target", lambda tree: [tree % 2], trees=40, depth=4, modes=["LEQ"])
+    if weights is not None:
+        trees["target_weights"] = np.random.default_rng(0).choice(weights, len(trees["target_weights"])).tolist()
+    model = regressor(n_targets=2, **trees)
+    source = aot.compile(model).source
+    assert f"{table}[" in source
+    assert "children[" not in source
+    check(model, {"x": ROWS}, run_compiled)

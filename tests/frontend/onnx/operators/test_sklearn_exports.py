@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.models import run_compiled
+import aot
+from tests.models import random, run_compiled
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::FutureWarning")]
 
@@ -63,3 +64,16 @@ def test_named_classes(module, name, settings, count):
 def test_regressors(module, name):
     fitted, rows, (values,) = exported(name, module, {}, lambda y: y * 1.5)
     np.testing.assert_allclose(values.ravel(), fitted.predict(rows), atol=1e-5)
+
+
+def test_an_isolation_forest_is_one_ensemble():
+    from skl2onnx import to_onnx
+    from sklearn.ensemble import IsolationForest
+
+    x = random(300, 5)
+    fitted = IsolationForest(n_estimators=12, random_state=0).fit(x)
+    model = to_onnx(fitted, x[:1], target_opset={"": 17, "ai.onnx.ml": 3})
+    compiled = aot.compile(model, shapes={"X": x.shape})
+    assert "gather" not in compiled.source
+    assert compiled.source.count("children[") == 1
+    np.testing.assert_allclose(compiled.load()({"X": x})["scores"].ravel(), fitted.decision_function(x), atol=1e-5)
