@@ -21,6 +21,7 @@ EMBEDDED_TOTAL = 16 << 20
 """Past this many bytes, the assembler embeds the constants from a file."""
 
 _ROW = 64
+_BATCH_ROWS = 4096
 _ESCAPES = np.array([f"\\{byte:o}".encode() for byte in range(256)], "S4")
 
 
@@ -33,7 +34,8 @@ class Definition:
     count: int
     align: int
     origin: str
-    text: str
+    lines: Sequence[str]
+    """The initialiser, some lines at a time."""
     rows: tuple[int, int] | None
 
     @property
@@ -91,17 +93,23 @@ def _define(name: str, buffer: Buffer, align: int, small_model: bool) -> Definit
     elements = _elements(buffer)
     # No literal spells a NaN's sign and payload.
     if (small_model or elements.size <= LISTED_COUNT) and not np.isnan(elements).any():
-        text, rows = numbers(elements), None
+        lines, rows = [numbers(elements)], None
     else:
         count = ceil_div(elements.nbytes, _ROW)
         rows = count, ceil_div(elements.nbytes, count)
-        text = _byte_rows(elements.view(np.uint8), *rows)
-    return Definition(name, c_type(elements.dtype), max(1, elements.size), align, buffer.name, text, rows)
+        lines = _byte_rows(elements.view(np.uint8), *rows)
+    return Definition(name, c_type(elements.dtype), max(1, elements.size), align, buffer.name, lines, rows)
 
 
-def _byte_rows(data: Array, count: int, width: int) -> str:
+def _byte_rows(data: Array, count: int, width: int) -> list[str]:
+    """In batches, as the table of a batch takes twelve times the memory of its bytes."""
+    starts = range(0, count, _BATCH_ROWS)
+    return [_row_batch(data[start * width :], min(_BATCH_ROWS, count - start), width) for start in starts]
+
+
+def _row_batch(data: Array, count: int, width: int) -> str:
     cells = np.zeros(count * width, "S4")
-    cells[: data.size] = _ESCAPES[data]
+    cells[: data.size] = _ESCAPES[data[: cells.size]]
     ends = [np.full((count, 1), text, "S4") for text in (b'"', b'",\n')]
     table = np.hstack([ends[0], cells.reshape(count, width), ends[1]])
     return table.tobytes().replace(b"\0", b"").decode().rstrip()

@@ -1,6 +1,7 @@
 """Puts model.c and model.h together."""
 
 import hashlib
+import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +28,6 @@ ENVIRONMENT.filters.update(comment=comment, string_literal=string_literal)
 
 @dataclass(frozen=True)
 class Sources:
-    source: str
     header: str
     files: Mapping[str, Sequence[blob.Chunk]]
     """Every file by its name, in pieces: the source, the header and perhaps the weights."""
@@ -38,6 +38,10 @@ class Sources:
     kernels: Sequence[str]
     """The function that each step calls."""
     weights_size: int
+
+    @property
+    def source(self) -> str:
+        return b"".join(next(iter(self.files.values()))).decode()
 
 
 def emit(plan: Plan, options: Options, name: str, stem: str | None = None) -> Sources:
@@ -50,17 +54,16 @@ def emit(plan: Plan, options: Options, name: str, stem: str | None = None) -> So
     constants = unit.constants
 
     layout = hashlib.sha256(unit.essence().encode()).digest()
-    whole = hashlib.sha256(layout + constants.digest + unit.render("model.h", hash="").encode()).digest()[:8]
+    whole = hashlib.sha256(layout + constants.digest + unit.render("model.h", hash="")).digest()[:8]
     key = layout[:8] if options.weights_blob else whole
     marks = {"hash": f"0x{whole.hex()}ULL", "identity": constants.blob and constants.blob.identity(key)}
     source, header = unit.render("model.c", **marks), unit.render("model.h", **marks)
 
-    files: dict[str, Sequence[blob.Chunk]] = {f"{stem}.c": [source.encode()], f"{stem}.h": [header.encode()]}
+    files: dict[str, Sequence[blob.Chunk]] = {f"{stem}.c": [source], f"{stem}.h": [header]}
     if constants.blob:
         files[f"{stem}.bin"] = constants.blob.chunks(key)
     return Sources(
-        source=source,
-        header=header,
+        header=header.decode(),
         files=files,
         parameters=unit.parameters,
         flags=unit.flags,
@@ -109,9 +112,11 @@ class _Unit:
         facts = (self.target.name, ports, extents, self.first_state)
         return "\n".join([repr(facts), self.runtime, *self.definitions, _without_comments(self.body)])
 
-    def render(self, file: str, **marks: object) -> str:
-        template = ENVIRONMENT.get_template(f"{file}.j2")
-        return template.render(vars(self), P=self.name.upper(), listed=listed, blob=blob, **marks)
+    def render(self, file: str, **marks: object) -> bytes:
+        """Piece by piece, as the weights' text is too large to copy often."""
+        template, text = ENVIRONMENT.get_template(f"{file}.j2"), io.BytesIO()
+        template.stream(vars(self), P=self.name.upper(), listed=listed, blob=blob, **marks).dump(text, "utf-8")
+        return text.getvalue()
 
 
 def _without_comments(text: str) -> str:

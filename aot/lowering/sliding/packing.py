@@ -77,7 +77,7 @@ def _blocked(weights: Array, panel: Panel, arithmetic: Arithmetic, rank: int) ->
     if len(arithmetic.steps) == 2:
         stored = (stored[..., 0::2, :] & 15 | stored[..., 1::2, :] << 4).astype(I8)
     elif arithmetic.weights == I32 and arithmetic.steps[0].op == "dot2":
-        stored = stored & 0xFFFF
+        stored &= 0xFFFF
     *outer, depth, _ = stored.shape
     split = stored.reshape(*outer, depth // arithmetic.depth, arithmetic.depth, panel.blocks, panel.width)
     ordered = np.moveaxis(split, (-2, -3), (rank, -1))

@@ -15,15 +15,21 @@ from aot.lowering.winograd.plan import Plan
 from aot.rounding import round_up
 from aot.targets import Target
 
+_ROWS_AT_ONCE = 32
+"""Input channels whose weights are transformed together, as that takes float64."""
+
 
 def winograd_call(plan: Plan, target: Target, threads: int) -> Call:
     layer, scheme = plan.layer, plan.scheme
     weights, bias = layer.constant("w"), layer.constant("bias")
     assert weights is not None and bias is not None
-    taps = weights.reshape(3, 3, layer.depth, layer.channels).astype(np.float64)
+    taps = weights.reshape(3, 3, layer.depth, layer.channels)
     whole = layer.sums != F32
     matrix = scheme.filter(whole=whole)
-    spectra = np.einsum("ai,bj,ijcn->abcn", matrix, matrix, taps, optimize=True).astype(layer.x.dtype)
+    spectra = np.empty((scheme.size, scheme.size, layer.depth, layer.channels), layer.x.dtype)
+    for row in range(0, layer.depth, _ROWS_AT_ONCE):
+        rows = slice(row, row + _ROWS_AT_ONCE)
+        spectra[:, :, rows] = np.einsum("ai,bj,ijcn->abcn", matrix, matrix, taps[:, :, rows], optimize=True)
     biases = np.zeros((scheme.size, scheme.size, layer.channels), layer.sums)
     biases[1, 1] = bias.reshape(-1) * (scheme.scale**2 if whole else 1)
     products = plan.products(spectra, biases)

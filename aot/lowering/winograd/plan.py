@@ -79,10 +79,9 @@ def _with_first_read(cycles: float, weights: int, target: Target) -> float:
 
 
 def _largest_sum(layer: Layer) -> int:
-    weights, bias = (
-        np.abs(np.array(layer.constant(name), np.int64)).reshape(-1, layer.channels) for name in ("w", "bias")
-    )
-    return int((255 * weights.sum(0) + bias).max())
+    weights = np.abs(np.asarray(layer.constant("w")), dtype=np.int32).reshape(-1, layer.channels)
+    bias = np.abs(np.array(layer.constant("bias"), np.int64)).reshape(-1, layer.channels)
+    return int((255 * weights.sum(0, np.int64) + bias).max())
 
 
 def _band_heights(rows: int) -> list[int]:

@@ -48,14 +48,15 @@ def _factors(node: ops.Product, weights: Quantized) -> tuple[Value, Value | None
     """The weights to multiply by, and their zero point if they still have one."""
     integers, zero_point = weights.integers, weights.zero_point
     grouped = isinstance(node, ops.Conv) and node.groups > 1
-    if integers.static and zero_point.static:
+    centered = zero_point.static and not elements(zero_point).any()
+    if integers.static and zero_point.static and not (centered and integers.dtype == I8):
         wide = I16 if integers.dtype.itemsize == 1 else I64
         difference = elements(integers).astype(wide) - elements(zero_point).astype(wide)
         for dtype in (I8, I16) if grouped or integers.dtype != I8 else (I8,):
             if (difference.astype(dtype) == difference).all():
                 return constant(difference, dtype), None
-    if zero_point.static and not elements(zero_point).any():
-        return integers, None
+    if centered:
+        return (constant(elements(integers)) if integers.static else integers), None
     if grouped and integers.dtype == I8:
         return ops.compute(lambda weight, zero: weight.cast(I16) - zero.cast(I16), integers, zero_point), None
     return integers, zero_point
