@@ -15,8 +15,8 @@ from aot.lowering.cortex.endings import with_epilogue
 from aot.lowering.cortex.helium import HELIUM
 from aot.lowering.cortex.helium_float import HELIUM_FLOAT
 from aot.lowering.cortex.unit import Unit
+from aot.lowering.layers.layer import Layer
 from aot.lowering.program import Call
-from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.nest import layer_label
 from aot.lowering.tensors import Operands, overwritable
 from aot.ops.requantize import expanded

@@ -10,8 +10,8 @@ from aot.ir.window import Window
 from aot.lowering.cortex.endings import Ending
 from aot.lowering.cortex.matrices import choose_dense, matrix_for
 from aot.lowering.cortex.unit import Parameters, Strip, Unit
+from aot.lowering.layers.layer import Layer
 from aot.lowering.program import Call, Tensor
-from aot.lowering.sliding.layer import Layer
 from aot.lowering.statements import Assign, Block, Element, Index, Place, Variable
 from aot.lowering.tensors import constant_tensor, scratch_tensor
 from aot.rounding import round_up
@@ -63,7 +63,7 @@ def compact_call(given: Layer, unit: Unit, target: Target) -> Call | None:
     }
     params |= {"names": list(sizes), "outputs": outputs, "finish": finish}
     step = Call("cortex_compact.c.j2", operands | temporaries, params, temporaries=tuple(temporaries))
-    return replace(step, overlap_distances=layer.lead(pixels), label=f"any_{layer.kind}_i8")
+    return replace(step, overlap_distances=layer.overlap_distances(pixels), label=f"any_{layer.kind}_i8")
 
 
 def _finish(layer: Layer, outputs: dict[str, Tensor]) -> tuple[Block, dict[str, int]]:

@@ -10,8 +10,8 @@ from aot.lowering.cortex.endings import Ending, finishing, is_finished, split
 from aot.lowering.cortex.matrices import choose_dense, matrix_for
 from aot.lowering.cortex.unit import Unit
 from aot.lowering.cortex.windows import inside, sources
+from aot.lowering.layers.layer import Layer
 from aot.lowering.program import Call
-from aot.lowering.sliding.layer import Layer
 from aot.lowering.statements import ROWS, Element, Index, Loop, offset
 from aot.lowering.tensors import constant_tensor, scratch_tensor
 from aot.options import Options
@@ -94,7 +94,7 @@ def dense_call(given: Layer, unit: Unit, options: Options, target: Target, *, ta
     }
     call = Call("cortex_dense.c.j2", operands | temporaries, params, temporaries=tuple(temporaries))
     if not groups and not takes_rows:
-        call.overlap_distances = simple.lead(way.pixels)
+        call.overlap_distances = simple.overlap_distances(way.pixels)
     return call
 
 

@@ -9,8 +9,8 @@ from aot.lowering.cortex.assembly import Routine
 from aot.lowering.cortex.endings import Ending, finishing, is_finished, split
 from aot.lowering.cortex.unit import Depthwise, Parameters, Strip, Unit
 from aot.lowering.cortex.windows import inside, sources
+from aot.lowering.layers.layer import Layer
 from aot.lowering.program import Call
-from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.tiling import even_parts
 from aot.lowering.statements import ROWS, Block, Element, Index, Loop, element, offset
 from aot.lowering.tensors import constant_tensor, scratch_tensor
@@ -93,7 +93,7 @@ def depthwise_call(given: Layer, unit: Unit, target: Target, *, takes_rows: bool
     params = {"outer": outer, "segments": segments}
     call = Call("cortex_depthwise.c.j2", operands | temporaries, params, temporaries=tuple(temporaries))
     if not takes_rows:
-        call.overlap_distances = simple.lead(most)
+        call.overlap_distances = simple.overlap_distances(most)
     return call
 
 

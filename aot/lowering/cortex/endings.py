@@ -7,7 +7,7 @@ import numpy as np
 from aot.ir import Array, DType
 from aot.ir.expr import Expr, arg, call, clamp
 from aot.ir.types import F32, I8, I32
-from aot.lowering.sliding.layer import Layer
+from aot.lowering.layers.layer import Layer
 from aot.lowering.statements import Assign, Block, Element, Loop
 from aot.lowering.vectors import lanes_for
 from aot.targets import Target

@@ -8,7 +8,7 @@ from aot.ir import Array
 from aot.lowering.cortex.assembly import Routine
 from aot.lowering.cortex.endings import Ending
 from aot.lowering.cortex.unit import Dense, Parameters, Product, Unit
-from aot.lowering.sliding.layer import Layer
+from aot.lowering.layers.layer import Layer
 from aot.rounding import round_up
 
 _SMALL_PANEL = 2048

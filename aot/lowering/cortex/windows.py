@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from aot.lowering.sliding.layer import Layer
+from aot.lowering.layers.layer import Layer
 from aot.lowering.statements import Index
 
 

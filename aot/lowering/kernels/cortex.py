@@ -3,7 +3,7 @@
 from aot import ops
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.cortex.calls import cortex_call, takes, unit_for
-from aot.lowering.sliding.layer import layer_name, layer_of
+from aot.lowering.layers.layer import layer_name, layer_of
 from aot.lowering.sliding.nest import sliding_call
 
 

@@ -9,7 +9,7 @@ from aot.ir import Value
 from aot.ir.expr import Expr
 from aot.ir.types import F32, I8
 from aot.lowering.builder import Builder, kernel
-from aot.lowering.sliding.layer import Layer, is_depthwise, layer_name, layer_of
+from aot.lowering.layers.layer import Layer, is_depthwise, layer_name, layer_of
 from aot.lowering.sliding.nest import offer_rows, sliding_call
 from aot.lowering.sliding.tiling import LEVEL_1
 from aot.lowering.winograd.kernel import winograd_call

@@ -7,7 +7,7 @@ import numpy as np
 from aot.ir import DType
 from aot.ir.expr import Expr, arg, call
 from aot.ir.types import F32, I8, I16, I32, U8, is_float
-from aot.lowering.sliding.layer import Layer
+from aot.lowering.layers.layer import Layer
 from aot.lowering.statements import Element, Index
 from aot.lowering.vectors import access, function, in_lanes, vector_type
 from aot.targets import Target

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from aot.ir.types import I32, type_label
+from aot.lowering.layers.layer import Layer
 from aot.lowering.program import Call
 from aot.lowering.sliding.columns import segments
-from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.packing import pack
 from aot.lowering.sliding.tile import Tile
 from aot.lowering.sliding.tiling import Tiling, choose_tiling, is_cold
@@ -84,7 +84,7 @@ def _call(
     call = Call("sliding.c.j2", operands | temporaries, params, temporaries=tuple(temporaries), takes_rows=takes_rows)
     call.label, call.macs = layer_label(given, name), layer.macs if "w" in operands else 0
     if threads == 1 and not tiling.channels_first and not takes_rows:
-        call.overlap_distances = layer.lead(tiling.pixels)
+        call.overlap_distances = layer.overlap_distances(tiling.pixels)
     return call
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from aot.ir import Array, Shape
 from aot.ir.strided import Strided
 from aot.ir.types import I8, I32, dense_strides
+from aot.lowering.layers.layer import Layer
 from aot.lowering.sliding.arithmetic import Arithmetic
-from aot.lowering.sliding.layer import Layer
 from aot.lowering.tensors import constant_tensor
 from aot.rounding import round_up
 from aot.targets import Target

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from aot.lowering.layers.layer import Layer
 from aot.lowering.sliding.arithmetic import Arithmetic
 from aot.lowering.sliding.columns import Run, Segment, tap_loop
-from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.packing import Panel
 from aot.lowering.sliding.tiling import holds_taps
 from aot.lowering.statements import Assign, Block, Element, Index, Loop, Variable

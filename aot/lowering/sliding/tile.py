@@ -7,10 +7,10 @@ from functools import cached_property, reduce
 from operator import add
 
 from aot.ir.expr import arg, call, literal
+from aot.lowering.layers.layer import Layer
 from aot.lowering.sliding.arithmetic import Arithmetic
 from aot.lowering.sliding.columns import Segment, tap_loop
 from aot.lowering.sliding.epilogue import Finish, finish
-from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.packing import Panel
 from aot.lowering.sliding.products import Products, Stretch
 from aot.lowering.sliding.tiling import even_parts, partial_sums

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from aot.lowering.layers.layer import Layer
 from aot.lowering.sliding.arithmetic import Arithmetic, arithmetics_for
-from aot.lowering.sliding.layer import Layer
 from aot.rounding import ceil_div
 from aot.targets import Target
 

@@ -10,8 +10,8 @@ from aot.ir.expr import arg
 from aot.ir.strided import Strided
 from aot.ir.types import F32, I8, I16
 from aot.ir.window import Window
+from aot.lowering.layers.layer import Layer
 from aot.lowering.program import Buffer, Tensor
-from aot.lowering.sliding.layer import Layer
 from aot.lowering.sliding.tiling import LEVEL_1, LEVEL_2_RATE, choose_tiling
 from aot.lowering.tensors import constant_tensor
 from aot.lowering.winograd.transforms import SCHEMES, Scheme

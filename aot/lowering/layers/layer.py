@@ -133,7 +133,7 @@ class Layer:
             return None
         return row_wise(self.operands, {"x": self.windows[1], **read_by_row(self.operands, extras)}, build)
 
-    def lead(self, pixels: int) -> dict[str, int]:
+    def overlap_distances(self, pixels: int) -> dict[str, int]:
         """A call's `overlap_distances`, if it goes through the pixels in order and has at most this many under way."""
         x, y = self.x, self.y
         readers = sum(tensor.buffer is x.buffer for tensor in self.operands.values())
