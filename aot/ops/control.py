@@ -65,6 +65,11 @@ class Loop(Primitive):
     scanned: int
     must_stop: bool
 
+    @property
+    def makes_all_trips(self) -> bool:
+        flags = (self.inputs[0], self.regions[0].outputs[0])
+        return not self.must_stop and all(flag.data is not None and flag.data for flag in flags)
+
     def split(self, items: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T]]:
         """Splits what lines up with the body's inputs into carried, scanned and captured."""
         first, second = self.carried, self.carried + self.scanned

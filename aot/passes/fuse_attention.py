@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from aot import ops
-from aot.ir import Graph, Node, Value, constant, placeholder
+from aot.ir import Graph, Node, Value
 from aot.ir.types import is_narrow
 from aot.options import Options
+from aot.passes.chunks import Operands, chunk_size, in_chunks
 from aot.passes.rewrite import Uses, rewrite
 from aot.targets import Target
 
-_Operands = Mapping[tuple[int, int], Value]
+_Inputs = Mapping[tuple[int, int], Value]
 """What a chain reads from outside, by position in the chain and among that node's inputs."""
-_ALWAYS = constant(np.True_)
 
 
 def fuse_attention(graph: Graph, options: Options, target: Target) -> Graph:
@@ -30,7 +28,7 @@ def fuse_attention(graph: Graph, options: Options, target: Target) -> Graph:
         operands = {(k, i): x for k, link in enumerate(chain) for i, x in enumerate(link.inputs) if x not in made}
         scores = chain[0].output
         queries, wanted = scores.shape[-2], max(most_bytes // (scores.shape[-1] * scores.dtype.itemsize), fewest_rows)
-        rows = next((n for n in range(min(wanted, queries), fewest_rows - 1, -1) if queries % n == 0), queries)
+        rows = chunk_size(queries, fewest_rows, wanted)
         with ops.standing_for(*(link.origin for link in chain)):
             return _in_parts(chain, operands, scores.shape[:-1], rows)
 
@@ -61,7 +59,7 @@ def _chain(last: Node, uses: Uses) -> list[Node]:
     return chain if fits and last.inputs[0] not in last.inputs[1:] else []
 
 
-def _in_parts(chain: Sequence[Node], operands: _Operands, shape: Sequence[int], rows: int) -> Value:
+def _in_parts(chain: Sequence[Node], operands: _Inputs, shape: Sequence[int], rows: int) -> Value:
     """The chain's result, from a loop over each axis of `shape` in turn. The last goes `rows` at a time."""
     last = len(shape) - 1
     axis = next((axis for axis, size in enumerate(shape) if size > (rows if axis == last else 1)), None)
@@ -73,20 +71,20 @@ def _in_parts(chain: Sequence[Node], operands: _Operands, shape: Sequence[int], 
                 made[link.output] = ops.rebuild(link, inputs).output
         return made[chain[-1].output]
 
-    each = rows if axis == last else 1
-    trips = shape[axis] // each
-    scanned, captured, inner = {}, {}, dict(operands)
+    cut, captured = {}, {}
     for (k, i), x in operands.items():
         role = ("x", "weights", "bias")[i] if isinstance(chain[k], ops.MatMul) and i < 3 else "x"
         if role != "bias" and x.shape[axis] > 1 and (role == "x" or axis < last):
-            parts = ops.move_axis(ops.reshape(x, (*x.shape[:axis], trips, each, *x.shape[axis + 1 :])), axis, 0)
-            inner[k, i] = placeholder(x.dtype, parts.shape[1:])
-            scanned[inner[k, i]] = parts
+            cut[k, i] = x
         elif x.data is None:
-            inner[k, i] = placeholder(x.dtype, x.shape)
             # Keys are transposed once, and not for every few queries.
-            captured[inner[k, i]] = ops.compute(lambda element: element, x) if (k, role) == (0, "weights") else x
-    result = _in_parts(chain, inner, (*shape[:axis], each, *shape[axis + 1 :]), rows)
-    body = Graph((*scanned, *captured), (_ALWAYS, result))
-    (stacked,) = ops.loop(body, trips, _ALWAYS, [], list(scanned.values()), list(captured.values()))
-    return ops.reshape(stacked, (*shape, result.shape[-1]))
+            captured[k, i] = ops.compute(lambda element: element, x) if (k, role) == (0, "weights") else x
+
+    def part(chunk: Operands, count: int) -> Operands:
+        own = zip([*cut, *captured], [*(x for x, _ in chunk.sequences), *chunk.captured], strict=True)
+        result = _in_parts(chain, {**operands, **dict(own)}, (*shape[:axis], count, *shape[axis + 1 :]), rows)
+        return Operands([], [(result, axis)])
+
+    whole = Operands([], [(x, axis) for x in cut.values()], list(captured.values()))
+    ((result, _),) = in_chunks(part, whole, shape[axis], rows if axis == last else 1).sequences
+    return result

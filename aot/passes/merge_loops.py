@@ -56,8 +56,8 @@ def _merge(graph: Graph, lanes: int) -> Graph:
 
 def _is_simple(loop: ops.Loop) -> bool:
     """It makes all its trips, with maps, slices and products by constants of rows of floats."""
-    (body,), go = loop.regions, loop.inputs[0]
-    if not all(flag.data is not None and flag.data for flag in (go, body.outputs[0])) or loop.must_stop:
+    (body,) = loop.regions
+    if not loop.makes_all_trips:
         return False
     if not all(x.dtype == F32 and x.rank and x.size for x in _values(body)) or not loop.trips:
         return False

@@ -70,6 +70,12 @@ ORDERS = {
         after=("rewrite_quantization", "propagate_constant", "fuse_epilogues"),
         before=("fuse_attention",),
     ),
+    "trim_loops": Order("it needs the one view that takes a step", after=("simplify_reshapes", "eliminate_unread")),
+    "chunk_recurrences": Order(
+        "it needs whole layers that give only what is read, and would take a loop over heads for a recurrence",
+        after=("trim_loops", "fuse_epilogues"),
+        before=("fuse_attention",),
+    ),
     "fuse_attention": Order(
         "it looks for a softmax between two products, with no view between",
         after=("simplify_reshapes", "recognize_normalizations"),

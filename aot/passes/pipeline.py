@@ -9,6 +9,7 @@ from aot.ir import Graph
 from aot.ops import verify
 from aot.options import Options
 from aot.passes.absorb_transposes import absorb_transposes
+from aot.passes.chunk_recurrences import chunk_recurrences
 from aot.passes.eliminate_common_subexpressions import eliminate_common_subexpressions
 from aot.passes.eliminate_convert import eliminate_convert
 from aot.passes.eliminate_data_type import eliminate_data_type
@@ -41,6 +42,7 @@ from aot.passes.simplify_reshapes import simplify_reshapes
 from aot.passes.sink_transposes import sink_transposes
 from aot.passes.split_layers import Fits, split_layers
 from aot.passes.store_padding import store_padding
+from aot.passes.trim_loops import trim_loops
 from aot.passes.widen_integers import widen_integers
 from aot.reference import RunError
 from aot.targets import Target, resolve_target
@@ -75,6 +77,7 @@ def pipeline(goal: Goal) -> list[Pass]:
         # Layouts and layers.
         simplify_concats,
         eliminate_unread,
+        trim_loops,
         eliminate_pad,
         rewrite_pooling,
         partial(simplify_convolutions, goal=goal),
@@ -106,6 +109,7 @@ def preparation(options: Options, target: Target, fits: Fits | None) -> list[Pas
         partial(split_layers, fits=fits),
         store_padding,
         partial(widen_integers, options=options, target=target),
+        partial(chunk_recurrences, options=options, target=target),
         partial(fuse_attention, options=options, target=target),
     ]
 

@@ -27,9 +27,10 @@ def test_it_means_the_same_in_parts(optimize):
     case.check(outputs, "native", optimize=optimize)
 
 
-def test_the_scores_are_never_whole():
+@pytest.mark.parametrize("tokens", [256, 257])
+def test_the_scores_are_never_whole(tokens):
     case = Case()
-    graph = case.graph([attention(case, 1, 4, 256, 4)])
+    graph = case.graph([attention(case, 1, 4, tokens, 4)])
     plan = compile_graph(plain(graph), Options(), resolve_target("x86-64-v3")).plan
     assert plan.scratch_size < 256 * 256 * 4 / 4
 

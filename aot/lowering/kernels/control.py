@@ -1,7 +1,7 @@
 """`if` and `loop`."""
 
 from aot import ops
-from aot.ir import Graph, Value
+from aot.ir import Graph
 from aot.ir.expr import literal
 from aot.ir.strided import Strided
 from aot.lowering.builder import Builder, kernel
@@ -23,10 +23,6 @@ def _row(tensor: Tensor, counter: Counter) -> Tensor:
     return Tensor(tensor.buffer, tensor.dtype, layout, (*tensor.moves, (counter, tensor.strides[0])))
 
 
-def _is_true(value: Value) -> bool:
-    return value.data is not None and bool(value.data)
-
-
 @kernel(ops.Loop)
 def _loop(builder: Builder, node: ops.Loop) -> None:
     (body,), counter = node.regions, Counter()
@@ -39,7 +35,7 @@ def _loop(builder: Builder, node: ops.Loop) -> None:
     outputs = [*carried, *(_row(tensor, counter) for tensor in stacked)]
 
     go = None
-    if _is_true(node.inputs[0]) and _is_true(body.outputs[0]) and not node.must_stop:
+    if node.makes_all_trips:
         body = Graph(body.inputs, body.outputs[1:])
     else:
         go = builder.copied(builder.read(node.inputs[0]))

@@ -1,0 +1,207 @@
+"""Runs a recurrence a few steps at a time, together with the layers before and after it that take each step alone.
+
+What passes between them, such as the projected inputs or the output of a lower layer, is then never whole.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from aot import ops
+from aot.ir import Graph, Node, Value, constant
+from aot.ir.graph import producers
+from aot.options import Options
+from aot.passes.boxes import all_of, within
+from aot.passes.chunks import Operands, chunk_size, in_chunks
+from aot.passes.layouts import select, sliced, source
+from aot.passes.rewrite import in_every_region
+from aot.passes.time_axes import Stage, Time, stage_making, stage_reading, unflipped
+from aot.targets import Target
+
+_LEAST_SAVING = 1 << 10
+"""The bytes that a tensor must exceed to be worth cutting up."""
+_BEST_ROWS = 16
+"""A product is a few percent slower on this many rows than on all. A smaller share of the work can do with fewer."""
+_FEWEST_ROWS_WITH_CACHE = 64
+
+
+def chunk_recurrences(graph: Graph, options: Options, target: Target) -> Graph:
+    # Threads need large steps, and streamed weights would come again for each chunk.
+    if options.optimize != "ram" and (options.threads > 1 or options.stream_weights):
+        return graph
+    return in_every_region(graph, partial(_chunk_all, options=options, target=target))
+
+
+def _chunk_all(graph: Graph, options: Options, target: Target) -> Graph:
+    least_saving = target.cache if target.cache and options.optimize != "ram" else _LEAST_SAVING
+    settled = 0
+    while loops := [node for node in graph.nodes if isinstance(node, ops.Loop) and _is_recurrence(node)][settled:]:
+        group = _Group(graph, loops[0])
+        rows = _rows(group, options, target)
+        if 2 * rows <= group.steps and group.largest_private > least_saving:
+            graph = _replaced(graph, group, rows)
+        settled += 1
+    return graph
+
+
+def _is_recurrence(loop: ops.Loop) -> bool:
+    return loop.makes_all_trips and loop.trips > 1 and loop.carried > 0
+
+
+class _Group:
+    """A loop, and the nodes around it that can go through time with it."""
+
+    def __init__(self, graph: Graph, loop: ops.Loop) -> None:
+        self.steps = loop.trips
+        self._readers = defaultdict[Value, list[Node | None]](list, {y: [None] for y in graph.outputs})
+        for node in graph.nodes:
+            for x in node.inputs:
+                self._readers[x].append(node)
+        stages: dict[Node, Stage] = {loop: Stage.of_loop(loop)}
+        self._add_producers(graph, stages)
+        self._add_readers(graph, stages)
+        for node in reversed(graph.nodes):
+            if node in stages and isinstance(node, ops.View) and not stages.keys() & self._readers[node.output]:
+                del stages[node]
+        self.stages = {node: stages[node] for node in graph.nodes if node in stages}
+        self.times = {y: time for stage in self.stages.values() for y, time in stage.results.items()}
+        self.escaping = [y for y in self.times if set(self._readers[y]) - self.stages.keys()]
+
+    @property
+    def largest_private(self) -> int:
+        whole = {source(y)[0] for y in self.escaping}
+        private = (y for y in self.times if y not in whole and self._readers[y] and not y.made_by(ops.View))
+        return max((y.nbytes for y in private), default=0)
+
+    def _add_producers(self, graph: Graph, stages: dict[Node, Stage]) -> None:
+        """Those whose result only the group reads, and all in one way."""
+        for node in reversed(graph.nodes):
+            if node in stages or len(node.outputs) != 1 or node.output.static:
+                continue
+            wanted = {
+                stages[reader].operands.get(position) if reader and reader in stages else None
+                for reader in self._readers[node.output]
+                for position, x in enumerate(reader.inputs if reader else [node.output])
+                if x is node.output
+            }
+            if len(wanted) == 1 and (time := wanted.pop()) and (stage := stage_making(node, time, self.steps)):
+                stages[node] = stage
+
+    def _add_readers(self, graph: Graph, stages: dict[Node, Stage]) -> None:
+        """Those that need nothing which is known only once the group has finished."""
+        times: dict[Value, Time] = {}
+        later: set[Value] = set()
+        for node in graph.nodes:
+            read = {position: times[x] for position, x in enumerate(node.inputs) if x in times}
+            waits = not later.isdisjoint(node.inputs)
+            if node not in stages and read and not waits and (stage := stage_reading(node, read, self.steps)):
+                stages[node] = stage
+            if node in stages:
+                times |= stages[node].results
+            if node in stages or read or waits:
+                later.update(y for y in node.outputs if y not in times)
+
+
+def _rows(group: _Group, options: Options, target: Target) -> int:
+    """As few as leave the products outside the recurrence about as fast as they are on the whole sequence."""
+    if options.optimize == "ram":
+        return 1
+    outside = sum(_macs(node) for node in group.stages if not node.regions)
+    share = outside / max(1, sum(map(_macs, group.stages)))
+    rows = _FEWEST_ROWS_WITH_CACHE if target.cache else max(1, math.ceil(_BEST_ROWS * share))
+    # A blob stores the weights of a remainder again.
+    return chunk_size(group.steps, 1 if options.weights_blob else (rows + 1) // 2, rows)
+
+
+def _macs(node: Node) -> int:
+    if isinstance(node, ops.Product):
+        return node.output.size * node.inputs[0].shape[-1] // node.groups
+    return node.trips * sum(_macs(inner) for body in node.regions for inner in body.nodes)
+
+
+def _replaced(graph: Graph, group: _Group, rows: int) -> Graph:
+    with ops.standing_for(*(node.origin for node in group.stages)):
+        new = _Chunking(group, rows).results()
+    for node in producers(graph.outputs, new):
+        if not new.keys().isdisjoint(node.inputs):
+            with ops.standing_for(node.origin):
+                copy = ops.rebuild(node, [new.get(x, x) for x in node.inputs])
+            new.update(zip(node.outputs, copy.outputs, strict=True))
+    for before, after in new.items():
+        after.name = after.name or before.name
+    return Graph(graph.inputs, tuple(new.get(y, y) for y in graph.outputs))
+
+
+class _Chunking:
+    """Inside a chunk, time runs forwards in every value."""
+
+    def __init__(self, group: _Group, rows: int) -> None:
+        self._group, self._rows = group, rows
+        self._loops = [node for node in group.stages if isinstance(node, ops.Loop)]
+        read = [
+            (x, stage.operands.get(position))
+            for node, stage in group.stages.items()
+            for position, x in enumerate(node.inputs)
+            if x not in group.times and not (isinstance(node, ops.Loop) and 1 <= position <= node.carried)
+        ]
+        self._sequences = list(dict.fromkeys((x, time) for x, time in read if time))
+        self._captured = list(dict.fromkeys(x for x, time in read if not time and source(x)[0].data is None))
+
+    def results(self) -> dict[Value, Value]:
+        group = self._group
+        whole = Operands(
+            [x for loop in self._loops for x in loop.inputs[1 : 1 + loop.carried]],
+            [(_in_order(x, time), time.axis) for x, time in self._sequences],
+            self._captured,
+        )
+        made = in_chunks(self._chunk, whole, group.steps, self._rows)
+        states = [y for loop in self._loops for y in loop.outputs[: loop.carried]]
+        sequences = zip(group.escaping, made.sequences, strict=True)
+        return dict(zip(states, made.carried, strict=True)) | {
+            y: _in_order(sequence, group.times[y]) for y, (sequence, _) in sequences
+        }
+
+    def _chunk(self, given: Operands, rows: int) -> Operands:
+        group, states, carried = self._group, iter(given.carried), list[Value]()
+        inner: dict[tuple[Value, Time | None], Value] = {}
+        inner.update((key, x) for key, (x, _) in zip(self._sequences, given.sequences, strict=True))
+        inner.update(((whole, None), x) for whole, x in zip(self._captured, given.captured, strict=True))
+        for node, stage in group.stages.items():
+            inputs = [inner.get((x, stage.operands.get(position)), x) for position, x in enumerate(node.inputs)]
+            with ops.standing_for(node.origin):
+                if isinstance(node, ops.Loop):
+                    inputs[1 : 1 + node.carried] = [next(states) for _ in range(node.carried)]
+                    outputs = replace(node, inputs=tuple(inputs), trips=rows).outputs
+                    carried += outputs[: node.carried]
+                else:
+                    outputs = (self._shortened(node, stage, inputs, rows),)
+            inner.update(((y, stage.results.get(y)), own) for y, own in zip(node.outputs, outputs, strict=True))
+        return Operands(carried, [(inner[y, group.times[y]], group.times[y].axis) for y in group.escaping])
+
+    def _shortened(self, node: Node, stage: Stage, inputs: Sequence[Value], rows: int) -> Value:
+        assert isinstance(node, ops.Primitive)
+        axis = stage.results[node.output].axis
+        length = node.output.shape[axis] // self._group.steps * rows
+        if isinstance(node, ops.View):
+            layout = unflipped(node.layout, axis).sliced(axis, 0, length)
+            inside = within(all_of(inputs[0].shape), node.inputs[0].shape, layout)
+            assert inside
+            return select(inputs[0], inside)
+        if rows == self._rows or not isinstance(node, ops.Product):
+            return node.resized(inputs, {}).output
+        # A remainder is padded to a whole chunk, so that it shares the kernel and the packed weights of the others.
+        padded = [_padded(x, stage.operands.get(k), rows, self._rows) for k, x in enumerate(inputs)]
+        return sliced(node.resized(padded, {}).output, axis, 0, length)
+
+
+def _in_order(x: Value, time: Time) -> Value:
+    return sliced(x, time.axis, x.shape[time.axis] - 1, x.shape[time.axis], -1) if time.backwards else x
+
+
+def _padded(x: Value, time: Time | None, rows: int, wanted: int) -> Value:
+    if not time:
+        return x
+    amounts = [(0, size // rows * (wanted - rows) if axis == time.axis else 0) for axis, size in enumerate(x.shape)]
+    return ops.pad(x, amounts, constant(0, x.dtype))
