@@ -7,6 +7,18 @@ find_program(AOTC_EXECUTABLE aotc REQUIRED NO_CMAKE_FIND_ROOT_PATH
     HINTS "${CMAKE_CURRENT_LIST_DIR}/../../../../../bin" "${CMAKE_CURRENT_LIST_DIR}/../../../../Scripts"
           "${CMAKE_CURRENT_LIST_DIR}/../.venv/bin")
 
+# What a library links, such as Zephyr's interface with its -Os, comes after the library's own options, and a source's
+# options come after both.
+function(_aotc_keep_own_optimization target source)
+    get_target_property(levels ${target} COMPILE_OPTIONS)
+    list(FILTER levels INCLUDE REGEX "^(\\$<\\$<CONFIG:>:)?-O")
+    list(POP_BACK levels level)
+    get_source_file_property(given "${source}" COMPILE_OPTIONS)
+    if(NOT given)
+        set_source_files_properties("${source}" PROPERTIES COMPILE_OPTIONS "${level}")
+    endif()
+endfunction()
+
 # Makes <target>, a static library of the model's C. Each keyword is an option of aotc, in capitals.
 function(aotc_add_model target)
     include("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/keywords.cmake")
@@ -68,9 +80,12 @@ function(aotc_add_model target)
     add_library(${target} STATIC "${stem}.c" "${stem}.h")
     target_include_directories(${target} PUBLIC "${folder}")
     set_target_properties(${target} PROPERTIES AOTC_FOLDER "${folder}")
+    string(TOUPPER "${arg_NAME}" prefix)
+    target_compile_definitions(${target} PRIVATE "${prefix}_WEIGHTS_FILE=\"${stem}.bin\"")
     if(NOT MSVC)
         target_link_libraries(${target} PUBLIC m)
         target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
+        cmake_language(EVAL CODE "cmake_language(DEFER CALL _aotc_keep_own_optimization ${target} [[${stem}.c]])")
     endif()
     # Firmware has its own CPU and ABI flags, and the C stops with an #error if they do not suit it.
     if(DEFINED arg_TARGET AND NOT arg_TARGET MATCHES "^(cortex-m|rv32)")

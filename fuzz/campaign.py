@@ -9,7 +9,7 @@ from aot.harness.build import Build
 from aot.options import Memory, Options
 from aot.passes import NEEDED, PASS_NAMES
 from aot.targets import resolve_target
-from aot.targets.catalog import host_features
+from aot.targets.host import host_features
 from fuzz.checks import FindError, Setting, check_code, check_graph
 from fuzz.generate import Case, generate
 from fuzz.shrink import shrink

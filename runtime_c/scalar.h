@@ -10,6 +10,19 @@
 #define AOT_INLINE static inline
 #endif
 
+/* Where the compiler assumes that all numbers are finite, as Keil's does, the largest stands for infinity. */
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#define AOT_INFINITYF 3.40282347e38f
+#else
+#define AOT_INFINITYF INFINITY
+#endif
+
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#define AOT_INFINITY 1.7976931348623157e308
+#else
+#define AOT_INFINITY HUGE_VAL
+#endif
+
 /* Under -std=c99, gcc fuses nothing by itself. */
 AOT_INLINE float aot_fmaf(float a, float b, float c)
 {

@@ -123,6 +123,8 @@ AOT_INLINE aot_vi aot_vi_load_i8x2(const int8_t *p) { return _mm256_cvtepi8_epi1
 /* Keeps the compiler from regrouping a chain of integer sums, which would cost registers. */
 AOT_INLINE aot_vi aot_vi_settled(aot_vi x)
 {
+#ifdef __GNUC__
     __asm__("" : "+x"(x));
+#endif
     return x;
 }

@@ -185,6 +185,8 @@ AOT_INLINE aot_vi aot_vi_load_i8x2(const int8_t *p) { return _mm512_cvtepi8_epi1
 /* Keeps the compiler from regrouping a chain of integer sums, which would cost registers. */
 AOT_INLINE aot_vi aot_vi_settled(aot_vi x)
 {
+#ifdef __GNUC__
     __asm__("" : "+v"(x));
+#endif
     return x;
 }

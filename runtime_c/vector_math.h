@@ -150,8 +150,8 @@ AOT_INLINE aot_vf aot_vf_log(aot_vf x)
     p = aot_vf_horner(aot_vf_horner(aot_vf_horner(p, f, 0.14883418f), f, -0.16551585f), f, 0.19963491f);
     p = aot_vf_horner(aot_vf_horner(aot_vf_horner(p, f, -0.2500259f), f, 0.33333933f), f, -0.49999982f);
     p = aot_vf_fma(n, aot_vf_splat(0.6931472f), aot_vf_fma(p, aot_vf_mul(f, f), f));
-    p = aot_vf_where(aot_vf_lt(x, aot_vf_splat(INFINITY)), p, x);
-    p = aot_vf_where(aot_vf_eq(x, aot_vf_splat(0)), aot_vf_splat(-INFINITY), p);
+    p = aot_vf_where(aot_vf_lt(x, aot_vf_splat(AOT_INFINITYF)), p, x);
+    p = aot_vf_where(aot_vf_eq(x, aot_vf_splat(0)), aot_vf_splat(-AOT_INFINITYF), p);
     return aot_vf_where(aot_vf_lt(x, aot_vf_splat(0)), aot_vf_splat(NAN), p);
 }
 

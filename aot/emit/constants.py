@@ -91,8 +91,8 @@ def _elements(buffer: Buffer) -> Array:
 
 def _define(name: str, buffer: Buffer, align: int, small_model: bool) -> Definition:
     elements = _elements(buffer)
-    # No literal spells a NaN's sign and payload.
-    if (small_model or elements.size <= LISTED_COUNT) and not np.isnan(elements).any():
+    # No literal spells a NaN's sign and payload, or an infinity to a compiler that assumes finite numbers.
+    if (small_model or elements.size <= LISTED_COUNT) and np.isfinite(elements).all():
         lines, rows = [numbers(elements)], None
     else:
         count = ceil_div(elements.nbytes, _ROW)

@@ -27,8 +27,10 @@ def c_literal(value: Any, dtype: DType) -> str:
     if is_float(dtype):
         if np.isfinite(number):
             return str(number[()]) + "f" * (dtype == F32)
-        special = "NAN" if np.isnan(number) else "-INFINITY" if number < 0 else "INFINITY"
-        return special if dtype == F32 else f"(double){special}"
+        if np.isnan(number):
+            return "NAN" if dtype == F32 else "(double)NAN"
+        infinity = "AOT_INFINITYF" if dtype == F32 else "AOT_INFINITY"
+        return f"-{infinity}" if number < 0 else infinity
     if dtype.itemsize < 4:
         return str(int(number))
     if dtype.kind == "i" and int(number) == integer_range(dtype)[0]:

@@ -15,6 +15,7 @@ from aot.emit.kernels import ENVIRONMENT
 from aot.emit.known_answer import known_answer
 from aot.emit.names import check_identifier, check_options, check_stem, comment, string_literal
 from aot.emit.ports import first_state, port_macros
+from aot.emit.requirements import requirements
 from aot.emit.runtime import runtime_for
 from aot.emit.signature import Parameter, exported, listed, parameters_of
 from aot.emit.statements import Statements
@@ -22,6 +23,7 @@ from aot.errors import CompileError
 from aot.memory import Plan
 from aot.memory.steps import constants as constants_of
 from aot.options import Options
+from aot.targets.guards import FLOATS
 
 ENVIRONMENT.filters.update(comment=comment, string_literal=string_literal)
 
@@ -101,7 +103,8 @@ class _Unit:
         self.definitions = [kernel.definition for kernel in dict.fromkeys(self.kernels.values())]
         self.runtime = runtime_for("\n".join(self.definitions), self.target).strip()
         code = _without_comments("\n".join([self.runtime, *self.definitions]))
-        self.has_floats = bool(re.search(r"\b(float|double|aot_vf)\b", code))
+        self.has_floats = bool(re.search(FLOATS, code))
+        self.requirements = requirements(self.model.graph, code, self.target, options)
         self.body = Statements(plan, options, name.upper(), self.kernels, self.addresses).text()
         self.used = set(re.findall(r"\w+", _without_comments(self.body)))
 
@@ -109,7 +112,7 @@ class _Unit:
         """All that weights must agree with, which leaves out names from the model."""
         ports = [{**macros, "NAME": ""} for _, macros in self.ports.values()]
         extents = self.test and [answer.shape for answer in self.test.answers]
-        facts = (self.target.name, ports, extents, self.first_state)
+        facts = (self.target.name, ports, extents, self.first_state, [each.broken_if for each in self.requirements])
         return "\n".join([repr(facts), self.runtime, *self.definitions, _without_comments(self.body)])
 
     def render(self, file: str, **marks: object) -> bytes:

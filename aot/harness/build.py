@@ -1,6 +1,5 @@
 """Turns a compilation into an object file, a shared library or a program."""
 
-import shlex
 import shutil
 import tempfile
 import weakref
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from aot.compiler import Compilation
 from aot.errors import CompileError, UsageError
-from aot.harness.toolchains import run_tool, toolchain_for
+from aot.harness.toolchains import run_tool, toolchain_for, words
 from aot.resources import RUNTIME_C
 
 DRIVERS = RUNTIME_C / "harness"
@@ -32,13 +31,6 @@ class Build:
             raise UsageError(f"link must be a list of files, as in [{str(self.link)!r}]")
 
 
-def _words(text: str, option: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise UsageError(f"{option} {text!r}: {error}") from None
-
-
 class Workspace:
     """A temporary folder that holds the generated files, and lasts as long as this object."""
 
@@ -47,11 +39,11 @@ class Workspace:
         self.toolchain = toolchain_for(compilation.target)
         if build.sanitize and self.toolchain.emulator:
             raise UsageError(f"sanitizers do not run under {self.toolchain.machine}; choose a target of this machine")
-        self.compiler = _words(build.cc or "", "--cc") or list(self.toolchain.compiler)
+        self.compiler = words(build.cc or "", "--cc") or list(self.toolchain.compiler)
         self.flags = ["-std=c99", "-O2", *compilation.sources.flags, *_SANITIZERS * build.sanitize]
         if compilation.target.is_microcontroller:
             self.flags += ["-ffunction-sections", "-fdata-sections"]
-        self.user_flags = _words(build.cflags, "--cflags")
+        self.user_flags = words(build.cflags, "--cflags")
         self.folder = Path(tempfile.mkdtemp(prefix="aotc-"))
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
         self.source = self.folder / f"{compilation.stem}.c"
@@ -62,7 +54,8 @@ class Workspace:
     def compile(self, output: str, *flags: str) -> Path:
         """Runs the user's compiler on the generated C."""
         path = self.folder / output
-        run_tool([*self.compiler, *self.flags, *self.user_flags, *flags, "-I", self.folder, self.source, "-o", path])
+        weights = f'-D{self.compilation.name.upper()}_WEIGHTS_FILE="{self.source.with_suffix(".bin").as_posix()}"'
+        run_tool([*self.compiler, *self.flags, weights, *self.user_flags, *flags, self.source, "-o", path])
         return path
 
     def link(self, output: str, *arguments: str | Path) -> Path:

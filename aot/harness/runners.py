@@ -71,7 +71,7 @@ class Library(Runner):
         self._ffi, name, places = cffi.FFI(), workspace.compilation.name, self._arguments.places
         self._ffi.cdef(f"int {name}_run_in({', '.join(['void *'] * len(places))}); void {name}_reset_in(void *);")
         # OpenMP's threads outlive a call, so their code must never be unloaded.
-        flags = os.RTLD_NODELETE if workspace.compilation.options.threads > 1 else 0
+        flags = getattr(os, "RTLD_NODELETE", 0) if workspace.compilation.options.threads > 1 else 0
         try:
             self._library = self._ffi.dlopen(str(path), flags)
         except OSError as error:

@@ -2,18 +2,20 @@
 
 import os
 import platform
+import re
 import shlex
 import shutil
 import signal
 import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from aot.errors import CompileError
+from aot.errors import CompileError, UsageError
 from aot.resources import RUNTIME_C
 from aot.targets import Target
-from aot.targets.catalog import host_features
+from aot.targets.host import host_features
 
 BOARDS = RUNTIME_C / "boards"
 _MOST_LINES_QUOTED = 25
@@ -79,7 +81,7 @@ def toolchain_for(target: Target) -> Toolchain:
             machine="QEMU's virt",
             clock="clock_instret.c",
         )
-    if target.family == "aarch64" and platform.machine() not in ("aarch64", "arm64"):
+    if target.family == "aarch64" and platform.machine() not in ("aarch64", "arm64", "ARM64"):
         return Toolchain(
             compiler=("aarch64-linux-gnu-gcc",),
             link_flags=("-static",),
@@ -91,7 +93,17 @@ def toolchain_for(target: Target) -> Toolchain:
 
 
 def host_compiler() -> tuple[str, ...]:
-    return tuple(shlex.split(os.environ.get("CC") or "cc"))
+    return tuple(words(os.environ.get("CC") or ("gcc" if sys.platform == "win32" else "cc"), "$CC"))
+
+
+def words(text: str, option: str) -> list[str]:
+    """Splits a command as a shell does. On Windows a backslash is part of a path, unless a quote follows it."""
+    windows = sys.platform == "win32"
+    try:
+        split = shlex.split(re.sub(r'\\(?!")', "\0", text) if windows else text)
+        return [word.replace("\0", "\\") for word in split]
+    except ValueError as error:
+        raise UsageError(f"{option} {text!r}: {error}") from None
 
 
 def check_runnable(target: Target, toolchain: Toolchain) -> None:

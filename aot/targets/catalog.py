@@ -1,12 +1,12 @@
 """The named targets and their features, spelled as gcc spells them."""
 
-import platform
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from aot.errors import CompileError
+from aot.targets import guards
+from aot.targets.host import host_features
 from aot.targets.target import Target
 from aot.targets.timings import CORTEX_M0, CORTEX_M0PLUS, CORTEX_M3, CORTEX_M4, CORTEX_M55, Timings
 
@@ -33,7 +33,7 @@ def _x86_64_v3(name: str, features: set[str]) -> Target:
         family="x86-64",
         flags=("-march=x86-64-v3",),
         cpu_features=_V3,
-        guards=(("defined(__AVX2__) && defined(__FMA__)", "-march=x86-64-v3"),),
+        guards=(guards.AVX2,),
         headers=("vector_avx2.h", "large_core.h"),
         lanes=8,
         float_lanes=8,
@@ -46,13 +46,12 @@ def _x86_64_v3(name: str, features: set[str]) -> Target:
 
 
 def _x86_64_v4(name: str, features: set[str]) -> Target:
-    condition = " && ".join(f"defined(__{feature.upper()}__)" for feature in _AVX512)
     target = Target(
         name=name,
         family="x86-64",
         flags=("-march=x86-64-v4",),
         cpu_features=_V4,
-        guards=((condition, "-march=x86-64-v4"),),
+        guards=(guards.AVX512,),
         headers=("vector_avx512.h", "large_core.h"),
         lanes=16,
         float_lanes=16,
@@ -69,7 +68,7 @@ def _x86_64_v4(name: str, features: set[str]) -> Target:
         flags=(*target.flags, "-mavx512vnni"),
         cpu_features=(*_V4, "avx512_vnni"),
         dot="vnni",
-        guards=(*target.guards, ("defined(__AVX512VNNI__)", "-mavx512vnni")),
+        guards=(*target.guards, guards.VNNI),
         headers=("vector_vnni.h", *target.headers),
     )
 
@@ -83,7 +82,7 @@ def _armv8_a(name: str, features: set[str]) -> Target:
         family="aarch64",
         flags=(flag,),
         cpu_features=("asimd", "asimddp") if dotprod else ("asimd",),
-        guards=(("defined(__aarch64__)" + " && defined(__ARM_FEATURE_DOTPROD)" * dotprod, flag),),
+        guards=guards.aarch64(flag, dotprod=dotprod),
         headers=("vector_sdot.h",) * dotprod + ("vector_neon.h", "large_core.h"),
         lanes=4,
         float_lanes=4,
@@ -109,12 +108,6 @@ def _cortex_m(
     float_helium = helium and fpu and "nomve.fp" not in features
     cpu = f"-mcpu={name.replace('m85', 'm55')}"  # gcc 12 has no cortex-m85, whose instruction set is the M55's
     abi = "-mfloat-abi=hard" if fpu else "-mfloat-abi=softfp" if helium else "-mfloat-abi=soft"
-    needs = {
-        "defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'": True,
-        "defined(__ARM_FEATURE_DSP)": dsp,
-        "defined(__ARM_FEATURE_FMA)": fpu,
-        f"defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE >= {3 if float_helium else 1}": helium,
-    }
     headers = {"vector_helium_float.h": float_helium, "vector_helium.h": helium, "arm_dsp.h": dsp, "arm_fpu.h": fpu}
     thumb1 = name.startswith("cortex-m0")
     headers |= {"int8_thumb1.h": thumb1, "int8_thumb2.h": not thumb1 and not dsp, "int8_plain.h": True}
@@ -124,7 +117,9 @@ def _cortex_m(
         name=name,
         family="cortex-m",
         flags=(cpu, "-mthumb", abi),
-        guards=tuple((condition, f"{cpu} {abi}") for condition, needed in needs.items() if needed),
+        guards=guards.cortex_m(
+            name, f"{cpu} {abi}", thumb2=not thumb1, dsp=dsp, fpu=fpu, helium=helium, float_helium=float_helium
+        ),
         headers=tuple(header for header, used in headers.items() if used),
         lanes=4 if helium else 1,
         float_lanes=4 if float_helium else 1,
@@ -141,7 +136,7 @@ def _rv32imc(name: str, features: set[str]) -> Target:
         name=name,
         family="rv32",
         flags=("-march=rv32imc", "-mabi=ilp32"),
-        guards=(("defined(__riscv) && __riscv_xlen == 32", "-march=rv32imc -mabi=ilp32"),),
+        guards=(guards.RV32,),
         headers=("int8_rv32.h", "int8_plain.h"),
         registers=24,
         float_registers=6,
@@ -166,14 +161,6 @@ _CATALOG: dict[str, tuple[Callable[[str, set[str]], Target], tuple[str, ...]]] =
     "rv32imc": (_rv32imc, ()),
 }
 TARGET_NAMES = ("native", *_CATALOG)
-
-
-def host_features() -> set[str]:
-    """The instruction set extensions of this machine. Only Linux tells, so elsewhere there are few."""
-    cpuinfo = Path("/proc/cpuinfo")
-    if cpuinfo.exists():
-        return set(cpuinfo.read_text().split())
-    return {"asimd"} if platform.machine() == "arm64" else set()
 
 
 def resolve_target(name: str) -> Target:

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from aot.targets.guards import Guard
 from aot.targets.timings import Timings
 
 
@@ -10,8 +11,7 @@ class Target:
     family: Literal["any", "x86-64", "aarch64", "cortex-m", "rv32"]
     flags: tuple[str, ...] = ()
     """What gcc needs to build for this CPU."""
-    guards: tuple[tuple[str, str], ...] = ()
-    """Preprocessor conditions that the code relies on, each with the flag that makes it true."""
+    guards: tuple[Guard, ...] = ()
     cpu_features: tuple[str, ...] = ()
     """What /proc/cpuinfo lists on a host that can run the code."""
     headers: tuple[str, ...] = ()

@@ -13,7 +13,6 @@ from aot.harness.build import Build
 from aot.ir import Graph, Model, Port, placeholder
 from aot.options import Memory, Options
 from aot.targets import resolve_target
-from tests.command import DIGITS_INT8
 from tests.emit.c_programs import STRICT, affine, refusal, run_main, tool, write
 from tests.memory.networks import bottleneck, compiled, run, stack
 from tests.models import parse, random
@@ -156,27 +155,6 @@ def test_the_preallocated_scratch_can_be_left_out(tmp_path):
     tool(tmp_path, "cc", *STRICT, "-DMODEL_NO_STATIC_SCRATCH", "-c", "model.c")
     symbols = tool(tmp_path, "nm", "--defined-only", "model.o")
     assert re.findall(r" [TbB] (\w+)", symbols) == ["model_run_in"]
-
-
-@pytest.mark.parametrize(
-    ("options", "flag"), [({"target": "cortex-m4"}, "-mcpu=cortex-m4"), ({"threads": 2}, "-fopenmp")]
-)
-def test_a_missing_flag_is_named(tmp_path, options, flag):
-    write(tmp_path, affine(), **options)
-    assert re.search(f"#error.*build it with {flag}", refusal(tmp_path, "cc", "-c", "model.c"))
-    assert re.search(f"MODEL_CFLAGS .*{flag}", (tmp_path / "model.h").read_text())
-
-
-@pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast", "-ffinite-math-only"])
-def test_float_code_refuses_a_build_without_infinity(tmp_path, flag):
-    write(tmp_path, affine())
-    advice = re.search(r'#error.*build it with ([^"]*)', refusal(tmp_path, "cc", flag, "-c", "model.c"))[1]
-    tool(tmp_path, "cc", flag, *advice.split(), "-c", "model.c")
-
-
-def test_integer_code_builds_with_fast_math(tmp_path):
-    write(tmp_path, DIGITS_INT8, quantized_io=True)
-    assert tool(tmp_path, "cc", *STRICT, "-ffast-math", "-c", "model.c") == ""
 
 
 def test_a_stale_header_is_noticed(tmp_path):

@@ -19,7 +19,7 @@ from aot.lowering.program import calls
 from aot.options import Options
 from aot.passes import prepare
 from aot.targets import resolve_target
-from aot.targets.catalog import host_features
+from aot.targets.host import host_features
 
 STRICT = "-Wall -Wextra -Wshadow -Wdouble-promotion -Wvla -Werror"
 X86 = [name for name in ("x86-64-v3", "x86-64-v4") if host_features().issuperset(resolve_target(name).cpu_features)]

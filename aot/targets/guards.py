@@ -1,0 +1,64 @@
+"""What generated code needs of the C compiler's flags, as conditions for the preprocessor."""
+
+from dataclasses import dataclass
+
+FLOATS = r"\b(float|double|aot_vf)\b"
+_ASSEMBLY = r"__asm__|__builtin_arm"
+
+
+@dataclass(frozen=True)
+class Guard:
+    condition: str
+    feature: str
+    """What the condition tests for, as the #error names it."""
+    flags: str
+    """What makes it true."""
+    fallback: str = ""
+    """A target that does without the feature."""
+    needed_by: str = ""
+    """A regular expression that finds the code that needs it. Empty for all code."""
+
+
+def _msvc(flag: str, arch: str) -> str:
+    return f"{flag} (MSVC: /arch:{arch})"
+
+
+# MSVC defines no __FMA__, and its /arch:AVX2 includes it.
+AVX2 = Guard(
+    "defined(__AVX2__) && (defined(__FMA__) || (defined(_MSC_VER) && !defined(__clang__)))",
+    "AVX2 and FMA",
+    _msvc("-march=x86-64-v3", "AVX2"),
+)
+AVX512 = Guard(
+    "defined(__AVX512F__) && defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)",
+    "AVX-512",
+    _msvc("-march=x86-64-v4", "AVX512"),
+)
+VNNI = Guard("defined(__AVX512VNNI__) || (defined(_MSC_VER) && !defined(__clang__))", "VNNI", "-mavx512vnni")
+RV32 = Guard("defined(__riscv) && __riscv_xlen == 32", "a 32-bit RISC-V core", "-march=rv32imc -mabi=ilp32", "generic")
+
+
+def aarch64(flag: str, *, dotprod: bool) -> tuple[Guard, ...]:
+    core = Guard("defined(__aarch64__)", "AArch64", flag)
+    return (core, Guard("defined(__ARM_FEATURE_DOTPROD)", "the dot product", flag, "armv8-a")) if dotprod else (core,)
+
+
+def cortex_m(
+    name: str, flags: str, *, thumb2: bool, dsp: bool, fpu: bool, helium: bool, float_helium: bool
+) -> tuple[Guard, ...]:
+    """The first that fails is the one that is reported, so each comes after those that it builds on."""
+    guards = [
+        Guard("defined(__GNUC__)", "GNU inline assembly", "gcc, clang or armclang", "generic", _ASSEMBLY),
+        Guard("defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'", "a Cortex-M", flags, "generic"),
+    ]
+    if thumb2:
+        guards.append(Guard("__ARM_ARCH_ISA_THUMB >= 2", "Thumb-2", flags, "cortex-m0", _ASSEMBLY))
+    if dsp:
+        guards.append(Guard("defined(__ARM_FEATURE_DSP)", "the DSP extension", flags, "cortex-m3"))
+    if fpu:
+        guards.append(Guard("defined(__ARM_FEATURE_FMA)", "the FPU", flags, f"{name}+nofp", FLOATS))
+    if helium:
+        guards.append(Guard("defined(__ARM_FEATURE_MVE)", "Helium", flags, f"{name}+nomve"))
+    if float_helium:
+        guards.append(Guard("__ARM_FEATURE_MVE >= 3", "Helium's floats", flags, f"{name}+nomve.fp", FLOATS))
+    return tuple(guards)
