@@ -10,11 +10,9 @@ from typing import Any
 from aot import side_files
 from aot.compiler import Compilation, ModelSource, compile_model
 from aot.errors import CompileError, UsageError
-from aot.harness import verify as verifier
 from aot.harness.build import Build
-from aot.harness.metrics import Tolerance
 from aot.harness.runners import Runner, load
-from aot.harness.verification import Request, Verification
+from aot.harness.verify import Request, Tolerance, Verification, verifier
 from aot.ir import Port
 from aot.options import CustomOp, Memory, Options, Pixels
 from aot.options.kinds import Names
@@ -71,6 +69,7 @@ class Compiled:
         self, *, cc: str | None = None, cflags: str = "", link: Sequence[str | Path] = (), sanitize: bool = False
     ) -> Runner:
         """Builds the C. It runs in this process, or in another if it needs an emulator or `sanitize` is set."""
+        Names("files").check("link", link)
         return load(self._compilation, Build(cc=cc, cflags=cflags, link=link, sanitize=sanitize))
 
     def report(self) -> dict[str, Any]:

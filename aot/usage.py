@@ -7,7 +7,6 @@ from typing import Any
 from aot.emit import check_options
 from aot.errors import CompileError, UsageError
 from aot.options import Options
-from aot.options.kinds import Whole
 from aot.options.option import Option
 from aot.passes import check_pass_names
 from aot.targets import Target, resolve_target
@@ -16,10 +15,6 @@ from aot.targets import Target, resolve_target
 def check_output(path: Path) -> None:
     if path.suffix != ".c":
         raise UsageError(f"the output {str(path)!r} must be a file whose name ends in .c")
-
-
-def check_whole(name: str, value: object, least: int) -> None:
-    Whole(least).check(name, value)
 
 
 def checked_keywords(given: Mapping[str, Any], options: Sequence[Option]) -> dict[str, Any]:

@@ -55,11 +55,7 @@ class _OpenProgram(Program):
     """One whose states are set and read from outside."""
 
     def states(self):
-        compilation = self._workspace.compilation
-        return [
-            np.ndarray(port.type.shape, port.type.dtype, self._arguments.bytes_of("state"), offset)
-            for port, offset in zip(compilation.model.states, compilation.plan.state_offsets, strict=True)
-        ]
+        return self._arguments.states()
 
     def _run(self, reset):
         return super()._run(reset=False)

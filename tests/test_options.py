@@ -5,8 +5,8 @@ import pytest
 
 import aot
 from aot.harness.build import Build
-from aot.harness.metrics import Tolerance
-from aot.harness.verification import Request
+from aot.harness.verify.metrics import Tolerance
+from aot.harness.verify.verification import Request
 from aot.options import kinds
 from aot.options.table import COMPILE_OPTIONS, HARNESS_OPTIONS
 from tests.models import parse

@@ -9,11 +9,9 @@ from aot.compiler import Compilation, Progress
 from aot.errors import CompileError
 from aot.harness.bench import Measurement, measure
 from aot.harness.build import Build
-from aot.harness.metrics import Tolerance
 from aot.harness.samples import samples_for
 from aot.harness.stack import stack_bound
-from aot.harness.verification import Request
-from aot.harness.verify import verify
+from aot.harness.verify import Request, Tolerance, verify
 from aot.outputs import write_outputs
 from aot.reference import RunError
 from aot.report import terminal
@@ -23,7 +21,9 @@ from aot.text import printable
 
 def _build(arguments: Namespace) -> Build:
     sanitize = getattr(arguments, "sanitize", False)
-    return Build(cc=arguments.cc, cflags=arguments.cflags, link=arguments.link, sanitize=sanitize)
+    return Build(
+        cc=arguments.cc, cflags=arguments.cflags, link=arguments.link, sanitize=sanitize, timeout=arguments.timeout
+    )
 
 
 def _measure(arguments: Namespace, compilation: Compilation, doing: Progress) -> Measurement:

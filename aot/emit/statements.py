@@ -7,6 +7,7 @@ from aot.emit.expressions import c_type
 from aot.emit.functions import Kernel
 from aot.emit.names import comment
 from aot.emit.signature import listed
+from aot.emit.taps import taps_of
 from aot.ir import TensorType
 from aot.lowering.program import Branch, Buffer, Call, Counter, Repeat, Step, Tensor
 from aot.memory import Plan
@@ -66,7 +67,7 @@ class Statements:
         what = comment(", ".join(call.origin) or call.label)
         return f"/* Step {self._numbers[call]}: {what} -> {', '.join(map(str, results))} */"
 
-    def _call(self, call: Call, rows: Sequence[str] = ()) -> Lines:
+    def _call(self, call: Call, rows: Sequence[str] = (), pace: Pace | None = None) -> Lines:
         pointers = {name: self._pointer(tensor) for name, tensor in call.operands.items()}
         result = call.operands[call.writes[0]]
         if isinstance(call, CopyStart):
@@ -84,9 +85,19 @@ class Statements:
             yield "if (status) return status;"
         number = self._numbers[call]
         yield f"{self._prefix}_STEP_HOOK({number}, {pointers[call.writes[0]]}, {_bytes_from_start(result)});"
-        for index, name in enumerate(call.values):
-            yield f"{self._prefix}_STEP_TAP({number}, {index}, {pointers[name]}, {rows[0] if rows else 0});"
+        yield from self._taps(call, rows, pace)
         yield from self._poison(number)
+
+    def _taps(self, call: Call, rows: Sequence[str], pace: Pace | None) -> Lines:
+        for tap in taps_of(call, pace):
+            tensor = call.operands[tap.operand]
+            offsets = [str(-tap.lead)] if tap.lead else []
+            if tap.rows:
+                row = f"r % {tensor.ring}" if tensor.ring else "r"
+                offsets.append(f"(ptrdiff_t){row} * {tensor.strides[1] * tensor.dtype.itemsize}")
+            start = f"AOT_AT({self._pointer(tensor)}, {' + '.join(offsets)})" if offsets else self._pointer(tensor)
+            show = f"{self._prefix}_STEP_TAP({self._numbers[call]}, {start}, {tap.size});"
+            yield f"for (int r = {rows[0]}; r < ({rows[1]}); r++) {{ {show} }}" if tap.rows else show
 
     def _poison(self, step: int | None) -> Lines:
         """After a step, or before the first."""
@@ -128,7 +139,7 @@ class Statements:
         row = f"AOT_DUE(turn, {pace.delay}, {pace.period}, {pace.batches})" + f" * {pace.batch}" * (pace.batch > 1)
         yield f"if ((row = {row}) >= 0) {{"
         last = f"{end} < {pace.rows} ? {end} : {pace.rows}" if pace.rows % pace.batch else end
-        yield from _indented(self._call(call, ["row", last]))
+        yield from _indented(self._call(call, ["row", last], pace))
         yield "}"
 
     def _pointer(self, tensor: Tensor) -> str:

@@ -91,6 +91,14 @@ class Arguments:
             arrays.append(np.frombuffer(bytearray(elements), port.type.dtype).reshape(shape))
         return arrays
 
+    def states(self) -> list[Array]:
+        """They are views, so they can be written too."""
+        ports, offsets = self.compilation.model.states, self.compilation.plan.state_offsets
+        return [
+            np.ndarray(port.type.shape, port.type.dtype, self.bytes_of("state"), offset)
+            for port, offset in zip(ports, offsets, strict=True)
+        ]
+
     def binding(self, *, io_in_scratch: bool = False, **macros: object) -> str:
         """The header that tells a driver in runtime_c/harness how to call this model."""
         name, options = self.compilation.name, self.compilation.options

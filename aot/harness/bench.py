@@ -15,6 +15,7 @@ from aot.harness import elf
 from aot.harness.arguments import Arguments
 from aot.harness.build import DRIVERS, Build, Workspace
 from aot.harness.cycles import AlignmentFault, tally
+from aot.harness.devices import time_limit
 from aot.harness.runners import check_status
 from aot.harness.toolchains import check_runnable, run_tool
 from aot.ir import Array
@@ -22,6 +23,8 @@ from aot.targets.timings import Flash
 
 _HOST_NANOSECONDS = 300_000_000
 _HEADER_WORDS = 6
+_CALLS = 4
+"""How often measure.c calls a model that is slow."""
 
 
 @dataclass(frozen=True)
@@ -166,10 +169,11 @@ def _read(workspace: Workspace, model: Path, binding: str) -> _Readings:
     toolchain = workspace.toolchain
     steps = len(workspace.compilation.plan.calls)
     program = workspace.program("measure.c", model, binding, DRIVERS / toolchain.clock)
+    seconds = time_limit(workspace.compilation, workspace.build, slow=bool(toolchain.emulator), calls=_CALLS)
     if toolchain.clock == "clock_trace.c":
         _run_traced(workspace, program)
     else:
-        run_tool([*toolchain.emulator, program], workspace.folder)
+        run_tool([*toolchain.emulator, program], workspace.folder, seconds)
     words = np.fromfile(workspace.folder / "result.bin", np.uint64).tolist()
     status, stack, rounds, calls, idle_round, idle_step = words[:_HEADER_WORDS]
     check_status(status)

@@ -25,10 +25,8 @@ class Build:
     link: Sequence[str | Path] = ()
     """C sources or objects that define custom operators."""
     sanitize: bool = False
-
-    def __post_init__(self) -> None:
-        if isinstance(self.link, str | Path):
-            raise UsageError(f"link must be a list of files, as in [{str(self.link)!r}]")
+    timeout: int | None = None
+    """The seconds that one call may take, if not those of `time_limit`."""
 
 
 class Workspace:

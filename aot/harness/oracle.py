@@ -12,10 +12,14 @@ from onnx import ModelProto, numpy_helper
 from aot.compiler import Compilation, ModelSource
 from aot.errors import CompileError
 from aot.frontend import load_model
+from aot.harness.devices import Answer
 from aot.ir import Array, DType, Port, Shape
 from aot.ir.types import integer_range, is_float
 
 _CUT = " as onnxruntime made it"
+_ACCURACY_LEVEL = (
+    "the model's accuracy_level lets onnxruntime narrow the inputs of MatMulNBits, and without it the two agree"
+)
 _WEIGHT_INPUTS = {"QLinearConv": (3, 5), "QLinearMatMul": (3, 5), "QGemm": (3, 5), "MatMulInteger": (1, 3)}
 """Where integer products take their weights, and the weights' zero point."""
 
@@ -39,13 +43,28 @@ def plain_session(model: ModelProto) -> Any:
 
 class OnnxRuntime:
     def __init__(
-        self, source: ModelSource, compilation: Compilation, inner: Sequence[str] = (), cut: Sequence[str] = ()
+        self,
+        source: ModelSource,
+        compilation: Compilation,
+        inner: Sequence[str] = (),
+        cut: Sequence[str] = (),
+        *,
+        shortcuts: bool = False,
     ) -> None:
-        """Also gives the `inner` tensors. Those in `cut` are given too, but their readers get what the caller feeds."""
+        """Also gives the `inner` tensors. Those in `cut` are given too, but their readers get what the caller feeds.
+
+        Without `shortcuts`, it computes in full precision where the model would allow it less.
+        """
         self.options, self.model = compilation.options, compilation.imported
         proto = ModelProto()
         proto.CopyFrom(load_model(source if isinstance(source, ModelProto) else Path(source)))
         graph = proto.graph
+        levels = [
+            level for node in graph.node for level in node.attribute if level.name == "accuracy_level" and level.i > 1
+        ]
+        self.shortcuts = [_ACCURACY_LEVEL] if levels else []
+        for level in () if shortcuts else levels:
+            level.i = 0
         made = {name for node in graph.node for name in node.output}
         self.inner, self.cut = ([name for name in names if name in made] for names in (inner, cut))
         for node in graph.node:
@@ -95,11 +114,12 @@ class OnnxRuntime:
         """What onnxruntime made of each tensor that was cut."""
         return {name: results[name + _CUT] for name in self.cut}
 
-    def outputs(self, results: Mapping[str, Any]) -> list[Array]:
+    def answer(self, results: Mapping[str, Any]) -> Answer:
         """The outputs and next states, as the C gives them."""
         arrays = [array for name in self.results for array in _tensors(results[name])]
         ports = (*self.model.outputs, *self.model.states)
-        return [self._as_c_gives(port, array) for port, array in zip(ports, arrays, strict=True)]
+        given = [self._as_c_gives(port, array) for port, array in zip(ports, arrays, strict=True)]
+        return Answer(given[: len(self.model.outputs)], given[len(self.model.outputs) :])
 
     def _as_onnx_takes(self, port: Port, array: Array) -> Array:
         if port.name in self.options.channels_last:

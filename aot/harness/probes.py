@@ -1,40 +1,17 @@
-"""Runs graphs frame by frame, in numpy or as C, to look at any of their values."""
+"""Looks at values inside a graph, by making them the outputs of another."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from aot.compiler import Compilation, compile_graph
 from aot.harness.build import Build
-from aot.harness.runners import load_watched
-from aot.harness.samples import first_states
+from aot.harness.devices import TappedProgram
 from aot.ir import Array, Graph, Model, Port, Value
 from aot.options import Options
 from aot.passes import Observer, optimize
 
 Run = Callable[[Sequence[Array]], list[Array]]
 """Takes a graph's inputs and gives its outputs."""
-
-
-class Stream:
-    """Carries a model's state from one run of its graph to the next, as the generated C does."""
-
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.states = first_states(model)
-
-    def arguments(self, inputs: dict[str, Array]) -> list[Array]:
-        return [*inputs.values(), *self.states]
-
-    def advance(self, results: Sequence[Array]) -> list[Array]:
-        """Takes all that the graph gave, and returns the model's outputs in their true shapes."""
-        count, states = len(self.model.outputs), len(self.states)
-        self.states, shapes = list(results[count : count + states]), iter(results[count + states :])
-        outputs = list(results[:count])
-        for index, port in enumerate(self.model.outputs):
-            if port.bounded:
-                shape = next(shapes)
-                outputs[index] = outputs[index].reshape(-1)[: shape.prod()].reshape(shape)
-        return outputs
 
 
 def plain(graph: Graph) -> Model:
@@ -56,16 +33,11 @@ def optimized(compilation: Compilation, graph: Graph, observe: Observer | None =
     return optimize(graph, replace(compilation.options, dump_after=()), compilation.target, observe)
 
 
-def built(compilation: Compilation, graph: Graph, build: Build, *, reuse_memory: bool = True) -> Run:
+def built(compilation: Compilation, graph: Graph, build: Build) -> Run:
     """The graph as C, with the compilation's kernels but none of its limits on memory."""
     given = compilation.options
-    options = Options(
-        optimize=given.optimize,
-        threads=given.threads,
-        custom_ops=given.custom_ops,
-        debug_memory=None if reuse_memory else "no-reuse",
-    )
+    options = Options(optimize=given.optimize, threads=given.threads, custom_ops=given.custom_ops)
     model = plain(graph)
-    runner = load_watched(compile_graph(model, options, compilation.target), build)
+    runner = TappedProgram(compile_graph(model, options, compilation.target), build)
     names = [port.name for port in model.inputs]
     return lambda arguments: runner.listed(dict(zip(names, arguments, strict=True)))

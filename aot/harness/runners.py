@@ -95,10 +95,11 @@ class Library(Runner):
 class Program(Runner):
     """In a process of its own, emulated if need be. It gets the worst that the contract allows, and is watched."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, *flags: str, seconds: int | None = None) -> None:
         super().__init__(workspace, Arguments(workspace.compilation, workspace.source, misalign=True))
         binding = self._arguments.binding(SANITIZE=int(workspace.build.sanitize))
-        self._program = workspace.program("run.c", workspace.compile("model.o", "-c"), binding)
+        self._program = workspace.program("run.c", workspace.compile("model.o", "-c", *flags), binding)
+        self._seconds = seconds
 
     def _run(self, reset: bool) -> int:
         return self._call("z" if reset else "r")
@@ -113,7 +114,7 @@ class Program(Runner):
         image[0] = ord(function)
         before = image.copy()
         image.tofile(file)
-        run_tool([*self._workspace.toolchain.emulator, self._program], self._workspace.folder)
+        run_tool([*self._workspace.toolchain.emulator, self._program], self._workspace.folder, self._seconds)
         image[:] = np.fromfile(file, np.uint8)
         self._arguments.check_untouched(before)
         return int(image[0])

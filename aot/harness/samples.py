@@ -1,6 +1,6 @@
 """Inputs to run a model on: the user's files, or seeded ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,9 +9,13 @@ from aot.compiler import Compilation, without_numpy_warnings
 from aot.emit.ports import initial_state
 from aot.ir import Array, Model, Port, TensorType
 from aot.ir.types import integer_range, is_float
+from aot.ops.scalars import cast
 from aot.samples import Sample, Source, checked_inputs, read_samples
 
-__all__ = ["Sample", "Source", "checked_inputs", "first_states", "samples_for"]
+__all__ = ["Sample", "Source", "checked_inputs", "first_states", "further_samples", "samples_for"]
+
+_FURTHER = ((255, 0), (10, 0), (-1, 0), (0.01, 0), (-30, 0), (1, 3))
+"""A gain and an offset each."""
 
 
 @without_numpy_warnings
@@ -35,6 +39,19 @@ def samples_for(compilation: Compilation, sources: Sequence[Source], seed: int, 
         return next(filter(is_accepted, tries), tries[0])
 
     return [seeded(number) for number in range(count)]
+
+
+def further_samples(model: Model, seed: int) -> Iterator[Sample]:
+    """Louder, quieter and one-sided ones, for branches and layers that the usual samples leave idle."""
+    for number, (gain, offset) in enumerate(_FURTHER):
+        inputs = _seeded_sample(model.inputs, seed + 1, number, 10 if number % 2 else 2).inputs
+        yield Sample({name: _amplified(array, gain, offset) for name, array in inputs.items()})
+
+
+def _amplified(array: Array, gain: float, offset: float) -> Array:
+    if not is_float(array.dtype) and (array.dtype.kind == "b" or array.itemsize > 2):
+        return array
+    return cast(np.asarray(array.astype(np.float64) * gain + offset), array.dtype)
 
 
 def first_states(model: Model) -> list[Array]:

@@ -121,13 +121,24 @@ def require_tools(*names: str) -> None:
         raise CompileError(f"cannot find {' or '.join(missing)} on the PATH; {way_out}")
 
 
-def run_tool(command: Sequence[str | Path], folder: Path | None = None) -> str:
+def run_tool(command: Sequence[str | Path], folder: Path | None = None, seconds: int | None = None) -> str:
     """Gives what the command printed. If it fails, the error quotes its complaint."""
     name = str(command[0])
     require_tools(name)
-    done = subprocess.run(
-        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-    )
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=seconds,
+        )
+    except subprocess.TimeoutExpired:
+        raise CompileError(
+            f"the model did not return within {seconds} s; if it is only slow, raise --timeout"
+        ) from None
     if done.returncode == 0:
         return done.stdout
     lines = [line for line in (done.stderr + done.stdout).splitlines() if not line.endswith("has no peer")]

@@ -17,6 +17,10 @@ def _arguments(kind: Literal["input", "output", "state", "extent"], values: Sequ
     ]
 
 
+def _buffers(tensors: Sequence[Tensor]) -> list[Buffer]:
+    return [tensor.buffer for tensor in tensors]
+
+
 def lower(model: Model, options: Options, target: Target) -> Program:
     graph = model.graph
     inputs = _arguments("input", graph.inputs[: len(model.inputs)])
@@ -24,5 +28,6 @@ def lower(model: Model, options: Options, target: Target) -> Program:
     outputs = _arguments("output", graph.outputs[: len(model.outputs)])
     extents = _arguments("extent", graph.outputs[len(outputs) + len(states) :])
     steps = lower_graph(graph, [*inputs, *states], [*outputs, *states, *extents], options, target)
-    buffers = ([tensor.buffer for tensor in group] for group in (inputs, outputs, states, extents))
-    return Program(model, target, steps, *buffers)
+    return Program(
+        model, target, steps, _buffers(inputs), _buffers(outputs), _buffers(states), _buffers(extents), graph
+    )

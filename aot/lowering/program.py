@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
-from aot.ir import Array, DType, Model, Node, Shape, Value
+from aot.ir import Array, DType, Graph, Model, Node, Shape, Value
 from aot.ir.strided import Strided
 from aot.ir.window import Window
 from aot.targets import Target
@@ -165,6 +165,8 @@ class Program:
     outputs: list[Buffer]
     states: list[Buffer]
     extents: list[Buffer]
+    graph: Graph = field(default_factory=lambda: Graph((), ()))
+    """The graph that was lowered, whose values the calls name."""
 
 
 def calls(steps: Sequence[Step]) -> Iterator[Call]:

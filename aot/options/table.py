@@ -214,6 +214,13 @@ HARNESS_OPTIONS = (
         example='["decode.c"]',
     ),
     Option(
+        RUNNING,
+        "--timeout SECONDS",
+        Whole(1),
+        "give up on a call that takes longer (default: by the model's work)",
+        "That is 20 s, and for each million operations 0.2 s more, or 5 s under an emulator or on a board",
+    ),
+    Option(
         VERIFY,
         "--against",
         Choice("reference", "onnxruntime", "stored"),
@@ -241,7 +248,7 @@ HARNESS_OPTIONS = (
         "--per-layer",
         Switch(),
         "also compare every tensor that the C still computes",
-        "They come from a second build that gives them all. Only outputs decide the result",
+        "They come from a second build that gives them all, and do not decide the result",
     ),
     Option(
         VERIFY,

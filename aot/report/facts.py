@@ -17,7 +17,7 @@ from aot.passes.quantization import float_nodes, is_quantized, left_in_float
 if TYPE_CHECKING:
     from aot.harness.bench import Measurement
     from aot.harness.stack import StackBound
-    from aot.harness.verification import Verification
+    from aot.harness.verify.verification import Verification
 
 Facts = dict[str, Any]
 VERSION = 1

@@ -11,10 +11,11 @@ from aot.report.wording import Table, headlines, passes_table, steps_table
 from aot.text import counted, printable
 
 if TYPE_CHECKING:
-    from aot.harness.metrics import Comparison
-    from aot.harness.verification import Verification
+    from aot.harness.verify.metrics import Comparison
+    from aot.harness.verify.verification import Verification
 
 _WIDEST_CELL = 72
+_MOST_STEPS_LISTED = 8
 _ORACLES = {"reference": "the numpy reference", "onnxruntime": "onnxruntime", "stored": "the stored outputs"}
 _CULPRITS = {"import": "the import, or the oracle", "pass": "a pass", "kernel": "a kernel", "memory": "the memory plan"}
 
@@ -58,7 +59,7 @@ def _comparisons(title: str, heading: str, comparisons: Sequence[Comparison], *,
             f"{each.rmse:.3g}",
             "-" if each.cosine is None else f"{each.cosine:.6f}",
             "-" if each.top1 is None else f"{each.top1:.1%}",
-            *[f"{each.wrong:,} of {each.elements:,}"] * judged,
+            *[f"{each.wrong + each.excused:,} of {each.elements:,}"] * judged,
         ]
         for each in comparisons
     ]
@@ -75,14 +76,26 @@ def verification(result: Verification, *, per_layer: bool = False) -> str:
         _comparisons(f"Outputs against {_ORACLES[result.against]}", "output", result.outputs),
     ]
     lines = [f"note: {note}" for note in result.notes]
+    if idle := result.idle_steps:
+        listed = ", ".join(map(str, idle[:_MOST_STEPS_LISTED])) + ", ..." * (len(idle) > _MOST_STEPS_LISTED)
+        lines.append(
+            f"note: no sample exercises {counted(len(idle), 'step')} ({listed}); give real inputs with --inputs"
+        )
+    if result.checked_steps:
+        lines.append(
+            f"The results of {result.checked_steps:,} of {counted(result.steps, 'step')} were seen, and are right."
+        )
     if result.bit_exact:
         lines.append("The C equals the numpy reference of the optimised graph, bit for bit.")
     if result.quantized_layers:
         worst = counted(max(layer.steps for layer in result.quantized_layers), "step")
         lines.append(f"Of {counted(len(steps), 'quantised layer')}, the worst is {worst} off, and 1 is allowed.")
+    if result.excuse:
+        lines.append(f"The values that are out of tolerance are acceptable: {result.excuse}.")
     where = f"{result.target} on {result.machine}, {counted(result.samples, 'sample')}"
     lines.append(f"{'PASSED' if result.passed else 'FAILED'}: {where}")
     if fault := result.fault:
+        lines += [f"  first wrong step: {fault.step}"] * (fault.step is not None)
         lines += [f"  first wrong node: {fault.node}"] * bool(fault.node)
         if fault.stage in _CULPRITS:
             lines.append(f"  at fault: {_CULPRITS[fault.stage]}" + f", {fault.name}" * bool(fault.name))

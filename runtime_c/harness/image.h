@@ -18,7 +18,9 @@ static void read_file(const char *name, void *into, size_t size) {
     if (file < 0 || read(file, into, size) != (ssize_t)size || close(file) != 0) abort();
 }
 
+static int create_file(const char *name) { return open(name, O_WRONLY | O_CREAT | O_TRUNC | O_BINARY, 0600); }
+
 static void write_file(const char *name, const void *from, size_t size) {
-    int file = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_BINARY, 0600);
+    int file = create_file(name);
     if (file < 0 || write(file, from, size) != (ssize_t)size || close(file) != 0) abort();
 }

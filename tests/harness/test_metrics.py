@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from aot.harness.metrics import Tolerance, compare
+from aot.harness.verify.metrics import Tolerance, compare
 
 
 def test_the_figures():

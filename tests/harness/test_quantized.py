@@ -2,7 +2,7 @@ import numpy as np
 
 from aot import reference
 from aot.frontend import import_model
-from aot.harness.quantized import follow_layers, with_layer_outputs
+from aot.harness.verify.quantized import follow_layers, with_layer_outputs
 from aot.options import Options
 from tests import models
 

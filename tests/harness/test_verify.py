@@ -46,7 +46,7 @@ def plant_in_c(monkeypatch, function, statement):
 
     def faulty(plan, options, name, stem):
         sources = emit(plan, options, name, stem)
-        pattern = rf"^(\w[^\n;]* {function}\w*\([^;{{]*\{{.*?\n)((?:    return 0;\n)?\}})"
+        pattern = rf"^(\w[^\n;]* (?:aot_)?{function}\w*\([^;{{]*\{{.*?\n)((?:    return 0;\n)?\}})"
         source = re.sub(pattern, rf"\1{statement}\n\2", sources.source, flags=re.MULTILINE | re.DOTALL)
         return replace(sources, files={**sources.files, f"{stem}.c": [source.encode()]})
 

@@ -10,7 +10,7 @@ import pytest
 import aot
 from aot import reference
 from aot.frontend import import_model
-from aot.harness.quantized import follow_layers, with_layer_outputs
+from aot.harness.verify.quantized import follow_layers, with_layer_outputs
 from aot.options import Options
 from aot.passes import optimize
 from aot.passes.quantization import float_nodes, left_in_float

@@ -24,20 +24,36 @@ class Tolerance:
     rtol: float | None = None
     atol: float | None = None
 
+    @property
+    def is_given(self) -> bool:
+        return self.rtol is not None or self.atol is not None
+
     def wrong(self, actual: Array, expected: Array) -> Array:
         if not is_float(expected.dtype):
             distance = np.abs(actual.astype(np.float64) - expected.astype(np.float64))
             return np.asarray(distance > self.atol if self.atol else actual != expected)
+        if self.rtol == self.atol == 0:
+            return np.asarray((actual != expected) & ((actual == actual) | (expected == expected)))
         rounding = float(ml_dtypes.finfo(expected.dtype).eps)
         wanted = expected.astype(np.float64)
-        largest = np.abs(wanted[np.isfinite(wanted) & (wanted > _MASKED)]).max(initial=0)
+        size = self._size(wanted[np.isfinite(wanted)])
         rtol = max(1e-3, 2 * rounding) if self.rtol is None else self.rtol
-        atol = max(1e-4, rounding) * largest + 1e-6 if self.atol is None else self.atol
+        atol = max(1e-4, rounding) * size + 1e-6 if self.atol is None else self.atol
         return np.asarray(~np.isclose(actual.astype(np.float64), wanted, rtol, atol, equal_nan=True))
 
     def agree(self, actual: Sequence[Array], expected: Sequence[Array]) -> bool:
         pairs = zip(actual, expected, strict=True)
         return all(got.shape == wanted.shape and not self.wrong(got, wanted).any() for got, wanted in pairs)
+
+    def _size(self, numbers: Array) -> float:
+        return float(np.abs(numbers[numbers > _MASKED]).max(initial=0))
+
+
+class OwnSize(Tolerance):
+    """Its `atol` follows a tensor's small values, which large ones beside them then cannot hide."""
+
+    def _size(self, numbers: Array) -> float:
+        return float(np.quantile(np.abs(numbers[numbers != 0]), 0.1, method="lower")) if numbers.any() else 0
 
 
 EXACT = Tolerance(0, 0)
@@ -55,6 +71,8 @@ class Comparison:
     cosine: float | None
     top1: float | None
     """The share of rows, along the last axis longer than 1, whose largest element is in the same place."""
+    excused: int = 0
+    """Elements outside the tolerance that are not `wrong`, because the verification's `excuse` explains them."""
 
 
 def compare(name: str, actual: Sequence[Array], expected: Sequence[Array], tolerance: Tolerance) -> Comparison:

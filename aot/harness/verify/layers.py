@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +11,11 @@ from aot import ops, reference
 from aot.compiler import Compilation, ModelSource
 from aot.errors import CompileError
 from aot.frontend import import_model
-from aot.harness.diagnosis import Fault
-from aot.harness.metrics import Comparison, Tolerance, compare
 from aot.harness.oracle import OnnxRuntime, dequantized
-from aot.harness.probes import Run, built, named_values, node_of, optimized
-from aot.harness.quantized import Layer, follow_layers, with_layer_outputs
-from aot.harness.verification import Request
+from aot.harness.probes import built, named_values, node_of, optimized
+from aot.harness.verify.metrics import Comparison, Tolerance, compare
+from aot.harness.verify.quantized import made_by
+from aot.harness.verify.verification import Request
 from aot.ir import Array, Graph, Port, Value
 from aot.ir.types import is_float
 
@@ -47,67 +45,6 @@ def each_tensor(
 
 def _fits(array: object, value: Value) -> bool:
     return isinstance(array, np.ndarray) and (array.dtype, array.shape) == (value.dtype, value.shape)
-
-
-def _made_by(value: Value, scalar_op: str) -> bool:
-    while isinstance(value.node, ops.View):
-        value = value.node.inputs[0]
-    return isinstance(value.node, ops.Map) and value.node.expr.op == scalar_op
-
-
-class Follower:
-    """An oracle for a quantised model, which takes the compiled model's side at each rounding tie."""
-
-    def __init__(self, source: ModelSource, compilation: Compilation, request: Request, in_c: bool) -> None:
-        self.compilation = compilation
-        self.model = imported = compilation.imported
-        self.oracle, self.cut = None, {}
-        if request.against == "onnxruntime":
-            self.cut = {
-                name: value for name, value in named_values(imported.graph).items() if _made_by(value, "quantize")
-            }
-            self.oracle = OnnxRuntime(source, compilation, cut=list(self.cut))
-            self.model = replace(imported, outputs=tuple(replace(port, bounded=False) for port in imported.outputs))
-        exposed = with_layer_outputs(imported).graph.outputs
-        self.graph = optimized(compilation, Graph(imported.graph.inputs, (*exposed, *self.cut.values())))
-        self.produce: Run = (
-            built(compilation, self.graph, request.build) if in_c else partial(reference.run, self.graph)
-        )
-        self.seen: list[tuple[Sequence[Array], list[Layer]]] = []
-
-    def run(self, arguments: Sequence[Array]) -> list[Array]:
-        produced = self.produce(arguments)
-        count = len(produced) - len(self.cut)
-        if self.oracle is None:
-            followed = follow_layers(self.compilation.imported, arguments, produced[:count])
-            self.seen.append((arguments, followed.layers))
-            return followed.outputs
-        ours = dict(zip(self.cut, produced[count:], strict=True))
-        results = self.oracle.run(arguments, ours)
-        distances = {name: np.abs(ours[name].astype(np.int64) - own) for name, own in self.oracle.own(results).items()}
-        found = [
-            Layer(node_of(self.cut[k]), int(d.max()), float(np.mean(d > 0))) for k, d in distances.items() if d.size
-        ]
-        self.seen.append((arguments, found))
-        return self.oracle.outputs(results)
-
-    def worst(self) -> list[Layer]:
-        return [
-            Layer(runs[0].node, max(run.steps for run in runs), float(np.mean([run.share for run in runs])))
-            for runs in zip(*(found for _, found in self.seen), strict=True)
-        ]
-
-    def fault(self) -> Fault | None:
-        far = ((arguments, layer) for arguments, found in self.seen for layer in found if layer.steps > 1)
-        if not (first := next(far, None)):
-            return None
-        arguments, layer = first
-        produced = self.produce(arguments)
-        detail = f"it is {layer.steps} steps from the oracle's result, and 1 is allowed"
-        if not follow_layers(self.compilation.imported, arguments, produced).faults:
-            return Fault("import", "", layer.node, f"{detail}; it agrees with aotc's own reading of the model")
-        by_numpy = follow_layers(self.compilation.imported, arguments, reference.run(self.graph, arguments))
-        return Fault("pass" if by_numpy.faults else "kernel", "", layer.node, detail)
 
 
 def against_float(
@@ -152,7 +89,7 @@ def _counterparts(graph: Graph, originals: dict[str, Value]) -> dict[str, tuple[
     for node in graph.nodes:
         if isinstance(node, ops.Map) and node.expr.op == "dequantize" and not node.output.static:
             steps = node.inputs[0]
-            before = steps.node.inputs[0].name if steps.node and _made_by(steps, "quantize") else ""
+            before = steps.node.inputs[0].name if steps.node and made_by(steps, "quantize") else ""
             found |= dict.fromkeys((before, steps.name.removesuffix("_quantized")), node.output)
     return {
         name: (found[name], value)

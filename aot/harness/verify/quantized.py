@@ -22,6 +22,11 @@ class Layer:
     share: float
     """Of the elements, those that differ at all."""
 
+    @staticmethod
+    def between(node: str, ours: Array, theirs: Array) -> "Layer":
+        distance = np.abs(ours.astype(np.int64) - theirs.astype(np.int64))
+        return Layer(node, int(distance.max()), float(np.mean(distance > 0)))
+
 
 @dataclass(frozen=True)
 class Followed:
@@ -34,7 +39,13 @@ class Followed:
         return [layer for layer in self.layers if layer.steps > 1]
 
 
-def _quantized_values(graph: Graph) -> list[Value]:
+def made_by(value: Value, scalar_op: str) -> bool:
+    while isinstance(value.node, ops.View):
+        value = value.node.inputs[0]
+    return isinstance(value.node, ops.Map) and value.node.expr.op == scalar_op
+
+
+def quantized_values(graph: Graph) -> list[Value]:
     maps = (node for node in graph.nodes if isinstance(node, ops.Map) and not node.output.static)
     return [node.output for node in maps if node.expr.op == "quantize"]
 
@@ -42,7 +53,7 @@ def _quantized_values(graph: Graph) -> list[Value]:
 def with_layer_outputs(model: Model) -> Model:
     """An imported model, with each quantised tensor as a further output."""
     graph, count = model.graph, len(model.outputs)
-    values = _quantized_values(graph)
+    values = quantized_values(graph)
     taken = {port.name for port in model.outputs}
     prefix = "layer" + "_" * max(map(len, taken), default=0)
     ports = [Port(f"{prefix}{number}", value.type) for number, value in enumerate(values)]
@@ -53,7 +64,7 @@ def with_layer_outputs(model: Model) -> Model:
 def follow_layers(model: Model, inputs: Sequence[Array], produced: Sequence[Array]) -> Followed:
     """`produced` is what `with_layer_outputs(model)`, once compiled, gives for `inputs`."""
     graph = model.graph
-    chosen = dict(zip(_quantized_values(graph), produced[len(model.outputs) :], strict=False))
+    chosen = dict(zip(quantized_values(graph), produced[len(model.outputs) :], strict=False))
     values = {value: np.asarray(array) for value, array in zip(graph.inputs, inputs, strict=True)}
 
     def read(value: Value) -> Array:
@@ -64,6 +75,5 @@ def follow_layers(model: Model, inputs: Sequence[Array], produced: Sequence[Arra
         for value, result in zip(node.outputs, run_node(node, [read(x) for x in node.inputs]), strict=True):
             values[value] = chosen.get(value, result)
             if value in chosen and value.size:
-                distance = np.abs(chosen[value].astype(np.int64) - result.astype(np.int64))
-                layers.append(Layer(", ".join(node.origin), int(distance.max()), float(np.mean(distance > 0))))
+                layers.append(Layer.between(", ".join(node.origin), chosen[value], result))
     return Followed(layers, [read(value) for value in graph.outputs])

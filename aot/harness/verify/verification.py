@@ -6,10 +6,10 @@ from typing import Literal
 
 from aot.compiler import ModelSource
 from aot.harness.build import Build
-from aot.harness.diagnosis import Fault
-from aot.harness.metrics import Comparison, Tolerance
-from aot.harness.quantized import Layer
 from aot.harness.samples import Source
+from aot.harness.verify.diagnosis import Fault
+from aot.harness.verify.metrics import Comparison, Tolerance
+from aot.harness.verify.quantized import Layer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +32,13 @@ class Verification:
     machine: str
     against: str
     samples: int
+    steps: int = 0
+    checked_steps: int = 0
+    """Those whose results were seen, and are all right."""
+    idle_steps: list[int] = field(default_factory=list)
+    """Those that no sample ran, or made to give more than one number."""
+    excuse: str = ""
+    """Why outputs that are outside the tolerance are right all the same."""
     outputs: list[Comparison] = field(default_factory=list)
     layers: list[Comparison] = field(default_factory=list)
     """With `per_layer`: every tensor of a float model, for information."""

@@ -1,0 +1,78 @@
+"""An oracle for a quantised model that takes the compiled model's side at each rounding tie."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aot import reference
+from aot.compiler import Compilation, ModelSource
+from aot.harness.devices import Answer
+from aot.harness.oracle import OnnxRuntime
+from aot.harness.probes import named_values, node_of, optimized
+from aot.harness.verify.answers import answer_of
+from aot.harness.verify.diagnosis import Fault, blame_pass
+from aot.harness.verify.quantized import Layer, follow_layers, made_by, quantized_values, with_layer_outputs
+from aot.ir import Array, Graph, Value
+
+
+@dataclass(frozen=True)
+class Following:
+    ours: Answer
+    """From the optimised graph that also gives each quantised tensor."""
+    theirs: Answer
+    settled: dict[Value, Array]
+    """The values of the imported graph that both sides started from."""
+
+
+class Follower:
+    def __init__(self, compilation: Compilation, source: ModelSource | None) -> None:
+        """With a `source`, the oracle is onnxruntime."""
+        self._compilation = compilation
+        imported = compilation.imported.graph
+        self._oracle, self._cut = None, {}
+        if source is not None:
+            self._cut = {name: value for name, value in named_values(imported).items() if made_by(value, "quantize")}
+            self._oracle = OnnxRuntime(source, compilation, cut=list(self._cut))
+        exposed = with_layer_outputs(compilation.imported).graph.outputs
+        self._exposed = Graph(imported.inputs, (*exposed, *self._cut.values()))
+        self._graph = optimized(compilation, self._exposed)
+        self._seen: list[tuple[Sequence[Array], list[Layer]]] = []
+
+    def follow(self, arguments: Sequence[Array]) -> Following:
+        model = self._compilation.imported
+        produced = reference.run(self._graph, arguments)
+        made = dict(zip(self._exposed.outputs, produced, strict=True))
+        if self._oracle is None:
+            followed = follow_layers(model, arguments, produced)
+            layers, theirs = followed.layers, answer_of(model, followed.outputs)
+        else:
+            results = self._oracle.run(arguments, {name: made[value] for name, value in self._cut.items()})
+            pairs = [(self._cut[name], own) for name, own in self._oracle.own(results).items() if own.size]
+            layers = [Layer.between(node_of(value), made[value], own) for value, own in pairs]
+            theirs = self._oracle.answer(results)
+        self._seen.append((arguments, layers))
+        settled = dict(zip(model.graph.inputs, arguments, strict=True))
+        settled |= {value: made[value] for value in quantized_values(model.graph)}
+        return Following(answer_of(model, [made[value] for value in model.graph.outputs]), theirs, settled)
+
+    def worst(self) -> list[Layer]:
+        return [
+            Layer(runs[0].node, max(run.steps for run in runs), float(np.mean([run.share for run in runs])))
+            for runs in zip(*(found for _, found in self._seen), strict=True)
+        ]
+
+    def fault(self) -> Fault | None:
+        far = ((arguments, layer) for arguments, found in self._seen for layer in found if layer.steps > 1)
+        if not (first := next(far, None)):
+            return None
+        arguments, layer = first
+        detail = f"it is {layer.steps} steps from the oracle's result, and 1 is allowed"
+
+        def is_wrong(graph: Graph) -> bool:
+            return bool(follow_layers(self._compilation.imported, arguments, reference.run(graph, arguments)).faults)
+
+        if not is_wrong(self._graph):
+            return Fault("import", "", layer.node, f"{detail}; it agrees with aotc's own reading of the model")
+        fault = blame_pass(self._compilation, self._exposed, is_wrong, layer.node)
+        return replace(fault, detail=f"{detail}\n{fault.detail}")

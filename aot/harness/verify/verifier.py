@@ -1,0 +1,265 @@
+"""Runs the samples, and gives the verdict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from aot.compiler import Compilation, ModelSource, Progress, silent, without_numpy_warnings
+from aot.errors import CompileError
+from aot.harness.build import Build
+from aot.harness.devices import Answer, Device, TappedProgram
+from aot.harness.samples import Sample, first_states, further_samples, samples_for
+from aot.harness.verify import layers
+from aot.harness.verify.answers import agree, agree_but_for_rounding, in_numpy
+from aot.harness.verify.diagnosis import Fault, blame_import, blame_pass, blame_step, differs, first_node_lost
+from aot.harness.verify.follower import Follower
+from aot.harness.verify.metrics import EXACT, OwnSize, Tolerance, compare
+from aot.harness.verify.oracles import ORACLES
+from aot.harness.verify.steps import Steps, WrongStepError
+from aot.harness.verify.verification import Request, Verification
+from aot.ir import Array, Value
+from aot.ir.types import is_float
+from aot.passes.quantization import is_quantized
+from aot.reference import RunError
+from aot.text import counted
+
+
+@without_numpy_warnings
+def verify(
+    source: ModelSource, compilation: Compilation, request: Request, progress: Progress = silent
+) -> Verification:
+    if not compilation.imported.outputs:
+        raise CompileError("the model has no output to compare; name one, which may be a state, with --outputs")
+    if compilation.options.custom_ops and request.against != "stored":
+        raise CompileError("no oracle can run a custom operator; use --against stored with a test_data_set folder")
+    samples = samples_for(compilation, request.inputs, request.seed, request.samples)
+    progress("building the C")
+    device = TappedProgram(compilation, request.build)
+    return _Verifier(source, compilation, request, device, progress).verify(samples)
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """One call of the C."""
+
+    sample: Sample
+    states: list[Array]
+    """Before the call."""
+    answer: Answer
+
+    @property
+    def arguments(self) -> list[Array]:
+        return [*self.sample.inputs.values(), *self.states]
+
+
+class _Verifier:
+    def __init__(
+        self, source: ModelSource, compilation: Compilation, request: Request, device: Device, progress: Progress
+    ) -> None:
+        self.source, self.compilation, self.request = source, compilation, request
+        self.device, self.progress = device, progress
+        self.model = compilation.imported
+        self.lowered = replace(compilation.model, graph=compilation.plan.program.graph)
+        self.oracle = ORACLES[request.against](source, compilation)
+        self.onnxruntime_source = source if request.against == "onnxruntime" else None
+        is_sharp = request.against == "reference" and not request.tolerance.is_given
+        self.tolerance = OwnSize() if is_sharp else request.tolerance
+        self.steps = Steps(compilation, request.tolerance)
+        self.wrong_step: tuple[_Frame, WrongStepError] | None = None
+        self.result = Verification(
+            target=compilation.target.name,
+            machine=device.machine,
+            against=request.against,
+            samples=0,
+            steps=len(compilation.plan.calls),
+            notes=list(self.model.notes),
+        )
+
+    def verify(self, samples: Sequence[Sample]) -> Verification:
+        result, request = self.result, self.request
+        result.samples = len(samples)
+        self.progress("running the C, and checking each step")
+        try:
+            frames = self._run(samples)
+            if not request.inputs:
+                self._exercise_idle_steps()
+            status = self.device.self_test() if self.compilation.options.self_test else 0
+        except CompileError as crash:
+            result.fault = Fault("run", "", "", str(crash))
+            return result
+        self.progress("running the oracle")
+        expected = self._expected(samples)
+        result.fault = self._judge(frames, expected)
+        self._summarise(frames, expected)
+        if status and not result.fault:
+            result.fault = Fault("run", "", "", f"the self-test returned {status}")
+        self._inform([frame for frame in frames if not frame.answer.status])
+        return result
+
+    def _run(self, samples: Sequence[Sample]) -> list[_Frame]:
+        """As one stream, which starts again after a call that fails."""
+        frames: list[_Frame] = []
+        for sample in samples:
+            states = frames[-1].answer.states if frames and not frames[-1].answer.status else None
+            answer, shown = self.device.call(sample.inputs, states)
+            frames.append(_Frame(sample, first_states(self.model) if states is None else states, answer))
+            if not self.wrong_step and not self.compilation.options.custom_ops:
+                try:
+                    self.steps.check(frames[-1].arguments, answer, shown)
+                except WrongStepError as wrong:
+                    self.wrong_step = frames[-1], wrong
+        return frames
+
+    def _exercise_idle_steps(self) -> None:
+        for sample in further_samples(self.model, self.request.seed):
+            if self.wrong_step or not self.steps.idle:
+                return
+            self._run([sample])
+
+    def _expected(self, samples: Sequence[Sample]) -> list[Answer]:
+        """The oracle runs by itself, with a state of its own."""
+        answers, states = [], first_states(self.model)
+        for sample in samples:
+            answer = self.oracle.answer(sample, states)
+            states = answer.states or first_states(self.model)
+            answers.append(replace(answer, states=[]))
+        return answers
+
+    def _judge(self, frames: Sequence[_Frame], expected: Sequence[Answer]) -> Fault | None:
+        request = self.request
+        off = [k for k, frame in enumerate(frames) if not agree(frame.answer, expected[k], self.tolerance)]
+        if self.compilation.options.custom_ops:
+            return Fault("run", "", "", "the reference cannot follow a custom operator to the node") if off else None
+        has_ties = is_quantized(self.model.graph) and self.oracle.follows_ties
+        fault = self._follow_ties(frames) if has_ties else None
+        if request.against == "stored" and not off:
+            return None
+        if self.wrong_step:
+            return self._blame_step(*self.wrong_step)
+        if fault or not off:
+            return fault
+        if has_ties and (request.against != "stored" or request.tolerance.atol is None):
+            self.result.excuse = "a layer may round a tie either way, and later layers magnify that step"
+            if request.against == "stored":
+                self.result.notes.append("a quantised model is held to its stored outputs only with --atol")
+            return None
+        self.progress("finding out why the outputs differ")
+        for number in range(len(frames)) if self.model.states else off:
+            if fault := self._beyond_rounding(frames[number]):
+                self.result.notes.append(f"the first wrong answer is on sample {number}")
+                return fault
+        excuse = "; ".join(self.oracle.notes) or "rounding alone moves these values as far"
+        if request.tolerance.is_given:
+            return Fault("run", "", "", f"every step is right, but the tolerance is too tight: {excuse}")
+        self.result.excuse = excuse
+        return None
+
+    def _in_numpy(self, frame: _Frame) -> Answer:
+        """What the C would give if it rounded as the reference does."""
+        if self.steps.all_equal and not self.wrong_step:
+            return frame.answer
+        return in_numpy(self.model, self.lowered.graph, frame.arguments)
+
+    def _beyond_rounding(self, frame: _Frame) -> Fault | None:
+        """The steps are right, so this asks whether their graph is."""
+        expected = self.oracle.careful_answer(frame.sample, frame.states)
+        given = dict(zip(self.model.graph.inputs, frame.arguments, strict=True))
+        if agree(frame.answer, expected, self.tolerance):
+            return None
+        if agree_but_for_rounding(self._in_numpy(frame), expected, self.model, given, self.tolerance):
+            return None
+        return self._blame_graph(frame)
+
+    def _follow_ties(self, frames: Sequence[_Frame]) -> Fault | None:
+        """Each layer must be within a step of the oracle on the same inputs, and so must what follows the last."""
+        follower, tolerance = Follower(self.compilation, self.onnxruntime_source), self.request.tolerance
+        own = list(map(self._in_numpy, frames))
+        self.result.bit_exact = all(agree(frame.answer, own[k], EXACT) for k, frame in enumerate(frames))
+        astray = []
+        for frame, ours in zip(frames, own, strict=True):
+            if ours.status:
+                if ours.status != in_numpy(self.model, self.model.graph, frame.arguments).status:
+                    astray.append(frame)
+                continue
+            try:
+                followed = follower.follow(frame.arguments)
+            except RunError:
+                astray.append(frame)
+                continue
+            given: Mapping[Value, Array] = dict(zip(self.lowered.graph.inputs, frame.arguments, strict=True))
+            is_same_graph = agree_but_for_rounding(ours, followed.ours, self.lowered, given, tolerance)
+            ends_alike = agree_but_for_rounding(followed.ours, followed.theirs, self.model, followed.settled, tolerance)
+            if not (is_same_graph and ends_alike):
+                astray.append(frame)
+        self.result.quantized_layers = follower.worst()
+        return follower.fault() or (self._blame_graph(astray[0]) if astray else None)
+
+    def _blame_graph(self, frame: _Frame) -> Fault:
+        compilation, graph, arguments = self.compilation, self.model.graph, frame.arguments
+        is_wrong = partial(differs, graph, arguments=arguments, tolerance=self.tolerance)
+        if not is_wrong(self.lowered.graph):
+            return blame_import(self.onnxruntime_source, compilation, arguments, self.tolerance)
+        return blame_pass(compilation, graph, is_wrong, first_node_lost(compilation, arguments, self.tolerance))
+
+    def _blame_step(self, frame: _Frame, wrong: WrongStepError) -> Fault:
+        def trial(compilation: Compilation, build: Build) -> WrongStepError | None:
+            is_first = EXACT.agree(frame.states, first_states(self.model))
+            answer, shown = TappedProgram(compilation, build).call(
+                frame.sample.inputs, None if is_first else frame.states
+            )
+            try:
+                Steps(compilation, self.request.tolerance).check(frame.arguments, answer, shown)
+            except WrongStepError as again:
+                return again
+            return None
+
+        self.progress("finding out why a step is wrong")
+        return blame_step(self.compilation, wrong, self.request.build, trial)
+
+    def _summarise(self, frames: Sequence[_Frame], expected: Sequence[Answer]) -> None:
+        result, tolerance = self.result, self.request.tolerance
+        answers = zip((frame.answer for frame in frames), expected, strict=True)
+        pairs = [(got.outputs, wanted.outputs) for got, wanted in answers if not got.status and not wanted.status]
+        for index, port in enumerate(self.model.outputs):
+            got, wanted = ([pair[side][index] for pair in pairs] for side in (0, 1))
+            found = compare(port.name, got, wanted, self.tolerance if result.fault else tolerance)
+            result.outputs.append(found if result.fault else replace(found, wrong=0, excused=found.wrong))
+            if wanted and (how := _uninformative(wanted, tolerance)):
+                result.notes.append(f"{port.name!r} is {how}, which proves little; give real inputs with --inputs")
+        if not any(output.excused for output in result.outputs):
+            result.excuse = ""
+        if not self.wrong_step:
+            result.checked_steps = self.steps.checked
+            result.idle_steps = self.steps.idle if self.steps.checked else []
+        if refused := [answer.status for answer in expected if answer.status]:
+            note = f"the model rightly returns status {refused[0]} on {counted(len(refused), 'sample')}"
+            result.notes.append(note)
+            if not pairs and not result.fault:
+                raise CompileError(f"nothing could be compared: {note}; give inputs that it accepts with --inputs")
+
+    def _inform(self, frames: Sequence[_Frame]) -> None:
+        """The comparisons that do not decide the verdict."""
+        result, request = self.result, self.request
+        if request.per_layer and not is_quantized(self.model.graph):
+            self.progress("comparing each layer")
+            arguments = [frame.arguments for frame in frames]
+            result.layers = layers.each_tensor(self.source, self.compilation, arguments, request)
+        if request.float_model is not None:
+            self.progress("running the float model")
+            runs = [(frame.arguments, frame.answer.outputs) for frame in frames]
+            result.float_outputs, result.float_layers = layers.against_float(
+                self.compilation, request.float_model, runs
+            )
+
+
+def _uninformative(expected: Sequence[Array], tolerance: Tolerance) -> str | None:
+    """How an output's values, over all samples, could let wrong code pass."""
+    if not any(array.size for array in expected):
+        return "empty"
+    if not is_float(expected[0].dtype):
+        return None
+    if all(np.isnan(array).all() for array in expected):
+        return "all NaN"
+    return "within the tolerance of zero" if tolerance.agree(list(map(np.zeros_like, expected)), expected) else None

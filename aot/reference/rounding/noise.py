@@ -1,0 +1,67 @@
+"""Runs a graph as another right implementation might: with each result at one end or the other of its bounds.
+
+Later nodes can magnify rounding without limit, through an edge or a cancellation, and bounds that were carried through
+a whole graph would allow anything. These runs show how far it really goes.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from aot.ir import Array, Node, Value
+from aot.ir.graph import producers
+from aot.ir.types import is_float
+from aot.reference.control import run_regions
+from aot.reference.interpreter import RunError, known
+from aot.reference.rounding.estimates import Accuracy, Bounds
+from aot.reference.rounding.nodes import bounds
+
+_PAIRS = 4
+
+
+def noisy_runs(wanted: Sequence[Value], given: Mapping[Value, Array], accuracy: Accuracy) -> Iterator[list[Array]]:
+    """The `wanted` values in each run that does not fail. `given` has the inputs, and any value that is settled.
+
+    Runs come in pairs of opposite noise, so that one of the two pushes a value over an edge that it is close to.
+    """
+    for seed in range(_PAIRS):
+        for opposite in (False, True):
+            try:
+                with np.errstate(all="ignore"):
+                    results = _Noise(seed, opposite, accuracy).run(wanted, given)
+            except RunError:
+                continue
+            yield results
+
+
+class _Noise:
+    def __init__(self, seed: int, opposite: bool, accuracy: Accuracy) -> None:
+        self._random = np.random.default_rng(seed)
+        self._opposite = opposite
+        self._accuracy = accuracy
+
+    def run(self, wanted: Sequence[Value], given: Mapping[Value, Array]) -> list[Array]:
+        values = dict(given)
+
+        def read(value: Value) -> Array:
+            constant = known(value)
+            return values[value] if constant is None else constant
+
+        for node in producers(wanted, given):
+            if not node.outputs[0].static:
+                values.update(zip(node.outputs, self._results(node, list(map(read, node.inputs))), strict=True))
+        return list(map(read, wanted))
+
+    def _results(self, node: Node, operands: Sequence[Array]) -> list[Array]:
+        def run_region(index: int, inputs: Sequence[Array]) -> list[Array]:
+            region = node.regions[index]
+            return self.run(region.outputs, dict(zip(region.inputs, inputs, strict=True)))
+
+        if node.regions:
+            return run_regions(node, operands, run_region)
+        return list(map(self._chosen, bounds(node, operands, self._accuracy)))
+
+    def _chosen(self, found: Bounds) -> Array:
+        upward = self._random.integers(0, 2, found.expected.shape, dtype=bool) != self._opposite
+        chosen = np.where(upward, found.high, found.low)
+        return np.where(np.isfinite(chosen), chosen, found.expected) if is_float(chosen.dtype) else chosen
