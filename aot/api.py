@@ -10,18 +10,19 @@ from typing import Any
 from aot import side_files
 from aot.compiler import Compilation, ModelSource, compile_model
 from aot.errors import CompileError, UsageError
+from aot.fit import compile_to_fit
 from aot.harness.build import Build
 from aot.harness.runners import Runner, load
 from aot.harness.verify import Request, Tolerance, Verification, verifier
 from aot.ir import Port
 from aot.options import CustomOp, Memory, Options, Pixels
 from aot.options.kinds import Names
-from aot.options.table import COMPILE_OPTIONS, HARNESS_OPTIONS
+from aot.options.table import COMPILE_OPTIONS, COMPILER, HARNESS_OPTIONS, options_in
 from aot.outputs import Files, write_outputs
 from aot.reference import RunError
 from aot.report import terminal
 from aot.report.facts import report_of
-from aot.usage import checked_keywords
+from aot.usage import check_compiler_is_used, checked_keywords
 
 __all__ = ["CompileError", "Compiled", "CustomOp", "Memory", "Pixels", "RunError", "compile", "verify"]
 
@@ -83,7 +84,10 @@ def _record(kind: Any, keywords: Mapping[str, Any]) -> Any:
 
 
 def _compilation(model: ModelSource, keywords: Mapping[str, Any]) -> Compilation:
-    compilation = compile_model(model, _record(Options, keywords))
+    options = _record(Options, keywords)
+    compilation = (
+        compile_to_fit(model, options, _record(Build, keywords)) if options.fit else compile_model(model, options)
+    )
     if compilation.options.time_passes:
         print(terminal.timings(compilation.stages), file=sys.stderr)
     return compilation
@@ -92,7 +96,9 @@ def _compilation(model: ModelSource, keywords: Mapping[str, Any]) -> Compilation
 def compile(model: ModelSource, **options: Any) -> Compiled:
     """Compiles a path or a ModelProto. The keywords mirror the command line's options."""
     model_file = Path(model).absolute() if isinstance(model, str | PathLike) else None
-    return Compiled(_compilation(model, checked_keywords(options, COMPILE_OPTIONS)), model_file)
+    keywords = checked_keywords(options, [*COMPILE_OPTIONS, *options_in(COMPILER)])
+    check_compiler_is_used(keywords["fit"], keywords["cc"], keywords["cflags"])
+    return Compiled(_compilation(model, keywords), model_file)
 
 
 def verify(model: ModelSource, **options: Any) -> Verification:

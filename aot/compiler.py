@@ -23,6 +23,7 @@ from aot.lowering import lower
 from aot.lowering.program import Program, calls
 from aot.memory import Plan, limits, plan_memory, plan_to_fit, weight_size
 from aot.memory.streaming import staged_size
+from aot.memory.totals import Totals
 from aot.options import Options
 from aot.passes import optimize, prepare
 from aot.targets import Target
@@ -55,6 +56,16 @@ class Compilation:
     plan: Plan
     sources: Sources
     stages: tuple[Stage, ...]
+    optimizing_stages: int
+    """How many of them made the optimised graph."""
+    totals: Totals | None = None
+    """As --fit measured them."""
+
+    @property
+    def io_size(self) -> int:
+        """The bytes of the inputs and outputs that the caller has to find room for."""
+        ports = [*self.plan.program.inputs, *self.plan.program.outputs]
+        return 0 if self.options.io_in_scratch else sum(buffer.size for buffer in ports)
 
     @property
     def target(self) -> Target:
@@ -128,13 +139,22 @@ def compile_graph(model: Model, options: Options, target: Target) -> Compilation
     return _generate(model, model.graph, target, "model", _Journal(options, silent))
 
 
+@without_numpy_warnings
+def regenerated(compilation: Compilation, options: Options) -> Compilation:
+    """The same optimised graph, with other options for the stages after it."""
+    journal = _Journal(options, silent)
+    journal.stages = list(compilation.stages[: compilation.optimizing_stages])
+    return _generate(compilation.imported, compilation.model.graph, compilation.target, compilation.stem, journal)
+
+
 def _generate(imported: Model, graph: Graph, target: Target, stem: str, journal: _Journal) -> Compilation:
     options = journal.options
     name = options.name or default_name(stem)
+    optimizing_stages = len(journal.stages)
     plan = _plan(replace(imported, graph=graph), target, journal)
     with journal.stage("emit", "writing C"):
         sources = emit(plan, options, name, stem)
-    return Compilation(options, name, stem, imported, plan, sources, tuple(journal.stages))
+    return Compilation(options, name, stem, imported, plan, sources, tuple(journal.stages), optimizing_stages)
 
 
 def _plan(model: Model, target: Target, journal: _Journal) -> Plan:

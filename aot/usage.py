@@ -6,7 +6,7 @@ from typing import Any
 
 from aot.emit import check_options
 from aot.errors import CompileError, UsageError
-from aot.options import Options
+from aot.options import Budget, Options
 from aot.options.option import Option
 from aot.passes import check_pass_names
 from aot.targets import Target, resolve_target
@@ -15,6 +15,11 @@ from aot.targets import Target, resolve_target
 def check_output(path: Path) -> None:
     if path.suffix != ".c":
         raise UsageError(f"the output {str(path)!r} must be a file whose name ends in .c")
+
+
+def check_compiler_is_used(fit: Budget | None, cc: str | None, cflags: str) -> None:
+    if (cc or cflags) and not fit:
+        raise UsageError("writing C needs no C compiler; --cc and --cflags are for --fit")
 
 
 def checked_keywords(given: Mapping[str, Any], options: Sequence[Option]) -> dict[str, Any]:
@@ -28,6 +33,10 @@ def checked_keywords(given: Mapping[str, Any], options: Sequence[Option]) -> dic
 def checked_target(options: Options) -> Target:
     check_pass_names(options.disable_passes)
     check_pass_names(name for name in options.dump_after if name not in ("import", "all"))
+    if options.fit and (options.optimize != "speed" or options.max_ram is not None or options.max_flash is not None):
+        raise UsageError(
+            "--fit chooses what to favour and sets the limits; leave out --optimize, --max-ram and --max-flash"
+        )
     try:
         check_options(options)
         return resolve_target(options.target)

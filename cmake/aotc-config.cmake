@@ -35,6 +35,14 @@ function(aotc_add_model target)
         set(arg_TARGET "${AOTC_TARGET}")
     endif()
 
+    if(DEFINED arg_FIT AND NOT DEFINED arg_CC)
+        set(arg_CC "\"${CMAKE_C_COMPILER}\"")
+    endif()
+    if(DEFINED arg_FIT AND NOT DEFINED arg_CFLAGS)
+        string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+        set(arg_CFLAGS "${CMAKE_C_FLAGS} ${CMAKE_C_FLAGS_${build_type}}")
+    endif()
+
     # aotc runs in the build folder, and what it reads is named from the source folder.
     set(model_as_given "${arg_MODEL}")
     set(files_read)

@@ -13,12 +13,20 @@ from aot.report import terminal
 from aot.report.facts import report_of
 from aot.report.wording import Table
 from aot.text import printable
-from aot.usage import check_output
+from aot.usage import check_compiler_is_used, check_output
 
 
 def compiled(arguments: Namespace, doing: Progress, stem: str = "model") -> Compilation:
     side_files.check_reports(getattr(arguments, "report", ()))
-    compilation = compile_model(arguments.model, options_of(arguments), stem, doing)
+    options = options_of(arguments)
+    if options.fit:
+        from aot.fit import compile_to_fit  # which loads the harness
+        from aot.harness.build import Build
+
+        build = Build(cc=arguments.cc, cflags=arguments.cflags)
+        compilation = compile_to_fit(arguments.model, options, build, stem, doing)
+    else:
+        compilation = compile_model(arguments.model, options, stem, doing)
     if arguments.time_passes:
         print(terminal.timings(compilation.stages), file=sys.stderr)
     return compilation
@@ -27,6 +35,7 @@ def compiled(arguments: Namespace, doing: Progress, stem: str = "model") -> Comp
 def compile_command(arguments: Namespace) -> int:
     output = arguments.output
     check_output(output)
+    check_compiler_is_used(arguments.fit, arguments.cc, arguments.cflags)
     with progress() as doing:
         compilation = compiled(arguments, doing, output.stem)
         doing("writing files")
@@ -35,6 +44,8 @@ def compile_command(arguments: Namespace) -> int:
         if arguments.depfile:
             contents = side_files.with_depfile(contents, arguments.depfile, output, arguments.model)
         write_outputs(contents, arguments.model)
+    for warning in facts["warnings"]:
+        print(f"aotc: warning: {warning}", file=sys.stderr)
     if not arguments.quiet:
         print(printable(f"Wrote {', '.join(map(str, contents))}"), terminal.summary(facts), sep="\n")
     return 0

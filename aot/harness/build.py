@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from aot.compiler import Compilation
@@ -48,6 +49,11 @@ class Workspace:
         for path, chunks in compilation.files(self.source).items():
             with path.open("wb") as file:
                 file.writelines(chunks)
+
+    @cached_property
+    def macros(self) -> str:
+        """Those that the compiler and the generated C define."""
+        return self.compile("macros.h", "-E", "-dM").read_text(errors="replace")
 
     def compile(self, output: str, *flags: str) -> Path:
         """Runs the user's compiler on the generated C."""

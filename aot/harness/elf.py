@@ -14,6 +14,7 @@ class Section:
     name: str
     address: int
     size: int
+    align: int
     writable: bool
     stored: bool
     """Whether the file holds its bytes, as it does not those of .bss."""
@@ -27,6 +28,7 @@ def sections(path: Path) -> list[Section]:
                 name=section.name,
                 address=section["sh_addr"],
                 size=section["sh_size"],
+                align=max(section["sh_addralign"], 1),
                 writable=bool(section["sh_flags"] & SH_FLAGS.SHF_WRITE),
                 stored=section["sh_type"] != "SHT_NOBITS",
             )
@@ -39,6 +41,12 @@ def address_of(name: str, path: Path) -> int:
     with ELFFile.load_from_path(str(path)) as file:
         symbol = next(s for s in _symbols(file) if s.name == name and s["st_info"]["bind"] == "STB_GLOBAL")
         return int(symbol["st_value"])
+
+
+def exported_functions(path: Path) -> list[str]:
+    with ELFFile.load_from_path(str(path)) as file:
+        functions = [s for s in _symbols(file) if s["st_info"]["type"] == "STT_FUNC" and s["st_shndx"] != "SHN_UNDEF"]
+        return [s.name for s in functions if s["st_info"]["bind"] == "STB_GLOBAL"]
 
 
 def function_at(address: int, path: Path) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -17,8 +18,10 @@ _GCC_FRAME = re.compile(r'^node: \{ title: "(?:[^"]*:)?([^":]*)" label: .*\\n(\d
 _GCC_CALL = re.compile(r'^edge: \{ sourcename: "(?:[^"]*:)?([^":]*)" targetname: "(?:[^"]*:)?([^":]*)"', re.MULTILINE)
 _FUNCTION = re.compile(r"^\s*\.type\s+([\w.$]+),\s*[@%]function(.*?)^\s*\.size\s+\1,", re.MULTILINE | re.DOTALL)
 _INLINE_ASSEMBLY = re.compile(r'[@#](?: \d+ "[^\n]*" 1|APP)\n(.*?)[@#](?: 0 "" 2|NO_APP)', re.DOTALL)
+_LISTED_FUNCTION = re.compile(r"^[0-9a-f]+ <(.*)>:\n((?:.+\n?)*)", re.MULTILINE)
+_JUMP = re.compile(r"\t(?:b|cb|j|call|tail)[\w.]*[\t ][^<\n]*<([^>+]*)")
 _PUSH = re.compile(r"\bv?(?:push(?:\.w)?\s|stmdb(?:\.w)?\s+sp!,)\s*\{.*?\}")
-_RESERVE = re.compile(r"(?:\bsub(?:\.?w)?\s+sp,\s*(?:sp,\s*)?#|\baddi\s+sp,\s*sp,\s*-|\[sp,\s*#-(?=\w+\]!))(\w+)")
+_RESERVE = re.compile(r"(?:\bsub(?:\.?w)?\s+sp,\s*(?:sp,\s*)?#|\baddi?\s+sp,\s*sp,\s*-|\[sp,\s*#-(?=\w+\]!))(\w+)")
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,14 @@ class _CallGraph:
 
 
 def stack_bound(compilation: Compilation, build: Build) -> StackBound:
-    workspace = Workspace(compilation, build)
-    macros = workspace.compile("macros.h", "-E", "-dM").read_text(errors="replace")
+    return deepest_stack(Workspace(compilation, build), [f"{compilation.name}_run_in"])
+
+
+def deepest_stack(
+    workspace: Workspace, entries: Sequence[str], library: Callable[[str], int] = lambda function: 0
+) -> StackBound:
+    """`library` gives the stack of a function that the model calls but does not define."""
+    macros = workspace.macros
     gcc = re.search(r"__GNUC__ (\d+)", macros)
     if not gcc or "__ELF__" not in macros:
         raise CompileError("the stack figure needs gcc or clang, building ELF objects")
@@ -56,9 +65,10 @@ def stack_bound(compilation: Compilation, build: Build) -> StackBound:
         callees = graph.callees[function] - {function}
         outside.update(callees - graph.frames.keys())
         size, path = max(map(deepest, callees & graph.frames.keys()), default=(0, []))
-        return graph.frames[function] + max(size, inline_stack(bodies.get(function, ""))), [function, *path]
+        below = [size, inline_stack(bodies.get(function, "")), *map(library, callees - graph.frames.keys())]
+        return graph.frames[function] + max(below), [function, *path]
 
-    size, path = deepest(f"{compilation.name}_run_in")
+    size, path = max(map(deepest, entries))
     if "%rsp" in graph.assembly:
         size += _RED_ZONE
     command = shlex.join([*workspace.compiler, *workspace.flags, *workspace.user_flags])
@@ -67,12 +77,33 @@ def stack_bound(compilation: Compilation, build: Build) -> StackBound:
 
 def inline_stack(assembly: str) -> int:
     """The most bytes that a block of inline assembly takes, which the compiler's account leaves out."""
+    return max(map(_taken, _INLINE_ASSEMBLY.findall(assembly)), default=0)
 
-    def taken(block: str) -> int:
-        pushed = sum(4 * Instruction.parse(push).transfers for push in _PUSH.findall(block))
-        return pushed + sum(int(size, 0) for size in _RESERVE.findall(block))
 
-    return max(map(taken, _INLINE_ASSEMBLY.findall(assembly)), default=0)
+def library_stack(listing: str) -> Callable[[str], int]:
+    """From the disassembly of a linked image, a bound on the stack of each function with all that it calls.
+
+    Every push counts, on whichever path. Soft-float routines jump into each other, and have several names.
+    """
+    bodies = dict(_LISTED_FUNCTION.findall(listing))
+    unnamed = [name for name in bodies if name.startswith("__")]
+
+    def deepest(function: str, callers: tuple[str, ...]) -> int:
+        callees = (set(_JUMP.findall(bodies[function])) & bodies.keys()) - {function, *callers}
+        return _taken(bodies[function]) + max((deepest(name, (*callers, function)) for name in callees), default=0)
+
+    @cache
+    def stack_of(function: str) -> int:
+        # The listing gives one name for each address, so another name could be any of the compiler's routines.
+        names = [function] if function in bodies else unnamed if function.startswith("__") else []
+        return max((deepest(name, ()) for name in names), default=0)
+
+    return stack_of
+
+
+def _taken(code: str) -> int:
+    pushed = sum(4 * Instruction.parse(push).transfers for push in _PUSH.findall(code))
+    return pushed + sum(int(size, 0) for size in _RESERVE.findall(code))
 
 
 def _from_call_graph_info(workspace: Workspace) -> _CallGraph:

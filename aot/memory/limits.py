@@ -11,6 +11,13 @@ _LISTED = 8
 _MOST_ON_32_BITS = 2**31 - 1
 
 
+class NoPlanFits(CompileError):
+    def __init__(self, message: str, least: int) -> None:
+        super().__init__(message)
+        self.least = least
+        """The scratch and state of the smallest plan."""
+
+
 def check_limits(options: Options, target: Target) -> None:
     sizes = {
         "--max-ram": options.max_ram,
@@ -66,7 +73,7 @@ def refusal(least: Plan, options: Options) -> CompileError:
         lines.append(f"  {least.state_size:>11,}  state")
     if any(isinstance(buffer, Staging) for buffer in least.slots):
         lines.append("A smaller --stream-weights leaves more room for the rest.")
-    return CompileError("\n".join(lines))
+    return NoPlanFits("\n".join(lines), ram(least))
 
 
 def _shortage(plan: Plan, options: Options) -> str:

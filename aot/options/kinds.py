@@ -1,7 +1,7 @@
 """The kinds of value that options take: how each is read from the command line, and checked in Python."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
@@ -73,6 +73,21 @@ class Tolerance(Kind):
     def check(self, keyword: str, value: Any) -> None:
         if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
             raise UsageError(f"{keyword} is {value!r}, and must be finite and at least 0")
+
+
+class RamAndFlash(Kind):
+    def __init__(self) -> None:
+        super().__init__(values.budget)
+
+    def normalized(self, value: Any) -> Any:
+        return values.Budget(*map(int, value))
+
+    def check(self, keyword: str, value: Any) -> None:
+        pair = isinstance(value, Sequence) and len(value) == 2
+        if not (pair and all(isinstance(size, Integral) and int(size) >= 0 for size in value)):
+            raise UsageError(
+                f"{keyword} is {value!r}, and must be the bytes of RAM and of flash, as in (49152, 163840)"
+            )
 
 
 class Repeated(Kind):

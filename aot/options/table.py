@@ -15,6 +15,7 @@ from aot.options.kinds import (
     Kind,
     Names,
     PixelsByName,
+    RamAndFlash,
     Records,
     Repeated,
     Samples,
@@ -24,19 +25,20 @@ from aot.options.kinds import (
     Whole,
 )
 from aot.options.option import Option, Section
-from aot.options.values import CustomOp, Memory, Pixels
+from aot.options.values import Budget, CustomOp, Memory, Pixels
 
 OUTPUT = Section("output", ("compile",))
 VERIFY = Section("verify", ("verify",))
 REPORT = Section("report", ("report",))
 CYCLES = Section("modelled cycles", ("bench", "report"))
 RUNNING = Section("building and running", ("verify", "bench", "report"))
+COMPILER = Section("C compiler", manual="For `--fit`, and for the commands that build")
 CODE = Section("code", manual="See [generated C](generated-c.md)")
 MODEL = Section("model", manual="See [models](models.md)")
 INTERFACE = Section("inputs and outputs")
 MEMORY = Section("memory (a SIZE is bytes, or as in 48K or 2M)", manual="See [memory](memory.md)")
 DEBUGGING = Section("debugging", manual="See [passes](passes.md)")
-SECTIONS = (OUTPUT, VERIFY, REPORT, RUNNING, CYCLES, CODE, MODEL, INTERFACE, MEMORY, DEBUGGING)
+SECTIONS = (OUTPUT, VERIFY, REPORT, RUNNING, CYCLES, COMPILER, CODE, MODEL, INTERFACE, MEMORY, DEBUGGING)
 
 _SIZE = Whole(0, values.size)
 
@@ -133,10 +135,16 @@ class Options:
         INTERFACE, "--io-in-scratch", Switch(), "inputs and outputs live in the scratch buffer"
     ).field()
 
-    max_ram: int | None = Option(MEMORY, "--max-ram SIZE", _SIZE, "the fastest plan that fits").field()
-    max_flash: int | None = Option(
-        MEMORY, "--max-flash SIZE", _SIZE, "refuse weights larger than this", "`aotc bench` gives the size of the code"
+    fit: Budget | None = Option(  # noqa: RUF009
+        MEMORY,
+        "--fit RAM,FLASH",
+        RamAndFlash(),
+        "the fastest build whose totals fit, code and all",
+        "It measures with `--cc` and `--cflags`",
+        example="(48 * 1024, 160 * 1024)",
     ).field()
+    max_ram: int | None = Option(MEMORY, "--max-ram SIZE", _SIZE, "limit scratch and state alone").field()
+    max_flash: int | None = Option(MEMORY, "--max-flash SIZE", _SIZE, "limit the weights alone").field()
     memories: Sequence[Memory] = Option(
         MEMORY,
         "--memory NAME=SIZE[:SECTION]",
@@ -197,14 +205,14 @@ HARNESS_OPTIONS = (
     ),
     Option(RUNNING, "--seed N", Whole(0), "seed of the inputs used otherwise (default: {default})", default=0),
     Option(
-        RUNNING,
+        COMPILER,
         "--cc COMMAND",
         Text(),
         "the C compiler (default: $CC, cc, or the target's gcc)",
         "It compiles the model's C, as in `--cc 'clang --target=arm-none-eabi --sysroot=/usr/lib/arm-none-eabi'`",
     ),
     Option(
-        RUNNING, "--cflags FLAGS", Text(), "more flags, as in --cflags=-Os", "They follow the default ones", default=""
+        COMPILER, "--cflags FLAGS", Text(), "more flags, as in --cflags=-Os", "They follow the default ones", default=""
     ),
     Option(
         RUNNING,

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from aot.targets.timings import TYPICAL_FLASH, Flash
 
@@ -22,6 +22,13 @@ class Memory:
     name: str
     size: int
     section: str | None = None
+
+
+class Budget(NamedTuple):
+    """In bytes."""
+
+    ram: int
+    flash: int
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,11 @@ def size(text: str) -> int:
     if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmg])i?)?b?", text.lower())):
         raise ValueError(text)
     return int(float(match[1]) * _UNITS[match[2] or ""])
+
+
+def budget(text: str) -> Budget:
+    ram, flash = text.split(",")
+    return Budget(size(ram.strip()), size(flash.strip()))
 
 
 def shape(text: str) -> tuple[str, tuple[int, ...]]:

@@ -16,5 +16,10 @@ class Goal:
 
     @staticmethod
     def of(options: Options, target: Target) -> Goal:
-        limited = options.optimize != "speed" or options.max_ram is not None or options.max_flash is not None
+        limited = (
+            options.optimize != "speed"
+            or options.max_ram is not None
+            or options.max_flash is not None
+            or bool(options.fit)
+        )
         return Goal(target, not limited and not target.is_microcontroller)

@@ -13,6 +13,7 @@ from aot.compiler import Compilation
 from aot.ir import Port
 from aot.lowering.program import Branch, Call, Repeat, Step
 from aot.passes.quantization import float_nodes, is_quantized, left_in_float
+from aot.report.limits import limit_warnings
 
 if TYPE_CHECKING:
     from aot.harness.bench import Measurement
@@ -37,7 +38,6 @@ def report_of(
 ) -> Facts:
     plan, model = compilation.plan, compilation.model
     steps = _steps(compilation)
-    ports = [*plan.program.inputs, *plan.program.outputs]
     return {
         "version": VERSION,
         "name": compilation.name,
@@ -49,7 +49,7 @@ def report_of(
         "states": list(map(_port, model.states)),
         "scratch_bytes": plan.scratch_size,
         "state_bytes": plan.state_size,
-        "io_bytes": 0 if compilation.options.io_in_scratch else sum(buffer.size for buffer in ports),
+        "io_bytes": compilation.io_size,
         "weight_bytes": compilation.sources.weights_size,
         "macs": _most_macs(plan.program.steps),
         "peak_step": max(range(len(steps)), key=plan.live_bytes.__getitem__, default=None),
@@ -69,6 +69,8 @@ def report_of(
             *(measurement.notes if measurement else ()),
             *_over_flash(compilation, measurement),
         ],
+        "warnings": limit_warnings(compilation),
+        "fit": _fit(compilation),
         "measured": measurement and asdict(measurement),
         "stack": stack and asdict(stack),
     }
@@ -81,6 +83,13 @@ def _in_float(compilation: Compilation) -> list[str] | None:
     if "rewrite_quantization" in compilation.options.disable_passes:
         return float_nodes(optimized)
     return left_in_float(imported, optimized)
+
+
+def _fit(compilation: Compilation) -> Facts | None:
+    budget, totals = compilation.options.fit, compilation.totals
+    if not (budget and totals):
+        return None
+    return {"budget": budget._asdict(), "ram": totals.ram, "flash": totals.flash, "parts": asdict(totals)}
 
 
 def _over_flash(compilation: Compilation, measurement: Measurement | None) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from aot.memory.totals import Totals
 from aot.report.facts import Facts
 from aot.text import counted
 
@@ -49,7 +50,17 @@ def headlines(facts: Facts) -> list[tuple[str, str]]:
     ]
     if facts["float_nodes"] is not None:
         lines.append(("in float", some(facts["float_nodes"]) or "nothing: every node runs in integers"))
-    return [*lines, *_measured(facts), *_stack(facts), *(("note", note) for note in facts["notes"])]
+    return [*lines, *_fit(facts), *_measured(facts), *_stack(facts), *(("note", note) for note in facts["notes"])]
+
+
+def _fit(facts: Facts) -> list[tuple[str, str]]:
+    if not (fit := facts["fit"]):
+        return []
+    totals, budget = Totals(**fit["parts"]), fit["budget"]
+    return [
+        ("fits", f"{totals.ram:,} of {budget['ram']:,} bytes of RAM: {totals.ram_parts}"),
+        ("", f"{totals.flash:,} of {budget['flash']:,} bytes of flash: {totals.flash_parts}"),
+    ]
 
 
 def _measured(facts: Facts) -> list[tuple[str, str]]:
