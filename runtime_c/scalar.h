@@ -94,7 +94,16 @@ AOT_INLINE uint32_t aot_bitsf(float x) { uint32_t bits; memcpy(&bits, &x, sizeof
 AOT_INLINE uint64_t aot_bits(double x) { uint64_t bits; memcpy(&bits, &x, sizeof x); return bits; }
 AOT_INLINE float aot_from_bitsf(uint32_t bits) { float x; memcpy(&x, &bits, sizeof x); return x; }
 AOT_INLINE double aot_from_bits(uint64_t bits) { double x; memcpy(&x, &bits, sizeof x); return x; }
+AOT_INLINE float aot_from_bfloat16(uint16_t bits) { return aot_from_bitsf((uint32_t)bits << 16); }
 AOT_INLINE int32_t aot_word(const void *bytes) { int32_t word; memcpy(&word, bytes, sizeof word); return word; }
+
+/* No step makes a subnormal float, which some CPUs take as zero. */
+AOT_INLINE float aot_from_float16(uint16_t bits)
+{
+    const uint32_t size = bits & 0x7FFFu, sign = (uint32_t)(bits & 0x8000u) << 16;
+    const uint32_t normal = (size << 13) + (size < 0x7C00u ? 112u << 23 : 224u << 23);
+    return aot_from_bitsf(sign | (size < 0x400u ? aot_bitsf((float)size * 5.96046448e-8f) : normal));
+}
 
 /* Of a window that starts at `origin`, the first tap inside the input. */
 AOT_INLINE ptrdiff_t aot_first_tap(ptrdiff_t origin, ptrdiff_t dilation)

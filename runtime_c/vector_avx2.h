@@ -17,6 +17,7 @@ AOT_INLINE aot_vm aot_vm_not(aot_vm a) { return _mm256_xor_ps(a, _mm256_castsi25
 
 AOT_INLINE aot_vf aot_vf_splat(float x) { return _mm256_set1_ps(x); }
 AOT_INLINE aot_vf aot_vf_load(const float *p) { return _mm256_loadu_ps(p); }
+AOT_INLINE aot_vf aot_vf_load_f16(const uint16_t *p) { return _mm256_cvtph_ps(_mm_loadu_si128((const void *)p)); }
 AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { return _mm256_maskload_ps(p, aot_vi_first(n)); }
 AOT_INLINE void aot_vf_store(float *p, aot_vf x) { _mm256_storeu_ps(p, x); }
 AOT_INLINE aot_vf aot_vf_add(aot_vf a, aot_vf b) { return _mm256_add_ps(a, b); }

@@ -17,6 +17,7 @@ AOT_INLINE aot_vm aot_vm_not(aot_vm a) { return _knot_mask16(a); }
 
 AOT_INLINE aot_vf aot_vf_splat(float x) { return _mm512_set1_ps(x); }
 AOT_INLINE aot_vf aot_vf_load(const float *p) { return _mm512_loadu_ps(p); }
+AOT_INLINE aot_vf aot_vf_load_f16(const uint16_t *p) { return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)p)); }
 AOT_INLINE void aot_vf_store(float *p, aot_vf x) { _mm512_storeu_ps(p, x); }
 AOT_INLINE aot_vf aot_vf_add(aot_vf a, aot_vf b) { return _mm512_add_ps(a, b); }
 AOT_INLINE aot_vf aot_vf_sub(aot_vf a, aot_vf b) { return _mm512_sub_ps(a, b); }

@@ -24,6 +24,15 @@ AOT_INLINE aot_vf aot_vf_add_lanes(aot_vf x) { return vdupq_n_f32((x[0] + x[1]) 
 AOT_INLINE aot_vf aot_vf_max_lanes(aot_vf x) { return vdupq_n_f32(aot_maxf(aot_maxf(x[0], x[1]), aot_maxf(x[2], x[3]))); }
 AOT_INLINE aot_vf aot_vf_min_lanes(aot_vf x) { return vdupq_n_f32(aot_minf(aot_minf(x[0], x[1]), aot_minf(x[2], x[3]))); }
 
+/* GNU as 2.40 misplaces the register numbers in `vcvtb`, which is harmless for q0. */
+AOT_INLINE aot_vf aot_vf_load_f16(const uint16_t *p)
+{
+    aot_vf x;
+    __asm__("vldrh.u32 q0, [%1]\n\tvcvtb.f32.f16 q0, q0\n\tvmov %q0, q0"
+            : "=w"(x) : "l"(p), "m"(*(const uint16_t (*)[4])p) : "d0", "d1");
+    return x;
+}
+
 /* clang gets NaN wrong where it can see that a vector is compared with a scalar, or with itself. */
 #ifdef __clang__
 #define AOT_HIDE(a, b) __asm__("" : "+w"(a), "+w"(b))

@@ -24,6 +24,7 @@ AOT_INLINE void aot_vi_store_u16_n(uint16_t *p, aot_vi x, int n) { aot_vi_store_
 /* The first n lanes, by way of the stack. */
 AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { float t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 4); return aot_vf_load(t); }
 AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { int32_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 4); return aot_vi_load(t); }
+AOT_INLINE aot_vf aot_vf_load_bf16(const uint16_t *p) { return aot_vi_as_float(aot_vi_shl(aot_vi_load_u16(p), 16)); }
 AOT_INLINE aot_vi aot_vi_load_i16_n(const int16_t *p, int n) { int16_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 2); return aot_vi_load_i16(t); }
 AOT_INLINE aot_vi aot_vi_load_u16_n(const uint16_t *p, int n) { uint16_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 2); return aot_vi_load_u16(t); }
 AOT_INLINE aot_vi aot_vi_load_i8_n(const int8_t *p, int n) { int8_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n); return aot_vi_load_i8(t); }

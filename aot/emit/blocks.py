@@ -8,7 +8,7 @@ from functools import lru_cache
 from aot.emit.expressions import c_literal, c_type, draws_warning, scalar_form
 from aot.ir import DType
 from aot.ir.expr import Expr, call, clamp
-from aot.ir.types import BOOL, F32, I32
+from aot.ir.types import BOOL, F32, I32, is_float
 from aot.lowering.statements import Assign, Block, Element, Index, Place, Variable
 from aot.lowering.vectors import access, function, in_lanes, vector_type
 from aot.ops.requantize import expanded
@@ -89,7 +89,7 @@ class _Writer:
             key = (place.name, self.versions[place.name])
             return self.known.setdefault(key, _Term(place.name, place.dtype, simple=True))
         if place not in self.known:
-            dtype = I32 if self.vector and place.dtype != F32 else place.dtype
+            dtype = place.dtype if not self.vector else F32 if is_float(place.dtype) else I32
             self.known[place] = _Term(self.load(place), dtype)
         return self.known[place]
 

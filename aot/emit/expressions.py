@@ -7,7 +7,7 @@ import numpy as np
 
 from aot.ir import DType
 from aot.ir.expr import Expr
-from aot.ir.types import BOOL, F32, F64, I32, integer_range, is_float, is_narrow
+from aot.ir.types import BOOL, F32, F64, HALVES, I32, integer_range, is_float, is_narrow
 from aot.ops.scalars import SCALARS
 
 
@@ -84,6 +84,8 @@ def _form(term: Expr, dtype: DType) -> str:
 def _cast(source: DType, dtype: DType) -> str:
     if dtype == BOOL:
         return "{0} != 0"
+    if source in HALVES:  # only weights, as they are loaded
+        return f"aot_from_{source.name}({{0}})"
     if not is_float(source) or is_float(dtype):
         return f"({c_type(dtype)}){{0}}"
     # The comparisons are exact, as `low` and `high + 1` are powers of two.

@@ -10,13 +10,15 @@ from functools import lru_cache
 from aot.intervals import expr_range
 from aot.ir import DType
 from aot.ir.expr import Expr, arg, call, clamp, literal, where
-from aot.ir.types import BOOL, F32, I32, integer_range
+from aot.ir.types import BOOL, F32, I32, integer_range, is_float
 from aot.lowering.statements import Element
 from aot.ops.requantize import expanded
 from aot.targets import Target
 from aot.targets.library import offers
 
 _STORED = {"float32": "", "int32": "", "int16": "_i16", "uint16": "_u16", "int8": "_i8", "uint8": "_u8", "bool": "_u8"}
+_WIDENED = {"float16": "_f16", "bfloat16": "_bf16"}
+"""Types of weights that a load turns into float32."""
 _NEVER_WRAP = {"min", "max", "where", "and", "or", "xor", "eq", "lt", "le", "shr"}
 
 
@@ -35,8 +37,8 @@ def function(term: Expr) -> str:
 
 def access(verb: str, place: Element) -> str:
     """The runtime function that does a `load` or a `store`."""
-    kind = "aot_vf" if place.dtype == F32 else "aot_vi"
-    stored = _STORED[place.dtype.name] + f"x{place.depth}" * (place.depth > 1)
+    kind = "aot_vf" if is_float(place.dtype) else "aot_vi"
+    stored = (_STORED | _WIDENED)[place.dtype.name] + f"x{place.depth}" * (place.depth > 1)
     if verb == "load" and place.step == 0:
         return f"{kind}_splat{stored * (place.depth > 1)}"
     if place.is_scattered:
@@ -66,7 +68,7 @@ def lanes_for(expr: Expr, target: Target, places: Sequence[Element] = (), lanes:
 @lru_cache(maxsize=4096)
 def in_lanes(expr: Expr) -> Expr | None:
     """The same values in float32, int32 and masks. A result of fewer bits is right once a store has cut it short."""
-    expr = expanded(expr)
+    expr = expanded(expr).transform(_widened_by_load)
     lifted: dict[Expr, Expr] = {}
     try:
         for term in expr.terms():
@@ -74,6 +76,11 @@ def in_lanes(expr: Expr) -> Expr | None:
     except _ScalarOnlyError:
         return None
     return _counted(lifted[expr])
+
+
+def _widened_by_load(term: Expr) -> Expr | None:
+    is_widening = term.op == "cast" and term.args[0].op == "arg" and term.args[0].dtype.name in _WIDENED
+    return arg(term.args[0].value, F32) if is_widening else None
 
 
 def _counted(x: Expr) -> Expr:

@@ -1,7 +1,7 @@
 """`conv`, `matmul` and `pool`. Images are channels-last: [batch, *space, channels].
 
 Products are summed in the bias's type. That is the type of both operands, except that 8- and 16-bit integers
-sum in int32, and that float32 activations may have int8 or int4 weights.
+sum in int32, and that float32 activations may have int8, int4, float16 or bfloat16 weights.
 """
 
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ def _no_bias(x: Value, channels: int) -> Value:
 
 def _check_types(x: Value, weights: Value, bias: Value, channels: int) -> None:
     total = accumulator_type("add", x.dtype)
-    narrow_weights = x.dtype == F32 and weights.dtype.name in ("int8", "int4")
+    narrow_weights = x.dtype == F32 and weights.dtype.name in ("int8", "int4", "float16", "bfloat16")
     integers = total == I32 == accumulator_type("add", weights.dtype)
     require(x.dtype == weights.dtype or narrow_weights or integers, "the operands differ in type")
     require(bias.type == TensorType(total, (channels,)), f"the bias must be {TensorType(total, (channels,))}")

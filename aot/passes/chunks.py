@@ -7,7 +7,7 @@ import numpy as np
 
 from aot import ops
 from aot.ir import Graph, Value, constant, placeholder
-from aot.passes.layouts import reshaped, sliced
+from aot.passes.layouts import reshaped
 
 _ALWAYS = constant(np.True_)
 
@@ -55,12 +55,12 @@ def in_chunks(step: Callable[[Operands, int], Operands], whole: Operands, count:
 
 def _rows(x: Value, axis: int, count: int, start: int, taken: int) -> Value:
     each = x.shape[axis] // count
-    return sliced(x, axis, start * each, taken * each)
+    return ops.slice_axis(x, axis, start * each, (start + taken) * each)
 
 
 def _stacked(x: Value, axis: int, trips: int) -> Value:
     split = (*x.shape[:axis], trips, x.shape[axis] // trips, *x.shape[axis + 1 :])
-    return ops.move_axis(reshaped(x, split), axis, 0)
+    return ops.move_axis(ops.reshape(x, split), axis, 0)
 
 
 def _joined(stacked: Value, axis: int) -> Value:

@@ -1,6 +1,7 @@
 """Folds per-channel scales and shifts, such as batch normalisation, into the weights and bias next to them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,10 +13,13 @@ from aot.passes.formulas import is_plain
 from aot.passes.layouts import compact, select, sole_source
 from aot.passes.producers import Producer
 from aot.passes.rewrite import Uses, rewrite
+from aot.passes.store_halves import half_type
+from aot.passes.tie_embeddings import tied_tables
 from aot.reference import known
 
 _Line = tuple[Array, Array]
 """A scale and a shift."""
+_Scaling = Callable[[Value, Array], Value | None]
 
 _LARGEST_CANCELLED = 32
 """A shift ahead of the weights may cancel most of the input. It moves into the bias only while what it adds there
@@ -28,12 +32,18 @@ _MODERATE = 64
 
 def fold_scales(graph: Graph) -> Graph:
     """Backwards first, because a scale after a layer always folds and one before it may not."""
-    graph = rewrite(graph, _into_producer, ops.Map)
-    graph = rewrite(graph, _into_reader, ops.Product)
+    tied = tied_tables(graph)
+
+    def scaled(weights: Value, scale: Array) -> Value | None:
+        """Weights that are stored in 16 bits, or together with a table, would take twice the room once scaled."""
+        return None if weights in tied or half_type(weights) is not None else _scaled(weights, scale)
+
+    graph = rewrite(graph, partial(_into_producer, scaled), ops.Map)
+    graph = rewrite(graph, partial(_into_reader, scaled), ops.Product)
     return rewrite(graph, _past_product, ops.MatMul)
 
 
-def _into_producer(node: ops.Map, uses: Uses) -> Value | None:
+def _into_producer(scaling: _Scaling, node: ops.Map, uses: Uses) -> Value | None:
     position = _variable(node)
     producer = None if position is None else Producer.of(node, position, uses)
     if position is None or producer is None:
@@ -48,7 +58,7 @@ def _into_producer(node: ops.Map, uses: Uses) -> Value | None:
     (x, weights, bias), (scale, shift) = layer.inputs, line
     scaled: Value | None = weights
     if (scale != 1).any():
-        scaled = _scaled(
+        scaled = scaling(
             weights, scale.reshape(-1, *(1,) * (weights.rank - 1)) if isinstance(layer, ops.Conv) else scale
         )
     shifted = None if bias.data is None else _rounded(bias.data * scale + shift, bias)
@@ -58,7 +68,7 @@ def _into_producer(node: ops.Map, uses: Uses) -> Value | None:
         return producer.restored(ops.rebuild(layer, [x, scaled, shifted]).output)
 
 
-def _into_reader(layer: ops.Product, uses: Uses) -> Value | None:
+def _into_reader(scaling: _Scaling, layer: ops.Product, uses: Uses) -> Value | None:
     found = sole_source(layer.inputs[0], uses) if _is_layer(layer) else None
     node = found and found[0].made_by(ops.Map)
     position = _variable(node) if node else None
@@ -76,7 +86,7 @@ def _into_reader(layer: ops.Product, uses: Uses) -> Value | None:
     if line is None:
         return None
     scale, shift = (_along_inputs(layer, numbers) for numbers in line)
-    scaled, shifted = _scaled(weights, scale), _with_shift(layer, weights.data, bias.data, shift)
+    scaled, shifted = scaling(weights, scale), _with_shift(layer, weights.data, bias.data, shift)
     if scaled is None or shifted is None or not scale.all():
         return None
     with ops.standing_for(node.origin, layer.origin):

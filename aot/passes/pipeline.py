@@ -41,7 +41,9 @@ from aot.passes.simplify_convolutions import simplify_convolutions
 from aot.passes.simplify_reshapes import simplify_reshapes
 from aot.passes.sink_transposes import sink_transposes
 from aot.passes.split_layers import Fits, split_layers
+from aot.passes.store_halves import store_halves
 from aot.passes.store_padding import store_padding
+from aot.passes.tie_embeddings import tie_embeddings
 from aot.passes.trim_loops import trim_loops
 from aot.passes.widen_integers import widen_integers
 from aot.reference import RunError
@@ -106,10 +108,12 @@ def pipeline(goal: Goal) -> list[Pass]:
 def preparation(options: Options, target: Target, fits: Fits | None) -> list[Pass]:
     """What restates the optimised graph for the target's kernels. It runs again for each `optimize` that is tried."""
     return [
+        partial(store_halves, goal=Goal.of(options, target)),
         partial(split_layers, fits=fits),
         store_padding,
         partial(widen_integers, options=options, target=target),
         partial(chunk_recurrences, options=options, target=target),
+        partial(tie_embeddings, options=options, target=target),
         partial(fuse_attention, options=options, target=target),
     ]
 

@@ -16,6 +16,7 @@ CONSTANTS = {
     "w": random(8, 8),
     "v": random(8, 8, seed=1),
     "tall": random(128, 8),
+    "halves": random(128, 16).astype(np.float16),
     "taps": random(8, 8, 3, 3),
     "scales": random(8),
     "gates": random(2, 12, 4),
@@ -86,6 +87,8 @@ GRAPHS = {
     "chunk_recurrences": ("float[65536,1,4]", 'y = GRU<hidden_size=4, direction="bidirectional">(x, gates, memory)'),
     "merge_loops": ("float[5,1,4]", 'y = GRU<hidden_size=4, direction="bidirectional">(x, gates, memory)'),
     "hoist_transposes": (MATRIX, "a = Abs(x) t = Transpose(a) y = Reshape(t, flat)"),
+    "store_halves": ("float[1,128]", "w32 = Cast<to=1>(halves) y = MatMul(x, w32)"),
+    "tie_embeddings": ("int64[1]", "e = Gather(tall, x) t = Transpose(tall) y = MatMul(e, t)"),
     "fuse_attention": ("float[256,8]", "t = Transpose(x) s = MatMul(x, t) p = Softmax(s) y = MatMul(p, x)"),
 }
 NETWORKS = {
