@@ -75,6 +75,19 @@ static inline int64_t aot_signed_power(int64_t base, int64_t exponent)
     return (int64_t)aot_power((uint64_t)base, (uint64_t)exponent);
 }
 
+AOT_INLINE int32_t aot_mulq31(int32_t a, int32_t b) { return (int32_t)(uint32_t)(((int64_t)a * b + 0x40000000) >> 31); }
+/* Counts the leading zeros among the lowest `bits`. */
+AOT_INLINE int aot_clz(uint64_t x, int bits)
+{
+    x &= UINT64_MAX >> (64 - bits);
+#if defined(__GNUC__)
+    return x ? __builtin_clzll(x) - (64 - bits) : bits;
+#else
+    for (; x; x >>= 1) bits--;
+    return bits;
+#endif
+}
+
 AOT_INLINE int32_t aot_mulhi(int32_t a, int32_t b) { return (int32_t)(((int64_t)a * b) >> 32); }
 
 /* Rounds ties to even, and saturates. NaN counts as zero. */

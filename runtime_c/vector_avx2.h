@@ -92,6 +92,8 @@ AOT_INLINE aot_vi aot_vi_or(aot_vi a, aot_vi b) { return _mm256_or_si256(a, b); 
 AOT_INLINE aot_vi aot_vi_xor(aot_vi a, aot_vi b) { return _mm256_xor_si256(a, b); }
 AOT_INLINE aot_vi aot_vi_shl(aot_vi x, uint8_t n) { return _mm256_slli_epi32(x, n); }
 AOT_INLINE aot_vi aot_vi_shr(aot_vi x, uint8_t n) { return _mm256_srai_epi32(x, n); }
+AOT_INLINE aot_vi aot_vi_shl_each(aot_vi x, aot_vi n) { return _mm256_sllv_epi32(x, n); }
+AOT_INLINE aot_vi aot_vi_shr_each(aot_vi x, aot_vi n) { return _mm256_srav_epi32(x, n); }
 AOT_INLINE aot_vm aot_vi_eq(aot_vi a, aot_vi b) { return _mm256_castsi256_ps(_mm256_cmpeq_epi32(a, b)); }
 AOT_INLINE aot_vm aot_vi_lt(aot_vi a, aot_vi b) { return _mm256_castsi256_ps(_mm256_cmpgt_epi32(b, a)); }
 AOT_INLINE aot_vi aot_vi_where(aot_vm m, aot_vi a, aot_vi b) { return aot_vf_bits(aot_vf_where(m, aot_vi_as_float(a), aot_vi_as_float(b))); }

@@ -154,6 +154,8 @@ AOT_INLINE aot_vi aot_vi_or(aot_vi a, aot_vi b) { return _mm512_or_si512(a, b); 
 AOT_INLINE aot_vi aot_vi_xor(aot_vi a, aot_vi b) { return _mm512_xor_si512(a, b); }
 AOT_INLINE aot_vi aot_vi_shl(aot_vi x, uint8_t n) { return _mm512_slli_epi32(x, n); }
 AOT_INLINE aot_vi aot_vi_shr(aot_vi x, uint8_t n) { return _mm512_srai_epi32(x, n); }
+AOT_INLINE aot_vi aot_vi_shl_each(aot_vi x, aot_vi n) { return _mm512_sllv_epi32(x, n); }
+AOT_INLINE aot_vi aot_vi_shr_each(aot_vi x, aot_vi n) { return _mm512_srav_epi32(x, n); }
 AOT_INLINE aot_vm aot_vi_eq(aot_vi a, aot_vi b) { return _mm512_cmpeq_epi32_mask(a, b); }
 AOT_INLINE aot_vm aot_vi_lt(aot_vi a, aot_vi b) { return _mm512_cmplt_epi32_mask(a, b); }
 AOT_INLINE aot_vi aot_vi_where(aot_vm m, aot_vi a, aot_vi b) { return _mm512_mask_blend_epi32(m, b, a); }

@@ -39,6 +39,10 @@ AOT_INLINE aot_vi aot_vi_or(aot_vi a, aot_vi b) { return a | b; }
 AOT_INLINE aot_vi aot_vi_xor(aot_vi a, aot_vi b) { return a ^ b; }
 AOT_INLINE aot_vi aot_vi_shl(aot_vi x, uint8_t n) { return (aot_vi)((uint32x4_t)x << n); }
 AOT_INLINE aot_vi aot_vi_shr(aot_vi x, uint8_t n) { return x >> n; }
+AOT_INLINE aot_vi aot_vi_shift_count(aot_vi n) { return vreinterpretq_s32_u32(vminq_u32(vreinterpretq_u32_s32(n), vdupq_n_u32(32))); }
+AOT_INLINE aot_vi aot_vi_shl_each(aot_vi x, aot_vi n) { return vshlq_s32(x, aot_vi_shift_count(n)); }
+AOT_INLINE aot_vi aot_vi_shr_each(aot_vi x, aot_vi n) { return vshlq_s32(x, vnegq_s32(aot_vi_shift_count(n))); }
+AOT_INLINE aot_vi aot_vi_mulq31(aot_vi a, aot_vi b) { return vqrdmulhq_s32(a, b); }
 AOT_INLINE aot_vm aot_vi_eq(aot_vi a, aot_vi b) { return vcmpeqq_s32(a, b); }
 AOT_INLINE aot_vm aot_vi_lt(aot_vi a, aot_vi b) { return vcmpltq_s32(a, b); }
 AOT_INLINE aot_vi aot_vi_where(aot_vm m, aot_vi a, aot_vi b) { return vpselq_s32(a, b, m); }

@@ -21,6 +21,13 @@ AOT_INLINE void aot_vi_store_u16(uint16_t *p, aot_vi x) { aot_vi_store_i16((int1
 AOT_INLINE void aot_vi_store_u8_n(uint8_t *p, aot_vi x, int n) { aot_vi_store_i8_n((int8_t *)p, x, n); }
 AOT_INLINE void aot_vi_store_u16_n(uint16_t *p, aot_vi x, int n) { aot_vi_store_i16_n((int16_t *)p, x, n); }
 
+/* The top two bits of the low half decide the rounding. */
+AOT_INLINE aot_vi aot_vi_mulq31(aot_vi a, aot_vi b)
+{
+    aot_vi quarters = aot_vi_and(aot_vi_shr(aot_vi_mul(a, b), 30), aot_vi_splat(3));
+    return aot_vi_add(aot_vi_shl(aot_vi_mulhi(a, b), 1), aot_vi_shr(aot_vi_add(quarters, aot_vi_splat(1)), 1));
+}
+
 /* The first n lanes, by way of the stack. */
 AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { float t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 4); return aot_vf_load(t); }
 AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { int32_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 4); return aot_vi_load(t); }

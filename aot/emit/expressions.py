@@ -104,7 +104,10 @@ def _bitcast(source: DType, dtype: DType) -> str:
 
 def draws_warning(term: Expr) -> bool:
     """Whether a compiler could see that a test in the operation always comes out the same, and say so."""
-    if term.op in ("fma", "mla", "add", "sub", "mul", "mulhi", "quantize", "dequantize") or len(term.args) < 2:
+    if (
+        term.op in ("fma", "mla", "add", "sub", "mul", "mulhi", "mulq31", "quantize", "dequantize")
+        or len(term.args) < 2
+    ):
         return False
     literals = [operand.value for operand in term.args if operand.op == "literal"]
     dtype = term.args[-1].dtype

@@ -49,6 +49,8 @@ def _macros(port: Port, buffer: Buffer, plan: Plan) -> dict[str, str]:
 
 
 def initial_state(port: Port) -> Array:
+    if port.initial is not None:
+        return port.initial
     return np.full(port.type.shape, port.zero_point or 0, port.type.dtype)
 
 

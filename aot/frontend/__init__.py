@@ -1,5 +1,34 @@
 """From a model's file to the graph IR. File formats go no further than this package."""
 
-from aot.frontend.onnx import external_files, import_model, load_model, supported_operators
+from pathlib import Path
 
-__all__ = ["external_files", "import_model", "load_model", "supported_operators"]
+from onnx import ModelProto
+
+from aot.frontend import onnx, tflite
+from aot.frontend.onnx import load_model
+from aot.ir import Model
+from aot.options import Options
+
+__all__ = ["external_files", "import_model", "load_model", "supported_operators", "tflite_flatbuffer"]
+
+
+def tflite_flatbuffer(source: Path | str | ModelProto) -> bytes | None:
+    """None for a model in another format."""
+    is_tflite = not isinstance(source, ModelProto) and tflite.is_tflite(Path(source))
+    return tflite.read_flatbuffer(Path(str(source))) if is_tflite else None
+
+
+def import_model(source: Path | str | ModelProto, options: Options) -> Model:
+    if flatbuffer := tflite_flatbuffer(source):
+        return tflite.import_model(flatbuffer, str(source), options)
+    return onnx.import_model(source, options)
+
+
+def external_files(path: Path) -> list[Path]:
+    """The files besides itself that a model is read from."""
+    return [] if tflite.is_tflite(path) else onnx.external_files(path)
+
+
+def supported_operators() -> list[tuple[str, str, str]]:
+    """Each one's domain, name and limits. TensorFlow Lite's have the domain `tflite`."""
+    return [*onnx.supported_operators(), *(("tflite", name, limits) for name, limits in tflite.supported_operators())]

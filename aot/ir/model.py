@@ -1,9 +1,9 @@
 """A graph with the interface that the generated C gives it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aot.ir.graph import Graph
-from aot.ir.types import TensorType
+from aot.ir.types import Array, TensorType
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class Port:
     """The shape is only a bound. The elements come first, densely packed, and the true shape is returned."""
     classes: tuple[str, ...] = ()
     """The names of the classes that its integers stand for, or that its scores have a column for."""
+    initial: Array | None = field(default=None, compare=False)
+    """What a state starts as, if not its zero point."""
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,8 @@ def _lift(term: Expr, args: list[Expr], *, stored: bool) -> Expr:
             return clamp(steps + args[2], *integer_range(term.dtype))
         case "dequantize" if term.args[0].dtype != I32:
             return call("to_float", args[0] - args[2], dtype=F32) * args[1]
+        case "shl" | "shr" if term.args[1].op != "literal" and term.dtype == I32:
+            return call(f"{term.op}_each", *args)
         case "shl" | "shr" if term.args[1].op != "literal" or not 0 <= term.args[1].value < 8 * term.dtype.itemsize:
             raise _ScalarOnlyError
         case "min" | "max" if wide == F32 and args[1].op == "literal" and args[1].value == args[1].value:

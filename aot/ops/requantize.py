@@ -7,7 +7,7 @@ from enum import Enum
 from functools import lru_cache
 
 from aot.ir.expr import Expr, call, clamp, literal, where
-from aot.ir.types import I32, I64
+from aot.ir.types import I32, integer_range
 
 
 class Rounding(Enum):
@@ -42,9 +42,9 @@ class Requantize:
     def expansion(self) -> Expr:
         """The same value from plainer operations."""
         shifted = self.accumulator if self.left is literal(0, I32) else self.accumulator << self.left
-        if self.rounding is Rounding.ONCE:
-            return clamp(self._rounded_once(shifted), self.low, self.high)
-        return clamp(self._rounded_twice(shifted), self.low.cast(I64), self.high.cast(I64)).cast(I32)
+        steps = self._rounded_once(shifted) if self.rounding is Rounding.ONCE else self._rounded_twice(shifted)
+        is_unbounded = (self.low, self.high) == tuple(literal(end, I32) for end in integer_range(I32))
+        return steps if is_unbounded else clamp(steps, self.low, self.high)
 
     def _rounded_once(self, shifted: Expr) -> Expr:
         if self.zero_point.op == self.right.op == "literal":
@@ -54,11 +54,19 @@ class Requantize:
         return (call("mulhi", shifted, self.multiplier) + addend) >> self.right
 
     def _rounded_twice(self, shifted: Expr) -> Expr:
-        product = (shifted.cast(I64) * self.multiplier.cast(I64) + 2**30) >> 31
-        right = self.right.cast(I64)
-        half = literal(1, I64) << right >> 1
-        nudge = where((product < 0) & (half > 0), half - 1, half)
-        return ((product + nudge) >> right) + self.zero_point.cast(I64)
+        steps = rounded_shift(call("mulq31", shifted, self.multiplier), self.right)
+        return steps if self.zero_point is literal(0, I32) else steps + self.zero_point
+
+
+def rounded_shift(x: Expr, bits: Expr) -> Expr:
+    """Shifts right to the nearest, with ties away from zero. `x` is an int32 other than the least."""
+
+    def rounded(halving: Expr | int) -> Expr:
+        return (((x + (x >> 31)) >> halving) + 1) >> 1
+
+    if bits.op == "literal":
+        return rounded(int(bits.value) - 1) if bits.value else x
+    return where(bits < 1, x, rounded(bits - 1))
 
 
 def requantize(

@@ -64,6 +64,12 @@ def _dequantize(x: Array, scale: Array, zero_point: Array) -> Any:
     return (x.astype(np.int64) - zero_point.astype(np.int64)).astype(scale.dtype) * scale
 
 
+def _leading_zeros(x: Array) -> Any:
+    bits = 8 * x.dtype.itemsize
+    unsigned = x.astype(f"u{x.dtype.itemsize}")
+    return sum(unsigned >> shift == 0 for shift in range(bits))
+
+
 def cast(x: Array, dtype: np.dtype[Any]) -> Array:
     if is_float(x.dtype) and is_integer(dtype):
         low, high = integer_range(dtype)
@@ -87,6 +93,7 @@ SCALARS: dict[str, Scalar] = {
         f"{{1}} == 0 ? 0 : {{1}} == -1 ? {_NEGATE} : ({{T}})({{0}} / {{1}})",
         "{1} == 0 ? 0 : ({T})({0} / {1})",
     ),
+    "clz": Scalar(1, _leading_zeros, None, "({T})aot_clz(({U}){0}, {bits})"),
     # The remainder with the dividend's sign, and the one with the divisor's.
     "fmod": Scalar(
         2,
@@ -140,6 +147,8 @@ SCALARS: dict[str, Scalar] = {
     ),
     # The high half of the product of two int32.
     "mulhi": Scalar(2, lambda a, b: (a.astype(np.int64) * b) >> 32, None, "aot_mulhi({0}, {1})"),
+    # The product of two int32 with 31 fraction bits, to the nearest. A tie goes up. They are not both -1.
+    "mulq31": Scalar(2, lambda a, b: (a.astype(np.int64) * b + 2**30) >> 31, None, "aot_mulq31({0}, {1})"),
     "eq": _plain(2, np.equal, "{0} == {1}"),
     "lt": _plain(2, np.less, "{0} < {1}"),
     "le": _plain(2, np.less_equal, "{0} <= {1}"),

@@ -97,6 +97,14 @@ class Options:
     max_iterations: int | None = Option(
         MODEL, "--max-iterations N", Whole(0), "bound for loops of unknown length"
     ).field()
+    rounding: Literal["tflite", "once"] = Option(
+        MODEL,
+        "--rounding",
+        Choice("tflite", "once"),
+        "how a .tflite model's integers round (default: {default})",
+        "`tflite` gives the bits of TensorFlow Lite Micro, and `once` is [aotc's own rule](quantization.md)",
+        default="tflite",
+    ).field()
     outputs: Sequence[str] = Option(
         MODEL, "--outputs TENSOR", Names(), "cut the graph here; repeat for more", example='["features"]'
     ).field()

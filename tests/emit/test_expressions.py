@@ -11,7 +11,7 @@ from aot.ops.scalars import SCALARS
 from tests.lowering.programs import Case
 
 TYPES = [np.dtype(name) for name in ("bool", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")]
-EXACT = [name for name in SCALARS if SCALARS[name].signed and name not in ("where", "mulhi", "pow")]
+EXACT = [name for name in SCALARS if SCALARS[name].signed and name not in ("where", "mulhi", "mulq31", "pow")]
 
 
 def extremes(dtype):

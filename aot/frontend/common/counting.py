@@ -6,9 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from aot import ops
+from aot.errors import CompileError
+from aot.frontend.common import limits
+from aot.frontend.common.node import SourceNode
 from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr, arg, literal
 from aot.ir.graph import producers
+from aot.options import Options
 from aot.reference import evaluate_expr
 
 Known = Callable[[Value], Array | None]
@@ -31,6 +35,16 @@ class Count:
     trips: int
     last: Mapping[Value, Value]
     """The constants that the counters behind the condition are after those trips."""
+
+
+def trip_bound(node: SourceNode, options: Options, most: int) -> int:
+    """For a loop that cannot be counted, and that the model itself stops after `most` trips."""
+    chosen = options.max_iterations
+    if chosen is not None and not 1 <= chosen <= limits.TRIPS:
+        raise CompileError(f"--max-iterations is {chosen}, and must be from 1 to {limits.TRIPS:,}")
+    if chosen is None and most >= limits.TRIPS:
+        raise node.error("its number of trips is not known at compile time; bound it with --max-iterations N")
+    return min(most, chosen or most)
 
 
 def count_trips(again: Value, counters: Mapping[Value, Counter], most: int, known: Known) -> Count | None:

@@ -12,6 +12,8 @@ TENSOR_BYTES = 2**31 - 1
 RANK = 24
 NODES = 200_000
 """Counted with functions inlined and loops unrolled."""
+RECORDS = 4 * NODES
+"""The tensors, buffers and operators in a TensorFlow Lite file."""
 NESTING = 64
 """Subgraphs and function calls inside one another."""
 TABLE_ELEMENTS = 2**26

@@ -1,12 +1,17 @@
-"""Reads and writes at indices that are known at compile time, without a table where they are regular."""
+"""Reads and writes at indices. Those that are known at compile time need no table where they are regular."""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from aot import ops
 from aot.frontend.common.node import SourceNode
+from aot.frontend.common.values import positions
 from aot.ir import Array, Value, constant
+from aot.ir.expr import Expr, literal, where
 from aot.ir.strided import Strided
-from aot.ir.types import I32, dense_strides
+from aot.ir.types import BOOL, I32, I64, dense_strides
 
 
 def _as_strided(indices: Array) -> Strided | None:
@@ -63,3 +68,33 @@ def overwrite_box(x: Value, places: Array, updates: Value) -> Value | None:
         return middle if middle.shape == part.shape else ops.concat([p for p in parts if p.shape[axis]], axis)
 
     return overwritten(x, 0)
+
+
+def row_numbers(coordinates: Sequence[Value], sizes: Sequence[int]) -> Value:
+    """Row-major positions. Where a coordinate is out of range, so is the position."""
+
+    def position(*indices: Expr) -> Expr:
+        total, valid = literal(0, I64), literal(True, BOOL)
+        for narrow, size, stride in zip(indices, sizes, dense_strides(sizes), strict=True):
+            index = narrow.cast(I64)
+            total = total + where(index < 0, index + size, index) * stride
+            valid = valid & (index >= -size) & (index < size)
+        return where(valid, total, math.prod(sizes)).cast(I32)
+
+    return coordinates[0] if len(coordinates) == 1 else ops.compute(position, *coordinates)
+
+
+def rows_of(x: Value, depth: int) -> Value:
+    return ops.reshape(x, (math.prod(x.shape[:depth]), *x.shape[depth:]))
+
+
+def tuple_coordinates(x: Value, indices: Value, batch: int) -> list[Value]:
+    fits = (
+        0 <= batch < indices.rank and batch + indices.shape[-1] <= x.rank and x.shape[:batch] == indices.shape[:batch]
+    )
+    ops.require(fits and indices.shape[-1], f"indices of {indices.type} do not fit {x.type}")
+    last = indices.rank - 1
+    columns = [
+        ops.reshape(ops.slice_axis(indices, last, k, k + 1), indices.shape[:-1]) for k in range(indices.shape[-1])
+    ]
+    return [*(positions(indices.shape[:-1], k) for k in range(batch)), *columns]

@@ -13,13 +13,14 @@ from onnx import ModelProto, TensorProto
 
 from aot.errors import CompileError
 from aot.frontend.common import limits
+from aot.frontend.common.files import read_file
 from aot.frontend.onnx.external import LFS_POINTER, external_tensors, location, read_external
 from aot.frontend.onnx.tensors import stored_bytes
 
 _FROM_PYTORCH = "export it with torch.onnx.export"
 _OTHER_FORMATS = {
     re.escape(LFS_POINTER): "a Git LFS pointer, not the model; fetch the model with `git lfs pull`",
-    rb"....TFL3": "a TFLite model; convert it with `python -m tf2onnx.convert --tflite`",
+    rb"....TFL3": "a TensorFlow Lite model, which cannot be read from a pipe; save it as a file",
     rb"....ORTM": "in onnxruntime's .ort format; use the .onnx file that it was made from",
     rb"PK\x03\x04": f"a zip archive, such as a PyTorch checkpoint; unpack it, or {_FROM_PYTORCH}",
     rb"\x80[\x02-\x05]": f"a Python pickle, such as a PyTorch checkpoint; {_FROM_PYTORCH}",
@@ -60,7 +61,7 @@ def external_files(path: Path) -> list[Path]:
 
 def _parse(path: Path) -> ModelProto:
     """The content decides the format, as a file may have any name."""
-    content = _read(path)
+    content = read_file(path)
     if not content.strip():
         raise CompileError(f"{path} is empty; export or download it again")
     try:
@@ -78,17 +79,6 @@ def _parse(path: Path) -> ModelProto:
     if not model.opset_import:
         raise CompileError(f"{path} names no opset, so it is cut off or very old; export or download it again")
     return model
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            limits.check(path.stat().st_size, limits.FILE_BYTES, f"{path}: without external data, the size in bytes")
-            return file.read()
-    except OSError as error:
-        raise CompileError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise CompileError(f"cannot read {str(path)!r}: {error}") from None
 
 
 def _parse_text(content: bytes, path: Path) -> ModelProto:

@@ -1,22 +1,18 @@
 """Gives each of the graph's inputs a type and a shape, or a value."""
 
 from shlex import quote
-from typing import Any
 
 import numpy as np
 from onnx import GraphProto, TypeProto, ValueInfoProto
 
 from aot.errors import CompileError
 from aot.frontend.common import limits
+from aot.frontend.common.inputs import Declared, fits, fixed_input, shown
 from aot.frontend.common.names import check_names, element_name
 from aot.frontend.common.values import Absent, Item, TensorList
 from aot.frontend.onnx.tensors import element_type
-from aot.ir import Shape, TensorType, Value, constant, placeholder
-from aot.ir.types import is_float
+from aot.ir import Shape, TensorType, Value, placeholder
 from aot.options import Options
-
-Declared = list[int | str | None]
-"""For each axis its size, the name of its size, or nothing."""
 
 
 class Inputs:
@@ -79,8 +75,8 @@ class Inputs:
             where = f"--shape: input {name!r}"
             if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
                 raise CompileError(f"{where} cannot have the shape {list(shape)}")
-            if axes is not None and not _fits(tuple(shape), axes):
-                raise CompileError(f"{where} has the shape {_shown(axes)}, which {list(shape)} does not fit")
+            if axes is not None and not fits(tuple(shape), axes):
+                raise CompileError(f"{where} has the shape {shown(axes)}, which {list(shape)} does not fit")
             for axis, size in zip(axes or (), shape, strict=False):
                 if isinstance(axis, str) and self._options.dims.get(axis, size) != size:
                     raise CompileError(f"{where} has {size} for {axis!r}, but --dim gives {self._dims[axis]}")
@@ -100,7 +96,7 @@ class Inputs:
     def _value(self, name: str, tensor: TypeProto.Tensor, declared: Declared | None) -> Value:
         dtype = element_type(tensor.elem_type, f"input {name!r}")
         if name in self._options.consts:
-            return _fixed(name, self._options.consts[name], dtype, declared)
+            return fixed_input(name, self._options.consts[name], dtype, declared)
         shape = tuple(map(int, self._options.shapes[name])) if name in self._options.shapes else None
         shape = self._resolved(name, declared) if shape is None else shape
         limits.check_type(TensorType(dtype, shape), f"input {name!r}")
@@ -119,7 +115,7 @@ class Inputs:
         example = quote(f"{name}={','.join(str(size) if isinstance(size, int) else 'N' for size in sizes)}")
         dims = " ".join(f"--dim {quote(size + '=N')}" for size in dict.fromkeys(sizes) if isinstance(size, str))
         advice = f"--shape {example}" + f" or {dims}" * (None not in sizes)
-        raise CompileError(f"input {name!r} has the open shape {_shown(declared)}; give each N in {advice}")
+        raise CompileError(f"input {name!r} has the open shape {shown(declared)}; give each N in {advice}")
 
 
 def _unwrapped(kind: TypeProto) -> TypeProto:
@@ -133,31 +129,3 @@ def _declared(tensor: TypeProto.Tensor) -> Declared | None:
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else str(dim.dim_param).strip("?") or None
         for dim in tensor.shape.dim
     ]
-
-
-def _shown(declared: Declared) -> str:
-    return f"[{', '.join('?' if size is None else repr(size) for size in declared)}]"
-
-
-def _fits(shape: Shape, declared: Declared) -> bool:
-    """Some exporters write 0 for a dimension that is open."""
-    pairs = zip(shape, declared, strict=False)
-    return len(shape) == len(declared) and all(axis in (size, 0) for size, axis in pairs if isinstance(axis, int))
-
-
-def _fixed(name: str, given: Any, dtype: np.dtype[Any], declared: Declared | None) -> Value:
-    problem = CompileError(f"--const: input {name!r} holds {dtype}, and cannot be {given!r:.60}")
-    try:
-        exact = np.asarray(given)
-        data = exact.astype(dtype)
-    except (ValueError, TypeError, OverflowError):
-        raise problem from None
-    if exact.dtype.kind in "OSU":
-        raise problem
-    if not (np.array_equal(np.isfinite(data), np.isfinite(exact)) if is_float(dtype) else np.array_equal(data, exact)):
-        raise problem
-    if declared is not None and data.size == 1 and data.ndim < len(declared):
-        data = data.reshape((1,) * len(declared))
-    if declared is not None and not _fits(data.shape, declared):
-        raise CompileError(f"--const: input {name!r} has the shape {_shown(declared)}, not {list(data.shape)}")
-    return constant(data, name=name)

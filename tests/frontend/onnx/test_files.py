@@ -65,7 +65,7 @@ def test_text_formats(tmp_path, form, encoding):
         (network().SerializeToString()[:100], "cut off"),
         (network().SerializeToString()[:-6], "cut off"),
         (LFS, "git lfs pull"),
-        (b"\x1c\0\0\0TFL3\0\0", "a TFLite model"),
+        (b"\x1c\0\0\0TFL3\0\0", "is cut off or damaged"),
         (b"\x14\0\0\0ORTM\0\0", ".ort format"),
         (b"PK\x03\x04\0\0", "PyTorch checkpoint"),
         (pickle.dumps({"weight": 1}), "PyTorch checkpoint"),

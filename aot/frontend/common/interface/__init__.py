@@ -1,12 +1,18 @@
 """The model's ports: which tensors the generated function takes and gives, and in what form."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from shlex import quote
 
 from aot import ops
 from aot.errors import CompileError
 from aot.frontend.common.interface.pixels import from_pixels
-from aot.frontend.common.interface.quantization import dropped_dequantize, dropped_quantize, input_grid, output_grid
+from aot.frontend.common.interface.quantization import (
+    Grid,
+    dropped_dequantize,
+    dropped_quantize,
+    input_grid,
+    output_grid,
+)
 from aot.frontend.common.interface.rewiring import Readers, substituted
 from aot.frontend.common.layouts import channels_first, channels_last
 from aot.frontend.common.names import check_names, element_name
@@ -37,10 +43,22 @@ def build_model(
     updates: dict[str, Item],
     notes: Sequence[str],
     options: Options,
+    *,
+    grids: Mapping[str, Grid] = {},
+    variables: Sequence[tuple[Port, Value, Value]] = (),
 ) -> Model:
-    """`updates` holds the next value of each state, by the name of its output."""
+    """`updates` holds the next value of each state, by the name of its output.
+
+    `grids` are those that the file declares for its tensors. `variables` are the states that it declares itself, each
+    with its value before and after a call.
+    """
     states = _states({value.name: value for value in arguments}, updates, options)
     inputs = [value for value in arguments if value not in states]
+    state_ports = [
+        *(_port(value.name, value, grids.get(value.name)) for value in states),
+        *(p for p, _, _ in variables),
+    ]
+    states |= {before: after for _, before, after in variables}
     outputs = [pair for name, item in results for pair in _tensors(name, item)]
     names = [*(value.name for value in inputs), *(name for name, _ in outputs)]
     check_names("--channels-last", options.channels_last, dict.fromkeys(names), "input or output")
@@ -48,9 +66,9 @@ def build_model(
 
     readers = Readers([*flatten([x for _, x in outputs]), *states.values()])
     replacements: dict[Value, Value] = {}
-    taken = [_input(value, readers, replacements, options) for value in inputs]
+    taken = [_input(value, grids.get(value.name), readers, replacements, options) for value in inputs]
     classes = {name: class_names(item) for name, item in results}
-    given = [_output(name, x, classes.get(name, ()), options) for name, x in outputs]
+    given = [_output(name, x, grids.get(name), classes.get(name, ()), options) for name, x in outputs]
     if options.quantized_io and all(port.scale is None for port, _ in (*taken, *given)):
         problem = "no input is read only by QuantizeLinear, and no output comes from DequantizeLinear"
         raise CompileError(
@@ -65,7 +83,7 @@ def build_model(
         Graph((*(value for _, value in taken), *states), substituted(values, replacements)),
         tuple(port for port, _ in taken),
         tuple(port for port, _ in given),
-        tuple(Port(value.name, value.type) for value in states),
+        tuple(state_ports),
         (*notes, *_emptiness(inputs, [port for port, _ in given])),
     )
 
@@ -111,10 +129,16 @@ def _is_channels_last(name: str, x: Tensor, options: Options) -> bool:
     return name in options.channels_last
 
 
-def _input(value: Value, readers: Readers, replacements: dict[Value, Value], options: Options) -> tuple[Port, Value]:
+def _port(name: str, value: Value, grid: Grid | None) -> Port:
+    return Port(name, value.type, grid.scale, grid.zero_point) if grid else Port(name, value.type)
+
+
+def _input(
+    value: Value, declared: Grid | None, readers: Readers, replacements: dict[Value, Value], options: Options
+) -> tuple[Port, Value]:
     """The port and the graph's new input. What the old input's readers are to read is added to `replacements`."""
     pixels, moved = options.pixels.get(value.name), _is_channels_last(value.name, value, options)
-    grid = input_grid(value, readers)
+    grid = declared or input_grid(value, readers)
     dropped = grid is not None and options.quantized_io and grid.dtype != value.dtype
     dtype = U8 if pixels else grid.dtype if grid and dropped else value.dtype
     shape = channels_last(value).shape if moved else value.shape
@@ -122,18 +146,18 @@ def _input(value: Value, readers: Readers, replacements: dict[Value, Value], opt
     with ops.standing_for([f"input {value.name!r}"]):
         arranged = channels_first(argument) if moved else argument
         if pixels:
-            replacements |= from_pixels(value, arranged, pixels, readers, moved=moved)
+            replacements |= from_pixels(value, arranged, pixels, readers, grid, moved=moved)
         elif argument is not value:
             replacements |= dropped_quantize(value, arranged, readers) if dropped else {value: arranged}
-    if grid and grid.dtype == dtype and not pixels:
-        return Port(value.name, argument.type, grid.scale, grid.zero_point), argument
-    return Port(value.name, argument.type), argument
+    return _port(value.name, argument, grid if grid and grid.dtype == dtype and not pixels else None), argument
 
 
-def _output(name: str, x: Tensor, classes: tuple[str, ...], options: Options) -> tuple[Port, Tensor]:
+def _output(
+    name: str, x: Tensor, declared: Grid | None, classes: tuple[str, ...], options: Options
+) -> tuple[Port, Tensor]:
     y, extents = room(x), extents_of(x)
     with ops.standing_for([f"output {name!r}"]):
-        y, grid = (options.quantized_io and dropped_dequantize(y)) or (y, output_grid(y))
+        y, grid = (options.quantized_io and dropped_dequantize(y)) or (y, declared or output_grid(y))
         if _is_channels_last(name, x, options):
             y, extents = channels_last(y), (extents[0], *extents[2:], extents[1])
     scale, zero_point = (grid.scale, grid.zero_point) if grid else (None, None)

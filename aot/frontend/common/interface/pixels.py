@@ -4,10 +4,10 @@ import numpy as np
 
 from aot import ops
 from aot.errors import CompileError
-from aot.frontend.common.interface.quantization import Grid, dropped_quantize, input_grid
+from aot.frontend.common.interface.quantization import Grid, dropped_quantize
 from aot.frontend.common.interface.rewiring import Readers, viewed_like
 from aot.ir import Array, Node, Value, constant
-from aot.ir.expr import arg, quantize
+from aot.ir.expr import arg
 from aot.ir.types import F32, I16, I32, is_float
 from aot.options import Pixels
 from aot.reference import evaluate_expr, known
@@ -15,13 +15,15 @@ from aot.reference import evaluate_expr, known
 _LEVELS = 256
 
 
-def from_pixels(value: Value, raw: Value, pixels: Pixels, readers: Readers, *, moved: bool) -> dict[Value, Value]:
+def from_pixels(
+    value: Value, raw: Value, pixels: Pixels, readers: Readers, grid: Grid | None, *, moved: bool
+) -> dict[Value, Value]:
     """The replacements that make the readers of an input see what the `raw` pixels stand for.
 
     An input that is `moved` by --channels-last has its channels on axis 1, whichever other axis is as long.
     """
     mean, scale = _per_channel(value, pixels, [1] if moved else [1, value.rank - 1, 0])
-    if grid := input_grid(value, readers):
+    if grid:
         integers = _quantized(raw, mean, scale, grid)
         return dropped_quantize(value, integers, readers) if is_float(value.dtype) else {value: integers}
     if not is_float(value.dtype):
@@ -53,7 +55,7 @@ def _quantized(raw: Value, mean: Array, scale: Array, grid: Grid) -> Value:
     """Without floats: an offset where that is exact, and else a table."""
     levels = np.arange(_LEVELS)
     real = (levels.astype(F32) - mean.reshape(-1, 1)) * scale.reshape(-1, 1)
-    formula = quantize(arg(0, F32), arg(1, F32), arg(2, grid.dtype))
+    formula = grid.formula(arg(0, F32), arg(1, F32), arg(2, grid.dtype))
     table = evaluate_expr(formula, [real, np.array(grid.scale, F32), np.array(grid.zero_point, grid.dtype)])
     offset = int(table[0, 0])
     if (table == levels + offset).all():

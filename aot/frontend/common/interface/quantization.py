@@ -1,11 +1,15 @@
 """The scales and zero points of ports, and ports that stay integers."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from aot import ops
 from aot.frontend.common.interface.rewiring import Readers, behind_views, viewed_like
 from aot.ir import DType, Node, Value
-from aot.ir.types import is_float
+from aot.ir.expr import Expr, arg, clamp, quantize, where
+from aot.ir.types import F32, I32, integer_range, is_float, is_integer
 from aot.reference import known
 
 
@@ -16,18 +20,29 @@ class Grid:
     dtype: DType
     scale: float
     zero_point: int
+    formula: Callable[[Expr, Expr, Expr], Expr] = field(default=quantize, compare=False)
+    """How a float is rounded to it."""
+
+
+def quantize_away(x: Expr, scale: Expr, zero_point: Expr) -> Expr:
+    """`quantize`, but a tie goes away from zero, as in TensorFlow Lite."""
+    steps, nearly_half = x / scale, np.nextafter(F32.type(0.5), F32.type(0))
+    rounded = clamp(where(steps < 0, steps - nearly_half, steps + nearly_half), -(2**30), 2**30).cast(I32)
+    return clamp(rounded + zero_point.cast(I32), *integer_range(zero_point.dtype)).cast(zero_point.dtype)
 
 
 def _grid(node: Node | None, conversion: str) -> Grid | None:
     """That of a lone `quantize` or `dequantize` with one constant scale."""
-    if not isinstance(node, ops.Map) or node.expr.op != conversion:
+    if not isinstance(node, ops.Map) or len(node.inputs) != 3:
         return None
-    if [(term.op, term.value) for term in node.expr.args] != [("arg", 0), ("arg", 1), ("arg", 2)]:
+    arguments = tuple(arg(k, operand.dtype) for k, operand in enumerate(node.inputs))
+    is_away = conversion == "quantize" and is_integer(node.inputs[2].dtype) and node.expr is quantize_away(*arguments)
+    if not is_away and (node.expr.op, node.expr.args) != (conversion, arguments):
         return None
     scale, zero_point = (known(value) if value.size == 1 else None for value in node.inputs[1:])
     if scale is None or zero_point is None:
         return None
-    return Grid(zero_point.dtype, float(scale.flat[0]), int(zero_point.flat[0]))
+    return Grid(zero_point.dtype, float(scale.flat[0]), int(zero_point.flat[0]), quantize_away if is_away else quantize)
 
 
 def input_grid(value: Value, readers: Readers) -> Grid | None:

@@ -1,19 +1,17 @@
 """Gathers and scatters. Each index is checked against its own axis."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from aot import ops
 from aot.frontend.common.precision import widened
-from aot.frontend.common.selection import gather, in_range, overwrite_box
+from aot.frontend.common.selection import gather, in_range, overwrite_box, row_numbers, rows_of, tuple_coordinates
 from aot.frontend.common.values import positions
-from aot.frontend.onnx.operators.shapes import without_axes
 from aot.frontend.onnx.registry import OnnxNode, operator
 from aot.ir import Value, constant
-from aot.ir.expr import Expr, call, literal, where
-from aot.ir.types import BOOL, I32, I64, dense_strides, is_float
+from aot.ir.expr import Expr, call
+from aot.ir.types import BOOL, I64, is_float
 
 _BOOL_COMBINERS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 
@@ -23,24 +21,6 @@ def _gather(node: OnnxNode, x: Value, indices: Value) -> Value:
     return gather(node, x, indices, node.axis(node["axis"], x.rank))
 
 
-def _row_numbers(coordinates: Sequence[Value], sizes: Sequence[int]) -> Value:
-    """Row-major positions. Where a coordinate is out of range, so is the position."""
-
-    def position(*indices: Expr) -> Expr:
-        total, valid = literal(0, I64), literal(True, BOOL)
-        for narrow, size, stride in zip(indices, sizes, dense_strides(sizes), strict=True):
-            index = narrow.cast(I64)
-            total = total + where(index < 0, index + size, index) * stride
-            valid = valid & (index >= -size) & (index < size)
-        return where(valid, total, math.prod(sizes)).cast(I32)
-
-    return coordinates[0] if len(coordinates) == 1 else ops.compute(position, *coordinates)
-
-
-def _rows(x: Value, depth: int) -> Value:
-    return ops.reshape(x, (math.prod(x.shape[:depth]), *x.shape[depth:]))
-
-
 def _element_coordinates(node: OnnxNode, x: Value, indices: Value) -> list[Value]:
     axis = node.axis(node["axis"], x.rank)
     fits = indices.rank == x.rank and all(indices.shape[k] <= x.shape[k] for k in range(x.rank) if k != axis)
@@ -48,26 +28,16 @@ def _element_coordinates(node: OnnxNode, x: Value, indices: Value) -> list[Value
     return [indices if k == axis else positions(indices.shape, k) for k in range(x.rank)]
 
 
-def _tuple_coordinates(x: Value, indices: Value, batch: int) -> list[Value]:
-    fits = (
-        0 <= batch < indices.rank and batch + indices.shape[-1] <= x.rank and x.shape[:batch] == indices.shape[:batch]
-    )
-    ops.require(fits and indices.shape[-1], f"indices of {indices.type} do not fit {x.type}")
-    last = indices.rank - 1
-    columns = [without_axes(ops.slice_axis(indices, last, k, k + 1), [last]) for k in range(indices.shape[-1])]
-    return [*(positions(indices.shape[:-1], k) for k in range(batch)), *columns]
-
-
 @operator("GatherElements")
 def _gather_elements(node: OnnxNode, x: Value, indices: Value) -> Value:
-    return gather(node, _rows(x, x.rank), _row_numbers(_element_coordinates(node, x, indices), x.shape), 0)
+    return gather(node, rows_of(x, x.rank), row_numbers(_element_coordinates(node, x, indices), x.shape), 0)
 
 
 @operator("GatherND")
 def _gather_nd(node: OnnxNode, x: Value, indices: Value) -> Value:
-    coordinates = _tuple_coordinates(x, indices, node.get("batch_dims", 0))
+    coordinates = tuple_coordinates(x, indices, node.get("batch_dims", 0))
     depth = len(coordinates)
-    return gather(node, _rows(x, depth), _row_numbers(coordinates, x.shape[:depth]), 0)
+    return gather(node, rows_of(x, depth), row_numbers(coordinates, x.shape[:depth]), 0)
 
 
 def _scatter_mean(rows: Value, numbers: Value, updates: Value) -> Value:
@@ -85,20 +55,20 @@ def _scatter_mean(rows: Value, numbers: Value, updates: Value) -> Value:
 
 def _scatter(node: OnnxNode, x: Value, coordinates: Sequence[Value], updates: Value) -> Value:
     depth, reduction = len(coordinates), node.choice("reduction", ("none", "add", "mul", "max", "min", "mean"), "none")
-    numbers = _row_numbers(coordinates, x.shape[:depth])
+    numbers = row_numbers(coordinates, x.shape[:depth])
     ops.require(
         updates.shape == (*numbers.shape, *x.shape[depth:]), f"updates of {updates.type} do not fit the indices"
     )
     ops.require(updates.dtype == x.dtype, f"updates of {updates.type} do not fit {x.type}")
     if updates.size == 0:
         return x
-    rows, numbers = _rows(x, depth), ops.reshape(numbers, (-1,))
+    rows, numbers = rows_of(x, depth), ops.reshape(numbers, (-1,))
     fixed = node.known(numbers)
     if fixed is not None:
         places = np.stack(np.unravel_index(in_range(fixed, rows.shape[0]), x.shape[:depth]), 1)
         if reduction == "none" and (result := overwrite_box(x, places, updates)):
             return result
-    updates = _rows(updates, updates.rank - x.rank + depth)
+    updates = rows_of(updates, updates.rank - x.rank + depth)
     if reduction == "mean":
         return ops.reshape(_scatter_mean(rows, numbers, updates), x.shape)
     combine = None if reduction == "none" else _BOOL_COMBINERS[reduction] if x.dtype == BOOL else reduction
@@ -112,4 +82,4 @@ def _scatter_elements(node: OnnxNode, x: Value, indices: Value, updates: Value) 
 
 @operator("ScatterND")
 def _scatter_nd(node: OnnxNode, x: Value, indices: Value, updates: Value) -> Value:
-    return _scatter(node, x, _tuple_coordinates(x, indices, 0), updates)
+    return _scatter(node, x, tuple_coordinates(x, indices, 0), updates)

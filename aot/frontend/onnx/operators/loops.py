@@ -8,7 +8,7 @@ import numpy as np
 from aot import ops
 from aot.errors import CompileError
 from aot.frontend.common import limits
-from aot.frontend.common.counting import Count, Counter, count_trips
+from aot.frontend.common.counting import Count, Counter, count_trips, trip_bound
 from aot.frontend.common.node import NotConstantError
 from aot.frontend.common.packing import in_room, varying_axes
 from aot.frontend.common.regions import Captures, like, no_rows, stack
@@ -118,7 +118,7 @@ def _rolled(
         most = count.trips
         again = constant(True)
     exact = fewest == most <= limits.TRIPS and _is(node, go, True) and _is(node, again, True)
-    trips = most if exact else _bound(node, most)
+    trips = most if exact else trip_bound(node, node.options, most)
     following = ops.compute(lambda k: k + 1, trip)
     if limit and not fewest == most == trips:
         go = ops.compute(lambda flag, n: flag & (n > 0), go, limit)
@@ -161,7 +161,10 @@ def _with_room_to_grow(node: OnnxNode, limit: Value | None, go: Value, carried: 
     def roomy(before: Item, after: Item) -> Item:
         if not isinstance(before, Tensor) or not isinstance(after, Tensor) or before.rank != after.rank:
             return before
-        shape = [n + _bound(node, most) * max(m - n, 0) for n, m in zip(before.shape, after.shape, strict=True)]
+        shape = [
+            n + trip_bound(node, node.options, most) * max(m - n, 0)
+            for n, m in zip(before.shape, after.shape, strict=True)
+        ]
         return in_room(before, shape, varying_axes(before, after))
 
     return _rolled(node, limit, go, list(map(roomy, carried, updated)), growing=True)
@@ -172,15 +175,6 @@ def _in_room_of(x: Item, model: Item) -> Item:
         return x
     axes = varying_axes(x, model)
     return in_room(x, model.shape, axes) if all(model.extents[axis] for axis in axes) else x
-
-
-def _bound(node: OnnxNode, most: int) -> int:
-    chosen = node.options.max_iterations
-    if chosen is not None and not 1 <= chosen <= limits.TRIPS:
-        raise CompileError(f"--max-iterations is {chosen}, and must be from 1 to {limits.TRIPS:,}")
-    if chosen is None and most >= limits.TRIPS:
-        raise node.error("its number of trips is not known at compile time; bound it with --max-iterations N")
-    return min(most, chosen or most)
 
 
 def _unrolled(node: OnnxNode, limit: Value | None, go: Value, carried: Sequence[Item]) -> Sequence[Item] | None:

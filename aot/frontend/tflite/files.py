@@ -1,0 +1,59 @@
+"""Finds the flatbuffer in a file: the file itself, or a C array such as `xxd -i` writes."""
+
+import codecs
+import re
+from pathlib import Path
+
+from aot.errors import CompileError
+from aot.frontend.common.files import read_file
+
+_IDENTIFIER = b"TFL3"
+_HEAD_BYTES = 1 << 20
+"""A C array has to start within this much of its file."""
+
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)
+_NUMBER = r"-?(?:0[xX][0-9a-fA-F]{1,2}|[0-9]{1,3})[uU]?"
+_IDENTIFIER_IN_C = r"\s*,\s*".join(rf"(?:0[xX](?i:{byte:x})|{byte})[uU]?" for byte in _IDENTIFIER)
+_ARRAY = re.compile(rf"(?:\A|\{{)\s*+(?=(?:{_NUMBER}\s*+,\s*+){{4}}{_IDENTIFIER_IN_C})([^}}]*)(\}}?)")
+"""Without a name to give it, xxd writes the numbers alone."""
+
+
+def is_tflite(path: Path) -> bool:
+    """The content decides, as a file may have any name."""
+    try:
+        if not path.is_file():  # a pipe can only be read once
+            return False
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except (OSError, ValueError):
+        return False
+    return head[4:8] == _IDENTIFIER or bool(_ARRAY.search(_source_text(head)))
+
+
+def read_flatbuffer(path: Path) -> bytes:
+    content = read_file(path)
+    if content[4:8] == _IDENTIFIER:
+        return content
+    array, *others = _ARRAY.finditer(_source_text(content))
+    if others:
+        raise CompileError(f"{path} holds {len(others) + 1} models; give each a file of its own")
+    if array[0].startswith("{") and not array[2]:
+        raise CompileError(f"{path} is cut off before the end of its array; write or download it again")
+    words = array[1].replace(",", " ").split()
+    values = {word: _byte(word, path) for word in dict.fromkeys(words)}
+    return bytes(map(values.__getitem__, words))
+
+
+def _source_text(content: bytes) -> str:
+    """Without its comments. Nothing, if the content is not text."""
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell redirects
+    text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    return "" if "\0" in text else _COMMENT.sub(" ", text)
+
+
+def _byte(word: str, path: Path) -> int:
+    digits = word.rstrip("uU")
+    base = 16 if "x" in digits.lower() else 8 if re.fullmatch("-?0[0-7]+", digits) else 10
+    if not re.fullmatch(_NUMBER, word) or not -128 <= int(digits, base) < 256:
+        raise CompileError(f"{path} has {word[:40]!r} in its array, which is not a byte; write it again with xxd -i")
+    return int(digits, base) % 256

@@ -1,0 +1,151 @@
+"""From a TensorFlow Lite file to a model in the graph IR."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from shlex import quote
+
+import numpy as np
+
+from aot import ops
+from aot.errors import CompileError
+from aot.frontend.common import limits
+from aot.frontend.common.inputs import fixed_input
+from aot.frontend.common.interface import build_model
+from aot.frontend.common.interface.rewiring import substituted
+from aot.frontend.common.names import check_names
+from aot.frontend.common.precision import in_float32
+from aot.frontend.tflite.constants import element_type
+from aot.frontend.tflite.operands import Declared, Operand
+from aot.frontend.tflite.reader import read_subgraphs
+from aot.frontend.tflite.records import Subgraph, TensorRecord
+from aot.frontend.tflite.scope import Library, Scope
+from aot.frontend.tflite.variables import Handle, Variables
+from aot.ir import Array, Model, Port, TensorType, Value, constant, placeholder
+from aot.ir.graph import producers
+from aot.ir.types import I8
+from aot.options import Options
+
+
+def import_model(content: bytes, where: str, options: Options) -> Model:
+    subgraphs = read_subgraphs(content, where)
+    graph = subgraphs[0]
+    inputs = _inputs(graph, options)
+    named = {tensor.name: tensor for tensor in graph.tensors}
+    outputs = _output_names(graph, named, options)
+    wanted = [named[name] for name in (*outputs, *options.states)]
+
+    variables = Variables()
+    library = Library(subgraphs, options, any(value.shape != tensor.shape for tensor, value in inputs.items()))
+    with ops.standing_for(["the inputs"]):
+        held = {tensor: Declared(tensor).held(value) for tensor, value in inputs.items()}
+    items = Scope(library, variables).run(graph, held, wanted)
+    with ops.standing_for(["the outputs"]):
+        results = [_stored(tensor, item) for tensor, item in zip(wanted, items, strict=True)]
+    results, kept = _with_variables(results, variables)
+
+    model = build_model(
+        [value for value in inputs.values() if not value.static],
+        list(zip(outputs, results, strict=False)),
+        dict(zip(options.states, results[len(outputs) :], strict=True)),
+        _notes(graph, named, options),
+        options,
+        grids={tensor.name: grid for tensor in (*inputs, *wanted) if (grid := Declared(tensor).grid)},
+        variables=kept,
+    )
+    for node in model.graph.all_nodes():  # an operator's builder may make tensors far larger than its result
+        for value in node.outputs:
+            limits.check_size(value.type, ", ".join(node.origin))
+    return replace(model, graph=in_float32(model.graph))
+
+
+def _inputs(graph: Subgraph, options: Options) -> dict[TensorRecord, Value]:
+    names = dict.fromkeys(tensor.name for tensor in graph.inputs)
+    if len(names) < len(graph.inputs):
+        raise CompileError("the graph lists an input twice; convert or download the model again")
+    check_names("--shape", options.shapes, names, "input")
+    check_names("--const", options.consts, names, "input")
+    if options.dims:
+        raise CompileError("--dim: a TensorFlow Lite model has no names for its dimensions; use --shape")
+    return {tensor: _input(tensor, options) for tensor in graph.inputs}
+
+
+def _input(tensor: TensorRecord, options: Options) -> Value:
+    name, dtype = tensor.name, element_type(tensor)
+    declared = [None if axis in tensor.open_axes else size for axis, size in enumerate(tensor.shape)]
+    if name in options.consts:
+        return fixed_input(name, options.consts[name], dtype, declared)
+    shape = tuple(options.shapes.get(name, tensor.shape))
+    if len(shape) != len(declared) or not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
+        raise CompileError(f"--shape: input {name!r} has the shape {list(tensor.shape)}, and cannot take {list(shape)}")
+    limits.check_type(TensorType(dtype, tuple(map(int, shape))), f"input {name!r}")
+    return placeholder(dtype, tuple(map(int, shape)), name)
+
+
+def _output_names(graph: Subgraph, named: dict[str, TensorRecord], options: Options) -> list[str]:
+    declared = [tensor.name for tensor in graph.outputs]
+    for option, names in (("--outputs", options.outputs), ("--state", options.states)):
+        for name in names:
+            if name not in named:
+                listed = ", ".join(map(repr, declared))
+                raise CompileError(f"{option}: the model has no tensor {name!r}; its outputs are {listed}")
+    if not declared and not options.outputs:
+        raise CompileError("the graph has no outputs; choose some with --outputs")
+    return list(options.outputs) or [name for name in declared if name not in options.states]
+
+
+def _stored(tensor: TensorRecord, item: Value | Handle) -> Value:
+    if isinstance(item, Handle):
+        raise CompileError(f"the output {tensor.name!r} is a resource, so C cannot pass it")
+    stored = Operand(tensor, item).stored
+    stored.name = stored.name or tensor.name
+    return stored
+
+
+def _first_value(variables: Variables, handle: Handle) -> Array:
+    entry, declared = variables.entries[handle], variables.declared[handle]
+    if handle not in variables.initial:
+        return np.full(entry.shape, declared.zero_point if entry.dtype == I8 else 0, entry.dtype)
+    data = variables.initial[handle]
+    if (data.dtype, data.size) != (entry.dtype, entry.size):
+        raise CompileError(f"the variable {handle.name!r} is {entry.type}, and starts as {constant(data).type}")
+    return data.reshape(entry.shape)
+
+
+def _with_variables(
+    results: Sequence[Value], variables: Variables
+) -> tuple[list[Value], list[tuple[Port, Value, Value]]]:
+    """A variable that is never written is a constant. Of the others, those that the results depend on are state."""
+    for handle, entry in variables.entries.items():
+        limits.check_type(entry.type, f"the variable {handle.name!r}")
+    written = variables.written
+    fixed = {
+        entry: constant(_first_value(variables, handle))
+        for handle, entry in variables.entries.items()
+        if handle not in written
+    }
+    values = substituted([*results, *(variables.current[handle] for handle in written)], fixed)
+    results, updates = values[: len(results)], dict(zip(written, values[len(results) :], strict=True))
+
+    needed: list[Handle] = []
+    while True:
+        roots = [*results, *(updates[handle] for handle in needed)]
+        read = {*roots, *(operand for node in producers(roots) for operand in node.inputs)}
+        found = [handle for handle in written if variables.entries[handle] in read]
+        if found == needed:
+            break
+        needed = found
+    entries = [variables.entries[handle] for handle in needed]
+    ports = [Port(x.name, x.type, initial=_first_value(variables, h)) for h, x in zip(needed, entries, strict=True)]
+    return list(results), list(zip(ports, entries, map(updates.__getitem__, needed), strict=True))
+
+
+def _notes(graph: Subgraph, named: dict[str, TensorRecord], options: Options) -> list[str]:
+    notes = []
+    for tensor in graph.inputs:
+        if any(tensor.open_axes) and tensor.name not in (*options.shapes, *options.consts):  # a batch of 1 is usual
+            example = quote(f"{tensor.name}={','.join(map(str, tensor.shape))}")
+            notes.append(f"{tensor.name!r} has open dimensions, taken as in --shape {example}")
+    for output, name in options.states.items():
+        if name in named and Declared(named[output]).grid != Declared(named[name]).grid:
+            notes.append(f"{output!r} is copied to {name!r} as it is, although their scales or zero points differ")
+    return notes

@@ -1,0 +1,7 @@
+"""A file for each family of operators. Importing one registers its builders."""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
