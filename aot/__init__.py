@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from aot.api import Compiled, compile, verify
     from aot.errors import CompileError
-    from aot.options import CustomOp, Memory, Pixels
+    from aot.options import CustomOp, Memory, Pixels, Stream
     from aot.reference import RunError
 
-__all__ = ["CompileError", "Compiled", "CustomOp", "Memory", "Pixels", "RunError", "compile", "verify"]
+__all__ = ["CompileError", "Compiled", "CustomOp", "Memory", "Pixels", "RunError", "Stream", "compile", "verify"]
 
 
 def __getattr__(name: str) -> Any:

@@ -15,7 +15,7 @@ from aot.harness.build import Build
 from aot.harness.runners import Runner, load
 from aot.harness.verify import Request, Tolerance, Verification, verifier
 from aot.ir import Port
-from aot.options import CustomOp, Memory, Options, Pixels
+from aot.options import CustomOp, Memory, Options, Pixels, Stream
 from aot.options.kinds import Names
 from aot.options.table import COMPILE_OPTIONS, COMPILER, HARNESS_OPTIONS, options_in
 from aot.outputs import Files, write_outputs
@@ -24,7 +24,7 @@ from aot.report import terminal
 from aot.report.facts import report_of
 from aot.usage import check_compiler_is_used, checked_keywords
 
-__all__ = ["CompileError", "Compiled", "CustomOp", "Memory", "Pixels", "RunError", "compile", "verify"]
+__all__ = ["CompileError", "Compiled", "CustomOp", "Memory", "Pixels", "RunError", "Stream", "compile", "verify"]
 
 _File = str | PathLike[str]
 

@@ -3,12 +3,13 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from onnx import ModelProto
@@ -26,6 +27,8 @@ from aot.memory.streaming import staged_size
 from aot.memory.totals import Totals
 from aot.options import Options
 from aot.passes import optimize, prepare
+from aot.state import restate
+from aot.streams import Clock, calls_of, import_whole, with_lengths
 from aot.targets import Target
 from aot.usage import check_output, checked_target
 
@@ -53,6 +56,9 @@ class Compilation:
     name: str
     stem: str
     imported: Model
+    optimized: Model
+    """Whole, and with its state as it was imported."""
+    clock: Clock | None
     plan: Plan
     sources: Sources
     stages: tuple[Stage, ...]
@@ -73,8 +79,13 @@ class Compilation:
 
     @property
     def model(self) -> Model:
-        """With the optimised graph, as it was before it was prepared for the target's kernels."""
+        """That of one call, as it was before it was prepared for the target's kernels."""
         return self.plan.program.model
+
+    @property
+    def is_restated(self) -> bool:
+        """Whether a call differs from the imported model in its ports, its state or the work that it skips."""
+        return self.model is not self.optimized
 
     @without_numpy_warnings
     def files(self, path: Path) -> dict[Path, Iterable[bytes | memoryview]]:
@@ -87,6 +98,14 @@ class Compilation:
 
 def silent(stage: str) -> None:
     pass
+
+
+class _Whole(NamedTuple):
+    """A model before it is streamed."""
+
+    imported: Model
+    optimized: Model
+    clock: Clock | None
 
 
 class _Journal:
@@ -123,20 +142,23 @@ def compile_model(
     source: ModelSource, options: Options, stem: str = "model", progress: Progress = silent
 ) -> Compilation:
     """`stem` is that of the C file."""
-    target, journal = checked_target(options), _Journal(options, progress)
+    target = checked_target(options)
     if not isinstance(source, str | PathLike | ModelProto):
         raise UsageError(f"the model must be a path or an onnx.ModelProto, not {type(source).__name__}")
     progress("importing")
     start = time.perf_counter()
-    imported = import_model(source if isinstance(source, ModelProto) else Path(source), options)
+    load = partial(import_model, source if isinstance(source, ModelProto) else Path(source))
+    imported, clock, options = import_whole(load, options)
+    journal = _Journal(options, progress)
     journal.graph_after("import", imported.graph, time.perf_counter() - start)
-    graph = optimize(imported.graph, options, target, journal.graph_after)
-    return _generate(imported, graph, target, stem, journal)
+    optimized = replace(imported, graph=optimize(imported.graph, options, target, journal.graph_after))
+    whole = _Whole(imported, optimized, clock)
+    return _generate(whole, _calls(whole, journal), target, stem, journal)
 
 
 def compile_graph(model: Model, options: Options, target: Target) -> Compilation:
     """Code for a graph that is not optimised, but only prepared for the target."""
-    return _generate(model, model.graph, target, "model", _Journal(options, silent))
+    return _generate(_Whole(model, model, None), [model], target, "model", _Journal(options, silent))
 
 
 @without_numpy_warnings
@@ -144,17 +166,58 @@ def regenerated(compilation: Compilation, options: Options) -> Compilation:
     """The same optimised graph, with other options for the stages after it."""
     journal = _Journal(options, silent)
     journal.stages = list(compilation.stages[: compilation.optimizing_stages])
-    return _generate(compilation.imported, compilation.model.graph, compilation.target, compilation.stem, journal)
+    whole = _Whole(compilation.imported, compilation.optimized, compilation.clock)
+    return _generate(whole, _calls(whole, journal), compilation.target, compilation.stem, journal)
 
 
-def _generate(imported: Model, graph: Graph, target: Target, stem: str, journal: _Journal) -> Compilation:
+@without_numpy_warnings
+def with_signal_lengths(source: ModelSource, compilation: Compilation, lengths: Mapping[str, int]) -> Compilation:
+    """The same code, beside the whole model for signals of other lengths."""
+    options = with_lengths(replace(compilation.options, dump_after=()), lengths)
+    imported = import_model(source if isinstance(source, ModelProto) else Path(source), options)
+    optimized = replace(imported, graph=optimize(imported.graph, options, compilation.target))
+    return replace(compilation, options=options, imported=imported, optimized=optimized)
+
+
+def _calls(whole: _Whole, journal: _Journal) -> Iterator[Model]:
+    """Models of one call: the one for the options as they are, and then those that may need less RAM."""
+    options, start, last = journal.options, time.perf_counter(), None
+    frugal = replace(options, optimize="ram")
+    for call in calls_of(whole.optimized, whole.clock):
+        for each in [frugal] if last else [options, frugal]:
+            restated = restate(call, each)
+            if last and restated.states == last.states:
+                continue
+            if restated is not whole.optimized:
+                journal.graph_after("state", restated.graph, time.perf_counter() - start)
+            yield (last := restated)
+            start = time.perf_counter()
+
+
+def _generate(whole: _Whole, choices: Iterable[Model], target: Target, stem: str, journal: _Journal) -> Compilation:
     options = journal.options
     name = options.name or default_name(stem)
     optimizing_stages = len(journal.stages)
-    plan = _plan(replace(imported, graph=graph), target, journal)
+    plan = _best_plan(choices, target, journal)
     with journal.stage("emit", "writing C"):
         sources = emit(plan, options, name, stem)
-    return Compilation(options, name, stem, imported, plan, sources, tuple(journal.stages), optimizing_stages)
+    return Compilation(options, name, stem, *whole, plan, sources, tuple(journal.stages), optimizing_stages)
+
+
+def _best_plan(choices: Iterable[Model], target: Target, journal: _Journal) -> Plan:
+    """That of the first model that fits the limits, or for `--optimize ram` the smallest."""
+    options, plans = journal.options, list[Plan]()
+    for model in choices:
+        state_size = sum(x.nbytes for x in model.graph.inputs[len(model.inputs) :])
+        if options.optimize == "ram" and any(limits.ram(plan) <= state_size for plan in plans):
+            continue
+        plans.append(_plan(model, target, journal))
+        if options.optimize != "ram" and limits.fits(plans[-1], options):
+            return plans[-1]
+    best = min(plans, key=lambda plan: (not limits.fits(plan, options), limits.ram(plan)))
+    if not limits.fits(best, options):
+        raise limits.refusal(best, options)
+    return best
 
 
 def _plan(model: Model, target: Target, journal: _Journal) -> Plan:
@@ -176,9 +239,7 @@ def _plan(model: Model, target: Target, journal: _Journal) -> Plan:
         program = _lowered(model, options, target, journal)
         with journal.stage("plan", "planning memory"):
             plans.append(plan_to_fit(program, options))
-    if not limits.fits(plans[-1], options):
-        raise limits.refusal(min(plans, key=limits.ram), options)
-    return plans[-1]
+    return plans[-1] if limits.fits(plans[-1], options) else min(plans, key=limits.ram)
 
 
 def _lowered(model: Model, options: Options, target: Target, journal: _Journal) -> Program:

@@ -32,7 +32,7 @@ def checked_keywords(given: Mapping[str, Any], options: Sequence[Option]) -> dic
 
 def checked_target(options: Options) -> Target:
     check_pass_names(options.disable_passes)
-    check_pass_names(name for name in options.dump_after if name not in ("import", "all"))
+    check_pass_names(name for name in options.dump_after if name not in ("import", "state", "all"))
     if options.fit and (options.optimize != "speed" or options.max_ram is not None or options.max_flash is not None):
         raise UsageError(
             "--fit chooses what to favour and sets the limits; leave out --optimize, --max-ram and --max-flash"

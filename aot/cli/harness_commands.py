@@ -7,9 +7,9 @@ from aot.cli.commands import compiled
 from aot.cli.progress import progress
 from aot.compiler import Compilation, Progress
 from aot.errors import CompileError
-from aot.harness.bench import Measurement, measure
+from aot.harness.bench import Measurement, measure, measure_series
 from aot.harness.build import Build
-from aot.harness.samples import samples_for
+from aot.harness.samples import samples_for, series_for
 from aot.harness.stack import stack_bound
 from aot.harness.verify import Request, Tolerance, verify
 from aot.outputs import write_outputs
@@ -17,6 +17,9 @@ from aot.reference import RunError
 from aot.report import terminal
 from aot.report.facts import as_json, report_of, verification_facts
 from aot.text import printable
+
+_SEEDED_CALLS = 16
+_MOST_CALLS = 1024
 
 
 def _build(arguments: Namespace) -> Build:
@@ -28,9 +31,14 @@ def _build(arguments: Namespace) -> Build:
 
 def _measure(arguments: Namespace, compilation: Compilation, doing: Progress) -> Measurement:
     doing("building and measuring")
-    sample = samples_for(compilation, arguments.inputs, arguments.seed, 1)[0]
+    is_series = compilation.is_restated and bool(compilation.model.states)
+    count = 1 if not is_series else 2 if compilation.clock else _SEEDED_CALLS
+    samples = samples_for(compilation, arguments.inputs, arguments.seed, count)
+    series = series_for(compilation, samples, _MOST_CALLS)
     try:
-        return measure(compilation, sample.inputs, _build(arguments), arguments.flash)
+        if is_series:
+            return measure_series(compilation, series, _build(arguments), arguments.flash)
+        return measure(compilation, series[0], _build(arguments), arguments.flash)
     except RunError as error:
         raise CompileError(f"{error}; give inputs that it accepts with --inputs") from None
 

@@ -18,11 +18,14 @@ def port_macros(plan: Plan) -> dict[str, tuple[Port, dict[str, str]]]:
     """By the middle of their names, as in INPUT_0: the port, and each macro's ending and value."""
     program, model = plan.program, plan.program.model
     sides = {"INPUT": (model.inputs, program.inputs), "OUTPUT": (model.outputs, program.outputs)}
-    return {
+    found = {
         f"{side}_{k}": (port, _macros(port, buffer, plan))
         for side, (ports, buffers) in sides.items()
         for k, (port, buffer) in enumerate(zip(ports, buffers, strict=True))
     }
+    for k, delay in enumerate((model.streaming and model.streaming.delays) or ()):
+        found[f"OUTPUT_{k}"][1]["DELAY"] = str(delay)
+    return found
 
 
 def _macros(port: Port, buffer: Buffer, plan: Plan) -> dict[str, str]:
@@ -50,7 +53,7 @@ def _macros(port: Port, buffer: Buffer, plan: Plan) -> dict[str, str]:
 
 def initial_state(port: Port) -> Array:
     if port.initial is not None:
-        return port.initial
+        return np.array(port.initial, order="C")
     return np.full(port.type.shape, port.zero_point or 0, port.type.dtype)
 
 

@@ -99,7 +99,7 @@ class Arguments:
             for port, offset in zip(ports, offsets, strict=True)
         ]
 
-    def binding(self, *, io_in_scratch: bool = False, **macros: object) -> str:
+    def binding(self, *, io_in_scratch: bool = False, resets: bool = True, **macros: object) -> str:
         """The header that tells a driver in runtime_c/harness how to call this model."""
         name, options = self.compilation.name, self.compilation.options
         pointers = {key: f"(void *)(image + {place.start})" for key, place in self.places.items()}
@@ -110,7 +110,7 @@ class Arguments:
             "IMAGE_SIZE": self.image.size,
             "GAPS": ", ".join(f"{{{start}, {size}}}" for start, size in self.gaps()),
             "RUN()": f"{name}_run_in({', '.join(pointers.values())})",
-            "RESET()": f"{name}_reset_in({pointers['state', 0]})" if ("state", 0) in pointers else "(void)0",
+            "RESET()": f"{name}_reset_in({pointers['state', 0]})" if resets and ("state", 0) in pointers else "(void)0",
             "SELF_TEST()": f"{name}_self_test_in({', '.join(memories)})" if options.self_test else "0",
         }
         lines = [f'#include "../{self.compilation.stem}.h"', *(f"#define {k} {v}" for k, v in macros.items())]

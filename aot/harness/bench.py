@@ -2,7 +2,8 @@
 
 import statistics
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -14,7 +15,7 @@ from aot.errors import CompileError, UsageError
 from aot.harness import elf
 from aot.harness.arguments import Arguments
 from aot.harness.build import DRIVERS, Build, Workspace
-from aot.harness.cycles import AlignmentFault, tally
+from aot.harness.cycles import AlignmentFault, tally, tally_marks
 from aot.harness.devices import time_limit
 from aot.harness.runners import check_status
 from aot.harness.toolchains import check_runnable, run_tool
@@ -22,6 +23,8 @@ from aot.ir import Array
 from aot.targets.timings import Flash
 
 _HOST_NANOSECONDS = 300_000_000
+_HOST_ROUNDS = 9
+"""Of a series. Each call counts at its fastest, so that the worst is not that of an interruption."""
 _HEADER_WORDS = 6
 _CALLS = 4
 """How often measure.c calls a model that is slow."""
@@ -49,6 +52,27 @@ class ModelledCycles:
 
 
 @dataclass(frozen=True)
+class Spread:
+    mean: float
+    worst: float
+    worst_call: int
+    """Counting from 0."""
+
+    @staticmethod
+    def of(figures: Sequence[float]) -> "Spread":
+        return Spread(statistics.fmean(figures), max(figures), figures.index(max(figures)))
+
+
+@dataclass(frozen=True)
+class Series:
+    """Of one call after another, from a reset."""
+
+    calls: int
+    measured: Spread
+    modelled_cycles: Spread | None
+
+
+@dataclass(frozen=True)
 class Measurement:
     machine: str
     unit: Literal["microseconds", "instructions"]
@@ -63,6 +87,7 @@ class Measurement:
     footprint: Footprint | None
     modelled_cycles: ModelledCycles | None = None
     notes: list[str] = field(default_factory=list)
+    series: Series | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +106,15 @@ def measure(
     return bench.with_steps(bench.whole_call())
 
 
+def measure_series(
+    compilation: Compilation, series: Sequence[Mapping[str, Array]], build: Build, flash: Flash | None = None
+) -> Measurement:
+    """Each call of a series, and then as `measure` does, the last call again from the state that they leave."""
+    bench = Bench(compilation, series[-1], build, flash)
+    figures = bench.run_series(series)
+    return replace(bench.with_steps(bench.whole_call()), series=figures)
+
+
 class Bench:
     """A model and its inputs, ready to be built and measured."""
 
@@ -97,10 +131,36 @@ class Bench:
         check_runnable(target, self._toolchain)
         self._arguments = Arguments(compilation, self._workspace.source)
         self._arguments.put_inputs(inputs)
+        self._resets = True
         self._in_scratch = compilation.options.io_in_scratch
         if self._in_scratch:
             self._move_inputs_to_scratch()
         self._arguments.image.tofile(self._workspace.folder / "image.bin")
+
+    def run_series(self, series: Sequence[Mapping[str, Array]]) -> Series:
+        """Later measurements start from the state that these calls leave."""
+        workspace, arguments, count = self._workspace, self._arguments, len(series)
+        (workspace.folder / "series.bin").write_bytes(b"".join(x.tobytes() for call in series for x in call.values()))
+        starts = {key: place.start for key, place in arguments.places.items()}
+        starts |= arguments.homes_in_scratch() if self._in_scratch else {}
+        places = "".join(f"{{{starts['input', k]}, {x.nbytes}}}, " for k, x in enumerate(series[0].values()))
+        rounds = 1 if self._toolchain.emulator else _HOST_ROUNDS
+        binding = self._binding(CALLS=count, ROUNDS=rounds, INPUTS=places)
+        model = workspace.compile("model.o", "-c")
+        program = workspace.program("series.c", model, binding, DRIVERS / self._toolchain.clock)
+        status, idle, *ticks = _results(workspace, program, rounds * count)
+        check_status(status)
+        cycles = None
+        if self._timings:
+            with suppress(CompileError):  # whole_call says why cycles cannot be modelled
+                tallies = tally_marks(workspace, program, count + 1, self._timings, self._flash)
+                cycles = Spread.of([each.cycles for each in tallies])
+        arguments.bytes_of("state")[:] = np.fromfile(workspace.folder / "after.bin", np.uint8)[
+            arguments.places["state", 0]
+        ]
+        arguments.image.tofile(workspace.folder / "image.bin")
+        self._resets = False
+        return Series(count, Spread.of([self._in_units(spent - idle) for spent in ticks]), cycles)
 
     def whole_call(self) -> Measurement:
         """With no figures for the steps."""
@@ -149,10 +209,11 @@ class Bench:
                 data = self._arguments.bytes_of(role, index)
                 self._arguments.image[start : start + data.size] = data
 
-    def _binding(self, **macros: int) -> str:
+    def _binding(self, **macros: int | str) -> str:
         emulated = bool(self._toolchain.emulator)
         return self._arguments.binding(
             io_in_scratch=self._in_scratch,
+            resets=self._resets,
             INPUTS_ARE_LOST=int(self._in_scratch),
             STEPS=len(self._workspace.compilation.plan.calls),
             BUDGET=0 if emulated else _HOST_NANOSECONDS,
@@ -165,16 +226,21 @@ class Bench:
         return round(units) if self._toolchain.emulator else units / 1000
 
 
-def _read(workspace: Workspace, model: Path, binding: str) -> _Readings:
+def _results(workspace: Workspace, program: Path, calls: int) -> list[int]:
+    """Runs a driver that makes so many calls."""
     toolchain = workspace.toolchain
-    steps = len(workspace.compilation.plan.calls)
-    program = workspace.program("measure.c", model, binding, DRIVERS / toolchain.clock)
-    seconds = time_limit(workspace.compilation, workspace.build, slow=bool(toolchain.emulator), calls=_CALLS)
+    seconds = time_limit(workspace.compilation, workspace.build, slow=bool(toolchain.emulator), calls=calls)
     if toolchain.clock == "clock_trace.c":
         _run_traced(workspace, program)
     else:
         run_tool([*toolchain.emulator, program], workspace.folder, seconds)
-    words = np.fromfile(workspace.folder / "result.bin", np.uint64).tolist()
+    return list(np.fromfile(workspace.folder / "result.bin", np.uint64).tolist())
+
+
+def _read(workspace: Workspace, model: Path, binding: str) -> _Readings:
+    steps = len(workspace.compilation.plan.calls)
+    program = workspace.program("measure.c", model, binding, DRIVERS / workspace.toolchain.clock)
+    words = _results(workspace, program, _CALLS)
     status, stack, rounds, calls, idle_round, idle_step = words[:_HEADER_WORDS]
     check_status(status)
     fastest = np.reshape(words[-2 * (steps + 1) : -2], (steps, 2)).tolist()

@@ -47,7 +47,11 @@ class _Price(NamedTuple):
 def tally(workspace: Workspace, model: Path, binding: str, timings: Timings, flash: Flash | None) -> list[Tally]:
     """For each step that calls the step hook, and last for the rest of the call. The inputs are in image.bin."""
     program = workspace.program("cycles.c", model, binding)
-    marks = len(workspace.compilation.plan.calls) + 2
+    return tally_marks(workspace, program, len(workspace.compilation.plan.calls) + 2, timings, flash)
+
+
+def tally_marks(workspace: Workspace, program: Path, marks: int, timings: Timings, flash: Flash | None) -> list[Tally]:
+    """For each of a driver's marks but the last, which takes what is not measured."""
     prices = dict(_prices(program, timings))
     start = min(prices)
     table = np.zeros(((max(prices) - start) // 2 + 1, len(_Price._fields)), np.uint8)

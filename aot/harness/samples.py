@@ -11,8 +11,27 @@ from aot.ir import Array, Model, Port, TensorType
 from aot.ir.types import integer_range, is_float
 from aot.ops.scalars import cast
 from aot.samples import Sample, Source, checked_inputs, read_samples
+from aot.samples.recordings import (
+    Inputs,
+    Track,
+    call_count,
+    calls_in,
+    calls_up_to,
+    follows,
+    read_recordings,
+    windows_of,
+)
 
-__all__ = ["Sample", "Source", "checked_inputs", "first_states", "further_samples", "samples_for"]
+__all__ = [
+    "Sample",
+    "Source",
+    "checked_inputs",
+    "first_states",
+    "further_samples",
+    "samples_for",
+    "series_for",
+    "tracks_of",
+]
 
 _FURTHER = ((255, 0), (10, 0), (-1, 0), (0.01, 0), (-30, 0), (1, 3))
 """A gain and an offset each."""
@@ -20,8 +39,11 @@ _FURTHER = ((255, 0), (10, 0), (-1, 0), (0.01, 0), (-30, 0), (1, 3))
 
 @without_numpy_warnings
 def samples_for(compilation: Compilation, sources: Sequence[Source], seed: int, count: int) -> list[Sample]:
-    """Those in `sources`, or else `count` seeded ones."""
+    """Those in `sources`, or else `count` seeded ones. They are whole windows, or signals of any length."""
     model = compilation.imported
+    if sources and compilation.clock:
+        recordings = read_recordings(sources, model, compilation.options.consts, tracks_of(compilation))
+        return recordings if compilation.clock.is_signal else list(windows_of(recordings, tracks_of(compilation)))
     if sources:
         return list(read_samples(sources, model, compilation.options.consts))
     has_indices = any(port.type.dtype.kind in "iu" and port.type.dtype.itemsize > 1 for port in model.inputs)
@@ -39,6 +61,28 @@ def samples_for(compilation: Compilation, sources: Sequence[Source], seed: int, 
         return next(filter(is_accepted, tries), tries[0])
 
     return [seeded(number) for number in range(count)]
+
+
+def tracks_of(compilation: Compilation) -> dict[str, Track]:
+    call, whole = compilation.model, compilation.imported
+    axes = call.streaming.input_axes if call.streaming else {}
+    return {
+        call.inputs[k].name: Track(axis, call.inputs[k].type.shape[axis], whole.inputs[k].type.shape[axis])
+        for k, axis in axes.items()
+    }
+
+
+def series_for(compilation: Compilation, samples: Sequence[Sample], most: int) -> list[Inputs]:
+    """The inputs of one call after another."""
+    streaming, tracks, series = compilation.model.streaming, tracks_of(compilation), list[Inputs]()
+    for number, inputs in enumerate(sample.inputs for sample in samples):
+        if not streaming:
+            series.append(inputs)
+        elif number and streaming.delays is None and follows(inputs, samples[number - 1].inputs, tracks):
+            series += calls_up_to(inputs, tracks, 1)
+        else:
+            series += calls_in(inputs, tracks, range(min(max(call_count(inputs, tracks), 1), most)))
+    return series[:most]
 
 
 def further_samples(model: Model, seed: int) -> Iterator[Sample]:

@@ -1,5 +1,6 @@
 """A graph with the interface that the generated C gives it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from aot.ir.graph import Graph
@@ -21,6 +22,24 @@ class Port:
 
 
 @dataclass(frozen=True)
+class Streaming:
+    """How the calls of a model stand for a window or a signal."""
+
+    input_axes: Mapping[int, int]
+    """The time axis of each input that has one, by its position."""
+    warmup_calls: int
+    """The calls before the first whose outputs all hold."""
+    output_axes: Mapping[int, int] = field(default_factory=dict)
+    """Of a signal."""
+    delays: tuple[int, ...] | None = None
+    """Of a signal: how many frames late each output is."""
+    share: float | None = None
+    """Of a window: the work of a call, over that of the whole."""
+    recomputed: tuple[tuple[str, str], ...] = ()
+    """Of a window: the nodes that make a call compute more than its new frames, each with the reason."""
+
+
+@dataclass(frozen=True)
 class Model:
     """The graph takes `inputs`, then `states`.
 
@@ -32,3 +51,4 @@ class Model:
     outputs: tuple[Port, ...]
     states: tuple[Port, ...] = ()
     notes: tuple[str, ...] = ()
+    streaming: Streaming | None = None

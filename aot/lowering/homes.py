@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from aot import ops
 from aot.ir import Graph, Value
 from aot.ir.strided import Strided
+from aot.lowering.in_place import updated_in_place
 from aot.lowering.program import Tensor
 from aot.lowering.tensors import scratch_tensor
 from aot.targets import Target
@@ -16,6 +17,8 @@ class Home:
     tensor: Tensor
     read_until: int = -1
     """The position of the last node that reads what the buffer held before."""
+    is_update: bool = False
+    """Whether the value is made there from its own earlier version."""
 
 
 def find_homes(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor], target: Target) -> dict[Value, Home]:
@@ -24,7 +27,8 @@ def find_homes(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
     read_until = {tensor.buffer: -1 for tensor in inputs}
     for value, tensor in zip(graph.inputs, inputs, strict=True):
         read_until[tensor.buffer] = max(read_until[tensor.buffer], last_reads.get(value, -1))
-    homes: dict[Value, Home] = {}
+    updates = updated_in_place(graph, inputs, outputs, last_reads)
+    homes = {value: Home(tensor, is_update=True) for value, tensor in updates.items()}
     for value, tensor in zip(graph.outputs, outputs, strict=True):
         homes.setdefault(value, Home(tensor, read_until.get(tensor.buffer, -1)))
 
@@ -35,7 +39,7 @@ def find_homes(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
 
     for position, node in reversed(list(enumerate(graph.nodes))):
         value = node.outputs[0]
-        if isinstance(node, ops.Concat | ops.Pad):
+        if isinstance(node, ops.Concat | ops.Pad) and value not in updates:
             if value not in homes or homes[value].read_until >= position:
                 homes[value] = Home(scratch_tensor(value.dtype, value.shape, target, value.name))
             for part, layout in parts(node, homes[value].tensor.layout):

@@ -9,7 +9,7 @@ from typing import Any
 
 from aot.errors import UsageError
 from aot.options import values
-from aot.options.values import Pixels
+from aot.options.values import Pixels, Stream
 
 Reader = Callable[[str], Any]
 
@@ -155,3 +155,16 @@ class PixelsByName(ByName):
         super().check(keyword, value)
         if not all(isinstance(each.mean, Sized) and isinstance(each.scale, Sized) for each in value.values()):
             raise UsageError("a mean and a scale are lists, as in aot.Pixels([127.5], [1 / 127.5])")
+
+
+class StreamsByName(ByName):
+    def __init__(self) -> None:
+        super().__init__(values.stream, Stream, "aot.Stream")
+
+    def check(self, keyword: str, value: Any) -> None:
+        super().check(keyword, value)
+        for name, stream in value.items():
+            if not isinstance(stream.axis, Integral):
+                raise UsageError(f"the axis of the stream {name!r} is {stream.axis!r}, and must be a whole number")
+            if stream.frames is not None:
+                Whole(1).check(f"the number of frames of the stream {name!r}", stream.frames)

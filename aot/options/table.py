@@ -19,13 +19,14 @@ from aot.options.kinds import (
     Records,
     Repeated,
     Samples,
+    StreamsByName,
     Switch,
     Text,
     Tolerance,
     Whole,
 )
 from aot.options.option import Option, Section
-from aot.options.values import Budget, CustomOp, Memory, Pixels
+from aot.options.values import Budget, CustomOp, Memory, Pixels, Stream
 
 OUTPUT = Section("output", ("compile",))
 VERIFY = Section("verify", ("verify",))
@@ -125,6 +126,14 @@ class Options:
         "The output is fed back to the input on the next call",
         example='{"next_state": "state"}',
     ).field()
+    streams: Mapping[str, Stream] = Option(
+        INTERFACE,
+        "--stream INPUT:AXIS[=FRAMES]",
+        StreamsByName(),
+        "each call takes only new frames of this axis",
+        "By default, the fewest that the strides allow; see [streams](streams.md)",
+        example='{"audio": aot.Stream(axis=1, frames=320)}',
+    ).field()
     quantized_io: bool = Option(
         INTERFACE, "--quantized-io", Switch(), "drop a leading Quantize and trailing Dequantize"
     ).field()
@@ -180,7 +189,7 @@ class Options:
         DEBUGGING,
         "--dump-after PASS",
         Names(),
-        "print the graph after a pass, `import` or `all`",
+        "print the graph after a pass, `import`, `state` or `all`",
         "It goes to stderr",
         example='["import"]',
     ).field()

@@ -47,6 +47,21 @@ class Pixels:
     scale: Sequence[float] = (1.0,)
 
 
+@dataclass(frozen=True)
+class Stream:
+    """The axis of an input that is time, and the frames that each call brings: by default, as few as can be."""
+
+    axis: int
+    frames: int | None = None
+
+
+@dataclass(frozen=True)
+class Signal(Stream):
+    """A stream whose axis is open, with the length at which aotc imports it."""
+
+    length: int = 0
+
+
 def _named(text: str) -> tuple[str, str]:
     """Splits at the last `=`, as a name can hold any character."""
     name, value = text.rsplit("=", 1)
@@ -110,6 +125,15 @@ def const(text: str) -> tuple[str, Any]:
 
 def state(text: str) -> tuple[str, str]:
     return _named(text)
+
+
+def stream(text: str) -> tuple[str, Stream]:
+    """Splits at the last `:`, which TensorFlow's names have too."""
+    name, value = text.rsplit(":", 1)
+    axis, given, frames = value.partition("=")
+    if given and int(frames) < 1:
+        raise ValueError(text)
+    return name, Stream(int(axis), int(frames) if given else None)
 
 
 def pixels(text: str) -> tuple[str, Pixels]:

@@ -21,7 +21,7 @@ def fuse_attention(graph: Graph, options: Options, target: Target) -> Graph:
     most_bytes, fewest_rows = (32 << 10, 32) if target.cache and options.optimize != "ram" else (2 << 10, 4)
 
     def rule(node: Node, uses: Uses) -> Value | None:
-        chain = _chain(node, uses)
+        chain = attention_chain(node, uses)
         if not chain or chain[0].output.nbytes <= most_bytes:
             return None
         made = {link.output for link in chain}
@@ -35,7 +35,7 @@ def fuse_attention(graph: Graph, options: Options, target: Target) -> Graph:
     return rewrite(graph, rule)
 
 
-def _chain(last: Node, uses: Uses) -> list[Node]:
+def attention_chain(last: Node, uses: Uses) -> list[Node]:
     """A matmul, then a softmax along its rows among any maps, then `last`. Nothing else reads what is between."""
     if not isinstance(last, ops.MatMul):
         return []

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from aot.compiler import Compilation
-from aot.ir import Port
+from aot.ir import Model, Port
 from aot.lowering.program import Branch, Call, Repeat, Step
 from aot.passes.quantization import float_nodes, is_quantized, left_in_float
 from aot.report.limits import limit_warnings
@@ -47,6 +47,7 @@ def report_of(
         "inputs": list(map(_port, model.inputs)),
         "outputs": list(map(_port, model.outputs)),
         "states": list(map(_port, model.states)),
+        "stream": _stream(model),
         "scratch_bytes": plan.scratch_size,
         "state_bytes": plan.state_size,
         "io_bytes": compilation.io_size,
@@ -102,6 +103,20 @@ def _over_flash(compilation: Compilation, measurement: Measurement | None) -> li
 def _port(port: Port) -> Facts:
     facts = {"name": port.name, "type": port.type.dtype.name, "shape": list(port.type.shape), "bounded": port.bounded}
     return facts | {"scale": port.scale, "zero_point": port.zero_point}
+
+
+def _stream(model: Model) -> Facts | None:
+    if not (streaming := model.streaming):
+        return None
+    inputs = [(model.inputs[position], axis) for position, axis in streaming.input_axes.items()]
+    return {
+        "kind": "window" if streaming.delays is None else "signal",
+        "inputs": [{"name": port.name, "axis": axis, "frames": port.type.shape[axis]} for port, axis in inputs],
+        "warmup_calls": streaming.warmup_calls,
+        "delays": streaming.delays and list(streaming.delays),
+        "share": streaming.share,
+        "recomputed": [{"node": node, "reason": reason} for node, reason in streaming.recomputed],
+    }
 
 
 def _runs(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Call, int]]:

@@ -50,7 +50,15 @@ def headlines(facts: Facts) -> list[tuple[str, str]]:
     ]
     if facts["float_nodes"] is not None:
         lines.append(("in float", some(facts["float_nodes"]) or "nothing: every node runs in integers"))
-    return [*lines, *_fit(facts), *_measured(facts), *_stack(facts), *(("note", note) for note in facts["notes"])]
+    return [
+        *lines,
+        *_stream(facts),
+        *_fit(facts),
+        *_measured(facts),
+        *_series(facts),
+        *_stack(facts),
+        *(("note", note) for note in facts["notes"]),
+    ]
 
 
 def _fit(facts: Facts) -> list[tuple[str, str]]:
@@ -60,6 +68,27 @@ def _fit(facts: Facts) -> list[tuple[str, str]]:
     return [
         ("fits", f"{totals.ram:,} of {budget['ram']:,} bytes of RAM: {totals.ram_parts}"),
         ("", f"{totals.flash:,} of {budget['flash']:,} bytes of flash: {totals.flash_parts}"),
+    ]
+
+
+def _stream(facts: Facts) -> list[tuple[str, str]]:
+    if not (stream := facts.get("stream")):
+        return []
+    frames = " and ".join(f"{counted(each['frames'], 'frame')} of {each['name']}" for each in stream["inputs"])
+    if stream["kind"] == "signal":
+        delays = zip(facts["outputs"], stream["delays"], strict=True)
+        late = [f"{port['name']} is {counted(delay, 'frame')} late" for port, delay in delays if delay]
+        return [("stream", f"a signal, {frames} a call; {some(late) or 'no delay'}")]
+    nodes: dict[str, list[str]] = {}
+    for cause in stream["recomputed"]:
+        nodes.setdefault(cause["reason"], []).append(cause["node"])
+    return [
+        (
+            "stream",
+            f"a window, {frames} a call; the outputs hold from call {stream['warmup_calls']:,}, counting from 0",
+        ),
+        ("", f"a call does {stream['share']:.1%} of the work of the whole window"),
+        *(("", f"computed again from {some(names, 1)}: it {reason}") for reason, names in nodes.items()),
     ]
 
 
@@ -78,6 +107,18 @@ def _measured(facts: Facts) -> list[tuple[str, str]]:
             ("", f"{ram:,} bytes of RAM in all, with the stack and {size['statics']:,} of statics"),
         ]
     return [*lines, *_modelled(facts)]
+
+
+def _series(facts: Facts) -> list[tuple[str, str]]:
+    if not (series := facts["measured"] and facts["measured"]["series"]):
+        return []
+    spreads = {facts["measured"]["unit"]: series["measured"], "modelled cycles": series["modelled_cycles"]}
+    lines = [("series", f"{counted(series['calls'], 'call')} from a reset; the figures above repeat the last")]
+    for unit, each in spreads.items():
+        if each:
+            mean, worst = amount(each["mean"], unit), amount(each["worst"], unit)
+            lines.append(("", f"{unit}: mean {mean}, worst {worst} at call {each['worst_call']:,}"))
+    return lines
 
 
 def _per_mac(count: int, facts: Facts) -> str:

@@ -1,7 +1,7 @@
 """Cuts arrays into samples, and checks each against the model."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -71,8 +71,12 @@ def split(array: Any, type_: TensorType) -> list[Any]:
     return [array.reshape(type_.shape) if array.shape in sample_shapes else array]
 
 
-def checked_rows(array: Any, port: Port) -> list[Array]:
+def checked_rows(array: Any, port: Port, open_axis: int | None = None) -> list[Array]:
     """One input's value in each sample."""
+    shape = list(port.type.shape)
+    if open_axis is not None and np.ndim(array) >= len(shape) - open_axis:
+        shape[open_axis] = np.shape(array)[open_axis - len(shape)] or 1
+        port = replace(port, type=TensorType(port.type.dtype, tuple(shape)))
     return [checked_inputs([port], {port.name: row})[port.name] for row in split(array, port.type)]
 
 

@@ -19,9 +19,14 @@ from aot.samples.arrays import Sample, Tensor, checked_rows, paired, split_outpu
 Source = str | PathLike[str] | Mapping[str, Any]
 
 
-def read_samples(sources: Iterable[Source], model: Model, consts: Mapping[str, Any]) -> Iterator[Sample]:
-    """In the order given. A file is read only when its samples are asked for. `consts` are the fixed inputs."""
-    return _Reader(model, consts).sources(map(_path_or_arrays, sources))
+def read_samples(
+    sources: Iterable[Source], model: Model, consts: Mapping[str, Any], open_axes: Mapping[str, int] | None = None
+) -> Iterator[Sample]:
+    """In the order given. A file is read only when its samples are asked for. `consts` are the fixed inputs.
+
+    An input may have any length along its axis in `open_axes`.
+    """
+    return _Reader(model, consts, open_axes or {}).sources(map(_path_or_arrays, sources))
 
 
 def _path_or_arrays(source: Source) -> Path | Mapping[str, Any]:
@@ -65,9 +70,9 @@ def _tensor(path: Path) -> Tensor:
         return formats.read_tensor(path)
 
 
-def _rows(path: Path, port: Port) -> list[Array]:
+def _rows(path: Path, port: Port, open_axis: int | None) -> list[Array]:
     with _reading(path):
-        return checked_rows(formats.read_array(path, port), port)
+        return checked_rows(formats.read_array(path, port), port, open_axis)
 
 
 def _name(path: Path) -> str:
@@ -79,6 +84,7 @@ def _name(path: Path) -> str:
 class _Reader:
     model: Model
     consts: Mapping[str, Any]
+    open_axes: Mapping[str, int]
 
     @property
     def names(self) -> list[str]:
@@ -169,18 +175,19 @@ class _Reader:
                 if not np.array_equal(array, np.ravel(fixed).astype(array.dtype)):
                     raise CompileError(f"the input {name!r} is {arrays[name]}, but --const fixes it at {fixed}")
         self.check_present(arrays, list(arrays))
-        return list(paired({port.name: checked_rows(arrays[port.name], port) for port in self.model.inputs}))
+        rows = (checked_rows(arrays[port.name], port, self.open_axes.get(port.name)) for port in self.model.inputs)
+        return list(paired(dict(zip(self.names, rows, strict=True))))
 
     def array_files(self, paths: Sequence[Path]) -> Iterator[Sample]:
         """Files of one array each, which make up the inputs between them."""
         if len(self.names) == 1:
             for path in paths:
-                yield from paired({self.names[0]: _rows(path, self.model.inputs[0])})
+                yield from paired({self.names[0]: _rows(path, self.model.inputs[0], self.open_axes.get(self.names[0]))})
             return
         ports = {port.name: port for port in self.model.inputs}
         rows: dict[str, list[Array]] = {name: [] for name in ports}
         for path, name in zip(paths, self.inputs_held(paths), strict=True):
-            rows[name] += _rows(path, ports[name])
+            rows[name] += _rows(path, ports[name], self.open_axes.get(name))
         yield from paired(rows)
 
     def inputs_held(self, paths: Sequence[Path]) -> list[str]:

@@ -9,6 +9,7 @@ from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.inputs import Declared, fits, fixed_input, shown
 from aot.frontend.common.names import check_names, element_name
+from aot.frontend.common.signals import signal_length
 from aot.frontend.common.values import Absent, Item, TensorList
 from aot.frontend.onnx.tensors import element_type
 from aot.ir import Shape, TensorType, Value, placeholder
@@ -85,6 +86,7 @@ class Inputs:
         for symbol, size in self._options.dims.items():
             if not isinstance(size, int | np.integer) or size < 0:
                 raise CompileError(f"--dim: {symbol!r} cannot be {size!r}")
+        self._measure_signals(declared)
         for name, axes in declared.items():
             first = axes[0] if axes else None
             if isinstance(first, str) and first not in self._dims and name not in self._options.consts:
@@ -92,6 +94,19 @@ class Inputs:
                 self.notes.append(
                     f"dimension {first!r} is open, and taken as 1; set it with --dim {quote(first + '=N')}"
                 )
+
+    def _measure_signals(self, declared: dict[str, Declared | None]) -> None:
+        settled = dict(self._dims)
+        for name, axes in declared.items():
+            if axes is None or name in self._options.consts:
+                continue
+            is_given = name in self._options.shapes
+            is_open = [not (is_given or isinstance(size, int) or size in settled) for size in axes]
+            if found := signal_length(name, is_open, self._options):
+                axis, length = found
+                if isinstance(symbol := axes[axis], str):
+                    self._dims.setdefault(symbol, length)
+                declared[name] = [length if k == axis % len(axes) else size for k, size in enumerate(axes)]
 
     def _value(self, name: str, tensor: TypeProto.Tensor, declared: Declared | None) -> Value:
         dtype = element_type(tensor.elem_type, f"input {name!r}")

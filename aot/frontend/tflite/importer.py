@@ -14,6 +14,7 @@ from aot.frontend.common.interface import build_model
 from aot.frontend.common.interface.rewiring import substituted
 from aot.frontend.common.names import check_names
 from aot.frontend.common.precision import in_float32
+from aot.frontend.common.signals import signal_length
 from aot.frontend.tflite.constants import element_type
 from aot.frontend.tflite.operands import Declared, Operand
 from aot.frontend.tflite.reader import read_subgraphs
@@ -75,6 +76,8 @@ def _input(tensor: TensorRecord, options: Options) -> Value:
     if name in options.consts:
         return fixed_input(name, options.consts[name], dtype, declared)
     shape = tuple(options.shapes.get(name, tensor.shape))
+    if signal := signal_length(name, [size is None and name not in options.shapes for size in declared], options):
+        shape = tuple(signal[1] if axis == signal[0] % len(shape) else size for axis, size in enumerate(shape))
     if len(shape) != len(declared) or not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
         raise CompileError(f"--shape: input {name!r} has the shape {list(tensor.shape)}, and cannot take {list(shape)}")
     limits.check_type(TensorType(dtype, tuple(map(int, shape))), f"input {name!r}")
@@ -140,9 +143,9 @@ def _with_variables(
 
 
 def _notes(graph: Subgraph, named: dict[str, TensorRecord], options: Options) -> list[str]:
-    notes = []
+    notes, settled = [], (*options.shapes, *options.consts, *options.streams)
     for tensor in graph.inputs:
-        if any(tensor.open_axes) and tensor.name not in (*options.shapes, *options.consts):  # a batch of 1 is usual
+        if any(tensor.open_axes) and tensor.name not in settled:  # a batch of 1 is usual
             example = quote(f"{tensor.name}={','.join(map(str, tensor.shape))}")
             notes.append(f"{tensor.name!r} has open dimensions, taken as in --shape {example}")
     for output, name in options.states.items():

@@ -17,6 +17,7 @@ from aot.harness.verify.diagnosis import Fault, blame_import, blame_pass, blame_
 from aot.harness.verify.follower import Follower
 from aot.harness.verify.metrics import EXACT, OwnSize, Tolerance, compare
 from aot.harness.verify.oracles import ORACLES
+from aot.harness.verify.replay import for_signals, replay
 from aot.harness.verify.steps import Steps, WrongStepError
 from aot.harness.verify.verification import Request, Verification
 from aot.ir import Array, Value
@@ -24,6 +25,8 @@ from aot.ir.types import is_float
 from aot.passes.quantization import is_quantized
 from aot.reference import RunError
 from aot.text import counted
+
+_NOT_THE_WHOLE = "every step is right, but the calls do not add up to the whole model"
 
 
 @without_numpy_warnings
@@ -35,6 +38,8 @@ def verify(
     if compilation.options.custom_ops and request.against != "stored":
         raise CompileError("no oracle can run a custom operator; use --against stored with a test_data_set folder")
     samples = samples_for(compilation, request.inputs, request.seed, request.samples)
+    if compilation.clock and compilation.clock.is_signal:
+        compilation, samples = for_signals(source, compilation, samples)
     progress("building the C")
     device = TappedProgram(compilation, request.build)
     return _Verifier(source, compilation, request, device, progress).verify(samples)
@@ -42,12 +47,14 @@ def verify(
 
 @dataclass(frozen=True)
 class _Frame:
-    """One call of the C."""
+    """One call of the C, or those that stand for one sample of a stream."""
 
     sample: Sample
     states: list[Array]
     """Before the call."""
     answer: Answer
+    in_numpy: Answer | None = None
+    """From the graph of the C's calls, if that is not the whole model's."""
 
     @property
     def arguments(self) -> list[Array]:
@@ -62,6 +69,8 @@ class _Verifier:
         self.device, self.progress = device, progress
         self.model = compilation.imported
         self.lowered = replace(compilation.model, graph=compilation.plan.program.graph)
+        if compilation.is_restated:
+            self.lowered = compilation.optimized
         self.oracle = ORACLES[request.against](source, compilation)
         self.onnxruntime_source = source if request.against == "onnxruntime" else None
         is_sharp = request.against == "reference" and not request.tolerance.is_given
@@ -100,17 +109,26 @@ class _Verifier:
 
     def _run(self, samples: Sequence[Sample]) -> list[_Frame]:
         """As one stream, which starts again after a call that fails."""
+        if self.compilation.is_restated:
+            replayed = replay(
+                self.compilation, samples, lambda inputs, states: self._call(Sample(inputs), states).answer
+            )
+            return [_Frame(sample, *each) for sample, each in zip(samples, replayed, strict=True)]
         frames: list[_Frame] = []
         for sample in samples:
             states = frames[-1].answer.states if frames and not frames[-1].answer.status else None
-            answer, shown = self.device.call(sample.inputs, states)
-            frames.append(_Frame(sample, first_states(self.model) if states is None else states, answer))
-            if not self.wrong_step and not self.compilation.options.custom_ops:
-                try:
-                    self.steps.check(frames[-1].arguments, answer, shown)
-                except WrongStepError as wrong:
-                    self.wrong_step = frames[-1], wrong
+            frames.append(self._call(sample, states))
         return frames
+
+    def _call(self, sample: Sample, states: list[Array] | None) -> _Frame:
+        answer, shown = self.device.call(sample.inputs, states)
+        frame = _Frame(sample, first_states(self.compilation.model) if states is None else states, answer)
+        if not self.wrong_step and not self.compilation.options.custom_ops:
+            try:
+                self.steps.check(frame.arguments, answer, shown)
+            except WrongStepError as wrong:
+                self.wrong_step = frame, wrong
+        return frame
 
     def _exercise_idle_steps(self) -> None:
         for sample in further_samples(self.model, self.request.seed):
@@ -123,7 +141,7 @@ class _Verifier:
         answers, states = [], first_states(self.model)
         for sample in samples:
             answer = self.oracle.answer(sample, states)
-            states = answer.states or first_states(self.model)
+            states = answer.states if answer.states and not self.compilation.clock else first_states(self.model)
             answers.append(replace(answer, states=[]))
         return answers
 
@@ -158,6 +176,8 @@ class _Verifier:
 
     def _in_numpy(self, frame: _Frame) -> Answer:
         """What the C would give if it rounded as the reference does."""
+        if frame.in_numpy:
+            return frame.in_numpy
         if self.steps.all_equal and not self.wrong_step:
             return frame.answer
         return in_numpy(self.model, self.lowered.graph, frame.arguments)
@@ -199,13 +219,19 @@ class _Verifier:
     def _blame_graph(self, frame: _Frame) -> Fault:
         compilation, graph, arguments = self.compilation, self.model.graph, frame.arguments
         is_wrong = partial(differs, graph, arguments=arguments, tolerance=self.tolerance)
+        if frame.in_numpy:
+            whole, given = in_numpy(self.lowered, self.lowered.graph, arguments), self.lowered.graph.inputs
+            if not agree_but_for_rounding(
+                frame.in_numpy, whole, self.lowered, dict(zip(given, arguments, strict=True)), self.tolerance
+            ):
+                return Fault("pass", "stream" if compilation.clock else "state", "", _NOT_THE_WHOLE)
         if not is_wrong(self.lowered.graph):
             return blame_import(self.onnxruntime_source, compilation, arguments, self.tolerance)
         return blame_pass(compilation, graph, is_wrong, first_node_lost(compilation, arguments, self.tolerance))
 
     def _blame_step(self, frame: _Frame, wrong: WrongStepError) -> Fault:
         def trial(compilation: Compilation, build: Build) -> WrongStepError | None:
-            is_first = EXACT.agree(frame.states, first_states(self.model))
+            is_first = EXACT.agree(frame.states, first_states(compilation.model))
             answer, shown = TappedProgram(compilation, build).call(
                 frame.sample.inputs, None if is_first else frame.states
             )

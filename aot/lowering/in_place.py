@@ -1,0 +1,64 @@
+"""Finds state that is updated where it lies, so that a call writes only the part that changes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from aot import ops
+from aot.ir import Graph, Node, Value
+from aot.ir.strided import Strided
+from aot.lowering.program import Tensor
+
+
+def updated_in_place(
+    graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor], last_reads: Mapping[Value, int]
+) -> dict[Value, Tensor]:
+    """The versions that an input goes through to become the output in its own buffer, each with its tensor there."""
+    positions = {node: position for position, node in enumerate(graph.nodes)}
+    found: dict[Value, Tensor] = {}
+    for result, tensor in zip(graph.outputs, outputs, strict=True):
+        sharers = [(x, own) for x, own in zip(graph.inputs, inputs, strict=True) if own.buffer is tensor.buffer]
+        if len(sharers) != 1 or not tensor.layout.is_contiguous or not sharers[0][1].coincides_with(tensor):
+            continue
+        for version in _versions(sharers[0][0], result, positions, last_reads):
+            found[version] = tensor.seen_as(replace(Strided.dense(version.shape), offset=tensor.layout.offset))
+    return found
+
+
+def _versions(old: Value, new: Value, positions: Mapping[Node, int], last_reads: Mapping[Value, int]) -> list[Value]:
+    """None, unless each is made from the one before by the last node to read that."""
+    versions, version = [], _unshaped(new)
+    while version is not old:
+        node, updated = version.node, _updated(version)
+        if node is None or updated is None or sum(_viewed(x) is updated for x in node.inputs) > 1:
+            return []
+        if updated.nbytes != old.nbytes or last_reads[updated] > positions[node]:
+            return []
+        versions.append(version)
+        version = updated
+    return versions
+
+
+def _updated(value: Value) -> Value | None:
+    """The operand that a value is an update of."""
+    node = value.node
+    if isinstance(node, ops.Scatter):
+        return _unshaped(node.inputs[0])
+    if isinstance(node, ops.Concat) and node.axis == 0 and (kept := node.inputs[0].made_by(ops.View)):
+        return kept.inputs[0] if kept.layout.is_contiguous else None
+    if isinstance(node, ops.If):
+        for body in node.regions:
+            if (passed := body.outputs[node.outputs.index(value)]) in body.inputs:
+                return _unshaped(node.inputs[1 + body.inputs.index(passed)])
+    return None
+
+
+def _unshaped(value: Value) -> Value:
+    while (view := value.made_by(ops.View)) and view.layout.is_contiguous and value.size == view.inputs[0].size:
+        value = view.inputs[0]
+    return value
+
+
+def _viewed(value: Value) -> Value:
+    while view := value.made_by(ops.View):
+        value = view.inputs[0]
+    return value

@@ -1,0 +1,230 @@
+"""Builds the graph of one call from a schedule."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Graph, Model, Node, Value, constant, placeholder
+from aot.ir.strided import Strided
+from aot.ir.types import I32
+from aot.ir.window import Window
+from aot.passes.boxes import boxed, within
+from aot.passes.layouts import broadcast, select, sliced
+from aot.state import Variable, variables_of, with_variables
+from aot.streams.operands import equal_frames, name_of, padding_of
+from aot.streams.recurrences import continued_cumulate, continued_loop
+from aot.streams.schedule import Schedule, box_of, start_padding
+from aot.streams.start import Start
+from aot.streams.timelines import is_recurrence
+
+_SPARSE = 4
+"""A window whose taps are so many times as far apart as it has outputs reads each tap by itself."""
+
+
+def one_call(model: Model, schedule: Schedule, warmup: int = 0) -> Model:
+    """The model's own state is left as it is until the call `warmup`."""
+    graph, count = model.graph, len(model.inputs)
+    call = _Call(schedule)
+    with ops.standing_for(["the outputs"]):
+        results = {y: call.read(y, schedule.given(y)) for y in graph.outputs}
+        own = [
+            replace(each, new=call.start.from_call(warmup, each.old, results[each.new])) for each in variables_of(model)
+        ]
+    inputs = tuple(call.arguments.get(x, x) for x in graph.inputs)
+    streamed = replace(
+        model,
+        graph=Graph(inputs, graph.outputs),
+        inputs=tuple(replace(port, type=x.type) for port, x in zip(model.inputs, inputs[:count], strict=True)),
+        outputs=tuple(
+            replace(port, type=results[y].type) for port, y in zip(model.outputs, graph.outputs, strict=False)
+        ),
+    )
+    return with_variables(streamed, [*own, *call.variables, *call.start.variables()], results)
+
+
+class _Call:
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule, self._trace = schedule, schedule.trace
+        self._timelines = schedule.trace.timelines
+        self.start = Start()
+        self.variables: list[Variable] = []
+        self.arguments: dict[Value, Value] = {}
+        self._whole: dict[Value, Value] = {}
+        self._parts: dict[Value, dict[range, Value]] = {}
+        """The frames that this call computes."""
+        self._fifos: dict[Value, Value] = {}
+        """The frames that are kept, old and new."""
+        for x in (x for x in self._trace.graph.inputs if x in self._timelines):
+            timeline = self._timelines[x]
+            self.arguments[x] = placeholder(x.dtype, _resized(x, timeline.axis, timeline.step), x.name)
+            with ops.standing_for([f"input {x.name!r}"]):
+                self._add(x, {timeline.steady[-timeline.step :]: self.arguments[x]})
+        whole = set(schedule.whole)
+        for node in self._trace.graph.nodes:
+            with ops.standing_for(node.origin):
+                if node in whole:
+                    self._whole.update(zip(node.outputs, self._in_full(node), strict=True))
+                elif node in schedule.computed:
+                    made = {frames: self._in_part(node, frames) for frames in schedule.computed[node]}
+                    for position, y in enumerate(node.outputs):
+                        self._add(y, {frames: results[position] for frames, results in made.items()})
+
+    def read(self, x: Value, frames: range, fill: Any = None) -> Value:
+        """Some frames of a value, or all of one that is not along time. `fill` stands before a signal's start."""
+        if x not in self._timelines:
+            return self._whole.get(x, x)
+        kept, timeline = self._schedule.kept.get(x), self._timelines[x]
+        is_filled = kept is not None and kept.fill is not None and fill is not None and _same(kept.fill, fill)
+        if x in self._parts:
+            result = self._assembled(x, frames, from_fifo=is_filled)
+        else:
+            assert x.node
+            with ops.standing_for(x.node.origin):
+                (result,) = self._in_part(x.node, frames)
+        if fill is None or is_filled:
+            return result
+        return self.start.padded(result, timeline.axis, self._at_first_call(x, frames), timeline.step, fill)
+
+    def _at_first_call(self, x: Value, frames: range) -> range:
+        return _moved(frames, -self._trace.origin(x))
+
+    def _add(self, x: Value, parts: dict[range, Value]) -> None:
+        self._parts[x] = parts
+        if not (kept := self._schedule.kept.get(x)):
+            return
+        axis, new = self._timelines[x].axis, self._assembled(x, kept.new)
+        if kept.fill is not None:
+            new = self.start.padded(new, axis, self._at_first_call(x, kept.new), len(kept.new), kept.fill)
+        name = name_of(x.node) if x.node else x.name
+        old = placeholder(x.dtype, _resized(x, axis, len(kept.old)), f"frames of {name}")
+        self._fifos[x] = ops.concat([old, new], axis)
+        first = None if kept.fill is None else np.asarray(kept.fill)
+        self.variables.append(Variable.of(old, sliced(self._fifos[x], axis, len(kept.new), len(kept.old)), first))
+
+    def _assembled(self, x: Value, frames: range, *, from_fifo: bool = False) -> Value:
+        axis, kept = self._timelines[x].axis, self._schedule.kept.get(x)
+        sources = {} if from_fifo else dict(self._parts[x])
+        if kept and x in self._fifos:
+            both = range(kept.old.start, kept.new.stop)
+            is_enough = frames[0] in both and frames[-1] in both
+            sources.setdefault(both if is_enough else kept.old, self._fifos[x])
+        pieces, first = [], frames.start
+        while first < frames.stop:
+            held = max((held for held in sources if first in held), key=lambda held: min(held.stop, frames.stop))
+            count = min(held.stop, frames.stop) - first
+            pieces.append(sliced(sources[held], axis, first - held.start, count))
+            first += count
+        return _joined(pieces, axis)
+
+    def _in_full(self, node: Node) -> Sequence[Value]:
+        if isinstance(node, ops.View) and node.inputs[0] in self._timelines:
+            return [self._view(node.inputs[0], self._schedule.viewed(node), node.layout)]
+        inputs = [self.read(x, self._schedule.all_frames(x)) for x in node.inputs]
+        if inputs == list(node.inputs):
+            return node.outputs
+        results = [select(inputs[0], node.layout)] if isinstance(node, ops.View) else ops.rebuild(node, inputs).outputs
+        for old, new in zip(node.outputs, results, strict=True):
+            new.name = new.name or old.name
+        return results
+
+    def _view(self, x: Value, frames: range, layout: Strided) -> Value:
+        inside = within(box_of(x, self._timelines[x].axis, frames), x.shape, layout)
+        assert inside, "the axis mapping says that these frames hold all that is taken"
+        return select(self.read(x, frames), inside)
+
+    def _in_part(self, node: Node, frames: range) -> Sequence[Value]:
+        y, link = node.outputs[-1], self._trace.links[node]
+        timeline, reads = self._timelines[y], self._schedule.reads(node, frames)
+        if isinstance(node, ops.View):
+            return [self._view(node.inputs[0], reads[0], boxed(node.layout, box_of(y, timeline.axis, frames)))]
+        if isinstance(node, ops.Concat) and node.axis == timeline.axis and self._trace.clock.is_signal:
+            return [self._after_prefix(node, frames, reads[link.stream])]
+        if isinstance(node, ops.Concat):
+            return [_joined([self._operand(node, k, read) for k, read in reads.items() if read], node.axis)]
+        first, windows = (
+            self._first_operand(node, frames) if isinstance(node, ops.Conv | ops.Pool | ops.Pad) else (None, {})
+        )
+        inputs = [
+            first if first and k == 0 else self._operand(node, k, reads[k]) if k in reads else self.read(x, range(0))
+            for k, x in enumerate(node.inputs)
+        ]
+        if is_recurrence(node, timeline):
+            return self._continued(node, inputs, self._at_first_call(y, frames))
+        assert isinstance(node, ops.Primitive)
+        if isinstance(node, ops.Pad) and node.resized(inputs, windows).output.shape == inputs[0].shape:
+            return inputs[:1]
+        return node.resized(inputs, windows).outputs
+
+    def _operand(self, node: Node, position: int, frames: range) -> Value:
+        x, along = node.inputs[position], self._trace.links[node].operands[position]
+        if x in self._timelines:
+            return self.read(x, frames)
+        if self._trace.clock.is_signal and (start := equal_frames(x, along.axis).start):
+            y = node.outputs[-1]
+            table = sliced(x, along.axis, 0, start + 1)
+            return self.start.looked_up(table, along.axis, self._at_first_call(y, frames), self._timelines[y].step)
+        return sliced(self.read(x, frames), along.axis, frames.start, len(frames))
+
+    def _first_operand(self, node: Node, frames: range) -> tuple[Value | None, dict[int, Window]]:
+        """Of a node that has a window or padding over it: what is under that, and the window over that alone."""
+        x, along = node.inputs[0], self._trace.links[node].operands.get(0)
+        if along is None:
+            return None, {}
+        axis, (read, window) = along.axis, along.needed(frames, x.shape[along.axis])
+        if not read:
+            length = (len(frames) - 1) * window.stride + window.reach
+            padding = broadcast(constant(padding_of(node), x.dtype), _resized(x, axis, length))
+            return padding, {axis: replace(window, before=0, after=0)}
+        if x not in self._timelines:
+            return self._operand(node, 0, read), {axis: window}
+        fill = start_padding(self._trace, node) if self._trace.clock.is_signal else None
+        if window.stride > 1 or window.is_padded or window.dilation < _SPARSE * len(frames):
+            return self.read(x, read, fill), {axis: window}
+        taps = [self.read(x, read[tap * window.dilation :][: len(frames)], fill) for tap in range(window.size)]
+        return _joined(taps, axis), {axis: replace(window, dilation=len(frames))}
+
+    def _continued(self, node: Node, inputs: Sequence[Value], frames: range) -> Sequence[Value]:
+        if isinstance(node, ops.Loop):
+            results, variables = continued_loop(node, inputs, frames, self.start)
+        else:
+            assert isinstance(node, ops.Cumulate)
+            results, variables = continued_cumulate(node, inputs[0], frames, self.start)
+        self.variables += variables
+        return results
+
+    def _after_prefix(self, node: ops.Concat, frames: range, read: range) -> Value:
+        """Frames of a signal that other frames are put before. Those after it never come."""
+        link, axis, step = self._trace.links[node], node.axis, self._timelines[node.output].step
+        stream, frames_now = node.inputs[link.stream], self._at_first_call(node.output, frames)
+        held = self.read(stream, read)
+        result = sliced(held, axis, link.operands[link.stream].window.source(frames.start, 0) - read.start, len(frames))
+        for position in reversed(range(link.stream)):
+            part, start = node.inputs[position], link.operands[position].window.before
+            if position in link.copies:
+                sources = self.start.looked_up(
+                    constant(link.copies[position], I32), 0, _moved(frames_now, -start), step
+                )
+                early = self.start.copied(sources, held, axis, self._at_first_call(stream, read), step)
+            else:
+                early = self.start.looked_up(self.read(part, range(0)), axis, _moved(frames_now, -start), step)
+            result = self.start.until(start + part.shape[axis], early, result, axis, frames_now, step)
+        return result
+
+
+def _resized(x: Value, axis: int, frames: int) -> tuple[int, ...]:
+    return (*x.shape[:axis], frames, *x.shape[axis + 1 :])
+
+
+def _moved(frames: range, distance: int) -> range:
+    return range(frames.start + distance, frames.stop + distance)
+
+
+def _joined(parts: Sequence[Value], axis: int) -> Value:
+    return parts[0] if len(parts) == 1 else ops.concat(parts, axis)
+
+
+def _same(first: Any, second: Any) -> bool:
+    return bool(first.tobytes() == second.tobytes())

@@ -1,0 +1,63 @@
+"""What a node's operands hold along time, besides the stream itself."""
+
+from typing import Any
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Array, Node, Value
+from aot.ir.graph import producers
+from aot.ops.reductions import neutral
+from aot.passes.layouts import compact
+from aot.reference import known, run_node
+
+
+def name_of(node: Node | None) -> str:
+    """Of the model's nodes that it stands for, the first, which is the layer of a fused one."""
+    return node.origin[0] if node and node.origin else "the model"
+
+
+def padding_of(node: Node) -> Any:
+    """The number that stands outside the first operand. None if there is none, or if it only comes at run time."""
+    dtype = node.inputs[0].dtype
+    match node:
+        case ops.Conv():
+            return dtype.type(node.fill)
+        case ops.Pool():
+            return dtype.type(neutral(node.kind, dtype))
+        case ops.Pad() if (fill := known(node.inputs[1])) is not None:
+            return fill[()]
+    return None
+
+
+def equal_frames(x: Value, axis: int) -> range:
+    """The frames of a constant that equal its middle one, as the divisors of an average do away from the edges."""
+    data, size = compact(np.asarray(known(x))), x.shape[axis]
+    if data.shape[axis] == 1:
+        return range(size)
+    frames = np.moveaxis(data.view(f"u{data.itemsize}"), axis, 0).reshape(size, -1)
+    others = np.flatnonzero((frames != frames[size // 2]).any(axis=1))
+    return range(others[others < size // 2].max(initial=-1) + 1, others[others > size // 2].min(initial=size))
+
+
+def copied_frames(part: Value, x: Value, axis: int) -> Array | None:
+    """Which frame of `x` each frame of `part` is a copy of, as when padding reflects."""
+    base = x
+    while view := base.made_by(ops.View):
+        base = view.inputs[0]
+    places = {base: np.arange(base.size).reshape(base.shape)}
+    for node in producers([part, x], places):
+        if node.outputs[0].static:
+            continue
+        if node.inputs[0] not in places or not isinstance(node, ops.View | ops.Gather):
+            return None
+        if not all(index.static for index in node.inputs[1:]):
+            return None
+        source = places[node.inputs[0]]
+        numbered = ops.rebuild(node, [ops.cast(node.inputs[0], source.dtype), *node.inputs[1:]])
+        (places[node.output],) = run_node(numbered, [source, *(np.asarray(known(index)) for index in node.inputs[1:])])
+    if part not in places:
+        return None
+    copies, frames = (np.moveaxis(places[value], axis, 0).reshape(value.shape[axis], -1) for value in (part, x))
+    found = np.searchsorted(frames[:, 0], copies[:, 0]).clip(max=len(frames) - 1)
+    return found if (frames[found] == copies).all() else None

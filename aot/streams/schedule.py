@@ -1,0 +1,165 @@
+"""Goes back from the outputs, to find which frames of each value a call computes and which it finds kept."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Node, Value
+from aot.passes.boxes import all_of, bounding_box, within
+from aot.streams.operands import padding_of
+from aot.streams.timelines import MOVEMENTS, Trace, is_recurrence, overlap
+
+
+@dataclass(frozen=True)
+class Kept:
+    """Frames that earlier calls made, and after them those that this one adds."""
+
+    old: range
+    new: range
+    fill: Any = None
+    """What a signal's readers want to find before its start."""
+
+
+class Schedule:
+    def __init__(self, trace: Trace, dropped: Container[Node] = ()) -> None:
+        """The results of the `dropped` nodes are not kept, but computed again."""
+        self.trace = trace
+        self.computed: dict[Node, list[range]] = {}
+        """For each node along time, but for movements that are only made where they are read."""
+        self.whole: list[Node] = []
+        """The other nodes that the outputs need, last first."""
+        self.kept: dict[Value, Kept] = {}
+        self.needed: dict[Value, list[range]] = defaultdict(list)
+        self._fills: dict[Value, Any] = {}
+        for y in trace.graph.outputs:
+            self.needed[y].append(self.given(y))
+        for node in reversed(trace.graph.nodes):
+            if any(y in self.needed for y in node.outputs):
+                self._visit(node, node in dropped)
+        for x in trace.graph.inputs:
+            if x in trace.timelines and x in self.needed:
+                self._keep(x, trace.timelines[x].steady.stop)
+
+    def given(self, y: Value) -> range:
+        """The frames of an output that a call gives: all of a window's, and the latest of a signal's."""
+        if not (timeline := self.trace.timelines.get(y)) or self.trace.clock.call is None:
+            return self.all_frames(y)
+        stop = min(timeline.steady.stop, (self.trace.clock.call + 1 - timeline.ready) * timeline.step)
+        return range(stop - timeline.step, stop)
+
+    def all_frames(self, x: Value) -> range:
+        return range(x.shape[self.trace.timelines[x].axis] if x in self.trace.timelines else 0)
+
+    def viewed(self, view: ops.View) -> range:
+        """The frames that a view which is not along time takes of a value that is."""
+        (x,), axis = view.inputs, self.trace.timelines[view.inputs[0]].axis
+        frames = bounding_box(x.shape, [view.layout])[axis] if view.output.size else self.all_frames(x)
+        return frames if within(box_of(x, axis, frames), x.shape, view.layout) else self.all_frames(x)
+
+    def reads(self, node: Node, frames: range) -> dict[int, range]:
+        """What these frames of its results need of each operand that runs along time."""
+        link = self.trace.links[node]
+        found = {k: along.needed(frames, node.inputs[k].shape[along.axis])[0] for k, along in link.operands.items()}
+        if link.copies:
+            found[link.stream] = _hull([found[link.stream], *self._copied_at_start(node, frames)])
+        return found
+
+    def _copied_at_start(self, node: Node, frames: range) -> Iterator[range]:
+        """Where the first calls find the frames that the start of a signal is a copy of."""
+        link, timeline = self.trace.links[node], self.trace.timelines[node.output]
+        for position, sources in link.copies.items():
+            start = link.operands[position].window.before
+            for call in range(timeline.ready, 2 * (self.trace.clock.call or 0)):
+                moved = self.trace.origin(node.output) - call * timeline.step
+                read = overlap(range(frames.start - moved - start, frames.stop - moved - start), range(len(sources)))
+                if read:
+                    taken = sources[read.start : read.stop] + moved
+                    yield range(int(np.min(taken)), int(np.max(taken)) + 1)
+
+    def _visit(self, node: Node, is_dropped: bool) -> None:
+        if node not in self.trace.links:
+            self.whole.append(node)
+            for x in node.inputs:
+                is_cut = isinstance(node, ops.View) and x in self.trace.timelines
+                self.needed[x].append(
+                    self.viewed(node) if isinstance(node, ops.View) and is_cut else self.all_frames(x)
+                )
+            return
+        results = [y for y in node.outputs if y in self.needed]
+        parts = _merged(frames for y in results for frames in self.needed[y])
+        if not is_dropped and self._may_keep(node, parts[-1].stop):
+            parts = self._computed(node, results, parts)
+        if not isinstance(node, MOVEMENTS) or results[0] in self.kept:
+            self.computed[node] = parts
+        link = self.trace.links[node]
+        for frames in parts:
+            for position, read in self.reads(node, frames).items():
+                if read:
+                    self.needed[node.inputs[position]].append(read)
+        for position, x in enumerate(node.inputs):
+            if position not in link.operands or (x not in self.trace.breaks and x not in self.trace.timelines):
+                self.needed[x].append(range(0))
+        if self.trace.clock.is_signal and (fill := start_padding(self.trace, node)) is not None:
+            self._fills.setdefault(node.inputs[0], fill)
+
+    def _may_keep(self, node: Node, stop: int) -> bool:
+        """No call would make the first frames of a signal that padding has put ahead."""
+        y, call = node.outputs[-1], self.trace.clock.call
+        if isinstance(node, MOVEMENTS) and y not in self._fills:
+            return False
+        timeline = self.trace.timelines[y]
+        return call is None or (not timeline.ready and stop <= (call + 1) * timeline.step)
+
+    def _computed(self, node: Node, results: Sequence[Value], parts: list[range]) -> list[range]:
+        timeline = self.trace.timelines[results[0]]
+        steady = [inside for frames in parts if (inside := self._steady_part(results[0], frames))]
+        if not steady or (len(_hull(steady)) <= timeline.step and not is_recurrence(node, timeline)):
+            return parts
+        stop = steady[-1].stop
+        for y in results:
+            self._keep(y, stop)
+        edges = [edge for frames in parts for edge in _outside(frames, self._steady_part(results[0], frames))]
+        return _merged([*edges, range(stop - timeline.step, stop)])
+
+    def _steady_part(self, x: Value, frames: range) -> range:
+        return frames if self.trace.clock.is_signal else overlap(frames, self.trace.timelines[x].steady)
+
+    def _keep(self, x: Value, stop: int) -> None:
+        new = range(stop - self.trace.timelines[x].step, stop)
+        start = min(
+            (inside.start for frames in self.needed[x] if (inside := self._steady_part(x, frames))), default=stop
+        )
+        if start < new.start:
+            self.kept[x] = Kept(range(start, new.start), new, self._fills.get(x))
+
+
+def start_padding(trace: Trace, node: Node) -> Any:
+    """What the node finds before the first frame of its first operand, if it looks there."""
+    along = trace.links[node].operands.get(0)
+    return padding_of(node) if along and along.window.before > 0 else None
+
+
+def box_of(x: Value, axis: int, frames: range) -> tuple[range, ...]:
+    return (*all_of(x.shape[:axis]), frames, *all_of(x.shape[axis + 1 :]))
+
+
+def _hull(parts: Sequence[range]) -> range:
+    return range(min(part.start for part in parts), max(part.stop for part in parts))
+
+
+def _outside(frames: range, inside: range) -> list[range]:
+    return [range(frames.start, inside.start), range(inside.stop, frames.stop)] if inside else [frames]
+
+
+def _merged(parts: Iterable[range]) -> list[range]:
+    merged: list[range] = []
+    for part in sorted(filter(None, parts), key=lambda part: part.start):
+        if merged and part.start <= merged[-1].stop:
+            merged[-1] = _hull([merged[-1], part])
+        else:
+            merged.append(part)
+    return merged

@@ -1,0 +1,185 @@
+"""Streams a signal. The model is imported at one length, and shown to treat a longer signal in the same way."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from shlex import quote
+
+import numpy as np
+
+from aot import ops
+from aot.errors import CompileError
+from aot.frontend.common.limits import LimitError
+from aot.ir import Graph, Model, Node, Value
+from aot.ir.model import Streaming
+from aot.options import Options
+from aot.options.values import Signal
+from aot.reference import known
+from aot.rounding import ceil_div
+from aot.streams.calls import one_call
+from aot.streams.clock import Clock, clock_of
+from aot.streams.operands import name_of
+from aot.streams.schedule import Schedule
+from aot.streams.timelines import Trace, with_fewest_frames
+
+Importer = Callable[[Options], Model]
+
+_CALLS = (32, 256, 2048, 16384, 131072)
+"""The lengths to try, until one is twice as long as all that a frame depends on."""
+_ROUND_FRAMES = 240
+"""To a call, while the strides are not known. Those in common use divide 32 times as many."""
+
+
+class _TooShortError(CompileError):
+    pass
+
+
+def import_signal(load: Importer, options: Options) -> tuple[Model, Clock, Options]:
+    """The whole model at a length that suits the stream, and the options that give that length."""
+    given = [stream.frames for stream in options.streams.values() if stream.frames]
+    frames = {name: stream.frames or max(given, default=_ROUND_FRAMES) for name, stream in options.streams.items()}
+    if not given:
+        frames = dict.fromkeys(frames, _fewest_frames(load, options, frames))
+    problem = None
+    for model, probing, calls in _imports(load, options, frames):
+        clock = clock_of(model, probing)
+        feeds = {k: replace(feed, frames=frames[model.inputs[k].name]) for k, feed in clock.feeds.items()}
+        clock = Clock(feeds, calls // 2)
+        try:
+            schedule = _schedule(model, clock)
+        except _TooShortError as error:
+            problem = problem or error
+            continue
+        ports = [(model.inputs[k], feed) for k, feed in feeds.items()]
+        longer = {port.name: port.type.shape[feed.axis] + calls * feed.frames for port, feed in ports}
+        _check_length_is_free(model, schedule, load(with_lengths(options, longer)), calls)
+        return model, clock, probing
+    assert problem
+    raise problem
+
+
+def with_lengths(options: Options, lengths: Mapping[str, int]) -> Options:
+    streams = {name: Signal(stream.axis, stream.frames, lengths[name]) for name, stream in options.streams.items()}
+    return replace(options, streams=streams)
+
+
+def signal_call(model: Model, clock: Clock) -> Model:
+    schedule = _schedule(model, clock)
+    timelines = [schedule.trace.timelines.get(y) for y in model.graph.outputs[: len(model.outputs)]]
+    delays = [
+        schedule.trace.origin(y) - schedule.given(y).start if timeline else 0
+        for y, timeline in zip(model.graph.outputs, timelines, strict=False)
+    ]
+    warmup = max((ceil_div(delay, each.step) for delay, each in zip(delays, timelines, strict=True) if each), default=0)
+    axes = {position: feed.axis for position, feed in clock.feeds.items()}
+    output_axes = {position: timeline.axis for position, timeline in enumerate(timelines) if timeline}
+    return replace(one_call(model, schedule), streaming=Streaming(axes, warmup, output_axes, tuple(delays)))
+
+
+def _imports(load: Importer, options: Options, frames: dict[str, int]) -> Iterator[tuple[Model, Options, int]]:
+    """Ever longer ones. Some models take only lengths that are one more than a multiple of their stride."""
+    problem, any_taken = None, False
+    for calls in _CALLS:
+        for extra in (0, 1):
+            probing = with_lengths(options, {name: calls * count + extra for name, count in frames.items()})
+            try:
+                model = load(probing)
+            except CompileError as error:
+                problem = error if not extra and not (problem and isinstance(error, LimitError)) else problem
+                continue
+            any_taken = True
+            yield model, probing, calls
+            break
+    if problem and not any_taken:
+        raise problem
+
+
+def _fewest_frames(load: Importer, options: Options, frames: dict[str, int]) -> int:
+    fewest = 1
+    for model, probing, _ in _imports(load, options, frames):
+        clock = with_fewest_frames(model.graph, replace(clock_of(model, probing), call=1))
+        (fewest,) = {feed.frames for feed in clock.feeds.values()}
+        middle = min(model.inputs[k].type.shape[feed.axis] for k, feed in clock.feeds.items()) // fewest // 2
+        try:
+            _schedule(model, replace(clock, call=middle))
+        except _TooShortError:
+            continue
+        break
+    return fewest
+
+
+def _schedule(model: Model, clock: Clock) -> Schedule:
+    if model.states:
+        problem = f"the model keeps {model.states[0].name!r} from call to call, so it has no meaning on one long signal"
+        raise CompileError(f"--stream: {problem}; leave out --stream, and give the frames of a call with --shape")
+    trace = Trace(model.graph, clock)
+    for y in model.graph.outputs:
+        if y in trace.breaks:
+            raise _refusal(model, trace, y)
+    schedule = Schedule(trace)
+    for x, parts in schedule.needed.items():
+        steady = trace.timelines[x].steady if x in trace.timelines else None
+        if steady is not None and not all(part[0] in steady and part[-1] in steady for part in parts if part):
+            raise _TooShortError(
+                f"--stream: {name_of(x.node)} reaches too far back in the signal{_way_out(model, clock)}"
+            )
+    return schedule
+
+
+def _refusal(model: Model, trace: Trace, y: Value) -> CompileError:
+    cause = trace.breaks[y]
+    if cause.multiple > 1:
+        multiple = with_fewest_frames(model.graph, _reopened(trace.clock)).feeds
+        frames = " and ".join(f"{feed.frames:,} for {model.inputs[k].name!r}" for k, feed in multiple.items())
+        return CompileError(
+            f"--stream: {name_of(cause.node)} has a stride that FRAMES does not fit; give {frames}, or leave it out"
+        )
+    others = [port.name for port, x in zip(model.outputs, model.graph.outputs, strict=False) if x not in trace.breaks]
+    choice = f", or keep only {' '.join(f'--outputs {quote(name)}' for name in others)}" if others else ""
+    problem = f"{name_of(cause.node)} {cause.reason}, so it cannot follow a signal that has no end"
+    return _TooShortError(f"--stream: {problem}{_way_out(model, trace.clock)}{choice}")
+
+
+def _reopened(clock: Clock) -> Clock:
+    return replace(clock, feeds={k: replace(feed, is_given=False) for k, feed in clock.feeds.items()})
+
+
+def _way_out(model: Model, clock: Clock) -> str:
+    def shape(position: int) -> str:
+        port, axis = model.inputs[position], clock.feeds[position].axis
+        sizes = ["N" if k == axis else str(size) for k, size in enumerate(port.type.shape)]
+        return f"--shape {quote(port.name + '=' + ','.join(sizes))}"
+
+    return f"; stream a window of N frames with {' '.join(map(shape, clock.feeds))}"
+
+
+def _check_length_is_free(model: Model, schedule: Schedule, other: Model, calls: int) -> None:
+    """A call must be the same in the `other`, which is so many calls longer, and each output must grow with time."""
+    trace, clock = schedule.trace, schedule.trace.clock
+    again = _schedule(other, clock)
+    culprit = _first_difference(one_call(model, schedule).graph, one_call(other, again).graph)
+    for y, more in zip(model.graph.outputs, other.graph.outputs, strict=True):
+        if not culprit and (timeline := trace.timelines.get(y)):
+            is_free = more.shape[timeline.axis] - y.shape[timeline.axis] == calls * timeline.step
+            culprit = None if is_free and schedule.given(y) == again.given(more) else name_of(y.node)
+    if culprit:
+        raise CompileError(f"--stream: {culprit} depends on the length of the signal{_way_out(model, clock)}")
+
+
+def _first_difference(graph: Graph, other: Graph) -> str | None:
+    ours, theirs = ([node for node in each.nodes if not node.outputs[0].static] for each in (graph, other))
+    for node, twin in zip(ours, theirs, strict=False):
+        if _essence(node) != _essence(twin) or not all(map(_is_same, node.inputs, twin.inputs)):
+            return name_of(node)
+        if inner := next(filter(None, map(_first_difference, node.regions, twin.regions)), None):
+            return inner
+    return None if len(ours) == len(theirs) and all(map(_is_same, graph.outputs, other.outputs)) else name_of(None)
+
+
+def _essence(node: Node) -> object:
+    return (node.output.shape, node.layout.merged()) if isinstance(node, ops.View) else (node.op, node.attributes())
+
+
+def _is_same(x: Value, twin: Value) -> bool:
+    if x.type != twin.type or x.static != twin.static:
+        return False
+    return not x.static or np.asarray(known(x)).tobytes() == np.asarray(known(twin)).tobytes()

@@ -1,0 +1,231 @@
+"""Follows the time axis through a graph, by asking each primitive's axis mapping."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+
+from aot import ops
+from aot.ir import Array, Graph, Node, Value
+from aot.ops import Along, AxisMap
+from aot.rounding import ceil_div
+from aot.streams.clock import Clock
+from aot.streams.operands import copied_frames, equal_frames, padding_of
+
+MOVEMENTS = (ops.View, ops.Pad, ops.Concat)
+"""They cost no more than keeping their results would."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """How a value moves from one call to the next."""
+
+    axis: int
+    step: int
+    """The frames that it gains at each call."""
+    steady: range
+    """The frames that only move: each is what the frame `step` later was at the call before.
+
+    The others have seen padding, or in a signal, have not arrived.
+    """
+    ready: int = 0
+    """The first call at which a signal may be read, where its start is a reflection of frames that come later."""
+
+
+@dataclass(frozen=True)
+class Break:
+    """Why nothing can be carried over at a node, nor at those after it."""
+
+    node: Node
+    reason: str
+    multiple: int = 1
+    """So many times the frames to a call would mend it."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """How a node's results run along time."""
+
+    operands: AxisMap
+    stream: int
+    """The position of an operand that moves. In a concat along time, the others only come before or after it."""
+    copies: Mapping[int, Array] = field(default_factory=dict)
+    """For those before a signal that are copies of its frames: of which."""
+
+
+class _BreakError(Exception):
+    def __init__(self, reason: str, multiple: int = 1) -> None:
+        self.reason, self.multiple = reason, multiple
+
+
+class Trace:
+    """Each value that depends on a streamed input has a timeline, or else the break that it comes after."""
+
+    def __init__(self, graph: Graph, clock: Clock) -> None:
+        self.graph, self.clock = graph, clock
+        self.timelines: dict[Value, Timeline] = {}
+        self.links: dict[Node, Link] = {}
+        self.breaks: dict[Value, Break] = {}
+        for position, feed in clock.feeds.items():
+            x = graph.inputs[position]
+            arrived = x.shape[feed.axis] if clock.call is None else (clock.call + 1) * feed.frames
+            self.timelines[x] = Timeline(feed.axis, feed.frames, range(arrived))
+        for node in graph.nodes:
+            if any(x in self.timelines or x in self.breaks for x in node.inputs):
+                self._visit(node)
+
+    def origin(self, x: Value) -> int:
+        """How far a signal has moved by the call at which it is planned."""
+        return (self.clock.call or 0) * self.timelines[x].step
+
+    def _visit(self, node: Node) -> None:
+        earlier = next((self.breaks[x] for x in node.inputs if x in self.breaks), None)
+        try:
+            if earlier and not self._joins_frames(node):
+                raise _BreakError(earlier.reason)
+            axis, link = self._link(node)
+            timeline = self._timeline(node, axis, link)
+        except _BreakError as error:
+            self.breaks.update(dict.fromkeys(node.outputs, earlier or Break(node, error.reason, error.multiple)))
+            return
+        self.links[node] = link
+        carried = node.carried if isinstance(node, ops.Loop) else 0
+        self.breaks.update(dict.fromkeys(node.outputs[:carried], Break(node, "gives its state after the last frame")))
+        self.timelines.update(dict.fromkeys(node.outputs[carried:], timeline))
+
+    def _joins_frames(self, node: Node) -> bool:
+        moving = (self.timelines[x].axis for x in node.inputs if x in self.timelines)
+        return isinstance(node, ops.Concat) and node.axis in moving
+
+    def _link(self, node: Node) -> tuple[int, Link]:
+        """The axis of the results along which time runs."""
+        moving = {k: self.timelines[x] for k, x in enumerate(node.inputs) if x in self.timelines}
+        for axis in range(max(y.rank for y in node.outputs)):
+            operands = self._follows(node, axis) or {}
+            if not all(k in operands and operands[k].axis == timeline.axis for k, timeline in moving.items()):
+                continue
+            if not self._joins_frames(node):
+                return axis, Link(operands, min(moving))
+            if not self.clock.is_signal:
+                return axis, Link(operands, max(moving, key=lambda k: len(moving[k].steady)))
+            return axis, Link(operands, min(moving), self._copies(node, min(moving), axis))
+        if isinstance(node, ops.Loop):
+            raise _BreakError("is recurrent, and starts again with each window" if not self.clock.is_signal else _WHOLE)
+        raise _BreakError(_why_not_followed(node))
+
+    def _follows(self, node: Node, axis: int) -> AxisMap | None:
+        """A signal's recurrences never start again, so that each frame is one more step."""
+        if not self.clock.is_signal or axis != _recurrence_axis(node):
+            return node.follows(axis) if isinstance(node, ops.Primitive) and axis < node.outputs[0].rank else None
+        scanned = node.split(range(1, len(node.inputs)))[1] if isinstance(node, ops.Loop) else [0]
+        return dict.fromkeys(scanned, Along(axis))
+
+    def _copies(self, node: Node, stream: int, axis: int) -> dict[int, Array]:
+        copies = {}
+        for position, part in enumerate(node.inputs[:stream]):
+            if part in self.breaks:
+                frames = copied_frames(part, node.inputs[stream], axis)
+                if frames is None or frames.max() >= self.origin(node.inputs[stream]):
+                    raise _BreakError("puts later frames first")
+                copies[position] = frames
+        return copies
+
+    def _timeline(self, node: Node, axis: int, link: Link) -> Timeline:
+        operands = {link.stream: link.operands[link.stream]} if self._joins_frames(node) else link.operands
+        steady = range(size := node.outputs[-1].shape[axis])
+        for position, along in operands.items():
+            steady = overlap(steady, _through(along, self._steady(node.inputs[position], along.axis)))
+        if not self._joins_frames(node):
+            self._check_still(node, operands)
+
+        moving = [
+            (self.timelines[x], operands[k]) for k, x in enumerate(node.inputs) if k in operands and x in self.timelines
+        ]
+        steps = {Fraction(timeline.step * along.upsampling, along.window.stride) for timeline, along in moving}
+        step = max(steps)
+        if len(steady) <= step.numerator or (self.clock.is_signal and steady.stop == size):
+            varies = any(
+                node.inputs[k].static and len(self._steady(node.inputs[k], along.axis)) < 2 < size
+                for k, along in operands.items()
+            )
+            raise _BreakError("treats each position in its own way" if varies else _WHOLE)
+        if len(steps) > 1:
+            raise _BreakError("joins frames that come at different rates")
+        if step.denominator > 1:
+            raise _BreakError(
+                f"has a stride that needs {step.denominator} times the frames to a call", step.denominator
+            )
+        timeline = Timeline(axis, int(step), steady, max(timeline.ready for timeline, _ in moving))
+        return timeline if self.clock.call is None else self._causal(node, link, timeline, self.clock.call)
+
+    def _steady(self, x: Value, axis: int) -> range:
+        if x in self.timelines:
+            return self.timelines[x].steady
+        if not x.static:
+            raise _BreakError("has frames of an input that is not streamed")
+        return equal_frames(x, axis)
+
+    def _check_still(self, node: Node, operands: AxisMap) -> None:
+        """A window's outputs are those for the other inputs as they are now. A signal's frame keeps what it met."""
+        if all(x.static for position, x in enumerate(node.inputs) if position not in operands):
+            return
+        if not self.clock.is_signal or (isinstance(node, ops.Pad) and padding_of(node) is None):
+            raise _BreakError("reads a value that may change from call to call")
+
+    def _causal(self, node: Node, link: Link, timeline: Timeline, call: int) -> Timeline:
+        """A frame is made no sooner than what the signal's start is made of has come, and by some call."""
+        ready, stream = timeline.ready, node.inputs[link.stream]
+        for frames in link.copies.values():
+            at_first_call = self.timelines[stream].steady.stop - self.origin(stream)
+            ready = max(ready, ceil_div(int(frames.max()) + 1 - at_first_call, timeline.step))
+        if isinstance(node, (*MOVEMENTS, ops.Map)) or not (ready or is_recurrence(node, timeline)):
+            return replace(timeline, ready=ready)
+        return replace(timeline, steady=overlap(timeline.steady, range((call + 1 - ready) * timeline.step)), ready=0)
+
+
+_WHOLE = "takes all frames at once"
+
+
+def _why_not_followed(node: Node) -> str:
+    if isinstance(node, ops.View) and min(node.layout.strides, default=0) < 0:
+        return "reverses time"
+    if isinstance(node, ops.View) and node.output.size < node.inputs[0].size:
+        return "takes frames at fixed places"
+    return _WHOLE
+
+
+def _recurrence_axis(node: Node) -> int | None:
+    if isinstance(node, ops.Loop) and node.makes_all_trips and len(node.outputs) > node.carried:
+        return 0
+    return node.axis if isinstance(node, ops.Cumulate) else None
+
+
+def is_recurrence(node: Node, timeline: Timeline) -> bool:
+    """Whether each frame of its result depends on all earlier ones."""
+    return _recurrence_axis(node) == timeline.axis
+
+
+def overlap(first: range, second: range) -> range:
+    return range(max(first.start, second.start), min(first.stop, second.stop))
+
+
+def _through(along: Along, frames: range) -> range:
+    """The results whose every tap is on these frames."""
+    window, start, stop = along.window, frames.start * along.upsampling, frames.stop * along.upsampling
+    first = ceil_div(start + window.before, window.stride)
+    return range(first, (stop + window.before - window.reach) // window.stride + 1)
+
+
+def with_fewest_frames(graph: Graph, clock: Clock) -> Clock:
+    """Where the user left FRAMES open, the fewest that every stride divides."""
+    while not all(feed.is_given for feed in clock.feeds.values()):
+        call = clock.call and _middle_call(graph, clock)
+        breaks = Trace(graph, replace(clock, call=call)).breaks.values()
+        slower = clock.slower(next((each.multiple for each in breaks if each.multiple > 1), 1))
+        if slower == clock or any(feed.frames > graph.inputs[k].shape[feed.axis] for k, feed in slower.feeds.items()):
+            break
+        clock = slower
+    return clock
+
+
+def _middle_call(graph: Graph, clock: Clock) -> int:
+    return min(graph.inputs[k].shape[feed.axis] // feed.frames for k, feed in clock.feeds.items()) // 2
