@@ -1,15 +1,17 @@
 """The body of `model_run_in`: one commented call per step."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 
 from aot.emit.addresses import Addresses
 from aot.emit.expressions import c_type
 from aot.emit.functions import Kernel
 from aot.emit.names import comment
+from aot.emit.repeats import Repeats
 from aot.emit.signature import listed
 from aot.emit.taps import taps_of
 from aot.ir import TensorType
-from aot.lowering.program import Branch, Buffer, Call, Counter, Repeat, Step, Tensor
+from aot.lowering.program import Branch, Buffer, Call, Counter, Repeat, Step, Tensor, calls
 from aot.memory import Plan
 from aot.memory.steps import CopyStart, CopyWait, Move, Pace, Rolling
 from aot.options import Options
@@ -50,17 +52,39 @@ class Statements:
         return [buffer for buffer in buffers if buffer in self._plan.slots and buffer.size]
 
     def _steps(self, steps: Sequence[Step]) -> Lines:
-        for step in steps:
-            yield ""
-            if isinstance(step, Call):
-                yield self._title(step)
-                yield from self._call(step)
-            elif isinstance(step, Rolling):
-                yield from self._rolling(step)
+        for are_calls, group in groupby(steps, lambda step: isinstance(step, Call)):
+            if are_calls and self._options.stream_weights is not None:
+                yield from self._tiles(list(calls(list(group))))
             else:
-                if step.origin:
-                    yield f"/* {comment(', '.join(step.origin))} */"
-                yield from self._repeat(step) if isinstance(step, Repeat) else self._branch(step)
+                for step in group:
+                    yield from self._step(step)
+
+    def _step(self, step: Step) -> Lines:
+        yield ""
+        if isinstance(step, Call):
+            yield self._title(step)
+            yield from self._call(step)
+        elif isinstance(step, Rolling):
+            yield from self._rolling(step)
+        else:
+            if step.origin:
+                yield f"/* {comment(', '.join(step.origin))} */"
+            yield from self._repeat(step) if isinstance(step, Repeat) else self._branch(step)
+
+    def _tiles(self, steps: Sequence[Call]) -> Lines:
+        """The parts of a layer whose weights are streamed are a loop, so that a smaller buffer needs no more code."""
+        repeats = Repeats(["\n".join(self._call(call)) for call in steps])
+        for run in repeats.runs():
+            if run.trips == 1:
+                yield from self._step(steps[run.start])
+                continue
+            first, last = (self._numbers[steps[position]] for position in (run.start, run.stop - 1))
+            yield ""
+            yield f"/* Steps {first} to {last}, which repeat every {run.period}. */"
+            yield f"for (int tile = 0; tile < {run.trips}; tile++) {{"
+            for position in range(run.start, run.start + run.period):
+                yield from _indented([self._title(steps[position]), repeats.on_each_trip(run, position, "tile")])
+            yield "}"
 
     def _title(self, call: Call) -> str:
         results = [TensorType(call.operands[name].dtype, call.operands[name].shape) for name in call.writes]
@@ -71,7 +95,7 @@ class Statements:
         pointers = {name: self._pointer(tensor) for name, tensor in call.operands.items()}
         result = call.operands[call.writes[0]]
         if isinstance(call, CopyStart):
-            yield f"aot_start_copy(context, {pointers['y']}, {pointers['x']}, {call.operands['x'].buffer.size});"
+            yield f"aot_start_copy(context, {pointers['y']}, {pointers['x']}, {call.operands['x'].layout.size});"
         elif isinstance(call, Move):
             to, source = (self._plan.slots[call.operands[name].buffer] for name in "yx")
             mover = "aot_move_up" if to.arena == source.arena and to.offset > source.offset else "memmove"

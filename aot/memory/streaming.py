@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle
+from itertools import cycle, groupby
 
 import numpy as np
 
@@ -81,10 +81,21 @@ class _Streamer:
 
 
 def _pipelined(stretch: Sequence[Step | _Unit]) -> Iterator[Step]:
-    starts = iter([[unit.start] for unit in stretch if isinstance(unit, _Unit)])
+    layers = groupby((unit.start for unit in stretch if isinstance(unit, _Unit)), lambda start: start.origin)
+    starts = iter([[start] for _, tiles in layers for start in _stored_together(list(tiles))])
     yield from next(starts, [])
     for item in stretch:
         yield from [item.wait, *next(starts, []), item.step] if isinstance(item, _Unit) else [item]
+
+
+def _stored_together(starts: Sequence[CopyStart]) -> Iterator[CopyStart]:
+    """The tiles of a layer follow each other in one constant, so that a loop can go through them."""
+    pieces = [start.operands["x"] for start in starts]
+    data = np.concatenate([np.asarray(piece.buffer.data) for piece in pieces])
+    whole, offset = replace(pieces[0].buffer, size=data.size, data=data), 0
+    for start, piece in zip(starts, pieces, strict=True):
+        yield replace(start, operands={**start.operands, "x": Tensor(whole, U8, replace(piece.layout, offset=offset))})
+        offset += piece.layout.size
 
 
 def _can_fail(step: Step) -> bool:

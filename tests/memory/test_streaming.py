@@ -7,11 +7,14 @@ import pytest
 
 import aot
 from aot import ops, reference
+from aot.compiler import compile_graph
 from aot.harness.build import Build
+from aot.harness.probes import plain
 from aot.ir import Graph, constant, placeholder
 from aot.ir.window import Window
 from aot.memory.steps import CopyStart, CopyWait, Staging, constants
-from aot.options import Memory
+from aot.options import Memory, Options
+from aot.targets import resolve_target
 from tests.memory.networks import Layers, assert_agree, bottleneck, inputs_for, plan_of, run
 
 
@@ -119,3 +122,14 @@ def test_the_anomaly_detector_streams_through_8k_on_a_cortex_m4():
     inputs = {"input_1": np.random.default_rng(0).integers(-128, 128, (1, 640), np.int8)}
     outputs = streamed.load(cflags=lazy_dma(1024))(inputs)
     assert_agree(outputs.values(), aot.compile(path).load()(inputs).values())
+
+
+def test_a_smaller_buffer_needs_no_more_statements():
+    layers, x = Layers(), placeholder("float32", (1, 16))
+    graph = Graph((x,), (layers.dense(x, 1024),))
+    target = resolve_target("generic")
+    few, many = (compile_graph(plain(graph), Options(stream_weights=size), target) for size in (32768, 2048))
+    assert len(many.plan.calls) > 10 * len(few.plan.calls)
+    assert many.sources.source.count("/* Step ") <= few.sources.source.count("/* Step ")
+    outputs = run(graph, Build(cflags=lazy_dma(1024)), stream_weights=2048, debug_memory="poison")
+    assert_agree(outputs, reference.run(graph, inputs_for(graph)))
