@@ -37,6 +37,8 @@ def checked_target(options: Options) -> Target:
         raise UsageError(
             "--fit chooses what to favour and sets the limits; leave out --optimize, --max-ram and --max-flash"
         )
+    if options.updatable and not options.weights_blob:
+        raise UsageError("--updatable keeps what retraining changes in a separate file; add --weights-blob")
     try:
         check_options(options)
         return resolve_target(options.target)

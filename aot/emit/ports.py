@@ -1,6 +1,7 @@
 """What the code says about each input, output and state."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,12 +15,12 @@ from aot.memory import Plan
 from aot.rounding import round_up
 
 
-def port_macros(plan: Plan) -> dict[str, tuple[Port, dict[str, str]]]:
+def port_macros(plan: Plan, *, updatable: bool) -> dict[str, tuple[Port, dict[str, str]]]:
     """By the middle of their names, as in INPUT_0: the port, and each macro's ending and value."""
     program, model = plan.program, plan.program.model
     sides = {"INPUT": (model.inputs, program.inputs), "OUTPUT": (model.outputs, program.outputs)}
     found = {
-        f"{side}_{k}": (port, _macros(port, buffer, plan))
+        f"{side}_{k}": (port, _macros(replace(port, scale=None, zero_point=None) if updatable else port, buffer, plan))
         for side, (ports, buffers) in sides.items()
         for k, (port, buffer) in enumerate(zip(ports, buffers, strict=True))
     }
@@ -59,8 +60,15 @@ def initial_state(port: Port) -> Array:
 
 def first_state(plan: Plan) -> str:
     """The state that a stream starts with, as a list of 64-bit numbers. Empty if it is all zeros."""
+    data = np.frombuffer(first_state_bytes(plan), np.uint64)
+    return numbers(data) if data.any() and not plan.marks_start else ""
+
+
+def first_state_bytes(plan: Plan) -> bytes:
     data = np.zeros(round_up(plan.state_size, 8), np.uint8)
+    if plan.marks_start:
+        data[plan.state_size - 1] = 1
     for port, offset in zip(plan.program.model.states, plan.state_offsets, strict=True):
         initial = initial_state(port).reshape(-1).view(np.uint8)
         data[offset : offset + initial.size] = initial
-    return numbers(data.view(np.uint64)) if data.any() else ""
+    return data.tobytes()

@@ -19,6 +19,7 @@ from aot.emit.requirements import requirements
 from aot.emit.runtime import runtime_for
 from aot.emit.signature import Parameter, exported, listed, parameters_of
 from aot.emit.statements import Statements
+from aot.emit.updatable import Updatable
 from aot.errors import CompileError
 from aot.memory import Plan
 from aot.memory.steps import constants as constants_of
@@ -56,7 +57,8 @@ def emit(plan: Plan, options: Options, name: str, stem: str | None = None) -> So
     constants = unit.constants
 
     layout = hashlib.sha256(unit.essence().encode()).digest()
-    whole = hashlib.sha256(layout + constants.digest + unit.render("model.h", hash="")).digest()[:8]
+    weights = b"" if options.updatable else constants.digest
+    whole = hashlib.sha256(layout + weights + unit.render("model.h", hash="")).digest()[:8]
     key = layout[:8] if options.weights_blob else whole
     marks = {"hash": f"0x{whole.hex()}ULL", "identity": constants.blob and constants.blob.identity(key)}
     source, header = unit.render("model.c", **marks), unit.render("model.h", **marks)
@@ -83,14 +85,16 @@ class _Unit:
         self.version = version("aotc")
         self.flags = (*self.target.flags, *["-fopenmp"] * (options.threads > 1))
 
-        self.ports = port_macros(plan)
+        self.ports = port_macros(plan, updatable=options.updatable)
         self.first_state = first_state(plan)
         self.parameters = parameters_of(plan, options)
         self.arenas = list(zip(plan.arenas, self.parameters, strict=False))
         self.functions = exported(name, self.parameters, options)
 
         self.test = known_answer(self.model) if options.self_test else None
+        self.updatable = Updatable.of(plan) if options.updatable else None
         buffers = [*constants_of(plan.program.steps), *(self.test.buffers if self.test else ())]
+        buffers += self.updatable.buffers if self.updatable else []
         self.constants = Constants(buffers, as_blob=options.weights_blob)
         _check_flash(self.constants.size, options)
         self.addresses = Addresses(plan, self.constants)
@@ -112,7 +116,14 @@ class _Unit:
         """All that weights must agree with, which leaves out names from the model."""
         ports = [{**macros, "NAME": ""} for _, macros in self.ports.values()]
         extents = self.test and [answer.shape for answer in self.test.answers]
-        facts = (self.target.name, ports, extents, self.first_state, [each.broken_if for each in self.requirements])
+        facts = (
+            self.target.name,
+            ports,
+            extents,
+            self.first_state,
+            self.options.updatable,
+            [each.broken_if for each in self.requirements],
+        )
         return "\n".join([repr(facts), self.runtime, *self.definitions, _without_comments(self.body)])
 
     def render(self, file: str, **marks: object) -> bytes:

@@ -29,7 +29,8 @@ def laid_out(program: Program, options: Options, effort: float = 1) -> Plan:
     for index, (name, section) in enumerate(memories):
         ends = [slot.offset + buffer.size for buffer, slot in slots.items() if slot.arena == index]
         arenas.append(Arena(name, max([1, *ends]), section or options.scratch_section))
-    return Plan(program, arenas, liveness.align, slots)
+    learned = [port for port in program.model.states if port.zero_point is not None or port.initial is not None]
+    return Plan(program, arenas, liveness.align, slots, marks_start=options.updatable and bool(learned))
 
 
 def _places(

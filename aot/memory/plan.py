@@ -39,6 +39,8 @@ class Plan:
     align: int
     slots: dict[Buffer, Slot]
     notes: tuple[str, ...] = ()
+    marks_start: bool = False
+    """Whether the state ends in a byte that is zero until a run has copied the first state from the weights."""
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -62,7 +64,7 @@ class Plan:
     @property
     def state_size(self) -> int:
         states = self.program.states
-        return max(1, self.state_offsets[-1] + states[-1].size) if states else 0
+        return max(1, self.state_offsets[-1] + states[-1].size + self.marks_start) if states else 0
 
     @cached_property
     def live(self) -> list[list[Buffer]]:

@@ -6,6 +6,7 @@ from aot.ops.core import IllFormedError, Primitive, rebuild, require, standing_f
 from aot.ops.elementwise import Map, WithEpilogue, broadcast_shape, cast, compute, formula_of, map_expr, scalar
 from aot.ops.linear import Conv, MatMul, Pool, Product, conv, matmul, pool
 from aot.ops.movement import Concat, Gather, Pad, Scatter, Sort, concat, gather, pad, scatter, sort
+from aot.ops.parameter import Parameter
 from aot.ops.reductions import Cumulate, Normalize, Reduce, Softmax, cumulate, normalize, reduce, softmax
 from aot.ops.special import Custom, Fft, RegionPool, Suppress, Trees, custom, fft, region_pool, suppress, trees
 from aot.ops.views import View, broadcast, move_axis, reshape, slice_axis, transpose, view, with_rank
@@ -26,6 +27,7 @@ __all__ = [
     "MatMul",
     "Normalize",
     "Pad",
+    "Parameter",
     "Pool",
     "Primitive",
     "Product",

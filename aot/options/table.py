@@ -184,6 +184,13 @@ class Options:
     weights_blob: bool = Option(
         MEMORY, "--weights-blob", Switch(), "weights in a separate file, passed at run time", "It is `model.bin`"
     ).field()
+    updatable: bool = Option(
+        MEMORY,
+        "--updatable",
+        Switch(),
+        "with --weights-blob: the same code after retraining",
+        "Scales, zero points, shifts and tables go in the blob too",
+    ).field()
 
     dump_after: Sequence[str] = Option(
         DEBUGGING,

@@ -13,6 +13,8 @@ class Goal:
     target: Target
     spends_memory: bool = False
     """Whether somewhat more RAM and flash are a fair price for speed."""
+    updatable: bool = False
+    """Whether the graph's form must not depend on the values that training gives."""
 
     @staticmethod
     def of(options: Options, target: Target) -> Goal:
@@ -22,4 +24,4 @@ class Goal:
             or options.max_flash is not None
             or bool(options.fit)
         )
-        return Goal(target, not limited and not target.is_microcontroller)
+        return Goal(target, not limited and not target.is_microcontroller, options.updatable)

@@ -27,6 +27,14 @@ ORDERS = {
         "it reads each quantize and dequantize as the frontend left it, and the layers would stay in float",
         before=("propagate_constant", "eliminate_data_type", "absorb_transposes", "fold_scales", *_FUSION),
     ),
+    "extract_quantization": Order(
+        "a zero point of 0 or a shift by 0 must be out of sight before anything drops it",
+        after=("rewrite_quantization",),
+        before=("eliminate_identity", "simplify_algebra", "eliminate_pad"),
+    ),
+    "extract_scalars": Order(
+        "formulas are recognised and simplified by their literals", after=("recognize_activations", *_FUSION)
+    ),
     "recognize_log_softmax": Order("it matches single operations", before=_FUSION),
     "eliminate_convert": Order("it matches maps that are one cast", before=("eliminate_data_type", *_FUSION)),
     "simplify_control_flow": Order("it decides on constant conditions", after=("propagate_constant",)),

@@ -16,6 +16,7 @@ from aot.passes.eliminate_data_type import eliminate_data_type
 from aot.passes.eliminate_identity import eliminate_identity
 from aot.passes.eliminate_pad import eliminate_pad
 from aot.passes.eliminate_unread import eliminate_unread
+from aot.passes.extract_parameters import extract_quantization, extract_scalars
 from aot.passes.fold_leaves import fold_leaves
 from aot.passes.fold_scales import fold_scales
 from aot.passes.fuse_attention import fuse_attention
@@ -58,7 +59,8 @@ def pipeline(goal: Goal) -> list[Pass]:
     fold = partial(propagate_constant, goal=goal)
     return [
         # Types.
-        rewrite_quantization,
+        partial(rewrite_quantization, updatable=goal.updatable),
+        partial(extract_quantization, goal=goal),
         recognize_log_softmax,
         eliminate_convert,
         eliminate_data_type,
@@ -102,6 +104,7 @@ def pipeline(goal: Goal) -> list[Pass]:
         hoist_transposes,
         simplify_concats,
         eliminate_common_subexpressions,
+        partial(extract_scalars, goal=goal),
     ]
 
 
@@ -123,6 +126,8 @@ NEEDED = {
     "store_padding": "kernels make up for padding only in weights that they pack",
 }
 """The passes that a right result depends on, and why."""
+_BY_VALUE = ("eliminate_constant_channels",)
+"""Those whose result has a shape that training decides."""
 
 
 def name_of(step: Pass) -> str:
@@ -159,7 +164,7 @@ def _run(passes: Iterable[Pass], graph: Graph, options: Options, observe: Observ
         if name in NEEDED:
             raise CompileError(f"{name} cannot be disabled, because {NEEDED[name]}")
     for step in passes:
-        if name_of(step) in options.disable_passes:
+        if name_of(step) in options.disable_passes or (options.updatable and name_of(step) in _BY_VALUE):
             continue
         start = time.perf_counter()
         try:

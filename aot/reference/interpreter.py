@@ -53,6 +53,11 @@ def _map(node: ops.Map, *operands: Array) -> Array:
     return evaluate_expr(node.expr, operands)
 
 
+@meaning(ops.Parameter)
+def _parameter(node: ops.Parameter, x: Array) -> Array:
+    return x
+
+
 def run_node(node: Node, operands: Sequence[Array]) -> list[Array]:
     main = node.main_count if isinstance(node, ops.WithEpilogue) else len(operands)
     with np.errstate(all="ignore"):

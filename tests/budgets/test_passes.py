@@ -95,8 +95,8 @@ NETWORKS = {
     "rewrite_quantization": ("mlp_int8", "cortex-m4"),
     "eliminate_constant_channels": ("mobilenet_int8", "cortex-m4"),
 }
-OTHERS = {"split_layers", "widen_integers", "fold_leaves", "merge_trees"}
-"""These have tests of their own below."""
+OTHERS = {"extract_quantization", "extract_scalars", "split_layers", "widen_integers", "fold_leaves", "merge_trees"}
+"""These have tests of their own."""
 
 
 def costs(model, target, **options):

@@ -87,7 +87,7 @@ class Declared:
 
     def centered(self, element: Expr) -> Expr:
         """Less the zero point, in int32."""
-        return element.cast(I32) - self.zero_point if self.zero_point else element.cast(I32)
+        return element.cast(I32) - self.zero_point
 
     def held(self, stored: Value) -> Value:
         """From the type that the file declares."""

@@ -1,11 +1,14 @@
 """`map`, and the primitives that come down to strides and copies: `view`, `concat` and `pad`."""
 
+import numpy as np
+
 from aot import ops
 from aot.ir.expr import literal
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.homes import parts
 from aot.lowering.maps import cost, map_call
 from aot.lowering.program import Tensor
+from aot.lowering.tensors import constant_tensor
 
 
 def _suits(y: Tensor, inputs: list[Tensor]) -> bool:
@@ -24,6 +27,11 @@ def _map(builder: Builder, node: ops.Map) -> None:
     y = builder.result(node.output, lambda tensor: _suits(tensor, inputs), in_place=in_place)
     threads = builder.threads(node.output.size * (cost(node.expr) + 8))
     builder.add(map_call(node.expr, inputs, y, builder.target, threads))
+
+
+@kernel(ops.Parameter)
+def _parameter(builder: Builder, node: ops.Parameter) -> None:
+    builder.tensors[node.output] = constant_tensor(np.asarray(node.inputs[0].data))
 
 
 @kernel(ops.View)

@@ -25,7 +25,9 @@ def _sliding(builder: Builder, node: ops.Product | ops.Pool) -> None:
     layer, name = layer_of(builder, node, x, y), layer_name(node)
     threads = builder.threads(layer.macs * (4 if by_channel or layer.pixels < 4 else 1))
     if target.family in ("x86-64", "aarch64") and options.optimize == "speed":
-        if isinstance(node, ops.Conv) and (plan := choose_plan(layer, target, widened=_is_widened(node.inputs[0]))):
+        # Whether integers can overflow in Winograd's sums depends on the weights.
+        widened = _is_widened(node.inputs[0]) and not options.updatable
+        if isinstance(node, ops.Conv) and (plan := choose_plan(layer, target, widened=widened)):
             call = winograd_call(plan, target, threads)
             offer_rows(call, layer, name, options, target)
             return builder.add(call)

@@ -68,7 +68,9 @@ def pack(layer: Layer, arithmetic: Arithmetic, width: int, target: Target) -> tu
 
 def _needs_bias(layer: Layer) -> bool:
     bias = layer.constant("bias")
-    return bias is None or bool(layer.fill) or bool(bias.any())
+    # An integer layer's bias holds a zero point's share, so it is zero only by chance.
+    by_chance = layer.sums.kind == "i" and layer.constant("w") is not None
+    return bias is None or by_chance or bool(layer.fill) or bool(bias.any())
 
 
 def _blocked(weights: Array, panel: Panel, arithmetic: Arithmetic, rank: int) -> Array:

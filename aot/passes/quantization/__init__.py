@@ -1,5 +1,7 @@
 """Turns quantised models into integer primitives. docs/quantization.md gives the rules."""
 
+from functools import partial
+
 from aot.ir import Graph
 from aot.passes.eliminate_common_subexpressions import eliminate_common_subexpressions
 from aot.passes.quantization.constant_channels import eliminate_constant_channels
@@ -14,10 +16,10 @@ from aot.passes.rewrite import rewrite
 __all__ = ["eliminate_constant_channels", "float_nodes", "is_quantized", "left_in_float", "rewrite_quantization"]
 
 
-def rewrite_quantization(graph: Graph) -> Graph:
+def rewrite_quantization(graph: Graph, *, updatable: bool = False) -> Graph:
     if is_quantized(graph):
         graph = make_signed(eliminate_common_subexpressions(graph))
-        for rule in (integer_product, requantize, merge_tables, narrow_weights):
+        for rule in (integer_product, partial(requantize, updatable=updatable), merge_tables, narrow_weights):
             graph = rewrite(graph, rule)
     return graph
 

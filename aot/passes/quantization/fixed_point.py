@@ -18,6 +18,8 @@ from aot.passes.quantization.operands import INT32_MAX
 from aot.passes.quantization.region import Bounds, Region, magnitude
 
 TOLERANCE = 2.0**-12
+_UPDATABLE_TOLERANCE = 2.0**-6
+"""So wide that no likely scales need another form."""
 
 
 @dataclass(frozen=True)
@@ -98,13 +100,18 @@ def _unsaturated(factor: Array, offset: Array, bounds: Bounds, levels: Levels) -
 
 def rounded(region: Region, steps: Affine, levels: Levels) -> Expr | None:
     """The cheapest integer expression for the rounded value plus the zero point. Only `requantize` saturates it."""
+    of_bytes = all(term.dtype.itemsize == 1 for term in steps.factors)
     forms = (
-        _sum_of_products(region, steps, levels.zero_point, I32),
+        _sum_of_products(region, steps, levels.zero_point, I32) if of_bytes or not region.updatable else None,
         _high_product(region, steps, levels),
         _sum_of_high_products(region, steps, levels),
         _sum_of_products(region, steps, levels.zero_point, I64),
     )
     return next((form for form in forms if form is not None), None)
+
+
+def _tolerance(region: Region) -> float:
+    return _UPDATABLE_TOLERANCE if region.updatable else TOLERANCE
 
 
 def _high_product(region: Region, steps: Affine, levels: Levels) -> Expr | None:
@@ -115,7 +122,7 @@ def _high_product(region: Region, steps: Affine, levels: Levels) -> Expr | None:
     addend = form.addend(factor, steps.offset, region.bounds(term), levels)
     if addend is None or term.dtype == I64:
         return None
-    x = term.cast(I32) + region.constant(addend, I32) if addend.any() else term.cast(I32)
+    x = term.cast(I32) + region.constant(addend, I32) if addend.any() or region.updatable else term.cast(I32)
     return form.applied(region, x, levels)
 
 
@@ -136,7 +143,7 @@ def _sum_of_high_products(region: Region, steps: Affine, levels: Levels) -> Expr
         form = HighProduct.shifting(factor, spare[term], right)
         error = error + magnitude(bounds[term]) * np.abs(form.factor - factor)
         total = form.product(region, term.cast(I32)) + total
-    return total >> right if error.max() <= TOLERANCE else None
+    return total >> right if error.max() <= _tolerance(region) else None
 
 
 def _fraction_bits(steps: Affine, bounds: dict[Expr, Bounds], offset: Array, dtype: DType) -> int:
@@ -157,8 +164,11 @@ def _sum_of_products(region: Region, steps: Affine, zero_point: int, dtype: DTyp
     exact = offset + sum(miss * (bounds[term][0] + bounds[term][1]) / 2 for term, miss in misses.items())
     addend = np.floor(np.ldexp(exact, most) + 0.5)
     drift = sum(np.abs(miss) * (bounds[term][1] - bounds[term][0]) / 2 for term, miss in misses.items())
-    if np.max(drift + np.abs(np.ldexp(addend, -most) - exact)) > TOLERANCE:
+    if np.max(drift + np.abs(np.ldexp(addend, -most) - exact)) > _tolerance(region):
         return None
+    if region.updatable:
+        products = (term.cast(dtype) * region.constant(multiplier, dtype) for term, multiplier in multipliers.items())
+        return sum(products, region.constant(addend, dtype)) >> most
     # Whole factors need no shift, and a factor of one no product.
     common = np.bitwise_or.reduce(
         [np.bitwise_or.reduce(m.astype(I64), None) for m in multipliers.values()] + [1 << most]

@@ -50,7 +50,8 @@ def rounded_layer(region: Region, steps: Affine, levels: Levels) -> Expr | None:
     # The bias takes the input's zero point too, so the form has to hold for the sums as the model means them.
     form = HighProduct.nearest(factor, levels)
     own = np.where(fixed, 0, elements(bias))
-    addend = form.addend(factor, offset - own * factor, (lowest + own, highest + own), levels, _BIAS_SLACK)
+    slack = max(_BIAS_SLACK, np.abs(factor).max()) if region.updatable else _BIAS_SLACK
+    addend = form.addend(factor, offset - own * factor, (lowest + own, highest + own), levels, slack)
     if addend is None:
         return None
     unbiased = ops.rebuild(node, [x, weights, bias])

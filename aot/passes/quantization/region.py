@@ -25,8 +25,10 @@ def magnitude(bounds: Bounds) -> Array:
 class Region:
     """Expressions whose arguments are positions in `operands`."""
 
-    def __init__(self, rank: int) -> None:
+    def __init__(self, rank: int, *, updatable: bool = False) -> None:
         self.rank = rank
+        self.updatable = updatable
+        """Whether an expression's form must follow from its types, and not from its numbers."""
         self.operands: list[Value] = []
         self.origin: list[str] = []
         self._inlined: dict[Value, Expr] = {}

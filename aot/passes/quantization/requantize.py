@@ -21,7 +21,7 @@ from aot.passes.quantization.tables import every_value, look_up
 from aot.passes.rewrite import Uses
 
 
-def requantize(node: Node, uses: Uses) -> Value | None:
+def requantize(node: Node, uses: Uses, *, updatable: bool = False) -> Value | None:
     if not isinstance(node, ops.Map) or node.expr.op != "quantize" or node.output.static or node.output.size == 0:
         return None
     real, scale, zero_point = (subexpression(node, term) for term in node.expr.args)
@@ -30,7 +30,7 @@ def requantize(node: Node, uses: Uses) -> Value | None:
     if zero_point.size != 1 or not (np.isfinite(elements(scale)) & (elements(scale) > 0)).all():
         return None
     real = ops.broadcast(real, node.output.shape)
-    return _Output(scale, zero_point, node.origin, _shares_a_sum(real, uses)).of(real)
+    return _Output(scale, zero_point, node.origin, _shares_a_sum(real, uses), updatable).of(real)
 
 
 def _shares_a_sum(real: Value, uses: Uses) -> bool:
@@ -53,6 +53,9 @@ class _Output:
     origin: tuple[str, ...]
     shared: bool
     """Whether the sums upstream have other readers, so that a copy with an epilogue would compute them twice."""
+    updatable: bool = False
+    joined: bool = False
+    """Whether this is a part of a concat, whose grid is that of a part only by chance."""
     # What many paths lead to is worked out once.
     _values: dict[Value, Value | None] = field(default_factory=dict, init=False)
     _exprs: dict[tuple[Region, Expr, Levels, bool], Expr | None] = field(default_factory=dict, init=False)
@@ -88,7 +91,8 @@ class _Output:
     def _before(self, node: Node, depth: int) -> Value | None:
         """Quantising commutes with whatever only moves or selects elements."""
         if isinstance(node, ops.Concat | ops.Pad):
-            parts = [self.of(part, depth) for part in node.inputs]
+            inner = replace(self, joined=True) if self.updatable and isinstance(node, ops.Concat) else self
+            parts = [inner.of(part, depth) for part in node.inputs]
             if not any(part and not part.static for part in parts):
                 return None
             inputs = [part or self._in_float(real) for part, real in zip(parts, node.inputs, strict=True)]
@@ -102,20 +106,21 @@ class _Output:
         return source and ops.rebuild(node, [source, *node.inputs[1:]]).output
 
     def _of_elementwise(self, real: Value) -> Value | None:
-        region = Region(real.rank)
+        region = Region(real.rank, updatable=self.updatable)
         expr = region.inline(real)
         exact = quantize(expr, region.operand(self.scale), region.operand(self.zero_point))
         x, *others = region.reads(exact) or [real]
         unary = not others and x.dtype in (I8, U8, I16) and not x.static
         table = region.evaluate(exact, {x: every_value(x.dtype)}) if unary else None
-        if table is not None and table.dtype == x.dtype and (table == every_value(x.dtype)).all():
+        may_vanish = not self.updatable or (expr.op == "dequantize" and not self.joined)
+        if may_vanish and table is not None and table.dtype == x.dtype and (table == every_value(x.dtype)).all():
             return ops.broadcast(x, real.shape)
         levels = Levels(int(elements(self.zero_point).item()), *integer_range(self.zero_point.dtype))
         with ops.standing_for(region.origin, self.origin):
             steps = self._steps(region, expr, levels, alone=not self.shared)
             if table is not None and x.dtype != I16 and (steps is None or _is_branching(steps)):
                 return ops.broadcast(look_up(table, x), real.shape)
-            if steps is None and unary:
+            if steps is None and unary and not self.updatable:  # a curve has as many pieces as its scales need
                 wanted = region.evaluate(expr, {x: every_value(I16)}).astype(np.float64) / elements(self.scale).item()
                 steps = self._saturated(curve(wanted, region.operand(x), levels), levels)
             return None if steps is None else ops.broadcast(region.build(steps, fuse=not self.shared), real.shape)

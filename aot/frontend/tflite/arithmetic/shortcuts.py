@@ -11,6 +11,7 @@ import numpy as np
 from aot import ops
 from aot.frontend.common.fixed_point import Levels
 from aot.frontend.tflite.operands import Operand
+from aot.frontend.tflite.registry import TfliteNode
 from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr, arg, call
 from aot.ir.types import I8, I32, I64
@@ -27,8 +28,10 @@ def results_of(formula: Formula, *arguments: Array) -> Array:
     return np.broadcast_to(evaluate_expr(expr, arguments), np.broadcast_shapes(*(x.shape for x in arguments)))
 
 
-def looked_up(table: Array, x: Value) -> Value:
+def looked_up(node: TfliteNode, table: Array, x: Value) -> Value:
     """A table that only shifts and clamps needs no memory."""
+    if node.scope.options.updatable:
+        return ops.gather(constant(table), x)
     if table.dtype == x.dtype and (table == EVERY_BYTE).all():
         return x
     levels = Levels(table.dtype, 0, int(table.min()), int(table.max()))
@@ -37,7 +40,9 @@ def looked_up(table: Array, x: Value) -> Value:
     return ops.gather(constant(table), x)
 
 
-def elementwise(formula: Formula, *operands: Operand, slopes: Sequence[float] = (), levels: Levels) -> Value:
+def elementwise(
+    node: TfliteNode, formula: Formula, *operands: Operand, slopes: Sequence[float] = (), levels: Levels
+) -> Value:
     """`slopes` are the steps of the result for a step of each operand, if the formula is a rounded straight line."""
     values = [operand.value for operand in operands]
     if any(value.dtype != I8 or not value.size for value in values):
@@ -46,6 +51,8 @@ def elementwise(formula: Formula, *operands: Operand, slopes: Sequence[float] = 
         *(EVERY_BYTE if x.data is None else np.unique(x.data) for x in values), indexing="ij", sparse=True
     )
     varying = [value for value in values if value.data is None or value.size > 1]
+    if node.scope.options.updatable:  # which line fits, if any, depends on the scales
+        slopes = ()
     if not slopes and len(varying) != 1:
         return ops.compute(formula, *values)
     results = results_of(formula, *cases)
@@ -54,7 +61,7 @@ def elementwise(formula: Formula, *operands: Operand, slopes: Sequence[float] = 
         if line := _fitted(candidate, cases, results, levels):
             return ops.compute(line, *values)
     if len(varying) == 1 and varying[0].data is None:
-        return ops.with_rank(looked_up(results.reshape(-1), varying[0]), max(value.rank for value in values))
+        return ops.with_rank(looked_up(node, results.reshape(-1), varying[0]), max(value.rank for value in values))
     return ops.compute(formula, *values)
 
 

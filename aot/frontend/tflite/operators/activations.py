@@ -67,7 +67,7 @@ def _integer_rectifier(node: TfliteNode, x: Operand) -> Value:
         levels = fused.levels_between(x, *fused.RELU6)
         return ops.compute(lambda element: clamp(element, levels.low, levels.high), x.value)
     multiplier = Multiplier.of(slope)
-    return elementwise(lambda v: multiplier.times(x.centered(v), levels), x, slopes=[float(slope)], levels=levels)
+    return elementwise(node, lambda v: multiplier.times(x.centered(v), levels), x, slopes=[float(slope)], levels=levels)
 
 
 @integer_kernel("LEAKY_RELU")
@@ -79,7 +79,7 @@ def _integer_leaky_relu(node: TfliteNode, x: Operand) -> Value:
         steps = x.centered(element)
         return where(steps < 0, below.times(steps, levels), above.times(steps, levels))
 
-    return elementwise(formula, x, levels=levels)
+    return elementwise(node, formula, x, levels=levels)
 
 
 @integer_kernel("PRELU")
@@ -92,13 +92,13 @@ def _integer_prelu(node: TfliteNode, x: Operand, slope: Operand) -> Value:
         steps = x.centered(element)
         return where(steps < 0, below.times(steps * slope.centered(alpha), levels), above.times(steps, levels))
 
-    return elementwise(formula, x, slope, levels=levels)
+    return elementwise(node, formula, x, slope, levels=levels)
 
 
 @integer_kernel("ABS")
 def _integer_abs(node: TfliteNode, x: Operand) -> Value:
     multiplier, levels = Multiplier.of(x.scale / node.output.scale), node.output.levels
-    return elementwise(lambda v: multiplier.times(call("abs", x.centered(v)), levels), x, levels=levels)
+    return elementwise(node, lambda v: multiplier.times(call("abs", x.centered(v)), levels), x, levels=levels)
 
 
 @integer_kernel("RSQRT")
@@ -112,7 +112,7 @@ def _integer_rsqrt(node: TfliteNode, x: Operand) -> Value:
         inverse = gemmlowp.scaled(literal(1, I32), root, 20 - shift)
         return where(x.centered(element) <= 0, levels.high, lowered.times(inverse, levels))
 
-    return elementwise(formula, x, levels=levels)
+    return elementwise(node, formula, x, levels=levels)
 
 
 def _from_floats(node: TfliteNode, x: Operand, function: Callable[[Array], Array]) -> Value:
@@ -120,7 +120,7 @@ def _from_floats(node: TfliteNode, x: Operand, function: Callable[[Array], Array
     levels = fused.levels_between(node.output, -math.inf, math.inf)
     real = x.scale * (EVERY_BYTE.astype(F32) - x.zero_point)
     steps = round_away(function(real.astype(np.float64)).astype(F32) * (1 / node.output.scale)) + levels.zero_point
-    return looked_up(np.nan_to_num(steps).clip(levels.low, levels.high).astype(levels.dtype), x.value)
+    return looked_up(node, np.nan_to_num(steps).clip(levels.low, levels.high).astype(levels.dtype), x.value)
 
 
 @integer_kernel("ELU")
@@ -160,7 +160,7 @@ def _integer_sigmoid(node: TfliteNode, x: Operand) -> Value:
             inside = gemmlowp.shift_right(gemmlowp.logistic(to_q4.times(steps), 4), 23) - 128
         return where(steps <= -radius, levels.low, where(steps >= radius, levels.high, levels.saturated(inside)))
 
-    return looked_up(results_of(formula, EVERY_BYTE), x.value)
+    return looked_up(node, results_of(formula, EVERY_BYTE), x.value)
 
 
 @integer_kernel("HARD_SWISH")
@@ -184,4 +184,4 @@ def _integer_hard_swish(node: TfliteNode, x: Operand) -> Value | None:
         product = ((gate + 2**15) >> 1) * times(fine, to_output) / 2**15
         return levels.saturated(shifted(product, int(to_output.exponent)) + levels.zero_point)
 
-    return looked_up(results_of(formula, EVERY_BYTE), x.value)
+    return looked_up(node, results_of(formula, EVERY_BYTE), x.value)

@@ -40,7 +40,7 @@ def _requantize(node: TfliteNode, x: Operand) -> Value:
     ops.require(node.output.dtype in (I8, I16, I32), f"it cannot give {node.output.dtype}")
     slope, levels = np.divide(float(x.scale), float(node.output.scale)), node.output.levels
     multiplier = Multiplier.of(slope)
-    return elementwise(lambda v: multiplier.times(x.centered(v), levels), x, slopes=[slope], levels=levels)
+    return elementwise(node, lambda v: multiplier.times(x.centered(v), levels), x, slopes=[slope], levels=levels)
 
 
 @operator("DEQUANTIZE")

@@ -82,11 +82,11 @@ def _check_alike(*operands: Operand) -> None:
     ops.require(len({x.record.type_name for x in operands}) == 1, "its inputs differ in type")
 
 
-def _aligned(x: Operand, bits: int, step: float) -> Callable[[Expr], Expr]:
+def _aligned(node: TfliteNode, x: Operand, bits: int, step: float) -> Callable[[Expr], Expr]:
     """Brings an operand to a scale of `step / 2 ** bits`."""
     ops.require(step, "the scales of its inputs are zero")
     multiplier = Multiplier.of(float(x.scale) / step)
-    if float(x.scale) == step / 2 and bits:
+    if float(x.scale) == step / 2 and bits and not node.scope.options.updatable:
         return lambda element: x.centered(element) << (bits - 1)
     return lambda element: multiplier.times(x.centered(element) << bits)
 
@@ -96,11 +96,15 @@ def _integer_add(node: TfliteNode, a: Operand, b: Operand) -> Value:
     _check_alike(a, b)
     levels, scale = activated_levels(node), float(node.output.scale)
     bits, step = 20 if a.dtype == I8 else 15, 2 * float(max(a.scale, b.scale))
-    left, right, multiplier = _aligned(a, bits, step), _aligned(b, bits, step), Multiplier.of(step / (2**bits * scale))
+    left, right, multiplier = (
+        _aligned(node, a, bits, step),
+        _aligned(node, b, bits, step),
+        Multiplier.of(step / (2**bits * scale)),
+    )
     slopes = float(a.scale) / scale, float(b.scale) / scale * (1 if node.op_type == "ADD" else -1)
     combined = _BINARY[node.op_type]
     return elementwise(
-        lambda x, y: multiplier.times(combined(left(x), right(y)), levels), a, b, slopes=slopes, levels=levels
+        node, lambda x, y: multiplier.times(combined(left(x), right(y)), levels), a, b, slopes=slopes, levels=levels
     )
 
 
@@ -120,7 +124,7 @@ def _integer_mul(node: TfliteNode, a: Operand, b: Operand) -> Value:
     _check_alike(a, b)
     levels = activated_levels(node)
     multiplier = Multiplier.of(float(a.scale) * float(b.scale) / float(node.output.scale))
-    return elementwise(lambda x, y: multiplier.times(a.centered(x) * b.centered(y), levels), a, b, levels=levels)
+    return elementwise(node, lambda x, y: multiplier.times(a.centered(x) * b.centered(y), levels), a, b, levels=levels)
 
 
 @integer_kernel("DIV")
@@ -138,7 +142,7 @@ def _integer_div(node: TfliteNode, a: Operand, b: Operand) -> Value:
         steps = gemmlowp.scaled(quotient, mantissa, int(multiplier.exponent) - shift - headroom)
         return levels.saturated(steps + levels.zero_point)
 
-    return elementwise(formula, a, b, levels=levels)
+    return elementwise(node, formula, a, b, levels=levels)
 
 
 @integer_kernel("SQUARED_DIFFERENCE")
@@ -146,10 +150,10 @@ def _integer_squared_difference(node: TfliteNode, a: Operand, b: Operand) -> Val
     _check_alike(a, b)
     levels = activated_levels(node)
     bits, step = 7 if a.dtype == I8 else 0, 2 * float(max(a.scale, b.scale))
-    left, right = _aligned(a, bits, step), _aligned(b, bits, step)
+    left, right = _aligned(node, a, bits, step), _aligned(node, b, bits, step)
     multiplier = Multiplier.of(step * step / (4**bits * float(node.output.scale)))
     squared = _BINARY[node.op_type]
-    return elementwise(lambda x, y: multiplier.times(squared(left(x), right(y)), levels), a, b, levels=levels)
+    return elementwise(node, lambda x, y: multiplier.times(squared(left(x), right(y)), levels), a, b, levels=levels)
 
 
 @integer_kernel(*_COMPARISONS)
@@ -159,5 +163,5 @@ def _integer_comparison(node: TfliteNode, a: Operand, b: Operand) -> Value:
     compared = _COMPARISONS[node.op_type]
     if a.dtype != I8:
         return ops.compute(compared, a.value, b.value)
-    left, right = _aligned(a, 8, 1), _aligned(b, 8, 1)
+    left, right = _aligned(node, a, 8, 1), _aligned(node, b, 8, 1)
     return ops.compute(lambda x, y: compared(left(x), right(y)), a.value, b.value)

@@ -67,7 +67,7 @@ def _rescaled(node: TfliteNode, x: Operand) -> Value:
         return x.value
     factor = x.scale * (1 / output.scale)
     steps = round_away((EVERY_BYTE.astype(F32) + 128) * factor - (x.zero_point + 128) * factor) + output.zero_point
-    return looked_up(np.nan_to_num(steps).clip(-128, 127).astype(I8), x.value)
+    return looked_up(node, np.nan_to_num(steps).clip(-128, 127).astype(I8), x.value)
 
 
 @operator("CONCATENATION")

@@ -50,14 +50,14 @@ def _farthest(to_q5: Multiplier) -> int:
     return min(math.floor(math.ldexp(31, 26 - int(to_q5.exponent))), 255)
 
 
-def _exponentials(distances: Value, to_q5: Multiplier) -> tuple[Value, Value]:
+def _exponentials(node: TfliteNode, distances: Value, to_q5: Multiplier) -> tuple[Value, Value]:
     """Q0, and each row's sum."""
 
     def power(distance: Expr) -> Expr:
         return where(distance <= _farthest(to_q5), gemmlowp.exp_of_negative(to_q5.times(-distance), 5), 0)
 
     table = results_of(power, np.arange(256, dtype=I32))
-    last = min(int(np.count_nonzero(table)), 255)
+    last = 255 if node.scope.options.updatable else min(int(np.count_nonzero(table)), 255)
     powers = ops.gather(constant(table[: last + 1]), ops.compute(lambda d: call("min", d, last), distances))
     terms = ops.compute(lambda p: ((p >> (_SUM_BITS - 1)) + 1) >> 1, powers)
     return powers, ops.reduce(terms, "add", [distances.rank - 1])
@@ -71,7 +71,7 @@ def _integer_softmax(node: TfliteNode, x: Operand) -> Value | None:
         return None
     ops.require(node.output.dtype in (I8, I16), f"it cannot give {node.output.dtype}")
     levels = Levels.of(node.output.dtype)
-    powers, sums = _exponentials(_distances(x), _to_q5(x, node["beta"]))
+    powers, sums = _exponentials(node, _distances(x), _to_q5(x, node["beta"]))
     inverses, shifts = (ops.compute(lambda s, k=k: gemmlowp.reciprocal(s, _SUM_BITS)[k], sums) for k in range(2))
 
     def share(power: Expr, inverse: Expr, shift: Expr) -> Expr:
@@ -107,7 +107,9 @@ def _integer_log_softmax(node: TfliteNode, x: Operand) -> Value | None:
     ops.require(x.scale, "the scale of its input is zero")
     to_q5, distances = _to_q5(x, 1), _distances(x)
     from_q5 = Multiplier.of(math.ldexp(1 / float(to_q5.mantissa), 31 - int(to_q5.exponent)))
-    logarithms = ops.compute(lambda total: gemmlowp.logarithm(total, _SUM_BITS, 5), _exponentials(distances, to_q5)[1])
+    logarithms = ops.compute(
+        lambda total: gemmlowp.logarithm(total, _SUM_BITS, 5), _exponentials(node, distances, to_q5)[1]
+    )
 
     def formula(distance: Expr, logarithm: Expr) -> Expr:
         difference = -distance.cast(I32)

@@ -1,0 +1,95 @@
+"""Code that was built for one training runs the blob of another."""
+
+import numpy as np
+import pytest
+from onnxruntime.quantization import QuantFormat, QuantType
+
+import aot
+from tests.emit.c_programs import run_main, write
+from tests.models import parse, run_onnxruntime
+from tests.updatable.retraining import NETWORKS, requantised, samples, trained
+
+UPDATABLE = {"weights_blob": True, "updatable": True}
+
+
+def blob_of(compiled):
+    return np.frombuffer(b"".join(compiled._compilation.sources.files["model.bin"]), np.uint8)
+
+
+def check_variants(variants, **options):
+    """The first one's code is built once. Its answers are held to onnxruntime's, within a step or two of the output."""
+    first = aot.compile(variants[0], **UPDATABLE, **options)
+    runner, blobs = first.load(), set()
+    for seed, model in enumerate(variants):
+        compiled = aot.compile(model, **UPDATABLE, **options)
+        assert (compiled.source, compiled.header) == (first.source, first.header)
+        blobs.add(blob_of(compiled).tobytes())
+        runner._arguments.bytes_of("weights")[:] = blob_of(compiled)
+        scales = [each for each in model.graph.initializer if each.name == "y_scale"]
+        step = scales[0].float_data[0] if scales else 1e-4
+        for x in samples(model, seed, 2):
+            np.testing.assert_allclose(runner({"x": x})["y"], run_onnxruntime(model, {"x": x})[0], atol=2.1 * step)
+    assert len(blobs) == len(variants)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize(("count", "target"), [(3, "generic"), pytest.param(20, "cortex-m4", marks=pytest.mark.slow)])
+def test_retrained_and_requantised_variants_share_their_code(name, count, target):
+    check_variants([requantised(name, seed, per_channel=True) for seed in range(count)], target=target)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize(
+    "settings",
+    [None, {}, {"activation_type": QuantType.QUInt8, "quant_format": QuantFormat.QOperator}],
+    ids=["float", "per-tensor", "uint8"],
+)
+def test_so_do_those_of_other_schemes(name, settings):
+    variants = [trained(name, seed) if settings is None else requantised(name, seed, **settings) for seed in range(4)]
+    check_variants(variants, target="native")
+
+
+def accumulator(scale, zero_point):
+    text = """g (int8[2] x, float[2] h) => (y, next) {
+        a = DequantizeLinear(x, scale, zero_point)
+        kept = QuantizeLinear(h, scale, zero_point)
+        b = DequantizeLinear(kept, scale, zero_point)
+        sum = Add(a, b)
+        steps = QuantizeLinear(sum, scale, zero_point)
+        next = DequantizeLinear(steps, scale, zero_point)
+        y = Identity(next)
+    }"""
+    return parse(text, scale=np.float32(scale), zero_point=np.int8(zero_point))
+
+
+def test_the_blob_gives_the_scales_and_the_first_state(tmp_path):
+    options = {**UPDATABLE, "states": {"next": "h"}, "quantized_io": True}
+    write(tmp_path / "new", accumulator(0.25, -7), **options)
+    write(tmp_path, accumulator(0.5, 0), **options)
+    assert "_SCALE" not in (tmp_path / "model.h").read_text()
+    body = """static uint64_t blob[MODEL_WEIGHTS_SIZE / 8 + 1];
+        float scale; int32_t zero_point; const int8_t x[2] = {-7, -4}; int8_t y[2];
+        CHECK(model_input_quantization(blob, 0, &scale, &zero_point) == MODEL_ERROR_WEIGHTS);
+        CHECK(!model_check_weights(blob, fread(blob, 1, sizeof blob, fopen("new/model.bin", "rb"))));
+        CHECK(!model_output_quantization(blob, 0, &scale, &zero_point) && scale == 0.25f && zero_point == -7);
+        CHECK(model_input_quantization(blob, 1, &scale, &zero_point) == MODEL_ERROR_INDEX);
+        CHECK(!model_run(blob, x, y) && !model_run(blob, x, y) && y[0] == -7 && y[1] == -1);
+        model_reset();
+        CHECK(!model_run(blob, x, y) && y[0] == -7 && y[1] == -4);"""
+    assert run_main(tmp_path, body) == ""
+
+
+def test_it_needs_a_blob():
+    with pytest.raises(aot.CompileError, match="add --weights-blob"):
+        aot.compile(accumulator(1, 0), updatable=True)
+
+
+def test_trees_are_refused():
+    text = """g (float[1,1] x) => (y) { y = ai.onnx.ml.TreeEnsembleRegressor<n_targets = 1,
+        nodes_treeids = [0, 0, 0], nodes_nodeids = [0, 1, 2], nodes_featureids = [0, 0, 0],
+        nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF"], nodes_values = [0.5, 0.0, 0.0],
+        nodes_truenodeids = [1, 0, 0], nodes_falsenodeids = [2, 0, 0],
+        target_treeids = [0, 0], target_nodeids = [1, 2], target_ids = [0, 0], target_weights = [1.0, 2.0]>(x) }"""
+    with pytest.raises(aot.CompileError, match="training decides the size of each tree"):
+        aot.compile(parse(text, domains={"ai.onnx.ml": 3}), **UPDATABLE)
