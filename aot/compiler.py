@@ -25,6 +25,7 @@ from aot.lowering.program import Program, calls
 from aot.memory import Plan, limits, plan_memory, plan_to_fit, weight_size
 from aot.memory.streaming import staged_size
 from aot.memory.totals import Totals
+from aot.memory.upgrades import leanest, upgraded
 from aot.options import Options
 from aot.passes import optimize, prepare
 from aot.state import restate
@@ -239,7 +240,10 @@ def _plan(model: Model, target: Target, journal: _Journal) -> Plan:
         program = _lowered(model, options, target, journal)
         with journal.stage("plan", "planning memory"):
             plans.append(plan_to_fit(program, options))
-    return plans[-1] if limits.fits(plans[-1], options) else min(plans, key=limits.ram)
+    if target.is_microcontroller and not limits.fits(plans[-1], options):
+        with journal.stage("plan", "planning memory"):
+            plans.append(plan_to_fit(leanest(program), options))
+    return upgraded(plans[-1], journal.options) if limits.fits(plans[-1], options) else min(plans, key=limits.ram)
 
 
 def _lowered(model: Model, options: Options, target: Target, journal: _Journal) -> Program:

@@ -48,18 +48,3 @@ AOT_INLINE aot_vm aot_vi_lt(aot_vi a, aot_vi b) { return vcmpltq_s32(a, b); }
 AOT_INLINE aot_vi aot_vi_where(aot_vm m, aot_vi a, aot_vi b) { return vpselq_s32(a, b, m); }
 AOT_INLINE aot_vi aot_vi_add_lanes(aot_vi x) { return vdupq_n_s32(vaddvq_s32(x)); }
 AOT_INLINE aot_vi aot_vi_max_lanes(aot_vi x) { return vdupq_n_s32(vmaxvq_s32(INT32_MIN, x)); }
-
-/* The last vector may overlap the one before it. */
-AOT_INLINE void aot_copy(void *destination, const void *source, ptrdiff_t count)
-{
-    AOT_IN_MEMORY(bytes, int8x16_t, int8_t);
-    int8_t *to = destination;
-    const int8_t *from = source;
-    if (count < 16) {
-        memcpy(to, from, (size_t)count);
-        return;
-    }
-#pragma GCC unroll 6
-    for (ptrdiff_t i = 0; i < count - 16; i += 16) *(bytes *)(to + i) = *(const bytes *)(from + i);
-    *(bytes *)(to + count - 16) = *(const bytes *)(from + count - 16);
-}

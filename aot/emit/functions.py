@@ -1,12 +1,13 @@
 """The kernels' C functions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from aot.emit.expressions import c_type
-from aot.emit.kernels import indent, kernel_body
+from aot.emit.kernels import indent, kernel_body, routine_body
 from aot.emit.names import default_name
 from aot.emit.signature import listed
+from aot.lowering.microkernels.routines import Job
 from aot.lowering.program import Call
 from aot.memory.steps import CopyStart, CopyWait, Move
 from aot.targets import Target
@@ -17,23 +18,54 @@ class Kernel:
     name: str
     """That of its function, after `aot_`."""
     definition: str
+    routines: tuple["Kernel", ...] = ()
+    """That it calls."""
+
+
+class _Routines:
+    """Those that come out as the same text share a name."""
+
+    def __init__(self) -> None:
+        self._distinct: dict[tuple[object, ...], Kernel] = {}
+        self._of_job: dict[Job, Kernel] = {}
+        self.called: dict[Kernel, None] = {}
+
+    def invoke(self, job: Job, arguments: Mapping[str, object]) -> str:
+        """The statement that calls a routine, with those of the arguments that it takes."""
+        routine = job.routine
+        if job not in self._of_job:
+            parameters = [
+                f"{kind}{name}" if kind.endswith("*") else f"{kind} {name}" for name, kind in routine.parameters.items()
+            ]
+            body, name = routine_body(routine.body), f"{routine.label}_r{len(self._distinct)}"
+            self._of_job[job] = self._distinct.setdefault(
+                (*parameters, body), _function("void", name, parameters, body)
+            )
+        self.called[self._of_job[job]] = None
+        return f"aot_{self._of_job[job].name}({', '.join(str(arguments[name]) for name in routine.parameters)});"
 
 
 def kernels_for(calls: Sequence[Call], target: Target) -> dict[Call, Kernel]:
     """Calls whose kernels come out as the same text share one."""
     distinct: dict[tuple[object, ...], Kernel] = {}
-    kernels = {}
+    kernels, routines = {}, _Routines()
     for call in calls:
         if isinstance(call, CopyStart | CopyWait | Move):
             continue
-        parameters, body = _parameters(call), kernel_body(call, target)
+        routines.called.clear()
+        parameters, body = _parameters(call), kernel_body(call, target, routines.invoke)
         key = (*parameters, call.fails, body)
         if key not in distinct:
             name = f"{default_name(call.label or 'kernel')}_k{len(distinct)}"
-            heading = listed(f"AOT_KERNEL {'int' if call.fails else 'void'} aot_{name}(", parameters or ["void"], ")")
-            distinct[key] = Kernel(name, heading + "\n" + indent(f"{{\n{body.strip()}\n}}"))
+            function = _function("int" if call.fails else "void", name, parameters, body)
+            distinct[key] = replace(function, routines=tuple(routines.called))
         kernels[call] = distinct[key]
     return kernels
+
+
+def _function(result: str, name: str, parameters: Sequence[str], body: str) -> Kernel:
+    heading = listed(f"AOT_KERNEL {result} aot_{name}(", parameters or ["void"], ")")
+    return Kernel(name, heading + "\n" + indent(f"{{\n{body.strip()}\n}}"))
 
 
 def _parameters(call: Call) -> list[str]:

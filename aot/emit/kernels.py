@@ -2,13 +2,15 @@
 
 import itertools
 import re
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import jinja2
 
 from aot.emit.blocks import address, block_text
 from aot.emit.expressions import c_literal, c_type
-from aot.lowering.program import Call
+from aot.lowering.microkernels.routines import Job
+from aot.lowering.program import Call, Template
 from aot.resources import TEMPLATES
 from aot.targets import Target
 
@@ -37,8 +39,16 @@ def indent(code: str) -> str:
     return "\n".join(lines)
 
 
-def kernel_body(call: Call, target: Target) -> str:
-    """The statements of a call's C function. In a template, `c(block)` writes out a block of assignments."""
+def routine_body(body: Template) -> str:
+    text = ENVIRONMENT.get_template(body.file).render(vars(body))
+    return indent("\n".join(filter(str.strip, text.splitlines())))
+
+
+def kernel_body(call: Call, target: Target, invoke: Callable[[Job, Mapping[str, object]], str]) -> str:
+    """The statements of a call's C function.
+
+    In a template, `c(block)` writes out a block of assignments, and `invoke(job, arguments)` calls a routine.
+    """
     if isinstance(call.template, str):
         file, parameters = call.template, call.params
     else:
@@ -46,7 +56,7 @@ def kernel_body(call: Call, target: Target) -> str:
     template = ENVIRONMENT.get_template(f"kernels/{file}")
     names = itertools.count()
     text = template.render(
-        {**call.operands, **parameters}, target=target, c=partial(block_text, names=names, target=target)
+        {**call.operands, **parameters}, target=target, invoke=invoke, c=partial(block_text, names=names, target=target)
     )
     unused = [f"(void){name};" for name in call.operands if not re.search(rf"\b{name}\b", text)]
     return indent("\n".join([*unused, *filter(str.strip, text.splitlines())]))

@@ -104,7 +104,8 @@ class _Unit:
         ]
 
         self.kernels = kernels_for(plan.calls, self.target)
-        self.definitions = [kernel.definition for kernel in dict.fromkeys(self.kernels.values())]
+        functions = (function for kernel in self.kernels.values() for function in (*kernel.routines, kernel))
+        self.definitions = [function.definition for function in dict.fromkeys(functions)]
         self.runtime = runtime_for("\n".join(self.definitions), self.target).strip()
         code = _without_comments("\n".join([self.runtime, *self.definitions]))
         self.has_floats = bool(re.search(FLOATS, code))

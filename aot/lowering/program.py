@@ -94,6 +94,50 @@ class Template:
     file: ClassVar[str]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Candidate:
+    """One way to compute a layer, with estimates of what it takes."""
+
+    name: str
+    cycles: float
+    stalls: float = 0
+    """Further cycles if the flash has wait states."""
+    code: int = 0
+    """Bytes, as are the next three."""
+    weights: int = 0
+    scratch: int = 0
+    overlap_distance: int | None = None
+    """For `x`, at most. None if the result may not overlap it."""
+    build: Callable[[], Call]
+
+    @property
+    def flash(self) -> int:
+        return self.code + self.weights
+
+    def cost(self, cycles_for_a_byte: float) -> float:
+        """Half of the stalls count, so that a kernel suits chips with slow flash and chips without."""
+        return self.cycles + self.stalls / 2 + cycles_for_a_byte * self.flash
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a kernel is not legal for a layer."""
+
+    name: str
+    reason: str
+    cycles: float
+    """About what it would have taken."""
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    chosen: Candidate
+    candidates: Sequence[Candidate]
+    refusals: Sequence[Refusal]
+    is_tuned: bool = True
+    """Whether a kernel that is written for the target was legal."""
+
+
 @dataclass(eq=False)
 class Call:
     """One call of a kernel. Calls whose kernels come out as the same text share one C function."""
@@ -119,8 +163,26 @@ class Call:
     """A C identifier that says what the kernel does, as in `conv3x3_f32`."""
     origin: tuple[str, ...] = ()
     macs: int = 0
+    selection: Selection | None = None
+    """For a layer: the kernel that it has, and those that it could have."""
     values: dict[str, Value] = field(default_factory=dict)
     """For each written operand whose elements, in row-major order, are then those of a graph's value: that value."""
+
+    def with_kernel(self, candidate: Candidate) -> Call:
+        """The same step, by another candidate of its selection."""
+        assert self.selection
+        call = candidate.build()
+        # Planning may have moved the operands that every kernel has.
+        placed = {
+            name: tensor
+            for name, tensor in self.operands.items()
+            if name in call.operands and name not in self.temporaries and tensor.buffer.kind != "constant"
+        }
+        selection = replace(self.selection, chosen=candidate)
+        operands = call.operands | placed
+        return replace(
+            call, operands=operands, selection=selection, row_wise=self.row_wise, origin=self.origin, values=self.values
+        )
 
 
 @dataclass(eq=False)

@@ -8,7 +8,17 @@ from aot.errors import CompileError
 from aot.targets import guards
 from aot.targets.host import host_features
 from aot.targets.target import Target
-from aot.targets.timings import CORTEX_M0, CORTEX_M0PLUS, CORTEX_M3, CORTEX_M4, CORTEX_M55, Timings
+from aot.targets.timings import (
+    CORTEX_M0,
+    CORTEX_M0PLUS,
+    CORTEX_M3,
+    CORTEX_M4,
+    CORTEX_M55,
+    LIKE_CORTEX_M7,
+    TYPICAL_FLASH,
+    Flash,
+    Timings,
+)
 
 _AVX512 = ("avx512f", "avx512bw", "avx512dq", "avx512vl")
 # All that each level's flag lets the C compiler use. A virtual machine may hide any of them.
@@ -35,6 +45,7 @@ def _x86_64_v3(name: str, features: set[str]) -> Target:
         cpu_features=_V3,
         guards=(guards.AVX2,),
         headers=("vector_avx2.h", "large_core.h"),
+        libraries=("large_core",),
         lanes=8,
         float_lanes=8,
         registers=16,
@@ -53,6 +64,7 @@ def _x86_64_v4(name: str, features: set[str]) -> Target:
         cpu_features=_V4,
         guards=(guards.AVX512,),
         headers=("vector_avx512.h", "large_core.h"),
+        libraries=("large_core",),
         lanes=16,
         float_lanes=16,
         registers=32,
@@ -84,6 +96,7 @@ def _armv8_a(name: str, features: set[str]) -> Target:
         cpu_features=("asimd", "asimddp") if dotprod else ("asimd",),
         guards=guards.aarch64(flag, dotprod=dotprod),
         headers=("vector_sdot.h",) * dotprod + ("vector_neon.h", "large_core.h"),
+        libraries=("large_core",),
         lanes=4,
         float_lanes=4,
         registers=32,
@@ -101,6 +114,8 @@ def _cortex_m(
     dsp: bool = False,
     helium: bool = False,
     timings: Timings | None = None,
+    like: Timings = CORTEX_M4,
+    flash: Flash | None = TYPICAL_FLASH,
 ) -> Target:
     fpu = fpu and "nofp" not in features
     dsp = dsp and "nodsp" not in features
@@ -110,8 +125,9 @@ def _cortex_m(
     abi = "-mfloat-abi=hard" if fpu else "-mfloat-abi=softfp" if helium else "-mfloat-abi=soft"
     headers = {"vector_helium_float.h": float_helium, "vector_helium.h": helium, "arm_dsp.h": dsp, "arm_fpu.h": fpu}
     thumb1 = name.startswith("cortex-m0")
-    headers |= {"int8_thumb1.h": thumb1, "int8_thumb2.h": not thumb1 and not dsp, "int8_plain.h": True}
-    headers["arm_thumb2.h"] = not thumb1
+    headers["arm_thumb1.h" if thumb1 else "arm_thumb2.h"] = True
+    integers = "helium" if helium else "dsp" if dsp else "thumb1" if thumb1 else "thumb2"
+    floats = ["helium_float"] if float_helium else ["fpu"] if fpu else []
     registers = 8 if helium or thumb1 else 12
     return Target(
         name=name,
@@ -127,7 +143,10 @@ def _cortex_m(
         float_registers=8 if float_helium else 32 if fpu else 6,
         dot="helium" if helium else "dsp" if dsp else "scalar",
         align=16 if helium else 8,
+        libraries=(integers, *floats),
         timings=timings,
+        tuning=timings or like,
+        flash=flash,
     )
 
 
@@ -137,13 +156,14 @@ def _rv32imc(name: str, features: set[str]) -> Target:
         family="rv32",
         flags=("-march=rv32imc", "-mabi=ilp32"),
         guards=(guards.RV32,),
-        headers=("int8_rv32.h", "int8_plain.h"),
+        libraries=("risc_v",),
         registers=24,
         float_registers=6,
         align=8,
     )
 
 
+_helium = partial(_cortex_m, fpu=True, dsp=True, helium=True, flash=None)
 _HELIUM_FEATURES = ("nofp", "nodsp", "nomve", "nomve.fp")
 _CATALOG: dict[str, tuple[Callable[[str, set[str]], Target], tuple[str, ...]]] = {
     "generic": (_generic, ()),
@@ -154,10 +174,10 @@ _CATALOG: dict[str, tuple[Callable[[str, set[str]], Target], tuple[str, ...]]] =
     "cortex-m0plus": (partial(_cortex_m, timings=CORTEX_M0PLUS), ()),
     "cortex-m3": (partial(_cortex_m, timings=CORTEX_M3), ()),
     "cortex-m4": (partial(_cortex_m, fpu=True, dsp=True, timings=CORTEX_M4), ("nofp",)),
-    "cortex-m7": (partial(_cortex_m, fpu=True, dsp=True), ("nofp",)),
+    "cortex-m7": (partial(_cortex_m, fpu=True, dsp=True, like=LIKE_CORTEX_M7, flash=None), ("nofp",)),
     "cortex-m33": (partial(_cortex_m, fpu=True, dsp=True), ("nofp", "nodsp")),
-    "cortex-m55": (partial(_cortex_m, fpu=True, dsp=True, helium=True, timings=CORTEX_M55), _HELIUM_FEATURES),
-    "cortex-m85": (partial(_cortex_m, fpu=True, dsp=True, helium=True), _HELIUM_FEATURES),
+    "cortex-m55": (partial(_helium, timings=CORTEX_M55), _HELIUM_FEATURES),
+    "cortex-m85": (partial(_helium, like=CORTEX_M55), _HELIUM_FEATURES),
     "rv32imc": (_rv32imc, ()),
 }
 TARGET_NAMES = ("native", *_CATALOG)

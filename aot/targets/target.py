@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from aot.targets.guards import Guard
-from aot.targets.timings import Timings
+from aot.targets.timings import CORTEX_M3, Flash, Timings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +27,14 @@ class Target:
     align: int = 16
     cache: int | None = None
     """Bytes of level 2 cache to plan for. None on a microcontroller."""
+    libraries: tuple[str, ...] = ()
+    """The kernels for layers that are written for it. `aot.lowering.libraries` has them by name."""
     timings: Timings | None = None
     """None where the core's cycles are not modelled."""
+    tuning: Timings = CORTEX_M3
+    """What microkernels are scheduled and priced by: its own timings, or those of a core like it."""
+    flash: Flash | None = None
+    """The flash that most chips with this core have, unless caches or tightly coupled memory hide it."""
 
     @property
     def has_plain_vectors(self) -> bool:

@@ -1,7 +1,7 @@
 """The cycles that Cortex-M cores take, as tables, from the timings that Arm publishes. docs/cycles.md has the rules."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from aot.targets.instructions import PC, Instruction, Kind
@@ -12,6 +12,7 @@ __all__ = [
     "CORTEX_M3",
     "CORTEX_M4",
     "CORTEX_M55",
+    "LIKE_CORTEX_M7",
     "TYPICAL_FLASH",
     "Flash",
     "Instruction",
@@ -184,6 +185,9 @@ CORTEX_M4 = Timings(
     unaligned_target=1,
     unaligned_transfer=1,
 )
+
+LIKE_CORTEX_M7 = replace(CORTEX_M4, core="Cortex-M7", rules={**CORTEX_M4.rules, Kind.FLOAT_MULTIPLY_ADD: _ONE_CYCLE})
+"""Only for choosing kernels. Arm publishes no timings for the M7, whose multiply-add is pipelined."""
 
 _WAITS_FOR_LOADS = Rule(early_operands=True)
 CORTEX_M55 = Timings(

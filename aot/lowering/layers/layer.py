@@ -14,10 +14,11 @@ from aot import ops
 from aot.ir import Array, DType, Node, Shape
 from aot.ir.expr import Expr, arg
 from aot.ir.strided import Strided
+from aot.ir.types import type_label
 from aot.ir.window import Window
 from aot.lowering.builder import Builder
 from aot.lowering.program import Call, RowWise, Tensor
-from aot.lowering.tensors import Operands, merged_axes, read_by_row, regrouped, row_wise
+from aot.lowering.tensors import Operands, merged_axes, read_by_row, regrouped, row_wise, transposed
 from aot.ops.reductions import accumulator_type
 
 _MOST_TRACED_PIXELS = 2**22
@@ -79,6 +80,16 @@ class Layer:
     def macs(self) -> int:
         return self.pixels * self.channels * self.reduction
 
+    @cached_property
+    def groups(self) -> int:
+        """How many sets of weights it has."""
+        return math.prod(size for axis, size in enumerate(self.y.shape[:-1]) if self.has_own_weights(axis))
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether no epilogue is left, and each pixel's results follow each other."""
+        return self.epilogue.op == "arg" and self.epilogue.value == 0 and self.y.has_dense_rows
+
     def has_own_weights(self, axis: int) -> bool:
         """Whether the weights change along an axis, as they do for groups and for batches of matrices."""
         tensors = [self.operands[name] for name in ("w", "bias") if name in self.operands]
@@ -99,6 +110,24 @@ class Layer:
         strides = [step * data.itemsize for step in (*tensor.strides[:-1], *steps * (name == "w"), tensor.strides[-1])]
         bits = data.view(f"u{data.itemsize}")[tensor.layout.offset :]
         return np.lib.stride_tricks.as_strided(bits, shape, strides, writeable=False).view(data.dtype)
+
+    def with_epilogue(self, epilogue: Expr) -> Layer:
+        """Drops the operands that it does not use."""
+        used = sorted({term.value for term in epilogue.terms() if term.op == "arg"} | {0})
+        dropped = {name for position, name in enumerate(self.extras, 1) if position not in used}
+        renumbered = epilogue.transform(lambda e: arg(used.index(e.value), e.dtype) if e.op == "arg" else None)
+        return replace(self, epilogue=renumbered, operands={k: v for k, v in self.operands.items() if k not in dropped})
+
+    def transposed(self) -> Layer:
+        """With its last two axes of pixels swapped."""
+        *outer, rows, columns = range(len(self.windows))
+        order = [*outer, columns, rows]
+        return replace(
+            self,
+            operands=transposed(self.operands, [*order, len(order)]),
+            windows=tuple(self.windows[axis] for axis in order),
+            taps=tuple(self.taps[axis] for axis in order),
+        )
 
     def simplified(self, *, by_rows: bool = False) -> Layer:
         """The same work on as few axes as possible. The last axis before the channels is the one to tile.
@@ -181,9 +210,11 @@ def layer_of(builder: Builder, node: ops.Product | ops.Pool, x: Tensor, y: Tenso
     return Layer(operands, windows, sums, epilogue, "dense", taps, w.strides[-1], fill)
 
 
-def layer_name(node: Node) -> str:
-    """How its kernel's label begins."""
-    return f"{node.kind}_pool" if isinstance(node, ops.Pool) else "depthwise" if is_depthwise(node) else node.op
+def layer_label(layer: Layer, node: Node) -> str:
+    """For its kernel, as in `conv3x3_f32`."""
+    name = f"{node.kind}_pool" if isinstance(node, ops.Pool) else "depthwise" if is_depthwise(node) else node.op
+    taps = "x".join(str(window.size) for window in layer.windows[1 : len(layer.x.shape) - 1])
+    return f"{name}{taps if name != 'matmul' else ''}_{type_label(layer.x.dtype)}"
 
 
 def is_depthwise(node: Node) -> bool:

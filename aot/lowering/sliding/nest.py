@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from aot.ir.types import I32, type_label
+from aot.ir.types import I32
+from aot.lowering.drivers.request import Request
 from aot.lowering.layers.layer import Layer
-from aot.lowering.program import Call
+from aot.lowering.program import Call, Template
 from aot.lowering.sliding.columns import segments
 from aot.lowering.sliding.packing import pack
 from aot.lowering.sliding.tile import Tile
-from aot.lowering.sliding.tiling import Tiling, choose_tiling, is_cold
-from aot.lowering.statements import ROWS, Loop, divides_evenly, parallelized
-from aot.lowering.tensors import Operands, overwritable, scratch_tensor
-from aot.options import Options
+from aot.lowering.sliding.tiling import Tiling, is_cold
+from aot.lowering.statements import Loop, divides_evenly, parallelized
+from aot.lowering.tensors import scratch_tensor
 from aot.targets import Target
 from aot.targets.library import offers
 
@@ -27,24 +27,11 @@ class Nest:
     tile: Tile | None = None
 
 
-def sliding_call(layer: Layer, name: str, options: Options, target: Target, threads: int = 1) -> Call:
-    call = _call(layer, name, options, target, threads)
-    offer_rows(call, layer, name, options, target)
-    return call
-
-
-def offer_rows(call: Call, layer: Layer, name: str, options: Options, target: Target) -> None:
-    """Says how the memory planner may overlap and divide a layer's call."""
-
-    def by_rows(operands: Operands) -> Call:
-        return _call(replace(layer, operands=operands), name, options, target, takes_rows=True)
-
-    call.in_place, call.row_wise = overwritable(layer.operands, layer.extras), layer.row_wise(layer.extras, by_rows)
-
-
-def layer_label(layer: Layer, name: str) -> str:
-    taps = "x".join(str(window.size) for window in layer.windows[1 : len(layer.x.shape) - 1])
-    return f"{name}{taps if name != 'matmul' else ''}_{type_label(layer.x.dtype)}"
+@dataclass(frozen=True)
+class _SlidingKernel(Template):
+    file = "sliding.c.j2"
+    nests: Sequence[Nest]
+    layer: Layer
 
 
 def tiled(
@@ -70,22 +57,15 @@ def tiled(
     ]
 
 
-def _call(
-    given: Layer, name: str, options: Options, target: Target, threads: int = 1, *, takes_rows: bool = False
-) -> Call:
-    layer, compact = given.simplified(by_rows=takes_rows), options.optimize == "flash"
-    tiling = choose_tiling(layer, target, compact=compact, in_order=takes_rows or options.optimize == "ram")
-    outer = [ROWS if takes_rows and axis == 1 else Loop(f"i{axis}", n) for axis, n in enumerate(layer.y.shape[:-2])]
-    packed, nests = tiled(layer, tiling, outer, target, compact=compact)
+def sliding_call(request: Request, layer: Layer, tiling: Tiling) -> Call:
+    """For the request's simplified layer, or a sparse form of it."""
+    given, target = request.given, request.target
+    packed, nests = tiled(layer, tiling, request.loops(layer)[:-1], target, compact=request.options.optimize == "flash")
     remade = {name for name, tensor in packed.operands.items() if tensor.buffer is not given.operands[name].buffer}
     operands = {name: (packed if name in remade else given).operands[name] for name in packed.operands}
     temporaries = {"nonzero": scratch_tensor(I32, [layer.depth], target)} if layer.sparse else {}
-    params = {"nests": [_shared(nest, threads) for nest in nests], "layer": layer}
-    call = Call("sliding.c.j2", operands | temporaries, params, temporaries=tuple(temporaries), takes_rows=takes_rows)
-    call.label, call.macs = layer_label(given, name), layer.macs if "w" in operands else 0
-    if threads == 1 and not tiling.channels_first and not takes_rows:
-        call.overlap_distances = layer.overlap_distances(tiling.pixels)
-    return call
+    template = _SlidingKernel([_shared(nest, request.threads) for nest in nests], layer)
+    return Call(template, operands | temporaries, temporaries=tuple(temporaries))
 
 
 def _shared(nest: Nest, threads: int) -> Nest:

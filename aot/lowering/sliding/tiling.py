@@ -15,6 +15,8 @@ LEVEL_1 = 20 << 10
 _COLD = 256 << 10
 LEVEL_2_RATE = 24
 """Bytes a cycle."""
+MEMORY_RATE = 4
+"""Bytes a cycle from beyond level 2."""
 _PANEL_SHARE = 0.35
 """Of level 2, the most that one block's weights can hold while the next block's are fetched."""
 _SUMS_IN_FLIGHT = 8
@@ -104,6 +106,12 @@ def _cost(tiling: Tiling, layer: Layer, target: Target) -> float:
         # Only that order lets a block prefetch the next.
         total += 0 if tiling.channels_first or blocks == 1 or not is_cold(layer) else total / 4
     return total
+
+
+def with_first_read(cycles: float, weights: int, target: Target) -> float:
+    """Large weights push each other out of the caches between one run and the next. Prefetching hides some of that."""
+    reading = weights / MEMORY_RATE * min(1, weights / (target.cache or 1) / 2)
+    return max(cycles, reading) + min(cycles, reading) / 4
 
 
 def is_cold(layer: Layer) -> bool:

@@ -1,12 +1,12 @@
 """Makes a Winograd convolution a call: its weights, its temporaries and its threads."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from aot.ir.types import F32, type_label
-from aot.lowering.program import Call
-from aot.lowering.sliding.nest import tiled
+from aot.lowering.program import Call, Template
+from aot.lowering.sliding.nest import Nest, tiled
 from aot.lowering.sliding.tiling import choose_tiling
 from aot.lowering.statements import Index, Loop, divides_evenly, parallelized
 from aot.lowering.tensors import scratch_tensor
@@ -17,6 +17,20 @@ from aot.targets import Target
 
 _ROWS_AT_ONCE = 32
 """Input channels whose weights are transformed together, as that takes float64."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WinogradKernel(Template):
+    file = "winograd.c.j2"
+    plan: Plan
+    passes: Passes
+    starts: dict[str, Index]
+    """Where a thread's part of each temporary begins."""
+    band_workers: list[Loop]
+    row_workers: list[Loop]
+    bands: Loop
+    frequencies: Loop
+    nests: list[Nest]
 
 
 def winograd_call(plan: Plan, target: Target, threads: int) -> Call:
@@ -46,21 +60,20 @@ def winograd_call(plan: Plan, target: Target, threads: int) -> Call:
         size = round_up(tensor.layout.size, 32) + 32  # so that threads share no cache line
         temporaries[f"all_{name}"] = scratch_tensor(tensor.dtype, [copies, size], target)
         starts[name] = workers[0].index * size if copies > 1 else Index()
-    params = {
-        "plan": plan,
-        "passes": passes,
-        "starts": starts,
-        "band_workers": workers if by_band else [],
-        "row_workers": [] if by_band else workers,
-        "bands": _share("band", bands, threads if by_band else 1),
-        "frequencies": _share("a", scheme.size, 1 if by_band else threads),
-        "nests": [replace(nest, loops=[loop for loop in nest.loops if loop is not frequency]) for nest in nests],
-    }
+    template = _WinogradKernel(
+        plan=plan,
+        passes=passes,
+        starts=starts,
+        band_workers=workers if by_band else [],
+        row_workers=[] if by_band else workers,
+        bands=_share("band", bands, threads if by_band else 1),
+        frequencies=_share("a", scheme.size, 1 if by_band else threads),
+        nests=[replace(nest, loops=[loop for loop in nest.loops if loop is not frequency]) for nest in nests],
+    )
     operands = {name: tensor for name, tensor in layer.operands.items() if name not in ("w", "bias")}
     operands |= {name: tensor for name, tensor in packed.operands.items() if name in ("w", "bias")}
-    call = Call("winograd.c.j2", operands | temporaries, params, temporaries=tuple(temporaries), macs=layer.macs)
-    call.label = f"winograd{scheme.outputs}x{scheme.outputs}_{type_label(layer.x.dtype)}"
-    return call
+    label = f"winograd{scheme.outputs}x{scheme.outputs}_{type_label(layer.x.dtype)}"
+    return Call(template, operands | temporaries, temporaries=tuple(temporaries), label=label)
 
 
 def _share(variable: str, total: int, threads: int) -> Loop:

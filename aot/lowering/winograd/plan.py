@@ -12,15 +12,13 @@ from aot.ir.types import F32, I8, I16
 from aot.ir.window import Window
 from aot.lowering.layers.layer import Layer
 from aot.lowering.program import Buffer, Tensor
-from aot.lowering.sliding.tiling import LEVEL_1, LEVEL_2_RATE, choose_tiling
+from aot.lowering.sliding.tiling import LEVEL_1, LEVEL_2_RATE, MEMORY_RATE, choose_tiling, with_first_read
 from aot.lowering.tensors import constant_tensor
 from aot.lowering.winograd.transforms import SCHEMES, Scheme
 from aot.rounding import ceil_div
 from aot.targets import Target
 
 _FEWEST_CHANNELS = 8
-_MEMORY_RATE = 4
-"""Bytes a cycle from beyond level 2."""
 
 
 @dataclass(frozen=True)
@@ -67,15 +65,9 @@ class Plan:
         distance = 1.3 + math.log2(max(held / LEVEL_1, 1)) / 6 + (held > cache / 2)
         transforms = tiles * vectors * self.scheme.cycles * distance
         transforms *= 1 if layer.sums == F32 else 1.5
-        rate = LEVEL_2_RATE if weights + held < cache * 0.7 else _MEMORY_RATE * 2
+        rate = LEVEL_2_RATE if weights + held < cache * 0.7 else MEMORY_RATE * 2
         band = max(products.cost, weights / rate) + transforms
-        return _with_first_read(layer.y.shape[0] * self.bands * band, weights, target)
-
-
-def _with_first_read(cycles: float, weights: int, target: Target) -> float:
-    """Large weights push each other out of the caches between one run and the next. Prefetching hides some of that."""
-    reading = weights / _MEMORY_RATE * min(1, weights / (target.cache or 1) / 2)
-    return max(cycles, reading) + min(cycles, reading) / 4
+        return with_first_read(layer.y.shape[0] * self.bands * band, weights, target)
 
 
 def _largest_sum(layer: Layer) -> int:
@@ -89,28 +81,27 @@ def _band_heights(rows: int) -> list[int]:
     return sorted({ceil_div(rows, bands) for bands in range(1, rows + 1)})[:8]
 
 
-def choose_plan(layer: Layer, target: Target, *, widened: bool) -> Plan | None:
-    """`widened` says that the inputs are int8 less their zero point, held in int16."""
+def objection(layer: Layer, *, widened: bool) -> str:
+    """Why a 3x3 layer cannot take it, if so. `widened` inputs are int8 less their zero point, in int16."""
     types = layer.x.dtype, layer.operands["w"].dtype
-    fits = (
-        layer.kind == "dense"
-        and len(layer.windows) == 3
-        and all((window.size, window.stride, window.dilation) == (3, 1, 1) for window in layer.windows[1:])
-        and min(layer.depth, layer.channels) >= _FEWEST_CHANNELS
-        and (types == (F32, F32) or (types == (I16, I8) and widened and layer.depth % 2 == 0))
-        and layer.x.has_dense_rows
-        and not layer.fill
-        and all(data is not None and np.isfinite(data).all() for data in map(layer.constant, ("w", "bias")))
-    )
-    if not fits:
-        return None
+    if any((window.stride, window.dilation) != (1, 1) for window in layer.windows):
+        return "the window has a stride or a dilation"
+    if min(layer.depth, layer.channels) < _FEWEST_CHANNELS:
+        return f"it needs at least {_FEWEST_CHANNELS} channels in and out"
+    if layer.fill or not (types == (F32, F32) or (types == (I16, I8) and widened and layer.depth % 2 == 0)):
+        return "it takes floats, or int8 in pairs that are widened to int16"
+    if not layer.x.has_dense_rows:
+        return "the input's channels do not follow each other"
+    if not all(data is not None and np.isfinite(data).all() for data in map(layer.constant, ("w", "bias"))):
+        return "it needs weights that are finite constants"
+    return ""
+
+
+def best_plan(layer: Layer, target: Target) -> Plan | None:
     plans = [
         Plan(layer, scheme, rows)
         for scheme in SCHEMES
         if layer.sums == F32 or _largest_sum(layer) < 2 ** (31 - scheme.spare_bits)
         for rows in _band_heights(ceil_div(layer.y.shape[1], scheme.outputs))
     ]
-    cost, best = min(((plan.cost(target), k) for k, plan in enumerate(plans)), default=(math.inf, 0))
-    weights = layer.reduction * layer.channels * layer.x.dtype.itemsize
-    direct = _with_first_read(choose_tiling(layer.simplified(), target).cost, weights, target)
-    return plans[best] if cost < 0.9 * direct else None
+    return min(plans, key=lambda plan: plan.cost(target), default=None)

@@ -1,0 +1,168 @@
+"""Estimates what a plan for a matrix product takes, from routines that are written out small."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+
+from aot.ir.types import U8
+from aot.lowering.drivers.costs import CALL_BYTES, CALL_CYCLES, KERNEL_BYTES, fetch_stalls, read_stalls
+from aot.lowering.drivers.epilogue import finishing_cost
+from aot.lowering.drivers.gemm_call import gemm_call
+from aot.lowering.drivers.gemm_plan import GemmPlan, Product, Staging
+from aot.lowering.drivers.request import Weights
+from aot.lowering.microkernels.gemm_loops import depth_loop
+from aot.lowering.microkernels.output_stage import OutputStage
+from aot.lowering.microkernels.records import Copier, Copy, Gemm, GemmMicrokernel
+from aot.lowering.microkernels.routines import Routine
+from aot.lowering.program import Candidate
+from aot.rounding import ceil_div
+from aot.targets.timings import Timings
+
+_TRIP_CYCLES = 7
+"""To go round a loop of a routine, and move its pointers."""
+_LOOP_BYTES = 24
+_PANEL_BYTES = 90
+"""The C that finds a panel's rows."""
+_CYCLES_TO_REORDER = 3
+"""For each weight that is made at run time."""
+_PROBED_BYTES = 128
+
+
+@dataclass(frozen=True)
+class TileCost:
+    """Cycles and bytes of code for each step of depth, and for the rest of a tile."""
+
+    step_cycles: float
+    step_bytes: float
+    cycles: float
+    bytes: float
+
+    def time(self, steps: int, unroll: int) -> float:
+        return self.cycles + steps * self.step_cycles + (1 + depth_loop(steps, unroll)[0]) * _TRIP_CYCLES
+
+    def size(self, steps: int, unroll: int) -> int:
+        trips, unrolled = depth_loop(steps, unroll)
+        written = steps - max(trips - 1, 0) * unrolled
+        return int(self.bytes + written * self.step_bytes) + _LOOP_BYTES * (1 + bool(trips))
+
+
+@cache
+def tile_cost(microkernel: GemmMicrokernel, stage: OutputStage, timings: Timings) -> TileCost:
+    def routine(steps: int) -> Routine:
+        pixels, channels, depth = (microkernel.pixels,), microkernel.channels, steps * microkernel.depth
+        gemm = Gemm(microkernel=microkernel, stage=stage, depth=depth, unroll=steps, channels=channels, pixels=pixels)
+        return microkernel.write(gemm, timings)
+
+    short, long = routine(2), routine(4)
+    cycles, size = (long.cycles - short.cycles) / 2, (long.size - short.size) / 2
+    return TileCost(cycles, size, short.cycles - 2 * cycles, short.size - 2 * size)
+
+
+@cache
+def _copy(copier: Copier, copy: Copy, timings: Timings) -> Routine:
+    return copier.write(copy, timings)
+
+
+@dataclass
+class _Bill:
+    cycles: float = 0
+    stalls: float = 0
+    code: int = KERNEL_BYTES
+
+
+def cost_of_tile(product: Product) -> TileCost:
+    return tile_cost(product.microkernel, product.fused.stage.typical, product.request.target.tuning)
+
+
+def tile_count(product: Product) -> int:
+    columns = product.layer.y.shape[-2]
+    return product.layer.pixels // columns * ceil_div(columns, product.microkernel.pixels) * product.blocks
+
+
+def candidate(plan: GemmPlan) -> Candidate:
+    product, layer = plan.product, plan.product.layer
+    chunks = layer.pixels / layer.y.shape[-2] / plan.rows * ceil_div(layer.y.shape[-2], plan.columns)
+    bill = _Bill()
+    _add_multiplying(bill, plan, chunks)
+    _add_weights(bill, plan, chunks)
+    if product.has_panel:
+        _add_panel(bill, plan)
+    if product.has_tile:
+        cycles, code = finishing_cost(layer, product.request.target)
+        bill.cycles += cycles
+        bill.code += code
+    bill.stalls += chunks * fetch_stalls(product.request.target.flash, bill.code)
+    return Candidate(
+        name=_description(plan),
+        cycles=bill.cycles,
+        stalls=bill.stalls,
+        code=bill.code,
+        weights=layer.groups * product.blocks * product.stored_bytes,
+        scratch=sum(plan.scratch.values()),
+        overlap_distance=plan.overlap_distance,
+        build=partial(gemm_call, plan),
+    )
+
+
+def _add_multiplying(bill: _Bill, plan: GemmPlan, chunks: float) -> None:
+    product, flash = plan.product, plan.product.request.target.flash
+    tile, tiles = cost_of_tile(product), tile_count(product)
+    size = tile.size(product.steps, plan.unroll)
+    for_each_block = CALL_CYCLES if plan.staging is Staging.BLOCK else _TRIP_CYCLES * (plan.columns > 1)
+    bill.cycles += tiles * tile.time(product.steps, plan.unroll) + chunks * (
+        CALL_CYCLES + product.blocks * for_each_block
+    )
+    bill.stalls += tiles * fetch_stalls(flash, size)
+    bill.code += size + CALL_BYTES + _LOOP_BYTES * ((plan.rows > 1) + (plan.columns > product.microkernel.pixels))
+    if plan.staging is Staging.BLOCK:
+        bill.stalls += chunks * product.blocks * fetch_stalls(flash, size + 4 * CALL_BYTES + _PROBED_BYTES)
+
+
+def _add_weights(bill: _Bill, plan: GemmPlan, chunks: float) -> None:
+    product, target = plan.product, plan.product.request.target
+    cache_bytes = target.flash.data_cache_bytes - 2 * target.flash.line_bytes if target.flash else 0
+    calls = product.layer.y.shape[1] if product.request.takes_rows else product.layer.groups
+    if plan.staging is Staging.ALL or product.blocks * product.stored_bytes <= cache_bytes:
+        reads: float = calls * product.blocks
+    elif plan.staging is Staging.BLOCK or product.stored_bytes <= cache_bytes:
+        reads = chunks * product.blocks
+    else:
+        reads = tile_count(product)
+    bill.stalls += read_stalls(target.flash, reads * product.stored_bytes)
+    if plan.staging is Staging.NONE:
+        return
+    staged = (calls if plan.staging is Staging.ALL else chunks) * product.blocks
+    if product.weights is Weights.VARIABLE:
+        bill.cycles += staged * (CALL_CYCLES + product.depth * (product.microkernel.channels + 2) * _CYCLES_TO_REORDER)
+        bill.code += _PANEL_BYTES + 8 * product.microkernel.channels
+        return
+    probe = Copy(U8, 0, nibbles=_PROBED_BYTES) if product.nibbles else Copy(U8, _PROBED_BYTES)
+    routine = _copy(product.microkernel.stager, probe, target.tuning)
+    bill.cycles += staged * (CALL_CYCLES + routine.cycles * product.block_bytes / _PROBED_BYTES)
+    bill.code += routine.size + 2 * CALL_BYTES
+
+
+def _add_panel(bill: _Bill, plan: GemmPlan) -> None:
+    product, layer = plan.product, plan.product.layer
+    window, columns = layer.windows[-1], layer.y.shape[-2]
+    routine = _copy(
+        product.microkernel.packer, Copy(layer.x.dtype, layer.depth, None, 4, 4), product.request.target.tuning
+    )
+    chunks = ceil_div(columns, plan.columns)
+    if product.shares_columns:
+        runs = columns * window.stride + chunks * (window.size - window.stride)
+        calls = chunks + bool(window.before) + bool(window.after)
+    else:
+        runs = columns * window.size
+        calls = chunks * window.size + window.before + window.after
+    bill.cycles += layer.pixels / columns * product.rows_of_taps * (runs * routine.cycles + calls * CALL_CYCLES)
+    bill.code += routine.size + CALL_BYTES + _PANEL_BYTES * (window.is_padded + (product.rows_of_taps > 1))
+
+
+def _description(plan: GemmPlan) -> str:
+    product = plan.product
+    parts = [product.microkernel.name, f"{plan.rows * plan.columns} pixels at a time"]
+    if product.has_panel:
+        parts.append("inputs in a panel")
+    if plan.staging is not Staging.NONE:
+        parts.append(plan.staging.value)
+    return ", ".join(parts)

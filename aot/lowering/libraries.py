@@ -1,0 +1,32 @@
+"""The libraries of kernels for layers, by the names that targets know them by."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from aot.lowering.drivers.compact import compact_candidates
+from aot.lowering.drivers.depthwise import depthwise_candidates
+from aot.lowering.drivers.gemm import gemm_candidates
+from aot.lowering.drivers.register_tiles import winograd_candidates, zero_skipping_candidates
+from aot.lowering.drivers.request import Driver
+from aot.lowering.microkernels import dsp, fpu, helium, scalar
+from aot.lowering.microkernels.records import DepthwiseMicrokernel, GemmMicrokernel, Microkernel
+
+
+def _drivers_of(microkernels: Sequence[Microkernel]) -> list[Driver]:
+    return [
+        partial(gemm_candidates, [each for each in microkernels if isinstance(each, GemmMicrokernel)]),
+        partial(depthwise_candidates, [each for each in microkernels if isinstance(each, DepthwiseMicrokernel)]),
+        partial(compact_candidates, microkernels),
+    ]
+
+
+LIBRARIES: dict[str, Sequence[Driver]] = {
+    "dsp": _drivers_of(dsp.MICROKERNELS),
+    "fpu": _drivers_of(fpu.MICROKERNELS),
+    "helium": _drivers_of(helium.INTEGER_MICROKERNELS),
+    "helium_float": _drivers_of(helium.FLOAT_MICROKERNELS),
+    "thumb1": _drivers_of(scalar.THUMB_1),
+    "thumb2": _drivers_of(scalar.THUMB_2),
+    "risc_v": _drivers_of(scalar.RISC_V),
+    "large_core": [winograd_candidates, zero_skipping_candidates],
+}

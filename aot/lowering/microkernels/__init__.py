@@ -1,0 +1,1 @@
+"""The innermost loops of layers on microcontrollers, as records. A target names its libraries of them."""

@@ -1,0 +1,35 @@
+"""Brings an output stage's constants into registers."""
+
+from aot.lowering.assembly import CORE, SCALAR_REACH, VECTOR, WORD_REACH, Address, Assembler, Pointer, Register
+from aot.lowering.microkernels.output_stage import OutputStage
+
+_IN_REGISTERS = ("multiplier", "factor", "addend", "ceiling")
+"""Other literals are shifts and flags, which choose instructions or fit in them."""
+
+
+class Constants:
+    """Made before a routine's loops, so that the literals are set once."""
+
+    def __init__(self, asm: Assembler, stage: OutputStage, channels: int) -> None:
+        self.asm = asm
+        self.stage = stage
+        self.size = 4 * len(stage.rows) * channels
+        self._channels = channels
+        self._literals = {name: asm.constant(name, value) for name, value in stage.literals if name in _IN_REGISTERS}
+
+    def address(self, block: Pointer, name: str, channel: int, reach: range = WORD_REACH) -> Address:
+        return block.at(4 * (self.stage.rows.index(name) * self._channels + channel), reach)
+
+    def literal(self, name: str) -> Register:
+        return self._literals[name]
+
+    def scalar(self, block: Pointer, name: str, channel: int) -> Register:
+        if name in self._literals:
+            return self._literals[name]
+        return self.asm.new(name, "ldr", self.address(block, name, channel, SCALAR_REACH), kind=CORE)
+
+    def vector(self, block: Pointer, name: str, channel: int) -> Register:
+        """Four words, from that one on."""
+        if name in self._literals:
+            return self.asm.new(name, "vdup.32", self._literals[name], kind=VECTOR)
+        return self.asm.new(name, "vldrw.32", self.address(block, name, channel), kind=VECTOR)

@@ -1,0 +1,147 @@
+"""Float microkernels for a scalar floating-point unit."""
+
+from collections.abc import Sequence
+
+from aot.ir.types import F32
+from aot.lowering.assembly import FLOAT, Assembler, Pointer, Register, Stream
+from aot.lowering.microkernels.constants import Constants
+from aot.lowering.microkernels.copy_loops import SCALAR_MOVES, CopyLoops
+from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, Sources, users
+from aot.lowering.microkernels.gemm_loops import GemmTile
+from aot.lowering.microkernels.output_stage import rectifier_stages
+from aot.lowering.microkernels.records import Copier, DepthwiseMicrokernel, GemmMicrokernel, Library, by_input
+from aot.targets.timings import Kind
+
+_REACH = range(-1020, 1021)
+_WEIGHTS_HELD = 8
+_COPIER = Copier(write=CopyLoops("copy", SCALAR_MOVES).write)
+
+
+class _Sums:
+    """Where `vfma` takes three cycles, `vmul` and `vadd` take two, as long as each sum is one product behind."""
+
+    def __init__(self, asm: Assembler) -> None:
+        self.asm = asm
+        rule = asm.timings.rules.get(Kind.FLOAT_MULTIPLY_ADD)
+        self._fuses = rule is None or rule.cycles <= 2
+        self._pending: list[tuple[Register, Register, Register]] = []
+
+    def add_product(self, total: Register, so_far: Register, x: Register, weight: Register) -> None:
+        if self._fuses:
+            if so_far is not total:
+                self.asm("vmov.f32", total, so_far)
+            self.asm("vfma.f32", total, x, weight)
+            return
+        product = self.asm.new("product", "vmul.f32", x, weight, kind=FLOAT)
+        self.settle()
+        self._pending.append((total, so_far, product))
+
+    def settle(self) -> None:
+        while self._pending:
+            self.asm("vadd.f32", *self._pending.pop())
+
+
+def _load(asm: Assembler, name: str, stream: Stream) -> Register:
+    return asm.new(name, "vldr", stream.next(4, _REACH), kind=FLOAT)
+
+
+def _store(constants: Constants, sums: dict[int, Register], y: Pointer) -> None:
+    """Each at its key's offset. A NaN fails both comparisons, and so it stays."""
+    asm, stage = constants.asm, constants.stage
+    bounds = {}
+    if stage.kind == "rectify":
+        bounds["mi"] = asm.new("zero", "vmov", asm.constant("zero", 0), kind=FLOAT)
+    if stage.has("ceiling"):
+        bounds["gt"] = asm.new("ceiling", "vmov", constants.literal("ceiling"), kind=FLOAT)
+    for offset, total in sums.items():
+        for condition, bound in bounds.items():
+            asm("vcmp.f32", total, bound)
+            asm("vmrs", "APSR_nzcv", "fpscr")
+            asm("it", condition)
+            asm(f"vmov{condition}.f32", total, bound)
+        asm("vstr", total, y.at(offset, _REACH))
+
+
+class _Tile(GemmTile):
+    reach = 512
+    spares_link_register = True
+
+    def start(self, block: Pointer) -> None:
+        asm, kernel = self.asm, self.microkernel
+        self.sums = asm.registers("sum", kernel.pixels, kernel.channels, FLOAT)
+        self.biases: Stream | None = Stream(block)
+
+    def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+        asm, adder = self.asm, _Sums(self.asm)
+        channels = range(self.microkernel.channels)
+        xs = [_load(asm, "input", stream) for stream in inputs]
+        together = 1 if self.biases else _WEIGHTS_HELD
+        for first in channels[::together]:
+            held = {channel: _load(asm, "weight", weights) for channel in channels[first : first + together]}
+            for channel, weight in held.items():
+                bias = _load(asm, "bias", self.biases) if self.biases else None
+                for sums, x in zip(self.sums, xs, strict=True):
+                    adder.add_product(sums[channel], bias or sums[channel], x, weight)
+        adder.settle()
+        self.biases = None
+
+    def finish(self, block: Pointer, y: Pointer) -> None:
+        pitch = self.gemm.y_pitch
+        places = {p * pitch + 4 * c: total for p, sums in enumerate(self.sums) for c, total in enumerate(sums)}
+        _store(self.constants, places, y)
+
+
+class _Strip(DepthwiseStrip):
+    def block(self, sources: Sources, rows: Rows, w: Pointer, y: Pointer) -> None:
+        asm, adder, weights = self.asm, _Sums(self.asm), Stream(w)
+        sums = [Register(f"sum{pixel}", FLOAT) for pixel in range(len(sources))]
+        so_far = [_load(asm, "bias", weights)] * len(sums)
+        taps = range(len(sources[0]))
+        for row in map(rows, range(self.depthwise.rows)):
+            for first in taps[::_WEIGHTS_HELD]:
+                batch = taps[first : first + _WEIGHTS_HELD]
+                held = {tap: _load(asm, "weight", weights) for tap in batch}
+                reached = users(sources, batch)
+                for source in sorted(source for source in reached if source is not None):
+                    x = asm.new("input", "vldr", row.at(source, _REACH), kind=FLOAT)
+                    for pixel, tap in reached[source]:
+                        adder.add_product(sums[pixel], so_far[pixel], x, held[tap])
+                        so_far[pixel] = sums[pixel]
+        adder.settle()
+        _store(self.constants, {pixel * self.depthwise.y_pitch: total for pixel, total in enumerate(so_far)}, y)
+
+
+def _gemm(pixels: int, channels: int) -> GemmMicrokernel:
+    return GemmMicrokernel(
+        name=f"gemm_f32_{pixels}x{channels}_fpu",
+        pixels=pixels,
+        channels=channels,
+        depth=1,
+        inputs=F32,
+        weights=F32,
+        order=by_input(1, channels),
+        packer=_COPIER,
+        stager=_COPIER,
+        output_stages=rectifier_stages,
+        write=_Tile.write,
+    )
+
+
+def _depthwise(pixels: int) -> DepthwiseMicrokernel:
+    return DepthwiseMicrokernel(
+        name=f"depthwise_f32_{pixels}x1_fpu",
+        pixels=pixels,
+        channels=1,
+        inputs=F32,
+        weights=F32,
+        pack=lambda weights: weights,
+        output_stages=rectifier_stages,
+        write=_Strip.write,
+    )
+
+
+DEPTHWISE = tuple(map(_depthwise, (8, 6, 4, 1)))
+MICROKERNELS: Library = (
+    *(_gemm(*tile) for tile in ((5, 4), (4, 5), (4, 4), (3, 6), (2, 8), (8, 1), (1, 16), (1, 8), (1, 4), (1, 1))),
+    *DEPTHWISE,
+)

@@ -1,0 +1,125 @@
+"""The loops of a matrix product in assembly, round the tile of any microkernel."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from aot.lowering.assembly import Assembler, Pointer, Stream, advancing, tiles
+from aot.lowering.microkernels.constants import Constants
+from aot.lowering.microkernels.records import Gemm
+from aot.lowering.microkernels.routines import Routine
+from aot.rounding import ceil_div
+from aot.targets.timings import Timings
+
+_PARAMETERS = {"x": "const void *", "w": "const void *", "y": "void *"} | dict.fromkeys(
+    ("pixels", "rows", "x_pitch", "trips"), "ptrdiff_t"
+)
+
+
+class GemmTile(ABC):
+    """Writes the instructions of one tile. `Tile.write` is then the `write` of a microkernel's record."""
+
+    reach = 0
+    """Pixels share a pointer if the last is at most this many bytes from the first."""
+    spares_link_register = False
+    """Whether a core with loops that are free of overhead may use them."""
+
+    def __init__(self, asm: Assembler, gemm: Gemm) -> None:
+        self.asm = asm
+        self.gemm = gemm
+        self.microkernel = gemm.microkernel
+        self.constants = Constants(asm, gemm.stage, gemm.microkernel.channels)
+
+    @abstractmethod
+    def start(self, block: Pointer) -> None:
+        """Loads the biases."""
+
+    @abstractmethod
+    def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+        """Takes the next inputs of each pixel, and their weights. The first step is never in a loop."""
+
+    @abstractmethod
+    def finish(self, block: Pointer, y: Pointer) -> None:
+        """Takes the sums through the output stage, and stores them."""
+
+    @classmethod
+    def write(cls, gemm: Gemm, timings: Timings) -> Routine:
+        asm = Assembler(timings)
+        x, w, y = (Pointer(asm, asm.argument(name)) for name in ("x", "w", "y"))
+        tile = cls(asm, gemm)
+        if gemm.depth is None:
+            _tile_of_any_depth(tile, x, w, y)
+        else:
+            _all_tiles(tile, gemm.depth, x, w, y)
+        return Routine.of(gemm.microkernel.name, _PARAMETERS, asm.finish())
+
+
+def _all_tiles(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> None:
+    """Channels are outermost, so that a block of weights serves all the pixels while it is in the flash's cache."""
+    asm, gemm, kernel = tile.asm, tile.gemm, tile.microkernel
+    block_bytes = gemm.constant_bytes + ceil_div(depth, kernel.depth) * len(kernel.order) * kernel.weights.itemsize
+    by_channel = {y: gemm.stage.dtype.itemsize, x: 0}
+    with tiles(asm, "each block of channels", [gemm.channels], kernel.channels, by_channel, {w: block_bytes}) as block:
+        x, w, y = block[x], block[w], block[y]
+        by_row = {y: gemm.y_row_pitch, x: gemm.x_row_pitch}
+        with tiles(asm, "each row", gemm.rows, 1, by_row, {w: 0}, "rows") as row:
+            x, y = row[x], row[y]
+            by_pixel = {y: gemm.y_pitch, x: gemm.x_pitch}
+            with tiles(asm, "each tile of pixels", gemm.pixels, kernel.pixels, by_pixel, {w: 0}, "pixels") as pixel:
+                _tile(tile, depth, pixel[x], w, pixel[y])
+
+
+def _tile(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> None:
+    asm, gemm, kernel = tile.asm, tile.gemm, tile.microkernel
+    starts = [pixel * gemm.x_pitch for pixel in range(kernel.pixels)]
+    if 0 <= starts[-1] <= tile.reach:
+        inputs = [Stream(x, start) for start in starts]
+    else:
+        inputs = [Stream(x), *(Stream(x.copy(start)) for start in starts[1:])]
+    weights = Stream(w, gemm.constant_bytes)
+    steps = ceil_div(depth, kernel.depth)
+    trips, unrolled = depth_loop(steps, gemm.unroll)
+
+    tile.start(w)
+    tile.step(inputs, weights)
+    for stream in inputs:
+        stream.offset -= -depth % kernel.depth * (kernel.packer.widens_to or kernel.inputs).itemsize
+    for _ in range(steps - 1 - trips * unrolled):
+        tile.step(inputs, weights)
+    if trips:
+        comment = f"{unrolled * kernel.depth} inputs a trip"
+        if tile.spares_link_register and asm.has_free_loops:
+            loop = asm.repeat_innermost(trips, comment)
+        else:
+            end = asm.offset("end", w.register, trips * unrolled * len(kernel.order) * kernel.weights.itemsize)
+            loop = asm.loop_until(w.register, end, trips, comment)
+        with loop, advancing([*inputs, weights], trips):
+            for _ in range(unrolled):
+                tile.step(inputs, weights)
+    w.move_to(0)
+    tile.finish(w, y)
+
+
+def depth_loop(steps: int, unroll: int) -> tuple[int, int]:
+    """The trips of the loop and the steps in each, such that at most `unroll` + 1 steps are written out."""
+    if steps <= unroll + 1:
+        return 0, 0
+    unrolled = next(size for size in range(unroll, 0, -1) if size + (steps - 1) % size <= unroll)
+    trips = (steps - 1) // unrolled
+    return trips, unrolled
+
+
+def _tile_of_any_depth(tile: GemmTile, x: Pointer, w: Pointer, y: Pointer) -> None:
+    asm, gemm = tile.asm, tile.gemm
+    inputs = [Stream(x)]
+    if tile.microkernel.pixels > 1:
+        pitch = asm.argument("x_pitch")
+        for _ in range(1, tile.microkernel.pixels):
+            inputs.append(Stream(Pointer(asm, asm.offset("x", inputs[-1].pointer.register, pitch))))
+    weights = Stream(w.copy(), gemm.constant_bytes)
+    tile.start(w)
+    tile.step(inputs, weights)
+    comment = f"{gemm.unroll * tile.microkernel.depth} inputs a trip"
+    with asm.repeat_if_any("trips", comment), advancing([*inputs, weights], 1):
+        for _ in range(gemm.unroll):
+            tile.step(inputs, weights)
+    tile.finish(w, y)

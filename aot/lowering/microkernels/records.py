@@ -1,0 +1,169 @@
+"""What a microkernel states about itself, and the jobs that drivers give it. All distances are in bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from aot.ir import Array, DType
+from aot.lowering.microkernels.output_stage import OutputStage, StagePlanner
+from aot.lowering.microkernels.routines import Routine
+from aot.targets.timings import Timings
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Runs of elements to copy. The routine takes `to` and `from`, and if need be `count` and `from_pitch`."""
+
+    dtype: DType
+    elements: int
+    """In each run."""
+    count: int | None = 1
+    """Of runs. None if the caller says."""
+    to_pitch: int = 0
+    from_pitch: int | None = 0
+    """None if the caller says."""
+    nibbles: int = 0
+    """4-bit weights that follow the elements of each run, and become a byte each."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Copier:
+    """How inputs come into a panel, or weights into RAM."""
+
+    write: Callable[[Copy, Timings], Routine]
+    widens_to: DType | None = None
+    order: Callable[[int], Sequence[int]] = range
+    """Where each element of a copied run comes from, for a run of so many."""
+    nibble_group: int = 1
+    """Of each so many bytes, the low halves come out first, and then the high. A half is its weight plus 8."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Encoding:
+    """Weights stored as something other than themselves."""
+
+    encode: Callable[[Array, Array], tuple[Array, Array]]
+    """From the weights [blocks, bytes] in their stored order and the biases [blocks, channels], the same to store."""
+    objection: Callable[[Array], str | None] = lambda weights: None
+    """Why it cannot store these weights of [groups, depth, channels]."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GemmMicrokernel:
+    """Multiplies a tile of `pixels` by `channels`, `depth` inputs a step.
+
+    Its weights come in blocks of `channels`. A block has the output stage's rows of constants, and then the steps.
+    If those do not come out even, the second overlaps the first, whose weights there are zero.
+    """
+
+    name: str
+    pixels: int
+    channels: int
+    depth: int
+    inputs: DType
+    weights: DType
+    order: tuple[tuple[int, int], ...]
+    """The input and the channel of each weight of a step, as they are stored."""
+    encoding: Encoding | None = None
+    packer: Copier
+    """Fills the panel. Unless it widens, inputs can also be read where they lie."""
+    stager: Copier
+    """Brings weights into RAM."""
+    output_stages: StagePlanner | None = None
+    """None if it stores plain sums."""
+    walks: bool = True
+    """Whether its routine goes through many tiles of pixels. If not it takes one, and whole blocks of channels."""
+    workspace: int = 0
+    """The scratch that its routine needs, in bytes for each input of a pixel."""
+    is_shared: bool = False
+    """Whether to use it in the kernels that layers of any size share."""
+    write: Callable[[Gemm, Timings], Routine]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gemm:
+    """Rows of pixels times a matrix. The routine takes `x`, `w` and `y`, and whichever counts can vary."""
+
+    microkernel: GemmMicrokernel
+    stage: OutputStage
+    depth: int | None
+    """None if the caller gives `x_pitch` and the `trips` that follow the first step. There is then one tile."""
+    unroll: int
+    """The most steps for a trip of the loop over depth."""
+    channels: int
+    pixels: tuple[int, ...]
+    """The numbers of them that a row may have."""
+    rows: tuple[int, ...] = (1,)
+    x_pitch: int = 0
+    y_pitch: int = 0
+    x_row_pitch: int = 0
+    y_row_pitch: int = 0
+
+    @property
+    def constant_bytes(self) -> int:
+        """Of a block."""
+        return 4 * len(self.stage.rows) * self.microkernel.channels
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DepthwiseMicrokernel:
+    """Sums a strip of up to `pixels` neighbours, for `channels` at a time.
+
+    Its weights come in blocks of `channels`, each of which starts with the output stage's rows of constants.
+    """
+
+    name: str
+    pixels: int
+    channels: int
+    inputs: DType
+    weights: DType
+    pack: Callable[[Array], Array]
+    """From [blocks, rows, taps, channels], the weights of each block as they are stored."""
+    lanes: tuple[int, ...] = (0,)
+    """The channel of each word in a row of constants."""
+    output_stages: StagePlanner | None = None
+    is_shared: bool = False
+    write: Callable[[Depthwise, Timings], Routine]
+
+
+@dataclass(frozen=True)
+class Strips:
+    """Strips that follow each other and have their padding in the same places."""
+
+    count: int
+    x_start: int
+    x_pitch: int
+    """From one strip to the next."""
+    sources: tuple[tuple[int | None, ...], ...]
+    """For each pixel and tap, the distance from the strip's start to its input, or None on padding."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Depthwise:
+    """A row of pixels. The routine takes `rows`, `w` and `y`.
+
+    `rows` has a pair of words for each row of taps: the address of its inputs and 1, or that of some padding and 0.
+    """
+
+    microkernel: DepthwiseMicrokernel
+    stage: OutputStage
+    rows: int
+    strips: tuple[Strips, ...]
+    channels: int | None
+    """None if the caller says."""
+    fill: int = 0
+    y_pitch: int = 0
+
+
+Microkernel = GemmMicrokernel | DepthwiseMicrokernel
+Library = Sequence[Microkernel]
+
+
+def by_input(depth: int, channels: int) -> tuple[tuple[int, int], ...]:
+    """The order of weights in which the channels of one input are together."""
+    return tuple((k, channel) for k in range(depth) for channel in range(channels))
+
+
+def by_channel(depth: int, channels: int) -> tuple[tuple[int, int], ...]:
+    return tuple((k, channel) for channel in range(channels) for k in range(depth))

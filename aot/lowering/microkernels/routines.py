@@ -1,0 +1,53 @@
+"""A routine is a C function that kernels call. Those that come out as the same text are one."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from aot.lowering.assembly import Assembly
+from aot.lowering.program import Template
+from aot.targets.timings import Timings
+
+
+@dataclass(frozen=True, eq=False)
+class AssemblyBody(Template):
+    file = "routines/assembly.c.j2"
+    assembly: Assembly
+
+
+@dataclass(frozen=True, eq=False)
+class Routine:
+    label: str
+    parameters: Mapping[str, str]
+    """The C type of each."""
+    body: Template
+    cycles: float
+    """Of a run with one trip of each loop over tiles, less the call."""
+    size: int
+    """Bytes of code, about."""
+
+    @staticmethod
+    def of(label: str, parameters: Mapping[str, str], assembly: Assembly) -> "Routine":
+        """Leaves out the parameters that the assembly does not take."""
+        words = {word.strip("()") for value in assembly.arguments.values() for word in value.split()}
+        used = {name: c_type for name, c_type in parameters.items() if name in words}
+        return Routine(label, used, AssemblyBody(assembly), assembly.cycles(), assembly.size)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A routine that is yet to be written. Most calls are dropped before their C is needed."""
+
+    write: Callable[[Any, Timings], Routine]
+    task: Hashable
+    timings: Timings
+
+    @property
+    def routine(self) -> Routine:
+        return _written(self)
+
+
+@lru_cache(maxsize=256)
+def _written(job: Job) -> Routine:
+    return job.write(job.task, job.timings)

@@ -1,0 +1,181 @@
+"""Gives layers faster kernels where a plan leaves RAM unused, and smaller code where speed hardly matters.
+
+Nothing moves: a kernel's temporaries go in a gap, or on top of the scratch if that is worth the RAM.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from aot.lowering.program import Branch, Call, Candidate, Program, Step
+from aot.memory import limits
+from aot.memory.check import check_plan
+from aot.memory.plan import Plan, Slot
+from aot.memory.steps import Rolling, start
+from aot.options import Options
+from aot.rounding import round_up
+
+_WEIGHT_OF_RAM = 0.4
+"""A further percent of the model's RAM must gain so many percent of its time."""
+_WEIGHT_OF_FLASH = 0.12
+_OTHER_RAM = 256
+_OTHER_FLASH = 2048
+
+
+@dataclass(frozen=True)
+class _Layer:
+    number: int
+    call: Call
+    runs: int
+    candidates: Sequence[Candidate]
+    """Those that suit the places of its input and its result."""
+    gap: tuple[int, int, int]
+    """The arena, offset and size of the largest stretch that is free at its step."""
+    top: int
+    """Where the last arena is free from."""
+
+    def growth(self, candidate: Candidate, arena_size: int) -> int:
+        """How much larger the scratch must be."""
+        if candidate.scratch <= self.gap[2] or (self.call.selection and candidate is self.call.selection.chosen):
+            return 0
+        return max(self.top + candidate.scratch - arena_size, 0)
+
+
+def upgraded(plan: Plan, options: Options) -> Plan:
+    """Streamed weights are already laid out for their kernels, and large cores have no choice to make."""
+    has_choice = plan.program.target.is_microcontroller and options.stream_weights is None
+    if not has_choice or options.optimize == "flash" or options.debug_memory == "no-reuse":
+        return plan
+    runs = dict(_runs(plan.program.steps))
+    layers = [_layer(plan, k, call, runs[call], options) for k, call in enumerate(plan.calls) if call.selection]
+    if not layers:
+        return plan
+    chosen = [(layer.call.selection.chosen, layer.runs) for layer in layers if layer.call.selection]
+    time = sum(candidate.cost(0) * times for candidate, times in chosen)
+    cycles_for_a_byte = _WEIGHT_OF_FLASH * time / (sum(candidate.flash for candidate, _ in chosen) + _OTHER_FLASH)
+
+    size = plan.arenas[-1].size
+    priced = [
+        [
+            (each.cost(cycles_for_a_byte / layer.runs) * layer.runs, layer.growth(each, size), each)
+            for each in layer.candidates
+        ]
+        for layer in layers
+    ]
+
+    def best(growth: int) -> list[tuple[float, int, Candidate]]:
+        return [min((each for each in offers if each[1] <= growth), key=lambda each: each[0]) for offers in priced]
+
+    def cost(growth: int) -> float:
+        return float(sum(each[0] for each in best(growth)) * (_ram(plan, options) + growth) ** _WEIGHT_OF_RAM)
+
+    growths = {growth for offers in priced for _, growth, _ in offers if growth <= _most_growth(plan, options)}
+    return _with_kernels(
+        plan,
+        {
+            layer.number: (layer, each[2])
+            for layer, each in zip(layers, best(min(sorted(growths), key=cost)), strict=True)
+        },
+    )
+
+
+def leanest(program: Program) -> Program:
+    """With the kernels that need the least RAM."""
+
+    def ram(call: Call, candidate: Candidate) -> tuple[int, float]:
+        size = call.operands["y"].buffer.size
+        return candidate.scratch + min(
+            size, size if candidate.overlap_distance is None else candidate.overlap_distance
+        ), candidate.cycles
+
+    layers = [(call, call.selection) for call, _ in _runs(program.steps) if call.selection]
+    changes = {
+        call: call.with_kernel(min(selection.candidates, key=lambda each: ram(call, each)))
+        for call, selection in layers
+    }
+    return replace(program, steps=_replaced(program.steps, changes))
+
+
+def _ram(plan: Plan, options: Options) -> int:
+    ports = [] if options.io_in_scratch else [*plan.program.inputs, *plan.program.outputs]
+    return limits.ram(plan) + sum(buffer.size for buffer in ports) + _OTHER_RAM
+
+
+def _most_growth(plan: Plan, options: Options) -> int:
+    if options.optimize == "ram" or options.memories:
+        return 0
+    return limits.ram(plan) if options.max_ram is None else max(options.max_ram - limits.ram(plan), 0)
+
+
+def _runs(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Call, int]]:
+    for step in steps:
+        if isinstance(step, Call):
+            yield step, times
+        elif isinstance(step, Branch):
+            yield from _runs([*step.then, *step.otherwise], times)
+        else:
+            yield from _runs(step.body, times if isinstance(step, Rolling) else times * max(step.trips, 1))
+
+
+def _layer(plan: Plan, number: int, call: Call, runs: int, options: Options) -> _Layer:
+    assert call.selection
+    own, chosen = {call.operands[name].buffer for name in call.temporaries}, call.selection.chosen
+    free = [
+        (arena, round_up(offset, 4), size - -offset % 4)
+        for arena, offset, size in plan.gaps([buffer for buffer in plan.live[number] if buffer not in own])
+    ]
+    last = len(plan.arenas) - 1
+    top = next(
+        (offset for arena, offset, size in free if arena == last and offset + size >= plan.arenas[last].size), None
+    )
+    slack = _overlap_distance(plan, call)
+
+    def suits(candidate: Candidate) -> bool:
+        if options.max_flash is not None and candidate.weights > chosen.weights:
+            return False
+        return slack is None or (candidate.overlap_distance is not None and candidate.overlap_distance <= slack)
+
+    candidates = [each for each in call.selection.candidates if each is chosen or suits(each)]
+    gap = max(free, key=lambda each: each[2], default=(0, 0, 0))
+    return _Layer(number, call, runs, candidates, gap, round_up(plan.arenas[last].size, 4) if top is None else top)
+
+
+def _overlap_distance(plan: Plan, call: Call) -> int | None:
+    """How far below its input a call's result starts, if the two share bytes at that step."""
+    x, y = call.operands["x"], call.operands["y"]
+    if call.takes_rows or x.buffer not in plan.slots or y.buffer not in plan.slots or x.buffer is y.buffer:
+        return None
+    source, result = plan.slots[x.buffer], plan.slots[y.buffer]
+    distance = source.offset - result.offset
+    is_apart = source.arena != result.arena or distance >= y.buffer.size or -distance >= x.buffer.size
+    return None if is_apart else distance + start(x) - start(y)
+
+
+def _with_kernels(plan: Plan, choices: Mapping[int, tuple[_Layer, Candidate]]) -> Plan:
+    slots, arenas, changes = dict(plan.slots), list(plan.arenas), {}
+    for number, (layer, candidate) in choices.items():
+        if layer.call.selection and candidate is layer.call.selection.chosen:
+            continue
+        call = changes[layer.call] = layer.call.with_kernel(candidate)
+        for name in layer.call.temporaries:
+            del slots[layer.call.operands[name].buffer]
+        arena, offset = layer.gap[:2] if candidate.scratch <= layer.gap[2] else (len(arenas) - 1, layer.top)
+        for name in call.temporaries:
+            buffer = call.operands[name].buffer
+            slots[buffer] = Slot(arena, offset, number, number)
+            arenas[arena] = replace(arenas[arena], size=max(arenas[arena].size, offset + buffer.size))
+            offset += round_up(buffer.size, 4)
+    program = replace(plan.program, steps=_replaced(plan.program.steps, changes))
+    plan = replace(plan, program=program, arenas=arenas, slots=slots)
+    check_plan(plan)
+    return plan
+
+
+def _replaced(steps: Sequence[Step], changes: Mapping[Call, Call]) -> list[Step]:
+    def changed(step: Step) -> Step:
+        if isinstance(step, Call):
+            return changes.get(step, step)
+        if isinstance(step, Branch):
+            return replace(step, then=_replaced(step.then, changes), otherwise=_replaced(step.otherwise, changes))
+        return replace(step, body=_replaced(step.body, changes))
+
+    return list(map(changed, steps))
