@@ -12,15 +12,9 @@ from pathlib import Path
 import onnx
 from onnx import numpy_helper
 
-from aot.options import Options
 from fuzz.builder import STEPS
-from fuzz.campaign import GROUPS, run_batch, setting_for, shrunk
+from fuzz.campaign import GROUPS, describe, run_batch, setting_for, shrunk
 from fuzz.generate import family_of
-
-
-def describe(setting):
-    changed = {key: value for key, value in vars(setting.options).items() if value != getattr(Options(), key)}
-    return f"{changed} {setting.build} with_states={setting.with_states}"
 
 
 def save(find, folder):

@@ -75,6 +75,11 @@ def setting_for(seed, targets):
     return Setting(Options(target=target, **mode), build, with_states=random.random() < 0.25)
 
 
+def describe(setting):
+    changed = {key: value for key, value in vars(setting.options).items() if value != getattr(Options(), key)}
+    return f"{changed} {setting.build} with_states={setting.with_states}"
+
+
 def run_batch(seeds, setting, tally: Counter, *, code=True, families=()):
     """Yields what is wrong. Without `code`, it stops short of the C."""
     passed = {}
@@ -87,18 +92,18 @@ def run_batch(seeds, setting, tally: Counter, *, code=True, families=()):
             yield Find(error, case, setting)
         tally["graphs"] += 1
     if code and passed:
-        yield from _bisected(list(passed.values()), setting)
+        yield from bisected(list(passed.values()), setting)
         tally[f"on {setting.options.target}"] += len(passed)
         tally["sanitized"] += len(passed) * setting.build.sanitize
 
 
-def _bisected(pairs, setting):
+def bisected(pairs, setting):
     """The first graph that fails alone, or else the batch."""
     try:
         check_code([optimized for _, optimized in pairs], setting)
     except FindError as error:
         halves = (pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]) if len(pairs) > 1 else ()
-        smaller = next((find for half in halves for find in _bisected(half, setting)), None)
+        smaller = next((find for half in halves for find in bisected(half, setting)), None)
         yield smaller or Find(error, None if halves else pairs[0][0], setting)
 
 

@@ -48,7 +48,7 @@ class Optimized:
 
 
 @contextmanager
-def _stage(name):
+def stage(name):
     try:
         with patience(PATIENCE, wall_clock=True):
             yield
@@ -73,20 +73,24 @@ def run_onnxruntime(model, inputs):
 @without_numpy_warnings
 def check_graph(case, options, *, every_pass=False):
     """Checks the import and the passes."""
-    with _stage("import"):
+    with stage("import"):
         model = import_model(case.model, options)
         tolerance = Tolerance(model.graph, [case.inputs[port.name] for port in model.inputs])
     oracle = run_onnxruntime(case.model, case.inputs) if tolerance.is_tame else None
     if oracle is not None:
         _compare("import differs from onnxruntime", tolerance, tolerance.outputs, oracle)
+    return check_passes(model, tolerance, options, every_pass=every_pass, has_oracle=oracle is not None)
+
+
+def check_passes(model, tolerance, options, *, every_pass=False, has_oracle=True):
     graphs = {}
-    with _stage("passes"):
+    with stage("passes"):
         graph = optimize(model.graph, options, resolve_target(options.target), lambda n, g, _: graphs.setdefault(g, n))
         outputs = reference.run(graph, tolerance.inputs)
         if every_pass or any(_differences(tolerance, outputs, tolerance.outputs)):
             for after, name in graphs.items():
                 _compare(f"{name} differs", tolerance, reference.run(after, tolerance.inputs), tolerance.outputs)
-    return Optimized(graph, tolerance, outputs, oracle is not None)
+    return Optimized(graph, tolerance, outputs, has_oracle)
 
 
 @without_numpy_warnings
@@ -94,16 +98,16 @@ def check_code(cases, setting):
     """Checks the C."""
     program = Batch([case.graph for case in cases], with_states=setting.with_states)
     feeds = [x for case in cases for x in case.tolerance.inputs]
-    with _stage("generating C"):
+    with stage("generating C"):
         compilation = compile_graph(program.model, setting.options, resolve_target(setting.options.target))
-    with _stage("building"):
+    with stage("building"):
         run = program.load(compilation, setting.build)
-    with _stage("running"):
+    with stage("running"):
         results = iter(run(feeds))
     for case in cases:
         actual = [next(results) for _ in case.outputs]
         _compare("C differs", case.tolerance, actual, case.outputs, list(map(is_exact, case.graph.outputs)))
-    with _stage("running on wild inputs"):
+    with stage("running on wild inputs"):
         for kinds in ("f", "fiu"):  # a wild index ends the run early
             _run_wild(run, program.graph, [_wild(x) if x.dtype.kind in kinds else x for x in feeds])
 
@@ -142,6 +146,6 @@ def _differences(tolerance, actual, expected, exact=None):
             yield f"output {k}: {difference}"
 
 
-def _compare(stage, *arguments):
+def _compare(name, *arguments):
     for difference in _differences(*arguments):
-        raise FindError(stage, difference)
+        raise FindError(name, difference)

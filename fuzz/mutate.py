@@ -29,8 +29,8 @@ PATIENCE = 20
 """Seconds of processor time for one file."""
 MEMORY = 3 * 2**30
 
-_INTEGERS = [0, 1, -1, 2, -2, 3, 4, 7, 8, 16, 255, 10**4, 10**6, 2**31 - 1, -(2**31), 2**32, 2**63 - 1, -(2**63)]
-_FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 3.0, 1e-40, 1e-8, 1e6, 3e38, np.inf, -np.inf, np.nan]
+INTEGERS = [0, 1, -1, 2, -2, 3, 4, 7, 8, 16, 255, 10**4, 10**6, 2**31 - 1, -(2**31), 2**32, 2**63 - 1, -(2**63)]
+FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 3.0, 1e-40, 1e-8, 1e6, 3e38, np.inf, -np.inf, np.nan]
 _OPERATORS = sorted({schema.name for schema in onnx.defs.get_all_schemas()})
 _SEEDS = [
     """cnn (float[N,2,6,6] x) => (y) <float[2,2,3,3] w, float[2] b, int64[2] s = {0, -1}, float[3,18] d> {
@@ -81,10 +81,10 @@ def _another(old: Any, name: str, names: Sequence[str], draw: random.Random) -> 
     if isinstance(old, str):
         return draw.choice(_OPERATORS if name == "op_type" else names)
     if isinstance(old, bytes):
-        return _change_bytes(old, draw)
+        return change_bytes(old, draw)
     if isinstance(old, float):
-        return draw.choice(_FLOATS)
-    return draw.choice([old + 1, old - 1, draw.randrange(30), draw.choice(_INTEGERS)])
+        return draw.choice(FLOATS)
+    return draw.choice([old + 1, old - 1, draw.randrange(30), draw.choice(INTEGERS)])
 
 
 def _change_tensor(tensor: TensorProto, draw: random.Random) -> None:
@@ -96,7 +96,7 @@ def _change_tensor(tensor: TensorProto, draw: random.Random) -> None:
     elif choice == 1:
         array = array.astype(draw.choice(["float16", "float32", "float64", "int8", "uint8", "int32", "int64", "bool"]))
     else:
-        array.flat[draw.randrange(array.size)] = draw.choice(_FLOATS if array.dtype.kind == "f" else _INTEGERS)
+        array.flat[draw.randrange(array.size)] = draw.choice(FLOATS if array.dtype.kind == "f" else INTEGERS)
     tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
 
 
@@ -124,7 +124,7 @@ def _change_field(model: ModelProto, draw: random.Random) -> None:
         setattr(owner, field.name, _another(value, field.name, names, draw))
 
 
-def _change_bytes(content: bytes, draw: random.Random) -> bytes:
+def change_bytes(content: bytes, draw: random.Random) -> bytes:
     at, other = draw.randrange(len(content) + 1), draw.randrange(len(content) + 1)
     head, tail, byte = content[:at], content[at:], bytes([draw.choice([0, 255, 128, 49, draw.randrange(256)])])
     return draw.choice([*[head + byte + tail[1:]] * 4, head, head + tail[1:], head + content[other:][:16] + tail])
@@ -138,7 +138,7 @@ def mutated(seeds: Sequence[ModelProto], number: int) -> bytes:
     if kind < 0.25:
         form = "protobuf" if kind < 0.18 else draw.choice(["json", "textproto", "onnxtxt"])
         with warnings.catch_warnings(action="ignore"):
-            return _change_bytes(onnx.serialization.registry.get(form).serialize_proto(model), draw)
+            return change_bytes(onnx.serialization.registry.get(form).serialize_proto(model), draw)
     for _ in range(draw.choice([1, 1, 2, 3])):
         # Some changes do not fit their field, or follow one that has already broken a tensor.
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
@@ -158,28 +158,42 @@ def outcome(path: Path, compile_file: Callable[[Path], object] = aot.compile) ->
     return "compiled"
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def parser_of(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", type=Path, help="small models to damage, beside random graphs")
     parser.add_argument("--first", type=int, default=0, help="the number of the first file")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--keep", type=Path, help="a folder for the files that fail")
-    arguments = parser.parse_args()
+    return parser
+
+
+def campaign(
+    arguments: argparse.Namespace,
+    damaged: Callable[[int], bytes],
+    suffix: str,
+    compile_file: Callable[[Path], object] = aot.compile,
+) -> int:
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-    seeds, tally = [onnx.load(path) for path in arguments.models] or seed_models(), Counter[str]()
+    tally = Counter[str]()
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.onnx")
+        path = Path(folder, f"model{suffix}")
         for number in range(arguments.first, arguments.first + arguments.count):
-            path.write_bytes(mutated(seeds, number))
-            result = outcome(path)
+            path.write_bytes(damaged(number))
+            result = outcome(path, compile_file)
             tally[result if result in ("compiled", "refused") else "failed"] += 1
             if result not in ("compiled", "refused"):
                 print(f"file {number}: {result}", flush=True)
                 if arguments.keep:
                     arguments.keep.mkdir(parents=True, exist_ok=True)
-                    (arguments.keep / f"{number}.onnx").write_bytes(path.read_bytes())
+                    (arguments.keep / f"{number}{suffix}").write_bytes(path.read_bytes())
     print(", ".join(f"{tally[kind]} {kind}" for kind in ("compiled", "refused", "failed")))
     return int(tally["failed"] > 0)
+
+
+def main() -> int:
+    arguments = parser_of(__doc__).parse_args()
+    seeds = [onnx.load(path) for path in arguments.models] or seed_models()
+    return campaign(arguments, lambda number: mutated(seeds, number), ".onnx")
 
 
 if __name__ == "__main__":

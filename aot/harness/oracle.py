@@ -15,6 +15,7 @@ from aot.frontend import load_model
 from aot.harness.devices import Answer
 from aot.ir import Array, DType, Port, Shape
 from aot.ir.types import integer_range, is_float
+from aot.options import Options
 
 _CUT = " as onnxruntime made it"
 _ACCURACY_LEVEL = (
@@ -28,6 +29,26 @@ def dequantized(array: Array, port: Port) -> Array:
     if port.scale is None or is_float(array.dtype):
         return array
     return (array.astype(np.float32) - np.float32(port.zero_point or 0)) * np.float32(port.scale)
+
+
+def as_file_takes(port: Port, array: Array, dtype: DType, options: Options) -> Array:
+    """Undoes the options that change an input. `dtype` is the one that the model's file declares."""
+    if port.name in options.channels_last:
+        array = np.moveaxis(array, -1, 1)
+    if pixels := options.pixels.get(port.name):
+        array = (array - _by_channel(pixels.mean, array.shape)) * _by_channel(pixels.scale, array.shape)
+    elif is_float(dtype):
+        array = dequantized(array, port)
+    return np.asarray(array, dtype, order="C")
+
+
+def as_c_gives(port: Port, array: Array, options: Options) -> Array:
+    if port.name in options.channels_last:
+        array = np.moveaxis(array, 1, -1)
+    if port.scale is not None and is_float(array.dtype):
+        steps = np.rint(array / port.scale) + (port.zero_point or 0)
+        array = steps.clip(*integer_range(port.type.dtype)).astype(port.type.dtype)
+    return array
 
 
 def plain_session(model: ModelProto) -> Any:
@@ -103,7 +124,7 @@ class OnnxRuntime:
         """Takes the inputs and states as the C does. Gives tensors by name, as onnxruntime does."""
         feeds = dict(self.consts)
         for port, array in zip((*self.model.inputs, *self.model.states), arguments, strict=True):
-            feeds[port.name] = self._as_onnx_takes(port, array)
+            feeds[port.name] = as_file_takes(port, array, self.dtypes[port.name], self.options)
         feeds |= {name: cut[name] for name in self.cut} if cut else {}
         try:
             return dict(zip(self.wanted, self.session.run(self.wanted, feeds), strict=True))
@@ -118,25 +139,8 @@ class OnnxRuntime:
         """The outputs and next states, as the C gives them."""
         arrays = [array for name in self.results for array in _tensors(results[name])]
         ports = (*self.model.outputs, *self.model.states)
-        given = [self._as_c_gives(port, array) for port, array in zip(ports, arrays, strict=True)]
+        given = [as_c_gives(port, array, self.options) for port, array in zip(ports, arrays, strict=True)]
         return Answer(given[: len(self.model.outputs)], given[len(self.model.outputs) :])
-
-    def _as_onnx_takes(self, port: Port, array: Array) -> Array:
-        if port.name in self.options.channels_last:
-            array = np.moveaxis(array, -1, 1)
-        if pixels := self.options.pixels.get(port.name):
-            array = (array - _by_channel(pixels.mean, array.shape)) * _by_channel(pixels.scale, array.shape)
-        elif is_float(self.dtypes[port.name]):
-            array = dequantized(array, port)
-        return np.asarray(array, self.dtypes[port.name], order="C")
-
-    def _as_c_gives(self, port: Port, array: Array) -> Array:
-        if port.name in self.options.channels_last:
-            array = np.moveaxis(array, 1, -1)
-        if port.scale is not None and is_float(array.dtype):
-            steps = np.rint(array / port.scale) + (port.zero_point or 0)
-            array = steps.clip(*integer_range(port.type.dtype)).astype(port.type.dtype)
-        return array
 
 
 def _unable(what: str, error: Exception | None = None) -> CompileError:

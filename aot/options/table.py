@@ -255,7 +255,7 @@ HARNESS_OPTIONS = (
     Option(
         VERIFY,
         "--against",
-        Choice("reference", "onnxruntime", "stored"),
+        Choice("reference", "onnxruntime", "tflite", "stored"),
         "the oracle (default: {default})",
         default="reference",
     ),

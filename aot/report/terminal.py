@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 _WIDEST_CELL = 72
 _MOST_STEPS_LISTED = 8
-_ORACLES = {"reference": "the numpy reference", "onnxruntime": "onnxruntime", "stored": "the stored outputs"}
+_ORACLES = {
+    "reference": "the numpy reference",
+    "onnxruntime": "onnxruntime",
+    "tflite": "TensorFlow Lite",
+    "stored": "the stored outputs",
+}
 _CULPRITS = {"import": "the import, or the oracle", "pass": "a pass", "kernel": "a kernel", "memory": "the memory plan"}
 
 

@@ -1,13 +1,19 @@
 """What `--against` names: each says what a model should give for a sample."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
+
+from onnx import ModelProto
 
 from aot.compiler import Compilation, ModelSource
 from aot.errors import CompileError
+from aot.frontend import tflite_flatbuffer
 from aot.harness.devices import Answer
 from aot.harness.oracle import OnnxRuntime
 from aot.harness.samples import Sample
+from aot.harness.tflite import TfliteRuntime
 from aot.harness.verify.answers import in_numpy
 from aot.ir import Array
 
@@ -24,6 +30,20 @@ class Oracle:
         self.notes: list[str] = []
         """Why its answers may be further off than rounding explains."""
 
+    @cached_property
+    def _flatbuffer(self) -> bytes | None:
+        return tflite_flatbuffer(self.source if isinstance(self.source, ModelProto) else Path(self.source))
+
+    @property
+    def _has_tflite_bits(self) -> bool:
+        options = self.compilation.options
+        return bool(self._flatbuffer) and options.rounding == "tflite" and not getattr(options, "quantize", None)
+
+    @property
+    def remarks(self) -> list[str]:
+        """For the user, once it has answered."""
+        return []
+
     def answer(self, sample: Sample, states: Sequence[Array]) -> Answer:
         """As a user would get it."""
         return in_numpy(self.model, self.model.graph, [*sample.inputs.values(), *states])
@@ -34,6 +54,11 @@ class Oracle:
 
 
 class _OnnxRuntime(Oracle):
+    def __init__(self, source: ModelSource, compilation: Compilation) -> None:
+        super().__init__(source, compilation)
+        if self._flatbuffer:
+            raise CompileError("onnxruntime cannot run a TensorFlow Lite model; use --against tflite")
+
     @cached_property
     def _plain(self) -> OnnxRuntime:
         return OnnxRuntime(self.source, self.compilation, shortcuts=True)
@@ -50,7 +75,38 @@ class _OnnxRuntime(Oracle):
         return self._careful.answer(self._careful.run([*sample.inputs.values(), *states]))
 
 
+class _Tflite(Oracle):
+    def __init__(self, source: ModelSource, compilation: Compilation) -> None:
+        super().__init__(source, compilation)
+        if not self._flatbuffer:
+            raise CompileError("TensorFlow Lite cannot run an ONNX model; use --against onnxruntime")
+        self.follows_ties = not self._has_tflite_bits
+        self._runtime = TfliteRuntime(self._flatbuffer, compilation)
+        self._answers: list[tuple[Sample, Answer]] = []
+
+    @property
+    def remarks(self) -> list[str]:
+        return [self._runtime.note]
+
+    def answer(self, sample: Sample, states: Sequence[Array]) -> Answer:
+        self._answers.append((sample, self._runtime.answer([*sample.inputs.values(), *states])))
+        return self._answers[-1][1]
+
+    def careful_answer(self, sample: Sample, states: Sequence[Array]) -> Answer:
+        if self._runtime.difference:
+            self.notes = [f"{self._runtime.difference}, so they were held to the numpy reference instead"]
+            return super().answer(sample, states)
+        if len(self.model.states) == len(self.compilation.options.states):
+            return self.answer(sample, states)
+        # An interpreter's variables can be neither set nor read.
+        return replace(next(answer for asked, answer in self._answers if asked is sample), states=[])
+
+
 class _Stored(Oracle):
+    def __init__(self, source: ModelSource, compilation: Compilation) -> None:
+        super().__init__(source, compilation)
+        self.follows_ties = not self._has_tflite_bits
+
     def answer(self, sample: Sample, states: Sequence[Array]) -> Answer:
         names = [port.name for port in self.model.outputs]
         by_name = dict(sample.stored)
@@ -63,5 +119,6 @@ class _Stored(Oracle):
 ORACLES: dict[str, Callable[[ModelSource, Compilation], Oracle]] = {
     "reference": Oracle,
     "onnxruntime": _OnnxRuntime,
+    "tflite": _Tflite,
     "stored": _Stored,
 }

@@ -17,7 +17,7 @@ class Request:
     inputs: Sequence[Source] = ()
     seed: int = 0
     samples: int = 3
-    against: Literal["reference", "onnxruntime", "stored"] = "reference"
+    against: Literal["reference", "onnxruntime", "tflite", "stored"] = "reference"
     tolerance: Tolerance = field(default_factory=Tolerance)
     per_layer: bool = False
     float_model: ModelSource | None = None

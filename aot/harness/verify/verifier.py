@@ -100,6 +100,7 @@ class _Verifier:
             return result
         self.progress("running the oracle")
         expected = self._expected(samples)
+        result.notes += self.oracle.remarks
         result.fault = self._judge(frames, expected)
         self._summarise(frames, expected)
         if status and not result.fault:

@@ -99,21 +99,21 @@ def scaled(x: Expr, mantissa: Expr, exponent: Expr) -> Expr:
 
 
 def logarithm(x: Expr, integer_bits: int, result_bits: int) -> Expr:
-    """Of a number from 1 up. It is brought near 2 ** -0.25 by whole and half powers of two, for a rational function."""
-    bits = result_bits + 1
-    root_half, fourth_root_half = fixed(math.sqrt(1 / 2)), fixed(1805811301 / 2**31)
+    """Of a number from 1 up. Whole and half powers of two bring it near 2 ** -0.25, for a rational function."""
+    bits, fourth_root = result_bits + 1, 2**0.25
 
-    def power(zeros: Expr) -> Expr:
-        return shift_left(integer_bits - zeros, 31 - bits)
+    def power(shift: Expr, change: float) -> Expr:
+        return shift_left(integer_bits - shift, 31 - bits) + fixed(change, bits)
 
-    zeros, other_zeros = leading_zeros(x), leading_zeros(times(x, root_half))
-    first = shift_left(times(x << (zeros - 1), root_half), 1)
-    second = where(x > literal(ONE, I32) >> (other_zeros - 1), ONE, x << (other_zeros - 1))
-    near = call("min", first, second)
-    powers = call("max", power(zeros) + fixed(1 / 4, bits), power(other_zeros) - fixed(1 / 4, bits))
-    mean = (near >> 1) + (fourth_root_half >> 1) + ((near | fourth_root_half) & 1)
-    difference = (near - fourth_root_half) * 2
-    numerator = times(difference, near) + times(times(difference, difference), literal(117049297, I32))
-    denominator = times(mean, difference + literal(127690142, I32) + near) + times(literal(638450708, I32), difference)
+    shift, other_shift = leading_zeros(x) - 1, leading_zeros(times(x, fixed(2**-0.5))) - 1
+    first = shift_left(times(x << shift, fixed(2**-0.5)), 1)
+    near = call("min", first, where(other_shift > shift, ONE, x << other_shift))
+    powers = call("max", power(shift + 1, 1 / 4), power(other_shift, -1 / 4))
+    middle = fixed(1 / fourth_root)
+    mean, difference = (near >> 1) + (middle >> 1) + ((near | middle) & 1), (near - middle) * 2
+    square = times(difference, difference)
+    numerator = times(difference, near) + times(times(difference, square), fixed(11 / 240 * fourth_root))
+    factor = fixed(2 / fourth_root - fourth_root) + difference + times(fixed(fourth_root / 20), square)
+    denominator = times(mean, factor) + times(fixed(fourth_root / 4), difference)
     fraction = times(shift_right(numerator, bits), one_over_one_plus(denominator))
     return shift_left(times(powers, fixed(math.log(2))) + fraction, 1)

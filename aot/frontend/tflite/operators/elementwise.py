@@ -110,13 +110,16 @@ def _integer_add(node: TfliteNode, a: Operand, b: Operand) -> Value:
 
 @integer_kernel("ADD_N")
 def _integer_add_n(node: TfliteNode, first: Operand, *others: Operand) -> Value:
-    """Every input is taken to have the first one's scale and zero point."""
+    """Every input is taken to have the first one's scale and zero point.
+
+    TensorFlow Lite Micro starts the sum from a stored 0, not from the zero point.
+    """
     _check_alike(first, *others)
     multiplier = Multiplier.of(np.divide(float(first.scale), 2**19 * float(node.output.scale)))
     total = reduce(
         lambda a, b: ops.scalar("add", a, b), (ops.compute(first.centered, x.value) for x in (first, *others))
     )
-    return ops.compute(lambda steps: multiplier.times(steps << 19, node.output.levels), total)
+    return ops.compute(lambda steps: multiplier.times((steps - first.zero_point) << 19, node.output.levels), total)
 
 
 @integer_kernel("MUL")

@@ -95,9 +95,8 @@ class _Rounding:
     @property
     def is_wide(self) -> bool:
         """Whether TensorFlow Lite Micro sums in 64 bits."""
-        if self.x.dtype != I16:
-            return False
-        return self.bias.dtype == I64 if self.bias else self.node.op_type not in ("CONV_2D", "FULLY_CONNECTED")
+        has_narrow_bias = self.bias and self.bias.dtype == I32 and self.node.op_type in ("CONV_2D", "FULLY_CONNECTED")
+        return self.x.dtype == I16 and not has_narrow_bias
 
     def multiplier(self, channels: int, repeats: int = 1) -> Multiplier:
         scales = self.weights.scales.reshape(-1)
@@ -112,9 +111,9 @@ class _Rounding:
         dtype = I64 if self.is_wide else I32
         if self.bias is None:
             return constant(np.zeros(channels, dtype))
-        fits = self.bias.dtype == dtype and self.bias.value.size == channels
+        fits = self.bias.dtype in (I32, dtype) and self.bias.value.size == channels
         ops.require(fits, f"its bias is {self.bias.value.type}, and must be {channels} of {dtype}")
-        return ops.reshape(self.bias.value, (channels,))
+        return ops.cast(ops.reshape(self.bias.value, (channels,)), dtype)
 
     @property
     def is_prepared(self) -> bool:

@@ -1,0 +1,1 @@
+"""Random TensorFlow Lite graphs, held to its own interpreters."""
