@@ -37,7 +37,7 @@ def test_each_keyword_of_verify_reaches_the_harness():
     [
         ({"sample": 2}, "no option 'sample'; the options are .* samples"),
         ({"samples": 0}, "samples is 0, and must be a whole number, at least 1"),
-        ({"against": "torch"}, "must be reference, onnxruntime or stored"),
+        ({"against": "torch"}, "must be reference, onnxruntime, tflite or stored"),
         ({"rtol": "1e-3"}, "rtol is '1e-3', and must be finite"),
         ({"cflags": ["-Os"]}, "must be text"),
         ({"link": "a.c"}, r"list of files, as in \['a.c'\]"),
