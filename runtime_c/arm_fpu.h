@@ -2,11 +2,11 @@
 #include <stdint.h>
 
 /* `vcvtr` rounds ties to even, saturates, and takes NaN as zero. */
-AOT_INLINE int32_t aot_quantizef(float steps, int32_t zero_point, int32_t low, int32_t high)
+AOT_INLINE int32_t aot_nearestf(int32_t zero_point, float steps)
 {
     int32_t whole;
     __asm__("vcvtr.s32.f32 %1, %1\n\tvmov %0, %1" : "=r"(whole), "+t"(steps));
-    return zero_point + (whole > high - zero_point ? high - zero_point : whole < low - zero_point ? low - zero_point : whole);
+    return aot_add_without_overflow(whole, zero_point);
 }
 
 AOT_INLINE float aot_from_float16(uint16_t bits)
@@ -15,3 +15,22 @@ AOT_INLINE float aot_from_float16(uint16_t bits)
     __asm__("vmov %0, %1\n\tvcvtb.f32.f16 %0, %0" : "=t"(x) : "r"((uint32_t)bits));
     return x;
 }
+
+/* x * (high + low), rounded once. */
+AOT_INLINE float aot_quotientf(float x, float high, float low)
+{
+    float sum = x * low;
+    __asm__("vfma.f32 %0, %1, %2" : "+t"(sum) : "t"(x), "t"(high));
+    return sum;
+}
+
+/* The C library's would look for a reason to set errno. */
+AOT_INLINE float aot_sqrtf(float x) { __asm__("vsqrt.f32 %0, %1" : "=t"(x) : "t"(x)); return x; }
+
+/* NaN wins, by way of the sum. */
+#define AOT_EXTREME(condition, a, b) \
+    __asm__("vcmp.f32 %0, %1\n\tvmrs APSR_nzcv, fpscr\n\tit " condition "\n\tvmov" condition ".f32 %0, %1\n\t" \
+            "it vs\n\tvaddvs.f32 %0, %0, %1" : "+t"(a) : "t"(b) : "cc")
+
+AOT_INLINE float aot_maxf(float a, float b) { AOT_EXTREME("ls", a, b); return a; }
+AOT_INLINE float aot_minf(float a, float b) { AOT_EXTREME("ge", a, b); return a; }

@@ -23,11 +23,29 @@
 #define AOT_INFINITY HUGE_VAL
 #endif
 
+/* Under -fno-builtin and -ffreestanding, only this name spares a call. */
+#if defined(__GNUC__)
+#define AOT_BUILTIN(name) __builtin_##name
+#else
+#define AOT_BUILTIN(name) name
+#endif
+
+#define AOT_MEMCPY(to, from, size) AOT_BUILTIN(memcpy)(to, from, size)
+
+#if defined(__GNUC__)
+#define AOT_RARELY(condition) (__builtin_expect(condition, 0) != 0)
+#else
+#define AOT_RARELY(condition) (condition)
+#endif
+
+AOT_INLINE float aot_fabsf(float x) { return AOT_BUILTIN(fabsf)(x); }
+AOT_INLINE float aot_sqrtf(float x) { return AOT_BUILTIN(sqrtf)(x); }
+
 /* Under -std=c99, gcc fuses nothing by itself. */
 AOT_INLINE float aot_fmaf(float a, float b, float c)
 {
 #if defined(__FP_FAST_FMAF) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
-    return fmaf(a, b, c);
+    return AOT_BUILTIN(fmaf)(a, b, c);
 #else
     return a * b + c;
 #endif
@@ -76,6 +94,7 @@ static inline int64_t aot_signed_power(int64_t base, int64_t exponent)
 }
 
 AOT_INLINE int32_t aot_mulq31(int32_t a, int32_t b) { return (int32_t)(uint32_t)(((int64_t)a * b + 0x40000000) >> 31); }
+
 /* Counts the leading zeros among the lowest `bits`. */
 AOT_INLINE int aot_clz(uint64_t x, int bits)
 {
@@ -94,7 +113,8 @@ AOT_INLINE int32_t aot_mulhi(int32_t a, int32_t b) { return (int32_t)(((int64_t)
 AOT_INLINE int32_t aot_quantizef(float steps, int32_t zero_point, int32_t low, int32_t high)
 {
     float lowest = (float)(low - zero_point), highest = (float)(high - zero_point);
-    return zero_point + (int32_t)rintf(steps >= highest ? highest : steps > lowest ? steps : isnan(steps) ? 0 : lowest);
+    float limited = steps >= highest ? highest : steps > lowest ? steps : isnan(steps) ? 0 : lowest;
+    return zero_point + ((int32_t)aot_bitsf(limited + 12582912.0f) - 0x4b400000); /* the sum has no fraction bits */
 }
 
 static inline int64_t aot_quantize(double steps, double zero_point, double low, double high)
@@ -103,12 +123,12 @@ static inline int64_t aot_quantize(double steps, double zero_point, double low, 
     return (int64_t)(level > high ? high : level < low ? low : level);
 }
 
-AOT_INLINE uint32_t aot_bitsf(float x) { uint32_t bits; memcpy(&bits, &x, sizeof x); return bits; }
-AOT_INLINE uint64_t aot_bits(double x) { uint64_t bits; memcpy(&bits, &x, sizeof x); return bits; }
-AOT_INLINE float aot_from_bitsf(uint32_t bits) { float x; memcpy(&x, &bits, sizeof x); return x; }
-AOT_INLINE double aot_from_bits(uint64_t bits) { double x; memcpy(&x, &bits, sizeof x); return x; }
+AOT_INLINE uint32_t aot_bitsf(float x) { uint32_t bits; AOT_MEMCPY(&bits, &x, sizeof x); return bits; }
+AOT_INLINE uint64_t aot_bits(double x) { uint64_t bits; AOT_MEMCPY(&bits, &x, sizeof x); return bits; }
+AOT_INLINE float aot_from_bitsf(uint32_t bits) { float x; AOT_MEMCPY(&x, &bits, sizeof x); return x; }
+AOT_INLINE double aot_from_bits(uint64_t bits) { double x; AOT_MEMCPY(&x, &bits, sizeof x); return x; }
 AOT_INLINE float aot_from_bfloat16(uint16_t bits) { return aot_from_bitsf((uint32_t)bits << 16); }
-AOT_INLINE int32_t aot_word(const void *bytes) { int32_t word; memcpy(&word, bytes, sizeof word); return word; }
+AOT_INLINE int32_t aot_word(const void *bytes) { int32_t word; AOT_MEMCPY(&word, bytes, sizeof word); return word; }
 
 /* No step makes a subnormal float, which some CPUs take as zero. */
 AOT_INLINE float aot_from_float16(uint16_t bits)

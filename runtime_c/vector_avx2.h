@@ -38,7 +38,7 @@ AOT_INLINE aot_vi aot_vf_to_int(aot_vf x) { return _mm256_cvttps_epi32(x); }
 AOT_INLINE aot_vi aot_vf_bits(aot_vf x) { return _mm256_castps_si256(x); }
 
 /* The first few floats, repeated. */
-AOT_INLINE aot_vf aot_vf_splatx2(const float *p) { double pair; memcpy(&pair, p, sizeof pair); return _mm256_castpd_ps(_mm256_set1_pd(pair)); }
+AOT_INLINE aot_vf aot_vf_splatx2(const float *p) { double pair; AOT_MEMCPY(&pair, p, sizeof pair); return _mm256_castpd_ps(_mm256_set1_pd(pair)); }
 AOT_INLINE aot_vf aot_vf_splatx4(const float *p) { __m128 four = _mm_loadu_ps(p); return _mm256_set_m128(four, four); }
 AOT_INLINE aot_vf aot_vf_splatx8(const float *p) { return _mm256_loadu_ps(p); }
 

@@ -57,7 +57,7 @@ AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n)
 }
 
 /* The first few floats, repeated. */
-AOT_INLINE aot_vf aot_vf_splatx2(const float *p) { double pair; memcpy(&pair, p, sizeof pair); return _mm512_castpd_ps(_mm512_set1_pd(pair)); }
+AOT_INLINE aot_vf aot_vf_splatx2(const float *p) { double pair; AOT_MEMCPY(&pair, p, sizeof pair); return _mm512_castpd_ps(_mm512_set1_pd(pair)); }
 AOT_INLINE aot_vf aot_vf_splatx4(const float *p) { return _mm512_broadcast_f32x4(_mm_loadu_ps(p)); }
 AOT_INLINE aot_vf aot_vf_splatx8(const float *p) { return _mm512_broadcast_f32x8(_mm256_loadu_ps(p)); }
 AOT_INLINE aot_vf aot_vf_splatx16(const float *p) { return _mm512_loadu_ps(p); }
@@ -179,7 +179,7 @@ AOT_INLINE aot_vi aot_vi_mulhi(aot_vi a, aot_vi b)
 
 /* Each lane holds two int16, whose products it sums. */
 AOT_INLINE aot_vi aot_vi_dot2(aot_vi a, aot_vi b, aot_vi sum) { return aot_vi_settled(_mm512_add_epi32(_mm512_madd_epi16(a, b), sum)); }
-AOT_INLINE aot_vi aot_vi_splat_i16x4(const int16_t *p) { int64_t four; memcpy(&four, p, sizeof four); return _mm512_set1_epi64(four); }
+AOT_INLINE aot_vi aot_vi_splat_i16x4(const int16_t *p) { int64_t four; AOT_MEMCPY(&four, p, sizeof four); return _mm512_set1_epi64(four); }
 AOT_INLINE aot_vi aot_vi_splat_i16x8(const int16_t *p) { return _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)p)); }
 AOT_INLINE aot_vi aot_vi_splat_i16x16(const int16_t *p) { return _mm512_broadcast_i32x8(_mm256_loadu_si256((const void *)p)); }
 AOT_INLINE aot_vi aot_vi_load_i16x2(const int16_t *p) { return _mm512_loadu_si512(p); }

@@ -47,4 +47,61 @@ AOT_INLINE aot_vm aot_vi_eq(aot_vi a, aot_vi b) { return vcmpeqq_s32(a, b); }
 AOT_INLINE aot_vm aot_vi_lt(aot_vi a, aot_vi b) { return vcmpltq_s32(a, b); }
 AOT_INLINE aot_vi aot_vi_where(aot_vm m, aot_vi a, aot_vi b) { return vpselq_s32(a, b, m); }
 AOT_INLINE aot_vi aot_vi_add_lanes(aot_vi x) { return vdupq_n_s32(vaddvq_s32(x)); }
+AOT_INLINE aot_vi aot_vi_min_lanes(aot_vi x) { return vdupq_n_s32(vminvq_s32(INT32_MAX, x)); }
 AOT_INLINE aot_vi aot_vi_max_lanes(aot_vi x) { return vdupq_n_s32(vmaxvq_s32(INT32_MIN, x)); }
+
+AOT_INLINE int32_t aot_vi_first(aot_vi x) { return x[0]; }
+
+/* With a scalar operand, which needs none of the eight vector registers. */
+AOT_INLINE aot_vi aot_vi_add_by(aot_vi a, int32_t b) { __asm__("vadd.i32 %q0, %q1, %2" : "=w"(a) : "w"(a), "r"(b)); return a; }
+AOT_INLINE aot_vi aot_vi_sub_by(aot_vi a, int32_t b) { __asm__("vsub.i32 %q0, %q1, %2" : "=w"(a) : "w"(a), "r"(b)); return a; }
+AOT_INLINE aot_vi aot_vi_mul_by(aot_vi a, int32_t b) { return vmulq_n_s32(a, b); }
+AOT_INLINE aot_vi aot_vi_mla_by(aot_vi a, int32_t b, aot_vi sum) { return vmlaq_n_s32(sum, a, b); }
+
+/* Shifts right by up to 16 and 24 and saturates, for a store: only the low bits of each lane are then right.
+   Each instruction rounds, as GNU as 2.40 encodes those that do not as if they did. */
+#define AOT_VI_NARROW_I16(x, shift) __extension__({ aot_vi t_ = (x); \
+    __asm__(".if %c1\n\tvqrshrnb.s32 %q0, %q0, %1\n\t.else\n\tvqmovnb.s32 %q0, %q0\n\t.endif" : "+w"(t_) : "n"(shift)); t_; })
+
+#define AOT_VI_NARROW_I8(x, shift) __extension__({ aot_vi u_ = AOT_VI_NARROW_I16(x, (shift) < 16 ? (shift) : 16); \
+    __asm__(".if %c1\n\tvqrshrnb.s16 %q0, %q0, %1\n\t.else\n\tvqmovnb.s16 %q0, %q0\n\t.endif" : "+w"(u_) : "n"((shift) < 16 ? 0 : (shift) - 16)); u_; })
+
+/* Keeps gcc from moving other accesses across an intrinsic's. */
+#define AOT_FENCED(statement) __asm__ volatile("" ::: "memory"); statement; __asm__ volatile("" ::: "memory")
+
+/* gcc 12 gets a constant mask wrong. */
+AOT_INLINE aot_vm aot_vi_first_lanes(int n) { return vctp32q((uint32_t)n); }
+AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { aot_vi x; AOT_FENCED(x = vldrwq_z_s32(p, aot_vi_first_lanes(n))); return x; }
+AOT_INLINE aot_vi aot_vi_load_i16_n(const int16_t *p, int n) { aot_vi x; AOT_FENCED(x = vldrhq_z_s32(p, aot_vi_first_lanes(n))); return x; }
+AOT_INLINE aot_vi aot_vi_load_i8_n(const int8_t *p, int n) { aot_vi x; AOT_FENCED(x = vldrbq_z_s32(p, aot_vi_first_lanes(n))); return x; }
+AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { AOT_FENCED(vstrwq_p_s32(p, x, aot_vi_first_lanes(n))); }
+AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { AOT_FENCED(vstrhq_p_s32(p, x, aot_vi_first_lanes(n))); }
+AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { AOT_FENCED(vstrbq_p_s32(p, x, aot_vi_first_lanes(n))); }
+
+/* In bytes. A lane that is not in use repeats the last one. */
+AOT_INLINE aot_vi aot_vi_offsets(ptrdiff_t step, int n)
+{
+    aot_vi offsets = {0, n > 1 ? step : 0, n > 2 ? 2 * step : (n - 1) * step, (n - 1) * step};
+    return offsets;
+}
+
+/* The result may not share a register with the offsets. What is read must be constant, or the gather fenced. */
+#define AOT_GATHER(instruction, x, p, offsets, scaled) \
+    __asm__ volatile(instruction " %q0, [%1, %q2" scaled "]" : "=&w"(x) : "r"(p), "w"(offsets))
+
+#define AOT_SCATTER(instruction, x, p, offsets) __asm__ volatile(instruction " %q0, [%1, %q2]" :: "w"(x), "r"(p), "w"(offsets) : "memory")
+
+/* Lanes are stored in order, so those that are not in use must repeat the last one's value. */
+AOT_INLINE aot_vi aot_vi_repeat_last(aot_vi x, int n) { return n == 4 ? x : aot_vi_where(aot_vi_first_lanes(n), x, aot_vi_splat(x[n - 1])); }
+
+AOT_INLINE aot_vi aot_vi_gather(const int32_t *p, ptrdiff_t step, int n) { aot_vi x; AOT_FENCED(AOT_GATHER("vldrw.32", x, p, aot_vi_offsets(4 * step, n), "")); return x; }
+AOT_INLINE aot_vi aot_vi_gather_i16(const int16_t *p, ptrdiff_t step, int n) { aot_vi x; AOT_FENCED(AOT_GATHER("vldrh.s32", x, p, aot_vi_offsets(2 * step, n), "")); return x; }
+AOT_INLINE aot_vi aot_vi_gather_i8(const int8_t *p, ptrdiff_t step, int n) { aot_vi x; AOT_FENCED(AOT_GATHER("vldrb.s32", x, p, aot_vi_offsets(step, n), "")); return x; }
+AOT_INLINE void aot_vi_scatter(int32_t *p, aot_vi x, ptrdiff_t step, int n) { AOT_SCATTER("vstrw.32", aot_vi_repeat_last(x, n), p, aot_vi_offsets(4 * step, n)); }
+AOT_INLINE void aot_vi_scatter_i16(int16_t *p, aot_vi x, ptrdiff_t step, int n) { AOT_SCATTER("vstrh.32", aot_vi_repeat_last(x, n), p, aot_vi_offsets(2 * step, n)); }
+AOT_INLINE void aot_vi_scatter_i8(int8_t *p, aot_vi x, ptrdiff_t step, int n) { AOT_SCATTER("vstrb.32", aot_vi_repeat_last(x, n), p, aot_vi_offsets(step, n)); }
+AOT_INLINE aot_vi aot_vi_lookup(const int32_t *table, aot_vi i) { aot_vi x; AOT_GATHER("vldrw.32", x, table, i, ", uxtw #2"); return x; }
+AOT_INLINE aot_vi aot_vi_lookup_i16(const int16_t *table, aot_vi i) { aot_vi x; AOT_GATHER("vldrh.s32", x, table, i, ", uxtw #1"); return x; }
+AOT_INLINE aot_vi aot_vi_lookup_u16(const uint16_t *table, aot_vi i) { aot_vi x; AOT_GATHER("vldrh.u32", x, table, i, ", uxtw #1"); return x; }
+AOT_INLINE aot_vi aot_vi_lookup_i8(const int8_t *table, aot_vi i) { aot_vi x; AOT_GATHER("vldrb.s32", x, table, i, ""); return x; }
+AOT_INLINE aot_vi aot_vi_lookup_u8(const uint8_t *table, aot_vi i) { aot_vi x; AOT_GATHER("vldrb.u32", x, table, i, ""); return x; }

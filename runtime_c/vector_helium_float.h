@@ -51,3 +51,53 @@ AOT_INLINE aot_vf aot_vf_at_least(aot_vf x, aot_vf low) { return aot_vf_where(ao
 AOT_INLINE aot_vf aot_vf_at_most(aot_vf x, aot_vf high) { return aot_vf_where(aot_vf_lt(high, x), high, x); }
 AOT_INLINE aot_vf aot_vf_max(aot_vf a, aot_vf b) { return aot_vf_where(aot_vf_eq(b, b), aot_vf_at_least(a, b), b); }
 AOT_INLINE aot_vf aot_vf_min(aot_vf a, aot_vf b) { return aot_vf_where(aot_vf_eq(b, b), aot_vf_at_most(a, b), b); }
+
+AOT_INLINE float aot_vf_first(aot_vf x) { return x[0]; }
+AOT_INLINE aot_vf aot_vf_add_by(aot_vf a, float b) { return vaddq_n_f32(a, b); }
+AOT_INLINE aot_vf aot_vf_sub_by(aot_vf a, float b) { return vsubq_n_f32(a, b); }
+AOT_INLINE aot_vf aot_vf_mul_by(aot_vf a, float b) { return vmulq_n_f32(a, b); }
+AOT_INLINE aot_vf aot_vf_horner(aot_vf sum, aot_vf x, float next) { return vfmasq_n_f32(sum, x, next); }
+AOT_INLINE aot_vf aot_vf_abs(aot_vf x) { return vabsq_f32(x); }
+AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { aot_vf x; AOT_FENCED(x = vldrwq_z_f32(p, aot_vi_first_lanes(n))); return x; }
+AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n) { AOT_FENCED(vstrwq_p_f32(p, x, aot_vi_first_lanes(n))); }
+AOT_INLINE aot_vf aot_vf_gather(const float *p, ptrdiff_t step, int n) { return (aot_vf)aot_vi_gather((const int32_t *)(const void *)p, step, n); }
+AOT_INLINE void aot_vf_scatter(float *p, aot_vf x, ptrdiff_t step, int n) { aot_vi_scatter((int32_t *)(void *)p, (aot_vi)x, step, n); }
+
+/* `vcvtn` rounds ties to even, saturates, and takes NaN as zero. */
+AOT_INLINE aot_vi aot_vf_nearest(aot_vi zero_point, aot_vf steps) { return vqaddq_s32(vcvtnq_s32_f32(steps), zero_point); }
+
+/* x * (high + low), rounded once. */
+AOT_INLINE aot_vf aot_vf_quotient(aot_vf x, aot_vf high, aot_vf low) { return vfmaq_f32(vmulq_f32(x, low), x, high); }
+
+/* Helium has no division. One correction of the product with a reciprocal gives the same bits (Markstein), wherever
+   the quotient is large enough to be rounded up to a step. The limits keep an infinity from becoming NaN. */
+AOT_INLINE aot_vf aot_vf_steps_by(aot_vf x, float scale)
+{
+    aot_vf rough = vmulq_n_f32(x, 1 / scale), rest = vfmaq_n_f32(x, rough, -scale);
+    if (AOT_RARELY(aot_bitsf(scale) - 0x20000000u >= 0x3f000000u)) return x / aot_vf_splat(scale);
+    rest = vmaxnmq_f32(vminnmq_f32(rest, aot_vf_splat(scale)), aot_vf_splat(-scale));
+    return vfmaq_n_f32(rough, rest, 1 / scale);
+}
+
+/* The reciprocal starts from the bits, within 5.1%. Each of the three steps squares the error. */
+AOT_INLINE aot_vf aot_vf_ratio(aot_vf a, aot_vf b)
+{
+    aot_vf minus_b = vnegq_f32(b), inverse = (aot_vf)aot_vi_sub(aot_vi_splat(0x7ef311c7), (aot_vi)b), rough;
+    inverse = vmulq_f32(inverse, vfmasq_n_f32(minus_b, inverse, 2));
+    inverse = vmulq_f32(inverse, vfmasq_n_f32(minus_b, inverse, 2));
+    rough = vmulq_f32(a, inverse);
+    return vfmaq_f32(rough, vfmaq_f32(a, minus_b, rough), inverse);
+}
+
+/* `vmaxnm` passes over NaN, which shows in the largest magnitude. */
+#define AOT_ROW_EXTREME(instruction, lanes) \
+    aot_vf best = aot_vf_splat(*x), next; \
+    uint32x4_t magnitude = vdupq_n_u32(0); \
+    __asm__(AOT_EACH_VECTOR(32, "vldrw.32 %q[next], [%[x]], #16\n\t" instruction " %q[best], %q[best], %q[next]\n\t" \
+                                "vshl.i32 %q[next], %q[next], #1\n\tvmax.u32 %q[most], %q[most], %q[next]") \
+            : [x] "+r"(x), [best] "+w"(best), [most] "+w"(magnitude), [next] "=&w"(next) : [count] "r"(count) : "lr", "memory"); \
+    return vmaxvq_u32(0, magnitude) > 0xff000000u ? aot_from_bitsf(0x7fc00000u) : lanes(best[0], best)
+
+static float aot_row_max_f32(const float *x, ptrdiff_t count) { AOT_ROW_EXTREME("vmaxnm.f32", vmaxnmvq_f32); }
+
+static float aot_row_min_f32(const float *x, ptrdiff_t count) { AOT_ROW_EXTREME("vminnm.f32", vminnmvq_f32); }

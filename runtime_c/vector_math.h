@@ -29,17 +29,28 @@ AOT_INLINE aot_vi aot_vi_mulq31(aot_vi a, aot_vi b)
 }
 
 /* The first n lanes, by way of the stack. */
-AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { float t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 4); return aot_vf_load(t); }
-AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { int32_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 4); return aot_vi_load(t); }
+AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { float t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n * 4); return aot_vf_load(t); }
+AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { int32_t t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n * 4); return aot_vi_load(t); }
 AOT_INLINE aot_vf aot_vf_load_bf16(const uint16_t *p) { return aot_vi_as_float(aot_vi_shl(aot_vi_load_u16(p), 16)); }
-AOT_INLINE aot_vi aot_vi_load_i16_n(const int16_t *p, int n) { int16_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 2); return aot_vi_load_i16(t); }
-AOT_INLINE aot_vi aot_vi_load_u16_n(const uint16_t *p, int n) { uint16_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n * 2); return aot_vi_load_u16(t); }
-AOT_INLINE aot_vi aot_vi_load_i8_n(const int8_t *p, int n) { int8_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n); return aot_vi_load_i8(t); }
-AOT_INLINE aot_vi aot_vi_load_u8_n(const uint8_t *p, int n) { uint8_t t[AOT_LANES] = {0}; memcpy(t, p, (size_t)n); return aot_vi_load_u8(t); }
-AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n) { float t[AOT_LANES]; aot_vf_store(t, x); memcpy(p, t, (size_t)n * 4); }
-AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { int32_t t[AOT_LANES]; aot_vi_store(t, x); memcpy(p, t, (size_t)n * 4); }
-AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { int16_t t[AOT_LANES]; aot_vi_store_i16(t, x); memcpy(p, t, (size_t)n * 2); }
-AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { int8_t t[AOT_LANES]; aot_vi_store_i8(t, x); memcpy(p, t, (size_t)n); }
+AOT_INLINE aot_vi aot_vi_load_i16_n(const int16_t *p, int n) { int16_t t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n * 2); return aot_vi_load_i16(t); }
+AOT_INLINE aot_vi aot_vi_load_u16_n(const uint16_t *p, int n) { uint16_t t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n * 2); return aot_vi_load_u16(t); }
+AOT_INLINE aot_vi aot_vi_load_i8_n(const int8_t *p, int n) { int8_t t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n); return aot_vi_load_i8(t); }
+AOT_INLINE aot_vi aot_vi_load_u8_n(const uint8_t *p, int n) { uint8_t t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n); return aot_vi_load_u8(t); }
+AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n) { float t[AOT_LANES]; aot_vf_store(t, x); AOT_MEMCPY(p, t, (size_t)n * 4); }
+AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { int32_t t[AOT_LANES]; aot_vi_store(t, x); AOT_MEMCPY(p, t, (size_t)n * 4); }
+AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { int16_t t[AOT_LANES]; aot_vi_store_i16(t, x); AOT_MEMCPY(p, t, (size_t)n * 2); }
+AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { int8_t t[AOT_LANES]; aot_vi_store_i8(t, x); AOT_MEMCPY(p, t, (size_t)n); }
+
+AOT_INLINE float aot_vf_first(aot_vf x) { float t[AOT_LANES]; aot_vf_store(t, x); return t[0]; }
+AOT_INLINE int32_t aot_vi_first(aot_vi x) { int32_t t[AOT_LANES]; aot_vi_store(t, x); return t[0]; }
+
+#define AOT_LOOKUP(table, x) int32_t t[AOT_LANES]; aot_vi_store(t, x); for (int i = 0; i < AOT_LANES; i++) t[i] = table[t[i]]; return aot_vi_load(t)
+
+AOT_INLINE aot_vi aot_vi_lookup(const int32_t *table, aot_vi x) { AOT_LOOKUP(table, x); }
+AOT_INLINE aot_vi aot_vi_lookup_i16(const int16_t *table, aot_vi x) { AOT_LOOKUP(table, x); }
+AOT_INLINE aot_vi aot_vi_lookup_u16(const uint16_t *table, aot_vi x) { AOT_LOOKUP(table, x); }
+AOT_INLINE aot_vi aot_vi_lookup_i8(const int8_t *table, aot_vi x) { AOT_LOOKUP(table, x); }
+AOT_INLINE aot_vi aot_vi_lookup_u8(const uint8_t *table, aot_vi x) { AOT_LOOKUP(table, x); }
 
 /* The sums of neighbouring lanes: those of `a`, and then those of `b`. */
 AOT_INLINE aot_vf aot_vf_add_pairs(aot_vf a, aot_vf b) { return aot_vf_add(aot_vf_even(a, b), aot_vf_odd(a, b)); }
@@ -65,6 +76,26 @@ AOT_INLINE aot_vf aot_vf_gather_any(const float *p, ptrdiff_t step, int n)
     float t[AOT_LANES] = {0};
     for (int i = 0; i < n; i++) t[i] = p[i * step];
     return aot_vf_load(t);
+}
+
+#define AOT_GATHER_INTEGERS(p, step, n) int32_t t[AOT_LANES] = {0}; for (int i = 0; i < n; i++) t[i] = p[i * step]; return aot_vi_load(t)
+
+#define AOT_SCATTER_INTEGERS(type, p, x, step, n) int32_t t[AOT_LANES]; aot_vi_store(t, x); for (int i = 0; i < n; i++) p[i * step] = (type)t[i]
+
+AOT_INLINE aot_vi aot_vi_gather(const int32_t *p, ptrdiff_t step, int n) { AOT_GATHER_INTEGERS(p, step, n); }
+AOT_INLINE aot_vi aot_vi_gather_i16(const int16_t *p, ptrdiff_t step, int n) { AOT_GATHER_INTEGERS(p, step, n); }
+AOT_INLINE aot_vi aot_vi_gather_i8(const int8_t *p, ptrdiff_t step, int n) { AOT_GATHER_INTEGERS(p, step, n); }
+AOT_INLINE aot_vi aot_vi_gather_u8(const uint8_t *p, ptrdiff_t step, int n) { AOT_GATHER_INTEGERS(p, step, n); }
+AOT_INLINE void aot_vi_scatter(int32_t *p, aot_vi x, ptrdiff_t step, int n) { AOT_SCATTER_INTEGERS(int32_t, p, x, step, n); }
+AOT_INLINE void aot_vi_scatter_i16(int16_t *p, aot_vi x, ptrdiff_t step, int n) { AOT_SCATTER_INTEGERS(int16_t, p, x, step, n); }
+AOT_INLINE void aot_vi_scatter_i8(int8_t *p, aot_vi x, ptrdiff_t step, int n) { AOT_SCATTER_INTEGERS(int8_t, p, x, step, n); }
+AOT_INLINE void aot_vi_scatter_u8(uint8_t *p, aot_vi x, ptrdiff_t step, int n) { aot_vi_scatter_i8((int8_t *)p, x, step, n); }
+
+/* Rounds ties to even, and adds the zero point. Results beyond 16 bits may saturate, and NaN counts as zero. */
+AOT_INLINE aot_vi aot_vf_nearest(aot_vi zero_point, aot_vf steps)
+{
+    aot_vf number = aot_vf_where(aot_vf_isnan(steps), aot_vf_splat(0), steps);
+    return aot_vi_add(aot_vf_to_int(aot_vf_round(aot_vf_clamp(number, -131072, 131072))), zero_point);
 }
 
 AOT_INLINE aot_vm aot_vi_lanes_below(aot_vi n)
@@ -123,17 +154,20 @@ AOT_INLINE aot_vf aot_vf_expm1(aot_vf x)
     return aot_vf_where(aot_vf_lt(x, aot_vf_splat(20)), aot_vf_bounded_expm1(aot_vf_clamp(x, -20, 20)), aot_vf_exp(x));
 }
 
+/* A quotient to within one unit of the last place, for b from 1 to 2^60. */
+AOT_INLINE aot_vf aot_vf_ratio(aot_vf a, aot_vf b) { return aot_vf_div(a, b); }
+
 AOT_INLINE aot_vf aot_vf_sigmoid(aot_vf x)
 {
     aot_vf n, small = aot_vf_split_exp(aot_vf_clamp(x, -87, 20), &n), power = aot_vf_two_to(n);
     aot_vf e = aot_vf_fma(small, power, power);
-    return aot_vf_where(aot_vf_lt(x, aot_vf_splat(-87)), aot_vf_splat(0), aot_vf_div(e, aot_vf_add(e, aot_vf_splat(1))));
+    return aot_vf_where(aot_vf_lt(x, aot_vf_splat(-87)), aot_vf_splat(0), aot_vf_ratio(e, aot_vf_add(e, aot_vf_splat(1))));
 }
 
 AOT_INLINE aot_vf aot_vf_tanh(aot_vf x)
 {
     aot_vf t = aot_vf_bounded_expm1(aot_vf_clamp(aot_vf_add(x, x), -20, 20));
-    return aot_vf_div(t, aot_vf_add(t, aot_vf_splat(2)));
+    return aot_vf_ratio(t, aot_vf_add(t, aot_vf_splat(2)));
 }
 
 /* The polynomial is log(erfc(a)) / a. */

@@ -86,7 +86,7 @@ AOT_INLINE void aot_vi_store_i8(int8_t *p, aot_vi x)
 {
     int16x4_t halves = vmovn_s32(x);
     int32_t word = vget_lane_s32(vreinterpret_s32_s8(vmovn_s16(vcombine_s16(halves, halves))), 0);
-    memcpy(p, &word, sizeof word);
+    AOT_MEMCPY(p, &word, sizeof word);
 }
 
 AOT_INLINE aot_vi aot_vi_mulhi(aot_vi a, aot_vi b)

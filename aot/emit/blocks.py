@@ -1,19 +1,18 @@
 """C for a block of assignments, in scalars or vectors. A term that is needed twice gets a name."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from aot.emit.expressions import c_literal, c_type, draws_warning, scalar_form
+from aot.emit.expressions import c_literal, c_type, call_form, draws_warning, scalar_form
+from aot.emit.idioms import in_scalars, in_vectors
 from aot.ir import DType
-from aot.ir.expr import Expr, call, clamp
+from aot.ir.expr import Expr
 from aot.ir.types import BOOL, F32, I32, is_float
 from aot.lowering.statements import Assign, Block, Element, Index, Place, Variable
-from aot.lowering.vectors import access, function, in_lanes, vector_type
-from aot.ops.requantize import expanded
+from aot.lowering.vectors import access, function, vector_type
 from aot.targets import Target
-from aot.targets.library import offers
 
 
 @dataclass(eq=False, slots=True)
@@ -33,29 +32,34 @@ def _terms(expr: Expr) -> list[Expr]:
     return expr.terms()
 
 
-@lru_cache(maxsize=4096)
-def _with_saturations(expr: Expr) -> Expr:
-    """Marks each clamp to the range of int8 or int16."""
-
-    def change(term: Expr) -> Expr | None:
-        if term.op != "min" or term.dtype != I32 or term.args[0].op != "max":
-            return None
-        x = term.args[0].args[0]
-        bits = {clamp(x, -128, 127): 8, clamp(x, -32768, 32767): 16}.get(term)
-        return call("saturate", x, bits) if bits else None
-
-    return expr.transform(change)
-
-
 def address(place: Element) -> str:
     return f"&{place.pointer}[{place.index}]" if place.index.terms or place.index.constant else place.pointer
+
+
+def _splat(scalar: str, dtype: DType) -> str:
+    return f"{vector_type(F32 if dtype == F32 else I32)}_splat({scalar})"
+
+
+def _is_uniform(place: Place) -> bool:
+    return place.uniform if isinstance(place, Variable) else place.step == 0 and place.depth == 1
+
+
+def _scalar_operand(term: Expr, arguments: Sequence[Place]) -> _Term:
+    """Of a vector function that takes one."""
+    if term.op == "literal":
+        return _Term(c_literal(term.value, term.dtype), term.dtype, simple=True)
+    place = arguments[term.value]
+    return _Term(
+        place.name if isinstance(place, Variable) else f"{place.pointer}[{place.index}]", term.dtype, simple=True
+    )
 
 
 @dataclass
 class _Writer:
     vector: bool
     names: Iterator[int]
-    saturates: bool
+    target: Target
+    inlines: bool
     known: dict[Hashable, _Term] = field(default_factory=dict)
     versions: Counter[str] = field(default_factory=Counter)
     lines: list[str] = field(default_factory=list)
@@ -63,16 +67,22 @@ class _Writer:
     def type(self, dtype: DType) -> str:
         return vector_type(dtype) if self.vector else c_type(dtype)
 
+    def selected(self, assign: Assign) -> Expr:
+        if not self.vector:
+            return in_scalars(assign.expr, self.target, inlines=self.inlines)
+        uniform = frozenset(position for position, place in enumerate(assign.arguments) if _is_uniform(place))
+        return in_vectors(assign.expr, self.target, uniform, stored=isinstance(assign.target, Element))
+
     def build(self, assign: Assign) -> _Term:
-        expr = in_lanes(assign.expr) if self.vector else expanded(assign.expr)
-        assert expr is not None, "lowering asks for vectors only where they can be had"
-        expr = _with_saturations(expr) if self.saturates else expr
+        expr = self.selected(assign)
         built: dict[Expr, _Term] = {}
         for term in _terms(expr):
             if term.op == "arg":
                 built[term] = self.read(assign.arguments[term.value])
             elif term.op == "literal":
                 built[term] = self.literal(term)
+            elif term.op == "scalar":
+                built[term] = _scalar_operand(term.args[0], assign.arguments)
             else:
                 built[term] = self.operation(term, tuple(built[operand] for operand in term.args))
         built[expr].uses += 1
@@ -87,7 +97,8 @@ class _Writer:
     def read(self, place: Place) -> _Term:
         if isinstance(place, Variable):
             key = (place.name, self.versions[place.name])
-            return self.known.setdefault(key, _Term(place.name, place.dtype, simple=True))
+            text = _splat(place.name, place.dtype) if self.vector and place.uniform else place.name
+            return self.known.setdefault(key, _Term(text, place.dtype, simple=True))
         if place not in self.known:
             dtype = place.dtype if not self.vector else F32 if is_float(place.dtype) else I32
             self.known[place] = _Term(self.load(place), dtype)
@@ -114,7 +125,9 @@ class _Writer:
             operands = self.disguised(term, operands)
         for position, operand in enumerate(operands):
             operand.uses += form.count(f"{{{position}}}")
-        self.known[key] = _Term(form, term.dtype, operands)
+        # A macro declares a variable, which one in its operand would shadow.
+        is_macro = term.op == "c_call" and term.value.isupper()
+        self.known[key] = _Term(form, term.dtype, operands, needs_name=is_macro)
         return self.known[key]
 
     def disguised(self, term: Expr, operands: tuple[_Term, ...]) -> tuple[_Term, ...]:
@@ -122,7 +135,7 @@ class _Writer:
         hide = draws_warning(term)
         result: list[_Term] = []
         for given, operand in zip(term.args, operands, strict=True):
-            repeats = operand in result and term.op not in ("add", "mul", "fma", "mla")
+            repeats = operand in result and term.op not in ("add", "mul", "fma", "mla", "c_call")
             if repeats or (hide and given.op == "literal"):
                 operand.uses += 1
                 operand = _Term("{0}", operand.dtype, (operand,), needs_name=True)
@@ -142,9 +155,19 @@ class _Writer:
         bare = self.vector or not nested or (not term.operands and code[0] != "-")
         return code if bare else f"({code})"
 
+    def write_loads(self) -> None:
+        for place, term in self.known.items():
+            if isinstance(place, Element) and term.uses:
+                term.needs_name = True
+                self.text(term)
+
     def write(self, assign: Assign, value: _Term) -> None:
         place, code = assign.target, self.text(value)
-        if isinstance(place, Variable):
+        if isinstance(place, Variable) and place.uniform and self.vector:
+            scalar = c_type(place.dtype)
+            first = f"({scalar}){vector_type(value.dtype)}_first({code})"
+            self.lines.append(f"{scalar + ' ' if assign.declares else ''}{place.name} = {first};")
+        elif isinstance(place, Variable):
             self.lines.append(f"{self.type(place.dtype) + ' ' if assign.declares else ''}{place.name} = {code};")
         elif self.vector and place.is_scattered:
             lanes = f"{place.step}, {place.count or 'AOT_LANES'}"
@@ -158,17 +181,21 @@ class _Writer:
 
 @lru_cache(maxsize=4096)
 def _vector_form(term: Expr) -> str:
+    if term.op == "lookup":
+        return f"{function(term)}({term.value.pointer}, {{0}})"
     if term.op in ("shl", "shr"):
         return f"{function(term)}({{0}}, {term.args[1].value})"
-    return f"{function(term)}({', '.join(f'{{{position}}}' for position in range(len(term.args)))})"
+    return call_form(term.value if term.op == "c_call" else function(term), term)
 
 
 def block_text(block: Block, names: Iterator[int], target: Target) -> str:
     """`names` numbers the temporaries of a whole kernel."""
     if block.lanes > 1 and target.has_plain_vectors:
         return _lane_by_lane(block, names, target)
-    writer = _Writer(block.lanes > 1, names, block.lanes == 1 and offers(target, "AOT_SATURATE"))
+    writer = _Writer(block.lanes > 1, names, target, block.inlines)
     values = [writer.build(assign) for assign in block.assigns]
+    if block.loads_first:
+        writer.write_loads()
     for assign, value in zip(block.assigns, values, strict=True):
         writer.write(assign, value)
     return "\n".join(writer.lines)

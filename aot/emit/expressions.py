@@ -43,10 +43,16 @@ def c_literal(value: Any, dtype: DType) -> str:
 @lru_cache(maxsize=4096)
 def scalar_form(term: Expr) -> str:
     """A format for one operation, with `{0}`, `{1}` and `{2}` for its operands."""
+    if term.op == "c_call":
+        return call_form(term.value, term)
     dtype = term.args[-1].dtype
     bits = 8 * dtype.itemsize
     fields = {"f": "f" * (dtype == F32), "T": c_type(dtype), "U": f"uint{max(bits, 32)}_t", "bits": bits}
     return _form(term, dtype).format("{0}", "{1}", "{2}", **fields)
+
+
+def call_form(function: str, term: Expr) -> str:
+    return f"{function}({', '.join(f'{{{position}}}' for position in range(len(term.args)))})"
 
 
 def _form(term: Expr, dtype: DType) -> str:
@@ -63,10 +69,10 @@ def _form(term: Expr, dtype: DType) -> str:
             return f"({{T}})aot_quantize((double)({{0}} / {{1}}), (double){{2}}, {low}.0, {high}.0)"
         case "dequantize":
             return f"({c_type(term.dtype)})((int{32 if dtype.itemsize < 4 else 64}_t){{0}} - {{2}}) * {{1}}"
+        case "lookup":
+            return f"{term.value.pointer}[{{0}}]"
         case "fma":
             return "aot_fma{f}({0}, {1}, {2})"
-        case "saturate":
-            return "AOT_SATURATE({0}, {1})"
         case "mla":
             return "({T})(({U}){0} * ({U}){1} + ({U}){2})"
         case "not" if dtype == BOOL:
@@ -105,7 +111,7 @@ def _bitcast(source: DType, dtype: DType) -> str:
 def draws_warning(term: Expr) -> bool:
     """Whether a compiler could see that a test in the operation always comes out the same, and say so."""
     if (
-        term.op in ("fma", "mla", "add", "sub", "mul", "mulhi", "mulq31", "quantize", "dequantize")
+        term.op in ("fma", "mla", "add", "sub", "mul", "mulhi", "mulq31", "c_call", "quantize", "dequantize")
         or len(term.args) < 2
     ):
         return False

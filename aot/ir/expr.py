@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import numpy.typing as npt
 
-from aot.ir.types import BOOL, DType
+from aot.ir.types import BOOL, Array, DType
 
 _PREDICATES = {"eq", "lt", "le", "isnan"}
 _LONGEST_UNNAMED = 400
@@ -23,13 +23,13 @@ def _infix(op: str, *, flip: bool = False) -> Callable[[Expr, Expr | float], Exp
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Expr:
-    """An `arg`, a `literal`, or a row of `aot.ops.scalars`. Equal expressions are one object."""
+    """An `arg`, a `literal`, a `lookup`, or a row of `aot.ops.scalars`. Equal expressions are one object."""
 
     op: str
     dtype: DType
     args: tuple[Expr, ...] = ()
     value: Any = None
-    """An argument's position, or a literal's numpy scalar."""
+    """An argument's position, a literal's numpy scalar, or a lookup's `Table`."""
 
     __array_ufunc__ = None  # so that a numpy scalar on the left defers to the operators below
     __add__, __radd__ = _infix("add"), _infix("add", flip=True)
@@ -94,6 +94,18 @@ class Expr:
         return self.transform(lambda term: arguments[term.value] if term.op == "arg" else None)
 
 
+@dataclass(frozen=True)
+class Table:
+    data: bytes
+    dtype: DType
+    pointer: str = ""
+    """The kernel's parameter that points to it, once it has been lowered."""
+
+    @property
+    def entries(self) -> Array:
+        return np.frombuffer(self.data, self.dtype)
+
+
 def _intern(op: str, dtype: DType, args: tuple[Expr, ...] = (), value: Any = None) -> Expr:
     key = (op, dtype, args, value.tobytes() if op == "literal" else value)
     return _interned.setdefault(key, Expr(op, dtype, args, value))
@@ -117,6 +129,16 @@ def call(op: str, *operands: Expr | float, dtype: npt.DTypeLike | None = None) -
 
 def where(condition: Expr, chosen: Expr | float, otherwise: Expr | float) -> Expr:
     return call("where", condition, chosen, otherwise)
+
+
+def lookup(table: Table, index: Expr, dtype: DType | None = None) -> Expr:
+    """Whoever builds it has made sure that the index is in range."""
+    return _intern("lookup", table.dtype if dtype is None else dtype, (index,), table)
+
+
+def c_call(function: str, *operands: Expr, dtype: DType | None = None) -> Expr:
+    """A function of runtime_c, for use as C is written. By default it has the type of its first operand."""
+    return _intern("c_call", operands[0].dtype if dtype is None else dtype, operands, function)
 
 
 def clamp(x: Expr, low: Expr | float, high: Expr | float) -> Expr:

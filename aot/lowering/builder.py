@@ -121,7 +121,8 @@ class Builder:
         """Broadcasts. It costs nothing if the elements are already there."""
         if not destination.layout.size or source.coincides_with(destination):
             return
-        call = copy_call(source, destination, self.target, self.threads(math.prod(destination.shape) * 8))
+        threads = self.threads(math.prod(destination.shape) * 8)
+        call = copy_call(source, destination, self.target, threads, unrolls=self.unrolls)
         if source in self._contents and source.shape == destination.shape:
             call.values["y"] = self._contents[destination] = self._contents[source]
         self.add(call)
@@ -130,6 +131,10 @@ class Builder:
         destination = self.temporary(source.dtype, source.shape)
         self.copy(source, destination)
         return destination
+
+    @property
+    def unrolls(self) -> bool:
+        return self.options.optimize != "flash"
 
     def threads(self, work: int) -> int:
         """How many threads a step gets that costs about as much as `work` multiply-adds."""

@@ -2,110 +2,179 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from aot.ir import DType
 from aot.ir.expr import Expr, arg
-from aot.ir.types import type_label
-from aot.lowering.program import Call, Template, Tensor
-from aot.lowering.statements import ROWS, Assign, Block, Index, Loop, element, offset, parallelized, spans
+from aot.ir.types import I8, U8, type_label
+from aot.lowering.labels import map_label
+from aot.lowering.program import Call, Tensor
+from aot.lowering.statements import (
+    ROWS,
+    Assign,
+    Block,
+    Element,
+    Index,
+    Invoke,
+    Loop,
+    LoopNest,
+    Nest,
+    Place,
+    Statement,
+    Variable,
+    element,
+    move,
+    parallelized,
+)
+from aot.lowering.tables import Tables
 from aot.lowering.tensors import Operands, merged_axes, overwritable, read_by_row, regrouped, row_wise
 from aot.lowering.transposes import transposition
+from aot.lowering.unrolling import cost, is_worth_inlining, trips, unroll_factor
 from aot.lowering.vectors import access_cost, lanes_for
-from aot.ops.requantize import expanded
 from aot.rounding import ceil_div
 from aot.targets import Target
+from aot.targets.library import offers
 
-_SLOW = {"div", "sqrt", "exp", "log", "tanh", "sigmoid", "erf", "pow", "sin", "cos", "quantize"}
+__all__ = ["copy_call", "cost", "map_call"]
 
-
-@dataclass(frozen=True)
-class Memmove(Template):
-    file = "copy.c.j2"
-    loops: list[Loop]
-    source: str
-    read: Index
-    written: Index
-    bytes: int
+_SHORTEST_FOR_A_ROUTINE = 32
+"""Bytes."""
 
 
-def cost(expr: Expr) -> int:
-    """About how many instructions an element takes."""
-    return sum(12 if term.op in _SLOW else 1 for term in expanded(expr).terms() if term.args)
+def copy_call(source: Tensor, destination: Tensor, target: Target, threads: int = 1, *, unrolls: bool = True) -> Call:
+    return map_call(arg(0, source.dtype), [source], destination, target, threads, unrolls=unrolls)
 
 
-def copy_call(source: Tensor, destination: Tensor, target: Target, threads: int = 1) -> Call:
-    return map_call(arg(0, source.dtype), [source], destination, target, threads)
-
-
-def map_call(expr: Expr, inputs: list[Tensor], y: Tensor, target: Target, threads: int = 1) -> Call:
+def map_call(
+    expr: Expr, inputs: list[Tensor], y: Tensor, target: Target, threads: int = 1, *, unrolls: bool = True
+) -> Call:
     names = [f"x{position}" for position in range(len(inputs))]
     operands = {name: tensor.broadcast(y.shape) for name, tensor in zip(names, inputs, strict=True)} | {"y": y}
-    call = _call(expr, operands, target, threads)
+    tables = Tables()
+    plan = _Map(tables.bound(expr), tables.operands, target, threads, unrolls)
+    call = plan.call(operands)
     call.in_place = overwritable(operands, names)
-    by_rows = lambda ringed: _call(expr, ringed, target, takes_rows=True)  # noqa: E731
+    by_rows = lambda ringed: replace(plan, threads=1).call(ringed, takes_rows=True)  # noqa: E731
     call.row_wise = row_wise(operands, read_by_row(operands, names), by_rows)
     return call
 
 
-def _call(expr: Expr, operands: Operands, target: Target, threads: int = 1, *, takes_rows: bool = False) -> Call:
-    kept = [[0], [1]] if takes_rows else []
-    groups = merged_axes(operands, [axis for axis in operands["y"].layout.memory_order if [axis] not in kept]) or [[]]
-    label, source = _label(expr, operands), f"x{expr.value}"
+@dataclass(frozen=True)
+class _Map:
+    expr: Expr
+    tables: Operands
+    target: Target
+    threads: int
+    unrolls: bool
 
-    def walk(inner: Sequence[list[int]]) -> tuple[Operands, list[Loop]]:
-        """The operands with some groups of axes innermost, and the loops over the others."""
-        walked = regrouped(operands, [*kept, *(group for group in groups if group not in inner), *inner])
-        outer = enumerate(walked["y"].shape[: -len(inner)])
-        return walked, [ROWS if takes_rows and axis == 1 else Loop(f"i{axis}", size) for axis, size in outer]
+    def call(self, operands: Operands, *, takes_rows: bool = False) -> Call:
+        fixed = [[0], [1]] if takes_rows else []
+        order = [axis for axis in operands["y"].layout.memory_order if [axis] not in fixed]
+        groups = merged_axes(operands, order) or [[]]
 
-    for group in groups[:-1] if expr.op == "arg" else []:
-        walked, loops = walk([group, groups[-1]])
-        if stretches := transposition(source, walked, [loop.index for loop in loops], target):
-            params = {"loops": parallelized(loops, threads), "stretches": stretches}
-            return Call("map.c.j2", operands, params, takes_rows=takes_rows, label=label.replace("copy", "transpose"))
+        def walk(inner: Sequence[list[int]]) -> tuple[Operands, list[Loop]]:
+            """The operands with some groups of axes innermost, and the loops over the others."""
+            walked = regrouped(operands, [*fixed, *(group for group in groups if group not in inner), *inner])
+            outer = enumerate(walked["y"].shape[: -len(inner)])
+            return walked, [ROWS if takes_rows and axis == 1 else Loop(f"i{axis}", size) for axis, size in outer]
 
-    # The last axis in memory is the natural one to go along, unless it is short.
-    short = math.prod(operands["y"].shape[axis] for axis in groups[-1]) < max(target.lanes, 4)
-    choices = [walk([group]) for group in reversed(groups[-3 if short else -1 :])]
-    (_, lanes), best = min((_cheapest(expr, walked, target), k) for k, (walked, _) in enumerate(choices))
-    walked, loops = choices[best]
-    *outer, size = walked["y"].shape
-    indices = [loop.index for loop in loops]
+        def finished(nest: Nest, label: str) -> Call:
+            return Call(LoopNest([nest]), self.tables | operands, takes_rows=takes_rows, label=label)
 
-    if expr.op == "arg" and all(t.strides[-1] == 1 for t in walked.values()) and _is_long(size, expr.dtype, lanes):
-        read = offset(walked[source], indices)
-        written = offset(walked["y"], indices)
-        memmove = Memmove(loops, source, read, written, size * expr.dtype.itemsize)
-        return Call(memmove, operands, takes_rows=takes_rows, label=label)
+        for group in groups[:-1] if self.expr.op == "arg" else []:
+            walked, loops = walk([group, groups[-1]])
+            if squares := transposition(f"x{self.expr.value}", walked, [loop.index for loop in loops], self.target):
+                nest = Nest(parallelized(loops, self.threads), squares)
+                return finished(nest, f"transpose_{type_label(self.expr.dtype)}")
 
-    across = math.prod(outer) >= threads
-    stretches = []
-    for span in spans("i", size, lanes):
-        *reads, write = (element(name, t, [*indices, span.loop.index], span.count) for name, t in walked.items())
-        stretches.append(
-            (parallelized([span.loop], 1 if across else threads), Block([Assign(write, expr, reads)], lanes))
-        )
-    params = {"loops": parallelized(loops, threads if across else 1), "stretches": stretches}
-    return Call("map.c.j2", operands, params, takes_rows=takes_rows, label=label)
+        # The last axis in memory is the one to go along, unless it is short, or no vector or cache cares.
+        short = math.prod(operands["y"].shape[axis] for axis in groups[-1]) < max(self.target.lanes, 4)
+        any_order = short or (self.target.is_microcontroller and self.target.lanes == 1 and self.expr.op != "arg")
+        choices = [walk([group]) for group in reversed(groups[-3 if any_order else -1 :])]
+        (_, lanes), best = min((self._cheapest(walked), k) for k, (walked, _) in enumerate(choices))
+        return finished(self._nest(*choices[best], lanes), map_label(self.expr, operands))
 
+    def _cheapest(self, walked: Operands) -> tuple[float, int]:
+        """About how many instructions an element takes along the last axis, and with how many lanes."""
+        places = [element(name, tensor, [Index()]) for name, tensor in walked.items()]
+        size, lanes, work = walked["y"].shape[-1], lanes_for(self.expr, self.target, places), cost(self.expr)
+        hoisted = sum(place.step == 0 for place in places) if self.target.is_microcontroller else 0
+        scalar = work * (2 if work > 10 else 1) + len(places) - 2 * hoisted + 3 / size
+        if self.target.is_microcontroller:  # offsets must be short enough to be part of an instruction
+            scalar += 6 / size + sum(not 0 <= place.step * place.dtype.itemsize <= 1024 for place in places)
+        accesses = sum(access_cost(place, size, self.target) for place in places)
+        lookups = sum(term.op == "lookup" for term in self.expr.terms()) * lanes * (1 if lanes <= 4 else 3)
+        vector = (ceil_div(size, lanes) * (work + accesses + lookups) + 3) / size
+        alone = size == 1 and self.target.is_microcontroller
+        return (vector, lanes) if lanes > 1 and vector < scalar and not alone else (scalar, 1)
 
-def _cheapest(expr: Expr, walked: Operands, target: Target) -> tuple[float, int]:
-    """About how many instructions an element takes along the last axis, and with how many lanes."""
-    places = [element(name, tensor, [Index()]) for name, tensor in walked.items()]
-    size, lanes, work = walked["y"].shape[-1], lanes_for(expr, target, places), cost(expr)
-    scalar = work * (2 if work > 10 else 1) + len(places) + 3 / size
-    accesses = sum(access_cost(place, size, target) for place in places)
-    vector = (ceil_div(size, lanes) * (work + accesses) + 3) / size
-    return (vector, lanes) if lanes > 1 and vector < scalar else (scalar, 1)
+    def _nest(self, walked: Operands, loops: list[Loop], lanes: int) -> Nest:
+        *outer, size = walked["y"].shape
+        indices = [loop.index for loop in loops]
+        starts = [element(name, tensor, indices) for name, tensor in walked.items()]
+        if routine := self._routine(starts, size, lanes):
+            return Nest(loops, [routine])
+        if words := self._words(starts, size):
+            return Nest(loops, words)
 
+        # The compiler cannot know that no store changes these.
+        invariant = [place for place in starts[:-1] if place.step == 0 and size > 1 and self._reads(place)]
+        hoisted = {place.pointer: Variable(f"{place.pointer}_value", place.dtype, uniform=True) for place in invariant}
+        body: list[Statement] = [Block([move(hoisted[place.pointer], place, declares=True)]) for place in invariant]
 
-def _is_long(size: int, dtype: DType, lanes: int) -> bool:
-    """Whether `memmove` beats a loop."""
-    return size * dtype.itemsize >= (2048 if lanes > 1 and dtype.itemsize == 4 else 16)
+        def assign(index: Index, count: int | None) -> Assign:
+            places: list[Place] = [
+                hoisted.get(name) or element(name, tensor, [*indices, index], count) for name, tensor in walked.items()
+            ]
+            return Assign(places[-1], self.expr, places[:-1])
 
+        across = math.prod(outer) >= self.threads
+        unrolls = self.unrolls and lanes == 1
+        factor = unroll_factor([self.expr], size, walked["y"].layout.size, self.target) if unrolls else 1
+        inlines = unrolls and is_worth_inlining([self.expr], size)
+        together = self._together(len(walked) - 1 - len(hoisted), len(loops))
+        for trip in trips("i", size, lanes, factor):
+            assigns = [assign(trip.loop.index + first, trip.count) for first in trip.offsets]
+            groups = [assigns[first : first + together] for first in range(0, len(assigns), together)]
+            blocks = [Block(group, lanes, loads_first=len(group) > 1, inlines=inlines) for group in groups]
+            body.append(Nest(parallelized([trip.loop], 1 if across else self.threads), blocks))
+        return Nest(parallelized(loops, self.threads if across else 1), body)
 
-def _label(expr: Expr, operands: Operands) -> str:
-    ops = list(dict.fromkeys(term.op for term in expr.terms() if term.args))
-    moves = expr.op == "arg" and any(operands[f"x{expr.value}"].strides)
-    return f"{'_'.join(ops[:3]) or ('copy' if moves else 'fill')}_{type_label(expr.dtype)}"
+    def _reads(self, place: Element) -> bool:
+        return arg(int(place.pointer[1:]), place.dtype) in self.expr.terms()
+
+    def _together(self, loads: int, depth: int) -> int:
+        """How many elements can be under way without a spill. Loads that follow one another are quicker."""
+        if all(term.dtype.kind == "f" for term in self.expr.terms() if term.op == "arg"):
+            return 4
+        constants = sum(term.op == "literal" and abs(term.value) > 255 for term in self.expr.terms())
+        free = self.target.registers - (loads + 1 + len(self.tables)) - constants - min(depth, 1)
+        return 4 if free >= 4 * loads else 2 if free >= 2 * loads else 1
+
+    def _words(self, starts: Sequence[Element], size: int) -> list[Invoke]:
+        """A short run of narrow elements is copied a word at a time."""
+        y = starts[-1]
+        each = 4 // y.dtype.itemsize
+        if self.expr.op != "arg" or each < 2 or size % each or any(place.step != 1 for place in starts):
+            return []
+        if not offers(self.target, "aot_copy_word"):
+            return []
+        pair = (y, starts[self.expr.value])
+        return [
+            Invoke("aot_copy_word", [replace(place, index=place.index + first) for place in pair])
+            for first in range(0, size, each)
+        ]
+
+    def _routine(self, starts: Sequence[Element], size: int, lanes: int) -> Invoke | None:
+        """A call that does a whole run of neighbouring elements, if it beats a loop."""
+        expr, y = self.expr, starts[-1]
+        length = size * y.dtype.itemsize
+        if any(place.step != 1 for place in starts) or length < _SHORTEST_FOR_A_ROUTINE:
+            return None
+        if expr.op == "arg" and offers(self.target, "aot_copy_bytes"):
+            return Invoke("aot_copy_bytes", [y, starts[expr.value], length])
+        if expr.op == "arg" and (lanes == 1 or y.dtype.itemsize < 4 or length >= 2048):
+            return Invoke("memmove", [y, starts[expr.value], length])
+        translates = expr.op == "lookup" and length == size and starts[0].dtype in (I8, U8)
+        if translates and expr.args[0] is arg(0, starts[0].dtype).cast(U8) and offers(self.target, "aot_lookup_bytes"):
+            return Invoke("aot_lookup_bytes", [y, starts[0], expr.value.pointer, size])
+        return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from aot.ir import DType
 from aot.ir.expr import Expr, arg
-from aot.lowering.program import Tensor
+from aot.lowering.program import Template, Tensor
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +94,8 @@ class Element:
 class Variable:
     name: str
     dtype: DType
+    uniform: bool = False
+    """Whether it is one scalar, also in a block of vectors."""
 
 
 Place = Element | Variable
@@ -113,6 +115,50 @@ class Block:
 
     assigns: Sequence[Assign]
     lanes: int = 1
+    loads_first: bool = False
+    """Whether all loads come before any store. C compilers cannot move them there, as the pointers may be equal."""
+    inlines: bool = False
+    """Whether it runs often enough for `exp` and the like to be written out in it."""
+
+
+@dataclass(frozen=True)
+class Invoke:
+    """A call of a function of runtime_c. An element is passed by its address."""
+
+    function: str
+    arguments: Sequence[Element | Index | int | str]
+    result: Variable | str = ""
+    """A variable to declare, or the C that stands left of the `=`."""
+
+
+@dataclass(frozen=True)
+class Array:
+    """Declares one on the stack."""
+
+    name: str
+    dtype: DType
+    length: int
+
+
+@dataclass(frozen=True)
+class Nest:
+    """Statements inside loops. Text is C as it stands."""
+
+    loops: Sequence[Loop]
+    body: Sequence[Block | Invoke | Array | Nest | str]
+    scoped: bool = False
+    """Whether it has braces even if no loop is written."""
+
+
+Statement = Block | Invoke | Array | Nest | str
+
+
+@dataclass(frozen=True)
+class LoopNest(Template):
+    """A kernel that is nothing but statements."""
+
+    file = "nest.c.j2"
+    body: Sequence[Statement]
 
 
 @dataclass(frozen=True)

@@ -4,21 +4,19 @@ from collections.abc import Sequence
 
 from aot.ir.expr import arg, call
 from aot.ir.types import F32
-from aot.lowering.statements import Assign, Block, Index, Loop, element, spans
+from aot.lowering.statements import Assign, Block, Index, Nest, element, spans
 from aot.lowering.tensors import Operands
 from aot.targets import Target
 from aot.targets.library import offers
 
 
-def transposition(
-    source: str, operands: Operands, outer: Sequence[Index], target: Target
-) -> list[tuple[list[Loop], Block]]:
+def transposition(source: str, operands: Operands, outer: Sequence[Index], target: Target) -> list[Nest]:
     """Nothing, unless the source is dense along the last axis but one, and `y` along the last."""
     x, y, lanes = operands[source], operands["y"], target.float_lanes
     fits = x.dtype == F32 and x.strides[-2] == y.strides[-1] == 1 != x.strides[-1] and 2 * min(y.shape[-2:]) > lanes
     if not fits or not offers(target, "aot_vf_zip_low"):
         return []
-    stretches = []
+    squares = []
     for down in spans("j", y.shape[-2], lanes):
         for along in spans("i", y.shape[-1], lanes):
             row, column, columns = down.loop.index, along.loop.index, along.count or lanes
@@ -30,5 +28,5 @@ def transposition(
                 vectors = [call(half, *pair) for pair in pairs for half in ("zip_low", "zip_high")]
             writes = [element("y", y, [*outer, row + k, column], along.count) for k in range(down.count or lanes)]
             assigns = [Assign(write, vector, reads) for write, vector in zip(writes, vectors, strict=False)]
-            stretches.append(([down.loop, along.loop], Block(assigns, lanes)))
-    return stretches
+            squares.append(Nest([down.loop, along.loop], [Block(assigns, lanes)]))
+    return squares

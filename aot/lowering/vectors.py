@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from aot.intervals import expr_range
 from aot.ir import DType
-from aot.ir.expr import Expr, arg, call, clamp, literal, where
+from aot.ir.expr import Expr, arg, call, clamp, literal, lookup, where
 from aot.ir.types import BOOL, F32, I32, integer_range, is_float
 from aot.lowering.statements import Element
 from aot.ops.requantize import expanded
@@ -32,6 +32,8 @@ def vector_type(dtype: DType) -> str:
 
 def function(term: Expr) -> str:
     """The runtime function for one term of what `in_lanes` gives."""
+    if term.op == "lookup":
+        return f"aot_vi_lookup{_STORED[term.value.dtype.name]}"
     return f"{vector_type(term.args[-1].dtype if term.args else term.dtype)}_{term.op.replace('literal', 'splat')}"
 
 
@@ -50,7 +52,10 @@ def access_cost(place: Element, size: int, target: Target) -> int:
     """About how many instructions a vector's load or store takes, on an axis of this size."""
     if not place.is_scattered:
         return 1
-    return 2 * place.step if 0 < place.step <= 4 and offers(target, "aot_vf_pick") else 2 * min(size, target.lanes) + 12
+    if target.is_microcontroller:  # it has instructions for this, which take a cycle a lane
+        return 2
+    picks = place.dtype == F32 and 0 < place.step <= 4 and offers(target, "aot_vf_pick")
+    return 2 * place.step if picks else 2 * min(size, target.lanes) + 12
 
 
 def lanes_for(expr: Expr, target: Target, places: Sequence[Element] = (), lanes: int | None = None) -> int:
@@ -99,8 +104,8 @@ def _lift(term: Expr, args: list[Expr], *, stored: bool) -> Expr:
         case "cast":
             return _cast(term, args[0], stored=stored)
         case "quantize" if term.dtype != I32:
-            steps = _to_integer(call("round", args[0] / args[1]), -(2**17), 2**17)
-            return clamp(steps + args[2], *integer_range(term.dtype))
+            steps = args[0] if args[1] is literal(1, F32) else args[0] / args[1]
+            return clamp(call("nearest", args[2], steps, dtype=I32), *integer_range(term.dtype))
         case "dequantize" if term.args[0].dtype != I32:
             return call("to_float", args[0] - args[2], dtype=F32) * args[1]
         case "shl" | "shr" if term.args[1].op != "literal" and term.dtype == I32:
@@ -111,6 +116,11 @@ def _lift(term: Expr, args: list[Expr], *, stored: bool) -> Expr:
             return call("at_most" if term.op == "min" else "at_least", *args)
         case "bitcast" if term.dtype != term.args[0].dtype and term.dtype.itemsize == 4:
             return call("bits" if wide == I32 else "as_float", *args, dtype=wide)
+        case "lookup":
+            low, high = expr_range(term.args[0])
+            if low < 0 or high >= len(term.value.entries):
+                raise _ScalarOnlyError  # lanes that are not in use hold any index
+            return lookup(term.value, args[0], I32)
         case "lanes_below":
             return call(term.op, *args, dtype=BOOL)
         case "fma" | "mla" | "dot2" | "dot4":

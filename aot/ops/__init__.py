@@ -7,7 +7,18 @@ from aot.ops.elementwise import Map, WithEpilogue, broadcast_shape, cast, comput
 from aot.ops.linear import Conv, MatMul, Pool, Product, conv, matmul, pool
 from aot.ops.movement import Concat, Gather, Pad, Scatter, Sort, concat, gather, pad, scatter, sort
 from aot.ops.parameter import Parameter
-from aot.ops.reductions import Cumulate, Normalize, Reduce, Softmax, cumulate, normalize, reduce, softmax
+from aot.ops.reductions import (
+    Cumulate,
+    Normalize,
+    Reduce,
+    ReduceMap,
+    Softmax,
+    Statistic,
+    cumulate,
+    normalize,
+    reduce,
+    softmax,
+)
 from aot.ops.special import Custom, Fft, RegionPool, Suppress, Trees, custom, fft, region_pool, suppress, trees
 from aot.ops.views import View, broadcast, move_axis, reshape, slice_axis, transpose, view, with_rank
 
@@ -32,10 +43,12 @@ __all__ = [
     "Primitive",
     "Product",
     "Reduce",
+    "ReduceMap",
     "RegionPool",
     "Scatter",
     "Softmax",
     "Sort",
+    "Statistic",
     "Suppress",
     "Trees",
     "View",

@@ -53,7 +53,7 @@ class Map(Primitive):
 
     def shape_rule(self) -> TensorType:
         require(len({operand.rank for operand in self.inputs}) == 1, "the operands differ in rank")
-        _check(self.expr, tuple(operand.dtype for operand in self.inputs))
+        check_expr(self.expr, tuple(operand.dtype for operand in self.inputs))
         return TensorType(self.expr.dtype, broadcast_shape(*(operand.shape for operand in self.inputs)))
 
     def follows(self, axis: int) -> AxisMap:
@@ -84,7 +84,7 @@ class WithEpilogue(Primitive):
         for extra in self.extras:
             fits = extra.rank == len(plain.shape) and broadcast_shape(extra.shape, plain.shape) == plain.shape
             require(fits, f"{extra.type} does not broadcast to the result {plain}")
-        _check(self.epilogue, (plain.dtype, *(extra.dtype for extra in self.extras)))
+        check_expr(self.epilogue, (plain.dtype, *(extra.dtype for extra in self.extras)))
         return TensorType(self.epilogue.dtype, plain.shape)
 
 
@@ -96,13 +96,13 @@ def formula_of(node: Node) -> Expr | None:
 
 
 @lru_cache(maxsize=4096)  # passes rebuild the same nodes many times
-def _check(expr: Expr, dtypes: tuple[np.dtype[np.generic], ...]) -> None:
+def check_expr(expr: Expr, dtypes: tuple[np.dtype[np.generic], ...]) -> None:
     for term in expr.terms():
         if term.op == "arg":
             require(term.value < len(dtypes) and term.dtype == dtypes[term.value], f"{term} has another type")
         elif term.op in REQUANTIZATIONS:
             require([operand.dtype for operand in term.args] == [I32] * 7, f"{term.op} takes seven int32")
-        elif term.op != "literal" and term.op not in CONVERSIONS:
+        elif term.op not in ("literal", "lookup") and term.op not in CONVERSIONS:
             row, common = SCALARS[term.op], term.args[-1].dtype
             wanted = [BOOL if term.op == "where" else common] + [common] * (row.arity - 1)
             require([operand.dtype for operand in term.args] == wanted, f"the operands of {term.op} differ in type")

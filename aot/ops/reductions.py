@@ -1,4 +1,4 @@
-"""Primitives that work along axes: `reduce`, `cumulate`, `softmax` and `normalize`."""
+"""Primitives that work along axes: `reduce`, `cumulate`, `softmax`, `normalize` and `reduce_map`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from aot.ir import DType, Node, TensorType, Value
+from aot.ir import DType, Node, Shape, TensorType, Value
+from aot.ir.expr import Expr
 from aot.ir.types import BOOL, I32, I64, integer_range, is_float, is_integer
 from aot.ops.axes import AxisMap, same_axis
 from aot.ops.core import Primitive, require
-from aot.ops.elementwise import WithEpilogue
+from aot.ops.elementwise import WithEpilogue, broadcast_shape, check_expr
 
 REDUCTIONS = ("add", "mul", "min", "max", "argmin", "argmax")
 
@@ -128,6 +129,52 @@ class Normalize(WithEpilogue):
         _require_axes(x, self.axes)
         require(is_float(x.dtype), "the operand must be floating-point")
         return self.after_epilogue(x.type)
+
+    def follows(self, axis: int) -> AxisMap | None:
+        return None if axis in self.axes else same_axis(self, axis)
+
+    def rearranged(self, inputs: Sequence[Value], sources: Sequence[int]) -> Node:
+        return replace(self, inputs=tuple(inputs), axes=_moved(self.axes, sources))
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """One number for each row. Its term's arguments are the node's inputs, and then the earlier statistics."""
+
+    term: Expr
+    kind: str | None = None
+    """How the term is reduced along the row. With None, the term is the same for the whole row."""
+
+    def __repr__(self) -> str:
+        return f"{self.kind}:{self.term}" if self.kind else str(self.term)
+
+
+@dataclass(frozen=True, eq=False)
+class ReduceMap(Primitive):
+    """Reductions and the maps round them, a row at a time. A row is the elements that differ only along `axes`."""
+
+    op = "reduce_map"
+    axes: tuple[int, ...]
+    statistics: tuple[Statistic, ...]
+    result: Expr
+    """Of the inputs and the statistics."""
+    reduces: bool
+    """Whether there is one result for each row, or one for each element."""
+
+    @property
+    def input_shape(self) -> Shape:
+        return broadcast_shape(*(x.shape for x in self.inputs))
+
+    def shape_rule(self) -> TensorType:
+        require(len({x.rank for x in self.inputs}) == 1, "the operands differ in rank")
+        _require_axes(self.inputs[0], self.axes)
+        dtypes = tuple(x.dtype for x in self.inputs)
+        for statistic in self.statistics:
+            check_expr(statistic.term, dtypes)
+            dtypes = (*dtypes, statistic.term.dtype)
+        check_expr(self.result, dtypes)
+        shape = tuple(1 if self.reduces and axis in self.axes else size for axis, size in enumerate(self.input_shape))
+        return TensorType(self.result.dtype, shape)
 
     def follows(self, axis: int) -> AxisMap | None:
         return None if axis in self.axes else same_axis(self, axis)

@@ -93,7 +93,6 @@ SCALARS: dict[str, Scalar] = {
         f"{{1}} == 0 ? 0 : {{1}} == -1 ? {_NEGATE} : ({{T}})({{0}} / {{1}})",
         "{1} == 0 ? 0 : ({T})({0} / {1})",
     ),
-    "clz": Scalar(1, _leading_zeros, None, "({T})aot_clz(({U}){0}, {bits})"),
     # The remainder with the dividend's sign, and the one with the divisor's.
     "fmod": Scalar(
         2,
@@ -145,6 +144,7 @@ SCALARS: dict[str, Scalar] = {
         "({T})({0} >> (" + _SHIFTS_OUT + " ? {bits} - 1 : {1}))",
         _SHIFTS_OUT + " ? 0 : ({T})({0} >> {1})",
     ),
+    "clz": Scalar(1, _leading_zeros, None, "({T})aot_clz(({U}){0}, {bits})"),
     # The high half of the product of two int32.
     "mulhi": Scalar(2, lambda a, b: (a.astype(np.int64) * b) >> 32, None, "aot_mulhi({0}, {1})"),
     # The product of two int32 with 31 fraction bits, to the nearest. A tie goes up. They are not both -1.

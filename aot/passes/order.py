@@ -86,6 +86,8 @@ ORDERS = {
         after=("trim_loops", "fuse_epilogues"),
         before=("fuse_attention",),
     ),
+    "fuse_tables": Order("a lookup must not become a layer's epilogue", after=("fuse_epilogues", "widen_integers")),
+    "fuse_reductions": Order("it takes maps, and no gathers", after=("fuse_tables",)),
     "fuse_attention": Order(
         "it looks for a softmax between two products, with no view between",
         after=("simplify_reshapes", "recognize_normalizations"),

@@ -22,6 +22,8 @@ from aot.passes.fold_scales import fold_scales
 from aot.passes.fuse_attention import fuse_attention
 from aot.passes.fuse_epilogues import fuse_epilogues
 from aot.passes.fuse_maps import fuse_maps
+from aot.passes.fuse_reductions import fuse_reductions
+from aot.passes.fuse_tables import fuse_tables
 from aot.passes.goal import Goal
 from aot.passes.hoist_invariants import hoist_invariants
 from aot.passes.hoist_transposes import hoist_transposes
@@ -117,6 +119,8 @@ def preparation(options: Options, target: Target, fits: Fits | None) -> list[Pas
         partial(widen_integers, options=options, target=target),
         partial(chunk_recurrences, options=options, target=target),
         partial(tie_embeddings, options=options, target=target),
+        fuse_tables,
+        fuse_reductions,
         partial(fuse_attention, options=options, target=target),
     ]
 

@@ -23,7 +23,7 @@ def sink_transposes(graph: Graph) -> Graph:
 def sink(node: Node, uses: Uses) -> Value | None:
     if isinstance(node, ops.View):
         return compose_views(node, uses)
-    if not any(x.made_by(ops.View) for x in node.inputs) or not is_plain(node):
+    if not any(x.made_by(ops.View) for x in node.inputs) or not (is_plain(node) or _only_rescales(node)):
         return None
     if not any(y.size for y in node.outputs) or node.inputs[0].size == 0:
         return None
@@ -39,6 +39,10 @@ def sink(node: Node, uses: Uses) -> Value | None:
         case ops.MatMul():
             return _through_matmul(node)
     return None
+
+
+def _only_rescales(node: Node) -> bool:
+    return isinstance(node, ops.Reduce) and not node.extras
 
 
 def _through_map(node: ops.Map) -> Value | None:

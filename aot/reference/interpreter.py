@@ -40,6 +40,8 @@ def evaluate_expr(expr: Expr, arguments: Sequence[Array]) -> Array:
             operands = [values[operand] for operand in term.args]
             if term.op in ("arg", "literal"):
                 result = arguments[term.value] if term.op == "arg" else term.value
+            elif term.op == "lookup":
+                result = term.value.entries[operands[0]]
             elif term.op in CONVERSIONS:
                 result = CONVERSIONS[term.op](term.dtype, *operands)
             else:

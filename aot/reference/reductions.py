@@ -7,7 +7,7 @@ from aot.ir import Array
 from aot.ir.types import is_float
 from aot.ops.reductions import accumulator_type, neutral
 from aot.ops.scalars import SCALARS
-from aot.reference.interpreter import meaning
+from aot.reference.interpreter import evaluate_expr, meaning
 
 
 def widened(x: Array) -> Array:
@@ -20,10 +20,24 @@ def _reduce(node: ops.Reduce, x: Array) -> Any:
     kind, axes = node.kind, node.axes
     if kind.startswith("arg"):
         return getattr(np, kind)(widened(x), axes[0], keepdims=True)
-    total = accumulator_type(kind, x.dtype)
+    return _total(kind, x.astype(accumulator_type(kind, x.dtype)), axes)
+
+
+def _total(kind: str, x: Array, axes: tuple[int, ...]) -> Array:
     combine: Any = SCALARS[kind].numpy
-    result = combine.reduce(widened(x.astype(total)), axes, keepdims=True, initial=neutral(kind, total))
-    return np.asarray(result).astype(total)
+    result = combine.reduce(widened(x), axes, keepdims=True, initial=neutral(kind, x.dtype))
+    return np.asarray(result).astype(x.dtype)
+
+
+@meaning(ops.ReduceMap)
+def _reduce_map(node: ops.ReduceMap, *inputs: Array) -> Array:
+    arguments = list(inputs)
+    for statistic in node.statistics:
+        term = evaluate_expr(statistic.term, arguments)
+        if statistic.kind:
+            term = _total(statistic.kind, np.broadcast_to(term, node.input_shape), node.axes)
+        arguments.append(term)
+    return evaluate_expr(node.result, arguments)
 
 
 @meaning(ops.Cumulate)

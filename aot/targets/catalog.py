@@ -125,7 +125,8 @@ def _cortex_m(
     abi = "-mfloat-abi=hard" if fpu else "-mfloat-abi=softfp" if helium else "-mfloat-abi=soft"
     headers = {"vector_helium_float.h": float_helium, "vector_helium.h": helium, "arm_dsp.h": dsp, "arm_fpu.h": fpu}
     thumb1 = name.startswith("cortex-m0")
-    headers["arm_thumb1.h" if thumb1 else "arm_thumb2.h"] = True
+    headers |= {"rows_helium.h": helium, "rows_dsp.h": dsp, "arm_thumb1.h": thumb1, "arm_thumb2.h": not thumb1}
+    headers |= {"rows.h": True, "scalar_math.h": True}
     integers = "helium" if helium else "dsp" if dsp else "thumb1" if thumb1 else "thumb2"
     floats = ["helium_float"] if float_helium else ["fpu"] if fpu else []
     registers = 8 if helium or thumb1 else 12
@@ -157,6 +158,7 @@ def _rv32imc(name: str, features: set[str]) -> Target:
         flags=("-march=rv32imc", "-mabi=ilp32"),
         guards=(guards.RV32,),
         libraries=("risc_v",),
+        headers=("rows.h", "scalar_math.h"),
         registers=24,
         float_registers=6,
         align=8,

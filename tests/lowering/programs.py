@@ -71,8 +71,8 @@ class Case:
         program = lower(plain(prepare(self.graph(outputs), options, target)), options, target)
         return [call.label for call in calls(program.steps)]
 
-    def run(self, outputs, target="generic", cc=None, sanitize=False, **options):
-        target, flags = resolve_target(target), STRICT
+    def run(self, outputs, target="generic", cc=None, sanitize=False, cflags="", **options):
+        target, flags = resolve_target(target), f"{STRICT} {cflags}"
         if target.dot == "vnni" and "avx512_vnni" not in host_features():
             target = replace(target, cpu_features=())
             flags += f" -include {Path(__file__).with_name('vnni_in_software.h')}"

@@ -51,6 +51,16 @@ CASES = {
     "cumulate": (ops.cumulate(real(3, 4), "add", 0), "W O"),
     "softmax": (ops.softmax(real(3, 4, 2), 1), "O W O"),
     "normalize": (ops.normalize(real(3, 4, 2), [0, 2], 0.1), "W O W"),
+    "reduce_map": (
+        ops.ReduceMap(
+            (real(3, 4),),
+            (1,),
+            (ops.Statistic(arg(0, np.float32), "add"),),
+            arg(0, np.float32) - arg(1, np.float32),
+            False,
+        ).output,
+        "O W",
+    ),
     "conv": (
         plus(ops.conv(real(2, 7, 6, 3), real(4, 3, 2, 3), real(4), WINDOWS), real(1, 4, 1, 4)),
         "OBBB SBBO SBBB BOOO",

@@ -10,11 +10,15 @@ ULPS = {"exp": 2, "expm1": 3, "sigmoid": 3, "tanh": 4, "erf": 4, "log": 2, "log1
 """The bounds that docs/targets.md states."""
 
 
-@pytest.mark.parametrize("target", ["native", *slow(*X86[:-1], "armv8-a")])
+@pytest.mark.parametrize("target", ["native", *slow(*X86[:-1], "armv8-a", "cortex-m4", "cortex-m55")])
 def test_functions_keep_their_error_bounds(target):
     every_exponent = np.arange(0, 2**32, 16_411, np.uint64).astype(np.uint32).view(F32)
     edges = [0, np.inf, -np.inf, np.nan, 1, -1, 88.72, 88.73, -87.3, 1e-45]
     data = np.concatenate([edges, np.linspace(-20, 20, 200_001), every_exponent], dtype=F32)
+    data = (
+        data if "cortex" not in target else np.concatenate([data[: len(edges)], data[len(edges) :: 5]])
+    )  # to fit the board
+    data = data[~((data != 0) & (np.abs(data) < 2**-126))] if target == "cortex-m55" else data  # zero to Helium
     case = Case()
     x = case.given(data)
     for name, got in zip(ULPS, case.run([ops.scalar(name, x) for name in ULPS], target), strict=True):

@@ -26,7 +26,7 @@ def _map(builder: Builder, node: ops.Map) -> None:
     )
     y = builder.result(node.output, lambda tensor: _suits(tensor, inputs), in_place=in_place)
     threads = builder.threads(node.output.size * (cost(node.expr) + 8))
-    builder.add(map_call(node.expr, inputs, y, builder.target, threads))
+    builder.add(map_call(node.expr, inputs, y, builder.target, threads, unrolls=builder.unrolls))
 
 
 @kernel(ops.Parameter)

@@ -1,91 +1,159 @@
-"""`reduce`, `softmax`, `normalize` and `cumulate`."""
+"""`reduce`, `softmax`, `normalize`, `reduce_map` and `cumulate`."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from aot import ops
 from aot.ir import Node
 from aot.ir.expr import Expr, arg, call, where
 from aot.ir.types import is_float, type_label
 from aot.lowering.builder import Builder, kernel
+from aot.lowering.labels import reduce_map_label
 from aot.lowering.maps import map_call
-from aot.lowering.program import Call
+from aot.lowering.program import Call, Template
+from aot.lowering.reductions import Reduction, reduction_call
 from aot.lowering.statements import Assign, Block, Element, Index
-from aot.lowering.sweeps import Sweep, sweep_call
+from aot.lowering.tables import Tables, with_numbers_in_a_table
 from aot.lowering.tensors import overwritable
+from aot.lowering.unrolling import cost
 from aot.ops.reductions import accumulator_type
 
+_CHEAPEST_TO_SAVE = 12
+"""Instructions. A term that two passes need is computed again if it takes fewer."""
 
-class _Terms:
-    """The arguments of a node's sweeps."""
+
+class _Formulas:
+    """Collects a node's statistics."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
         self.x = arg(0, node.inputs[0].dtype)
-        self.y = arg(len(node.inputs), node.output.dtype)
+        self.statistics: list[ops.Statistic] = []
 
-    def found(self, sweep: int, like: Expr) -> Expr:
-        return arg(len(self.node.inputs) + 1 + sweep, like.dtype)
+    def statistic(self, term: Expr, kind: str | None = None) -> Expr:
+        self.statistics.append(ops.Statistic(term, kind))
+        return arg(len(self.node.inputs) + len(self.statistics) - 1, term.dtype)
 
-    def finished(self, plain: Expr) -> Expr:
+    def reduction(self, plain: Expr) -> Reduction:
+        """With the node's epilogue after this result."""
         extras = [arg(position, value.dtype) for position, value in enumerate(self.node.inputs)][1:]
         epilogue = ops.formula_of(self.node)
-        return plain if epilogue is None else epilogue.substitute([plain, *extras])
+        result = plain if epilogue is None else epilogue.substitute([plain, *extras])
+        return Reduction(_names(self.node, 0), self.statistics, result, isinstance(self.node, ops.Reduce))
 
 
-def _sweep(builder: Builder, node: Node, axes: Sequence[int], sweeps: list[Sweep], name: str) -> None:
-    x = builder.read(node.inputs[0])
-    extras = {f"e{k}": builder.read(value) for k, value in enumerate(node.inputs[1:], 1)}
+def _names(node: Node, main: int) -> list[str]:
+    return ["x" if position == main else f"e{position}" for position in range(len(node.inputs))]
+
+
+def _lower(builder: Builder, node: Node, axes: Sequence[int], reduction: Reduction, name: str) -> None:
+    tables = Tables()
+    statistics = [replace(each, term=tables.bound(each.term)) for each in reduction.statistics]
+    reduction = replace(reduction, statistics=statistics, result=tables.bound(reduction.result))
+    operands = {name: builder.read(value) for name, value in zip(reduction.inputs, node.inputs, strict=True)}
+    shape = ops.broadcast_shape(*(value.shape for value in node.inputs))
     y = builder.result(node.output, lambda tensor: tensor.has_dense_rows)
-    operands = {"x": x, **extras, "y": y}
-    spread = {name: tensor.broadcast(x.shape) for name, tensor in operands.items()}
-    step = sweep_call(spread, axes, sweeps, builder.target, builder.threads(x.layout.size * 8 * len(sweeps)))
-    step.operands, step.label = operands, f"{name}_{type_label(x.dtype)}"
-    if not isinstance(node, ops.Reduce):
-        step.in_place = overwritable(spread, ["x", *extras])
+    threads = builder.threads(math.prod(shape) * 8 * len(reduction.passes))
+
+    if (term := _shared_term(reduction)) is not None:
+        in_y = reduction.saving(term, "y")
+        if term.dtype == y.dtype and not reduction.reduces and not _rereads_inputs(in_y, term):
+            reduction = in_y
+        elif threads == 1:
+            row = [size if axis in axes else 1 for axis, size in enumerate(shape)]
+            operands["row"], reduction = builder.temporary(term.dtype, row), reduction.saving(term, "row")
+    operands["y"] = y
+    broadcast = {name: tensor.broadcast(shape) for name, tensor in operands.items()}
+    step = reduction_call(broadcast, axes, reduction, builder.target, threads, unrolls=builder.unrolls)
+    step.operands, step.label = tables.operands | operands, f"{name}_{type_label(operands['x'].dtype)}"
+    step.temporaries = ("row",) if "row" in operands else ()
+    step.in_place = () if reduction.reduces else overwritable(broadcast, reduction.inputs)
     builder.add(step)
+
+
+def _shared_term(reduction: Reduction) -> Expr | None:
+    """The costliest term that a total and the results have in common, if it is better stored."""
+    totalled = {term for each in reduction.statistics if each.kind for term in each.term.terms()}
+    best = max((term for term in reduction.result.terms() if term in totalled), key=cost, default=None)
+    return best if best is not None and not reduction.reduces and cost(best) >= _CHEAPEST_TO_SAVE else None
+
+
+def _rereads_inputs(reduction: Reduction, saved: Expr) -> bool:
+    """Whether an input is read after the term is saved, when `y` may have taken its place."""
+    first = next(k for k, each in enumerate(reduction.statistics) if saved in each.term.terms())
+    later = [*(each.term for each in reduction.statistics[first + 1 :]), reduction.result]
+    return any(term.op == "arg" and term.value < len(reduction.inputs) for expr in later for term in expr.terms())
 
 
 @kernel(ops.Reduce)
 def _reduce(builder: Builder, node: ops.Reduce) -> None:
-    terms, kind = _Terms(node), node.kind
-    term = terms.x.cast(accumulator_type(kind, terms.x.dtype))
-    result = Sweep(terms.finished(terms.found(0, term)), stores=True, swept=False)
-    _sweep(builder, node, node.axes, [Sweep(term, kind=kind), result], f"reduce_{kind}")
+    row = _Formulas(node)
+    total = row.statistic(row.x.cast(accumulator_type(node.kind, row.x.dtype)), node.kind)
+    _lower(builder, node, node.axes, row.reduction(total), f"reduce_{node.kind}")
 
 
 @kernel(ops.Softmax)
 def _softmax(builder: Builder, node: ops.Softmax) -> None:
-    terms = _Terms(node)
-    shifted, total = terms.x - terms.found(0, terms.x), terms.found(1, terms.x)
-    sweeps = [Sweep(terms.x, kind="max")]
+    row = _Formulas(node)
+    shifted = row.x - row.statistic(row.x, "max")
+    power = call("exp", shifted)
     if node.log:
         # The largest term, which is one, is kept out of the sum, where it would swamp small ones.
-        largest, ties = call("eq", shifted, 0), total
-        sweeps.append(Sweep(largest.cast(shifted.dtype), False, "add", lambda count: count - 1))
-        sweeps.append(Sweep(where(largest, 0, call("exp", shifted)), False, "add", lambda t: call("log1p", t + ties)))
-        sweeps.append(Sweep(shifted - terms.found(2, shifted), True))
+        is_largest = call("eq", shifted, 0)
+        ties = row.statistic(is_largest.cast(shifted.dtype), "add")
+        others = row.statistic(where(is_largest, 0, power), "add")
+        result = shifted - row.statistic(call("log1p", others + (ties - 1)))
     else:
-        sweeps += [Sweep(call("exp", shifted), True, "add", lambda t: 1 / t), Sweep(terms.y * total, True)]
-    _sweep(builder, node, [node.axis], sweeps, "softmax")
+        result = power * row.statistic(1 / row.statistic(power, "add"))
+    _lower(builder, node, [node.axis], row.reduction(result), "softmax")
 
 
 @kernel(ops.Normalize)
 def _normalize(builder: Builder, node: ops.Normalize) -> None:
-    terms, count = _Terms(node), math.prod(node.inputs[0].shape[axis] for axis in node.axes)
+    row, count = _Formulas(node), math.prod(node.inputs[0].shape[axis] for axis in node.axes)
 
-    def mean(total: Expr) -> Expr:
+    def mean(term: Expr) -> Expr:
+        total = row.statistic(term, "add")
         return total / count if count & (count - 1) else total * (1 / count)
 
-    sweeps = [Sweep(terms.x, kind="add", found=mean)] if node.center else []
-    deviation = terms.x - terms.found(0, terms.x) if sweeps else terms.x
-    scale = terms.found(len(sweeps), terms.x)
-    sweeps.append(Sweep(deviation * deviation, False, "add", lambda t: 1 / call("sqrt", mean(t) + node.epsilon)))
-    _sweep(builder, node, node.axes, [*sweeps, Sweep(terms.finished(deviation * scale), True)], "normalize")
+    deviation = row.x - row.statistic(mean(row.x)) if node.center else row.x
+    scale = row.statistic(1 / call("sqrt", mean(deviation * deviation) + node.epsilon))
+    _lower(builder, node, node.axes, row.reduction(deviation * scale), "normalize")
 
 
-def _around(shape: Sequence[int], axis: int) -> dict[str, int]:
-    return {"outer": math.prod(shape[:axis]), "size": shape[axis], "inner": math.prod(shape[axis + 1 :])}
+@kernel(ops.ReduceMap)
+def _reduce_map(builder: Builder, node: ops.ReduceMap) -> None:
+    main = max(range(len(node.inputs)), key=lambda k: (node.inputs[k].size, not node.inputs[k].static))
+    statistics = [
+        each if each.kind else replace(each, term=with_numbers_in_a_table(each.term)) for each in node.statistics
+    ]
+    reduction = Reduction(_names(node, main), statistics, node.result, node.reduces)
+    _lower(builder, node, node.axes, reduction, reduce_map_label(node))
+
+
+@dataclass(frozen=True)
+class _AlongOneAxis(Template):
+    outer: int
+    size: int
+    inner: int
+
+
+@dataclass(frozen=True)
+class PositionOfExtreme(_AlongOneAxis):
+    file = "extreme.c.j2"
+    beats: str
+    floating: bool
+
+
+@dataclass(frozen=True)
+class RunningTotal(_AlongOneAxis):
+    file = "cumulate.c.j2"
+    step: Block
+
+
+def _around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
 @kernel(ops.Reduce, when=lambda builder, node: node.kind.startswith("arg"))
@@ -94,12 +162,8 @@ def _position_of_extreme(builder: Builder, node: ops.Reduce) -> None:
     plain = node if node.epilogue is None else ops.reduce(x, kind, node.axes).node
     assert plain
     operands = {"x": builder.dense(x), "y": builder.result(plain.output)}
-    params = {
-        **_around(x.shape, node.axes[0]),
-        "beats": ">" if kind == "argmax" else "<",
-        "floating": is_float(x.dtype),
-    }
-    builder.add(Call("extreme.c.j2", operands, params, label=f"{kind}_{type_label(x.dtype)}"))
+    template = PositionOfExtreme(*_around(x.shape, node.axes[0]), ">" if kind == "argmax" else "<", is_float(x.dtype))
+    builder.add(Call(template, operands, label=f"{kind}_{type_label(x.dtype)}"))
     if node.epilogue is not None:
         inputs = [builder.read(value) for value in (plain.output, *node.inputs[1:])]
         builder.add(map_call(node.epilogue, inputs, builder.result(node.output), builder.target))
@@ -109,8 +173,8 @@ def _position_of_extreme(builder: Builder, node: ops.Reduce) -> None:
 def _cumulate(builder: Builder, node: ops.Cumulate) -> None:
     (x,), dtype = node.inputs, node.output.dtype
     operands = {"x": builder.dense(x), "y": builder.result(node.output)}
-    sizes, at = _around(x.shape, node.axis), Index.of("at")
-    places = [Element("y", dtype, at - sizes["inner"]), Element("x", dtype, at)]
+    (outer, size, inner), at = _around(x.shape, node.axis), Index.of("at")
+    places = [Element("y", dtype, at - inner), Element("x", dtype, at)]
     step = Block([Assign(Element("y", dtype, at), call(node.kind, arg(0, dtype), arg(1, dtype)), places)])
     label = f"cumulate_{node.kind}_{type_label(dtype)}"
-    builder.add(Call("cumulate.c.j2", operands, {**sizes, "step": step}, in_place=("x",), label=label))
+    builder.add(Call(RunningTotal(outer, size, inner, step), operands, in_place=("x",), label=label))

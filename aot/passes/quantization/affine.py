@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aot.ir import Array
+from aot.ir import Array, DType
 from aot.ir.expr import Expr, call
-from aot.ir.types import I32, I64, integer_range, is_float
+from aot.ir.types import I16, I32, I64, integer_range, is_float
 from aot.passes.quantization.operands import INT32_MAX, STEP_TYPES
 from aot.passes.quantization.region import Region, magnitude
 
@@ -117,8 +117,17 @@ def _product(region: Region, a: Affine, b: Affine) -> Affine | None:
         largest *= magnitude((low - zero_point, high - zero_point)).max()
         centered.append((term, np.rint(zero_point)))
         scale = scale * factor
+    (left, left_zero), (right, right_zero) = centered
     if largest >= 2**40:
         return None
-    dtype = I32 if largest < INT32_MAX else I64
-    left, right = (term.cast(dtype) - region.constant(zero_point, dtype) for term, zero_point in centered)
-    return Affine({left * right: scale}, np.array(0.0))
+
+    def less(term: Expr, zero_point: Array, dtype: DType = I32) -> Expr:
+        return term.cast(dtype) - region.constant(zero_point, dtype)
+
+    if largest < INT32_MAX:
+        return Affine({less(left, left_zero) * less(right, right_zero): scale}, np.array(0.0))
+    # Of two 16-bit values, the product fits in int32 as long as one keeps its zero point.
+    if left.dtype == right.dtype == I16 and np.abs(left_zero + 0.5).max() < 2**15:
+        factors = {less(left, left_zero) * right.cast(I32): scale, left: -right_zero * scale}
+        return Affine(factors, left_zero * right_zero * scale)
+    return Affine({less(left, left_zero, I64) * less(right, right_zero, I64): scale}, np.array(0.0))

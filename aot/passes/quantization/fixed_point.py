@@ -20,6 +20,8 @@ from aot.passes.quantization.region import Bounds, Region, magnitude
 TOLERANCE = 2.0**-12
 _UPDATABLE_TOLERANCE = 2.0**-6
 """So wide that no likely scales need another form."""
+_WIDE_TOLERANCE = 2.0**-9
+"""For a 16-bit result. float32 itself is only good to 2^-8 of a step there."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class Levels:
     zero_point: int
     low: int
     high: int
+
+    @property
+    def tolerance(self) -> float:
+        return _WIDE_TOLERANCE if self.high - self.low > 255 else TOLERANCE
 
     @property
     def reach(self) -> int:
@@ -102,10 +108,10 @@ def rounded(region: Region, steps: Affine, levels: Levels) -> Expr | None:
     """The cheapest integer expression for the rounded value plus the zero point. Only `requantize` saturates it."""
     of_bytes = all(term.dtype.itemsize == 1 for term in steps.factors)
     forms = (
-        _sum_of_products(region, steps, levels.zero_point, I32) if of_bytes or not region.updatable else None,
+        _sum_of_products(region, steps, levels, I32) if of_bytes or not region.updatable else None,
         _high_product(region, steps, levels),
         _sum_of_high_products(region, steps, levels),
-        _sum_of_products(region, steps, levels.zero_point, I64),
+        _sum_of_products(region, steps, levels, I64),
     )
     return next((form for form in forms if form is not None), None)
 
@@ -130,33 +136,41 @@ def _sum_of_high_products(region: Region, steps: Affine, levels: Levels) -> Expr
     """(mulhi(a << La, Ma) + mulhi(b << Lb, Mb) + ... + c) >> s, for any offset and for 16-bit operands."""
     bounds = {term: region.bounds(term) for term in steps.factors}
     offset = steps.offset + levels.zero_point + 0.5
-    spare = {term: 31 - math.frexp(max(magnitude(bounds[term]).max(), 1))[1] for term in bounds}
-    limits = [spare[term] + _headroom(factor) for term, factor in steps.factors.items()]
-    right = min([_fraction_bits(steps, bounds, offset, I32), *limits])
-    if right < 0 or not bounds or any(term.dtype == I64 or spare[term] < 0 for term in bounds):
+    right = min(fraction_bits(steps, bounds, offset, I32), most_product_bits(steps, bounds))
+    if right < 0 or not bounds or any(term.dtype == I64 for term in bounds):
         return None
     # Each product loses up to one unit, of which the addend gives half back. Only the last loss is harmless.
     addend = np.rint(np.ldexp(offset, right) + (len(bounds) - 1) / 2)
     error = np.abs(np.ldexp(addend - (len(bounds) - 1) / 2, -right) - offset) + (len(bounds) - 1) / 2 * 2.0**-right
     total = region.constant(addend, I32)
     for term, factor in steps.factors.items():
-        form = HighProduct.shifting(factor, spare[term], right)
+        form = HighProduct.shifting(factor, spare_bits(bounds[term]), right)
         error = error + magnitude(bounds[term]) * np.abs(form.factor - factor)
         total = form.product(region, term.cast(I32)) + total
-    return total >> right if error.max() <= _tolerance(region) else None
+    return total >> right if error.max() <= max(_tolerance(region), levels.tolerance) else None
 
 
-def _fraction_bits(steps: Affine, bounds: dict[Expr, Bounds], offset: Array, dtype: DType) -> int:
+def spare_bits(bounds: Bounds) -> int:
+    """How far an int32 can be shifted left."""
+    return max(31 - math.frexp(max(magnitude(bounds).max(), 1))[1], 0)
+
+
+def most_product_bits(steps: Affine, bounds: dict[Expr, Bounds]) -> int:
+    """The fraction bits that a high product can give each term."""
+    return min((spare_bits(bounds[term]) + _headroom(factor) for term, factor in steps.factors.items()), default=0)
+
+
+def fraction_bits(steps: Affine, bounds: dict[Expr, Bounds], offset: Array, dtype: DType) -> int:
     """How many a sum has room for."""
     largest = np.abs(offset) + sum(np.maximum(magnitude(bounds[t]), 1) * np.abs(f) for t, f in steps.factors.items())
     return 8 * dtype.itemsize - 1 - math.frexp(np.max(largest) + 1)[1]
 
 
-def _sum_of_products(region: Region, steps: Affine, zero_point: int, dtype: DType) -> Expr | None:
+def _sum_of_products(region: Region, steps: Affine, levels: Levels, dtype: DType) -> Expr | None:
     """(a * Ma + b * Mb + ... + c) >> s"""
     bounds = {term: region.bounds(term) for term in steps.factors}
-    offset = steps.offset + zero_point + 0.5
-    most = _fraction_bits(steps, bounds, offset, dtype)
+    offset = steps.offset + levels.zero_point + 0.5
+    most = fraction_bits(steps, bounds, offset, dtype)
     if most < 0 or any(term.dtype.itemsize > dtype.itemsize for term in bounds):
         return None
     multipliers = {term: np.rint(np.ldexp(factor, most)) for term, factor in steps.factors.items()}
@@ -164,7 +178,7 @@ def _sum_of_products(region: Region, steps: Affine, zero_point: int, dtype: DTyp
     exact = offset + sum(miss * (bounds[term][0] + bounds[term][1]) / 2 for term, miss in misses.items())
     addend = np.floor(np.ldexp(exact, most) + 0.5)
     drift = sum(np.abs(miss) * (bounds[term][1] - bounds[term][0]) / 2 for term, miss in misses.items())
-    if np.max(drift + np.abs(np.ldexp(addend, -most) - exact)) > _tolerance(region):
+    if np.max(drift + np.abs(np.ldexp(addend, -most) - exact)) > max(_tolerance(region), levels.tolerance):
         return None
     if region.updatable:
         products = (term.cast(dtype) * region.constant(multiplier, dtype) for term, multiplier in multipliers.items())

@@ -56,4 +56,4 @@ def _is_rearranged_map(value: Value) -> bool:
         layout, value = node.layout, node.inputs[0]
         if not is_permutation(layout, value.size):
             return False
-    return _is_inside(value)
+    return _is_inside(value) or value.made_by(ops.Normalize) is not None

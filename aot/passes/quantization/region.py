@@ -1,5 +1,6 @@
 """A stretch of elementwise nodes, seen as one expression."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr, arg, dequantize, literal
 from aot.ir.types import BOOL, I32, is_float
 from aot.passes.layouts import compact
-from aot.passes.quantization.operands import DEEPEST, dequantized, elements
+from aot.passes.quantization.operands import DEEPEST, Quantized, dequantized, elements
 from aot.reference import evaluate_expr
 
 Bounds = tuple[Array, Array]
@@ -25,10 +26,13 @@ def magnitude(bounds: Bounds) -> Array:
 class Region:
     """Expressions whose arguments are positions in `operands`."""
 
-    def __init__(self, rank: int, *, updatable: bool = False) -> None:
+    def __init__(
+        self, rank: int, integers_behind: Callable[[Value], Quantized | None] = dequantized, *, updatable: bool = False
+    ) -> None:
         self.rank = rank
         self.updatable = updatable
         """Whether an expression's form must follow from its types, and not from its numbers."""
+        self._integers_behind = integers_behind
         self.operands: list[Value] = []
         self.origin: list[str] = []
         self._inlined: dict[Value, Expr] = {}
@@ -50,7 +54,7 @@ class Region:
             node = value.made_by(ops.Map)
             if value.static or depth == DEEPEST or not (is_float(value.dtype) or value.dtype == BOOL):
                 expr = self.operand(value)
-            elif source := dequantized(value):
+            elif source := self._integers_behind(value):
                 expr = dequantize(*map(self.operand, (source.integers, source.scale, source.zero_point)))
                 self.origin += total.origin if (total := plain_sum(source.integers)) else ()
             elif node:

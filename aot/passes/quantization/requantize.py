@@ -13,6 +13,7 @@ from aot.passes.quantization.affine import affine_form, comparison
 from aot.passes.quantization.curves import curve
 from aot.passes.quantization.fixed_point import Levels, rounded
 from aot.passes.quantization.frames import before_view, dividing_view
+from aot.passes.quantization.intermediates import Intermediates
 from aot.passes.quantization.layers import rounded_layer
 from aot.passes.quantization.operands import DEEPEST, STEP_TYPES, dequantized, elements, selects_extreme, subexpression
 from aot.passes.quantization.region import Region
@@ -80,7 +81,7 @@ class _Output:
                 inner = replace(self, scale=before_view(self.scale, view))
                 source = inner.of(ops.broadcast(before_view(real, view), view.inputs[0].shape), depth)
                 return source and ops.view(source, view.layout)
-            if isinstance(node, ops.Map) or self.scale.size > 1:
+            if isinstance(node, ops.Map | ops.Normalize) or self.scale.size > 1:
                 return self._of_elementwise(real)
             return self._before(node, depth)
 
@@ -106,7 +107,7 @@ class _Output:
         return source and ops.rebuild(node, [source, *node.inputs[1:]]).output
 
     def _of_elementwise(self, real: Value) -> Value | None:
-        region = Region(real.rank, updatable=self.updatable)
+        region = Region(real.rank, Intermediates().behind, updatable=self.updatable)
         expr = region.inline(real)
         exact = quantize(expr, region.operand(self.scale), region.operand(self.zero_point))
         x, *others = region.reads(exact) or [real]

@@ -10,6 +10,8 @@ from aot.passes.rewrite import Uses
 from aot.reference import evaluate_expr
 
 _DEEPEST = 6
+_FEWEST_ELEMENTS = 64
+"""For fewer, arithmetic is smaller than a table, and quick enough."""
 
 
 def every_value(dtype: DType) -> Array:
@@ -28,26 +30,27 @@ def is_table(node: Node) -> bool:
 
 
 def merge_tables(node: Node, uses: Uses) -> Value | None:
-    """A table's result that is only combined with its own index, as in x * sigmoid(x), is one table."""
+    """Several steps that one byte decides, as in x * sigmoid(x) or any spelling of hard-swish, are one table."""
     if not isinstance(node, ops.Map | ops.Gather) or node.output.dtype not in (I8, U8):
         return None
-    tables: list[Value] = []
-    x, table = _function_of_byte(node.output, tables, _DEEPEST)
-    inner = [value for value in tables if value is not node.output]
-    if not inner or x.dtype not in (I8, U8) or x.shape != node.output.shape or x is node.output:
+    steps: list[Node] = []
+    x, table = _function_of_byte(node.output, steps, _DEEPEST)
+    if x.dtype not in (I8, U8) or x.shape != node.output.shape or x is node.output:
         return None
-    return look_up(table, x)
+    earlier = [step for step in steps if step is not node]
+    rejoins = len(node.inputs) > 1 and isinstance(node, ops.Map) and bool(earlier)
+    return look_up(table, x) if any(map(is_table, earlier)) or (rejoins and x.size >= _FEWEST_ELEMENTS) else None
 
 
-def _function_of_byte(value: Value, tables: list[Value], depth: int) -> tuple[Value, Array]:
-    """The earliest 8-bit value that decides this one, and this one for each of its values. Adds to `tables`."""
-    node, found = value.made_by(ops.Map, ops.Gather), list[Value]()
+def _function_of_byte(value: Value, steps: list[Node], depth: int) -> tuple[Value, Array]:
+    """The earliest 8-bit value that decides this one, and this one for each of its values. Adds to `steps`."""
+    node, found = value.made_by(ops.Map, ops.Gather), list[Node]()
     if node and depth and (is_table(node) or isinstance(node, ops.Map)):
         operands = node.inputs if isinstance(node, ops.Map) else node.inputs[1:]
         sources = [_function_of_byte(x, found, depth - 1) for x in operands if x.dtype in (I8, U8) and not x.static]
         if len(sources) == len(operands) and len({x for x, _ in sources}) == 1:
             arguments = [table for _, table in sources]
-            tables += found if isinstance(node, ops.Map) else [*found, value]
+            steps += [*found, node]
             result = (
                 evaluate_expr(node.expr, arguments)
                 if isinstance(node, ops.Map)

@@ -81,7 +81,7 @@ def _sum_error(accuracy: Accuracy, total: Array, sizes: Array, count: int) -> Ar
 @singledispatch
 def _error(node: Node, accuracy: Accuracy, y: Array, *operands: Array) -> Array:
     """Of the float result `y`. A primitive with no rule of its own is taken to mix a few of its first operand's."""
-    if isinstance(node, (*_MOVEMENTS, ops.Scatter)):  # a scatter combines in a fixed order
+    if isinstance(node, (*_MOVEMENTS, ops.Scatter, ops.ReduceMap)):  # these combine in a fixed order, or integers
         return EXACTLY
     source = operands[-1] if isinstance(node, ops.Trees) else operands[0]
     largest = magnitude(source[np.isfinite(source)]).max(initial=0)

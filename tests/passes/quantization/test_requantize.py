@@ -101,6 +101,22 @@ def test_silu_is_one_table():
     assert kinds(layer.check()) == ["gather"]
 
 
+@pytest.mark.parametrize(
+    "gate",
+    [
+        "s = HardSigmoid<alpha=0.16666667>(x)",
+        "a = Add(x, three) b = QuantizeLinear(a, x_scale, x_zero) c = DequantizeLinear(b, x_scale, x_zero)"
+        " r = Clip(c, nothing, six) s = Div(r, six)",
+    ],
+)
+def test_hard_swish_in_steps_is_one_table(gate):
+    body = f"{gate} q = QuantizeLinear(s, step, x_zero) d = DequantizeLinear(q, step, x_zero) real = Mul(x, d)"
+    layer = every_value(body, np.int8, 0.0413, -20)
+    layer.constants |= {"step": np.float32(1 / 147), "three": np.float32(3), "six": np.float32(6)}
+    layer.constants["nothing"] = np.float32(0)
+    assert kinds(layer.check()) == ["gather"]
+
+
 @pytest.mark.parametrize("op_type", ["Sigmoid", "HardSwish", "Gelu"])
 def test_a_function_of_int16_is_one_map(op_type):
     assert kinds(every_value(f"real = {op_type}(x)", np.int16, 2.0**-12, 100).check(np.int16, 2.0**-6)) == ["map"]
