@@ -9,7 +9,7 @@ AOT_INLINE int32_t aot_add_without_overflow(int32_t a, int32_t b) { __asm__("qad
 AOT_INLINE void aot_store_word(void *to, int32_t word) { __asm__("str %1, %0" : "=m"(*(int8_t (*)[4])to) : "r"(word)); }
 AOT_INLINE void aot_copy_word(void *to, const void *from) { aot_store_word(to, aot_word(from)); }
 
-/* y is x, or does not overlap it. */
+/* Where they overlap, y starts at or below x. */
 static void aot_copy_bytes(void *destination, const void *source, ptrdiff_t count)
 {
     int8_t *y = destination;

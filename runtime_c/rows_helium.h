@@ -43,10 +43,10 @@ AOT_INLINE void aot_add_i8x8_store(int32_t *p, aot_add_i8x8 total)
     aot_vi_store(p + 4, aot_vi_load_i16(narrow + 4));
 }
 
-/* Runs `body` on each vector of %[count] elements, of which there is at least one. The last may be part of a vector. */
-#define AOT_EACH_VECTOR(bits, body) "dlstp." #bits " lr, %[count]\n1:\n\t" body "\n\tletp lr, 1b"
+/* Runs `body` on each vector of %[count] elements. The last may be part of a vector. */
+#define AOT_EACH_VECTOR(bits, body) "wlstp." #bits " lr, %[count], 2f\n1:\n\t" body "\n\tletp lr, 1b\n2:"
 
-/* y is x, or does not overlap it. */
+/* Where they overlap, y starts at or below x. */
 AOT_INLINE void aot_copy_bytes(void *y, const void *x, ptrdiff_t count)
 {
     __asm__ volatile(AOT_EACH_VECTOR(8, "vldrb.8 q0, [%[x]], #16\n\tvstrb.8 q0, [%[y]], #16")

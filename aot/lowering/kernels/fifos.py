@@ -4,9 +4,9 @@ from aot import ops
 from aot.ir.types import type_label
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.homes import parts
-from aot.lowering.maps import Memmove
 from aot.lowering.program import Call
-from aot.lowering.statements import Index
+from aot.lowering.statements import Element, Index, Invoke, LoopNest
+from aot.targets.library import offers
 
 
 def _slides(builder: Builder, node: ops.Concat) -> bool:
@@ -18,7 +18,8 @@ def _slide(builder: Builder, node: ops.Concat) -> None:
     y = builder.result(node.output)
     (kept, place), *added = parts(node, y.layout)
     distance = builder.read(kept).layout.offset - place.offset
-    move = Memmove([], "y", Index(distance), Index(), kept.nbytes)
+    function = "aot_copy_bytes" if offers(builder.target, "aot_copy_bytes") else "memmove"
+    move = LoopNest([Invoke(function, ["y", Element("y", y.dtype, Index(distance)), kept.nbytes])])
     builder.add(Call(move, {"y": y}, label=f"slide_{type_label(y.dtype)}"))
     for part, layout in added:
         builder.copy(builder.read(part), y.seen_as(layout))
