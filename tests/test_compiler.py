@@ -6,10 +6,12 @@ from aot.ir.types import I8, I32
 from aot.ir.window import Window
 from aot.memory import weight_size
 from aot.options import Options
+from aot.passes.pipeline import name_of, preparation
+from aot.targets import resolve_target
 from tests.lowering.programs import Case
 from tests.memory.networks import bottleneck, compiled
 
-PREPARATION = ["split_layers", "store_padding", "widen_integers", "fuse_attention"]
+PREPARATION = list(map(name_of, preparation(Options(), resolve_target("generic"), None)))
 
 
 def integer_layers(case):
@@ -23,7 +25,7 @@ def integer_layers(case):
 def test_each_attempt_is_timed_and_only_the_last_has_graphs():
     stages = compiled(bottleneck(), max_ram=4096).stages
     assert [stage.name for stage in stages] == [*[*PREPARATION, "lower", "plan"] * 2, "emit"]
-    assert [stage for stage in stages if stage.operations is not None] == list(stages[6:10])
+    assert [stage for stage in stages if stage.operations is not None] == list(stages[len(PREPARATION) + 2 : -3])
 
 
 def test_weights_over_the_limit_are_packed_for_flash():

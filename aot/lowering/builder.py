@@ -11,6 +11,7 @@ import numpy as np
 
 from aot.ir import Array, DType, Node, Value
 from aot.ir.graph import N
+from aot.lowering.accumulations import accumulation
 from aot.lowering.homes import Home
 from aot.lowering.maps import copy_call
 from aot.lowering.program import Call, Step, Tensor
@@ -60,6 +61,8 @@ class Builder:
         next(function for when, function in choices if when is None or when(self, node))(self, node)
         if len(self.steps) > earlier:
             self._label(self.steps[-1], node)
+        if len(self.steps) == earlier + 1 and isinstance(step := self.steps[-1], Call):
+            step.accumulation = accumulation(node, self.read, self.target)
 
     def _label(self, step: Step, node: Node) -> None:
         """Says what the last step of a node makes, so that `verify` can check it."""

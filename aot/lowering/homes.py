@@ -48,7 +48,7 @@ def find_homes(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
             (x,) = node.inputs
             homes.setdefault(x, Home(scratch_tensor(x.dtype, x.shape, target, x.name)))
         elif isinstance(node, ops.View) and value in homes:
-            offer(node.inputs[0], homes[value], _inverse(node, homes[value].tensor.layout))
+            offer(node.inputs[0], homes[value], operand_layout(node, homes[value].tensor.layout))
     return homes
 
 
@@ -72,7 +72,7 @@ def _needs_copy(view: ops.View) -> bool:
     return inner is not None and inner.layout.then(view.layout) is None
 
 
-def _inverse(view: ops.View, layout: Strided) -> Strided | None:
+def operand_layout(view: ops.View, layout: Strided) -> Strided | None:
     """The layout for a view's operand that puts the view in `layout`, if the view only rearranges it."""
     (x,), taken = view.inputs, view.layout
     for axis in (axis for axis, stride in enumerate(taken.strides) if stride < 0):

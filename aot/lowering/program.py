@@ -85,6 +85,15 @@ class RowWise:
 
 
 @dataclass(frozen=True)
+class Accumulation:
+    """Three calls that do the work of one which sums over rows. `add` is `row_wise` in the rows that it reads."""
+
+    start: Call
+    add: Call
+    finish: Call
+
+
+@dataclass(frozen=True)
 class Template:
     """A kernel's template with its parameters. Each file of templates/kernels has a subclass.
 
@@ -157,6 +166,7 @@ class Call:
     fails: bool = False
     """Whether the kernel returns a status."""
     row_wise: RowWise | None = None
+    accumulation: Accumulation | None = None
     takes_rows: bool = False
     """Whether the kernel has two more parameters: its first output row, and one past its last."""
     label: str = ""

@@ -16,6 +16,8 @@ _LONGEST = 32
 _EXTENSIONS = 2500
 """About how many chains of one batch size are weighed, so that long programs get shorter chains."""
 _BATCHES = (4, 2, 1)
+_PLAIN_COST = 3
+"""What a multiply-add in plain C costs beyond one in a tuned kernel."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class Chains:
         for run in choice.runs:
             part, chain = self._program.steps[run.start : run.stop], Chain(run.batch)
             rolls = run.batch and all(map(chain.extend, part))
-            steps += [chain.rolled(self._private(run.start, run.stop))] if rolls else part
+            steps += chain.rolled(self._private(run.start, run.stop)) if rolls else part
         return replace(self._program, steps=steps)
 
     def _cheapest(self, runs: Sequence[_Run]) -> Choice:
@@ -121,6 +123,10 @@ class Chains:
                 return
             if self._most_weights is not None and staged_size(chain.calls) > self._most_weights:
                 return
+            if chain.ending:  # plain C, with neither the working space nor the speed of the whole kernel
+                temporaries |= {call.operands[name].buffer: None for name in call.temporaries}
+                call = chain.ending.add
+                cost += _PLAIN_COST * call.macs
             own = [call.operands[name].buffer for name in call.temporaries]
             temporaries |= dict.fromkeys(own)
             operands |= {x.buffer: None for x in call.operands.values() if self._first.get(x.buffer, start) < start}
@@ -132,7 +138,7 @@ class Chains:
             size = self._entering[start] + most_temporary + sum(chain.ring_size(*ring) for ring in rings.items())
             if size >= self._peak:  # and a longer chain needs more still
                 return
-            size += sum(buffer.size for buffer in whole)
+            size += sum(buffer.size for buffer in whole) + (call.operands["y"].buffer.size if chain.ending else 0)
             leads = [(y, x, chain.lead(y, x)) for y in whole for x in operands if self._last[x] < stop]
             saving = max((overlap(y.size, [(x.size, lead)]) for y, x, lead in leads if lead is not None), default=0)
             yield _Run(start, stop, batch, size - saving, size, cost)

@@ -5,7 +5,7 @@ It shares nothing with the planner but the plan, and trusts only what kernels de
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Generic, TypeVar
 
 from aot.lowering.program import Branch, Buffer, Call, Counter, Repeat, Step, Tensor
@@ -113,6 +113,7 @@ class _Replay:
         writers = defaultdict(list)
         for call, _ in stages:
             writers[call.operands["y"].buffer].append(call)
+        places = {call: self._places(call, reads) for (call, _), reads in zip(stages, chain.reads, strict=True)}
         turns = [(p.delay + k * p.period, n, k * p.batch) for n, (_, p) in enumerate(stages) for k in range(p.batches)]
         for turn, number, first in sorted(turns):
             (call, pace), windows = stages[number], chain.reads[number]
@@ -127,8 +128,17 @@ class _Replay:
                     if name not in rows or any(held[writer].get(_place(x, row)) != row for row in rows[name]):
                         raise PlanError(f"{call.label} reads rows of {_name(x.buffer)} that are not there")
             held[call].update({_place(call.operands["y"], row): row for row in rows["y"]})
-            spans = {k: [self._span(x, row) for row in rows.get(k, [None])] for k, x in call.operands.items()}
-            self._call(call, spans)
+            self._call(call, {k: _spans(places[call][k], rows.get(k)) for k in places[call]})
+
+    def _places(self, call: Call, reads: Container[str]) -> dict[str, list[Span]]:
+        """For each operand in scratch, where each of its rows is kept, or else where it is as a whole."""
+        places = {}
+        for name, x in call.operands.items():
+            rows = range(min(x.ring or x.shape[1], x.shape[1])) if name == "y" or name in reads else [None]
+            spans = [self._span(x, row) for row in rows]
+            if x.buffer in self._plan.slots:
+                places[name] = spans
+        return places
 
     def _call(self, call: Call, spans: dict[str, list[Span]]) -> None:
         """A kernel reads and writes in any order, so its operands are checked after its writes."""
@@ -177,6 +187,14 @@ class _Replay:
                 raise PlanError(f"{_name(buffer)} is read before it is written")
             for _, how in self._losses[buffer].marked((slot.offset + span[0], slot.offset + span[1])):
                 raise PlanError(f"{how} over {_name(buffer)}")
+
+
+def _spans(places: Sequence[Span], rows: Sequence[int] | None) -> list[Span]:
+    """Rows that follow each other in memory are one span."""
+    spans: list[Span] = []
+    for low, high in places if rows is None else sorted(places[row % len(places)] for row in rows):
+        spans.append((spans.pop()[0], high) if spans and spans[-1][1] == low else (low, high))
+    return spans
 
 
 def _place(tensor: Tensor, row: int) -> int:

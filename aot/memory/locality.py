@@ -27,7 +27,7 @@ def depth_first(program: Program, liveness: Liveness, cache: int) -> Program:
             first, last = liveness.ticks[chain.calls[0]].first, liveness.ticks[chain.calls[-1]].last
             private = {b for b, life in liveness.lives.items() if first <= life.first and life.last <= last}
             rings = set(chain.rings(private))
-        steps.append(chain.rolled(rings) if rings else program.steps[start])
+        steps += chain.rolled(rings) if rings else [program.steps[start]]
         start += len(chain.calls) if rings else 1
     return replace(program, steps=steps)
 

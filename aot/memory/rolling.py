@@ -13,7 +13,7 @@ import numpy as np
 
 from aot.ir import Array
 from aot.ir.window import Window
-from aot.lowering.program import Buffer, Call, Counter, Step, Tensor
+from aot.lowering.program import Accumulation, Buffer, Call, Counter, Step, Tensor
 from aot.memory.steps import Pace, Rolling
 
 
@@ -53,6 +53,7 @@ class Chain:
     def __init__(self, batch: int) -> None:
         self.batch = batch
         self.calls: list[Call] = []
+        self.ending: Accumulation | None = None
         self._paces: list[Pace] = []
         self._periods: dict[Buffer, int] = {}
         self._writers: dict[Buffer, list[_Access]] = defaultdict(list)
@@ -62,8 +63,12 @@ class Chain:
         self._held: dict[Buffer, int] = {}
 
     def extend(self, call: Step) -> bool:
-        """Adds a step if it can take its turn with the others."""
-        if not isinstance(call, Call) or not call.row_wise or call.fails or call.writes != ("y",):
+        """Adds a step if it can take its turn with the others. One that sums over rows can only be the last."""
+        if not isinstance(call, Call) or self.ending:
+            return False
+        if call.accumulation and not call.row_wise:
+            return self._end_with(call.accumulation)
+        if not call.row_wise or call.fails or call.writes != ("y",):
             return False
         y, windows = call.operands["y"], {**call.row_wise.reads, "y": Window()}
         operands = {name: x for name, x in call.operands.items() if name not in call.temporaries}
@@ -99,6 +104,14 @@ class Chain:
         self._paces.append(pace)
         return True
 
+    def _end_with(self, ending: Accumulation) -> bool:
+        written = {call.operands["y"].buffer for call in self.calls}
+        read_whole = {x.buffer for call in (ending.start, ending.finish) for x in call.operands.values()}
+        if ending.add.operands["x"].buffer not in written or written & read_whole or not self.extend(ending.add):
+            return False
+        self.ending = ending
+        return True
+
     def _pace(self, call: Call, windows: dict[str, Window], sources: list[tuple[str, _Access]]) -> Pace:
         assert call.row_wise
         periods = [self._periods.get(call.operands[name].buffer, 1) * window.stride for name, window in windows.items()]
@@ -131,7 +144,11 @@ class Chain:
             for reader in self._readers[operand]
         )
 
-    def rolled(self, private: Container[Buffer]) -> Rolling:
+    def rolled(self, private: Container[Buffer]) -> list[Step]:
+        rolling = self._rolling(private)
+        return [self.ending.start, rolling, self.ending.finish] if self.ending else [rolling]
+
+    def _rolling(self, private: Container[Buffer]) -> Rolling:
         rings = self.rings(private)
         shorter = {buffer: replace(buffer, size=self.ring_size(buffer, ring)) for buffer, ring in rings.items()}
         body: list[Step] = []

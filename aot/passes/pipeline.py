@@ -103,7 +103,7 @@ def pipeline(goal: Goal) -> list[Pass]:
         partial(merge_siblings, goal=goal),
         partial(merge_loops, goal=goal),
         simplify_reshapes,
-        hoist_transposes,
+        partial(hoist_transposes, goal=goal),
         simplify_concats,
         eliminate_common_subexpressions,
         partial(extract_scalars, goal=goal),

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from aot import ops, reference
 from aot.compiler import compile_model
 from aot.ir import Graph, placeholder
+from aot.ir.expr import arg
 from aot.ir.window import Window
 from aot.memory.steps import Move, Rolling
 from aot.options import Options
@@ -88,3 +90,34 @@ def test_mobilenet_v2_rolls_in_a_quarter_of_the_scratch():
 def test_scratch_is_no_more_than_the_tensors_that_are_live_at_once(name, target):
     plan = compile_model(Path(os.environ["AOTC_MODELS"], name, "model.onnx"), Options(target=target)).plan
     assert plan.scratch_size <= max(sum(round_up(b.size, plan.align) for b in live) for live in plan.live)
+
+
+def mean(layers, x):
+    total = ops.reduce(x, "add", [1, 2])
+    return replace(total.node, epilogue=arg(0, total.dtype) * 3).output
+
+
+ENDINGS = {
+    "mean": mean,
+    "largest": lambda _, x: ops.reduce(ops.reshape(x, (1, -1, x.shape[-1])), "max", [1]),
+    "over time alone": lambda _, x: ops.reduce(ops.transpose(x, (0, 3, 1, 2)), "add", [2]),
+    "dense": lambda layers, x: layers.dense(ops.reshape(x, (1, -1)), 5),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_chain_ends_in_a_sum_over_its_rows(ending, dtype):
+    layers, x = Layers(dtype), placeholder(dtype, (1, 61, 3, 2))
+    graph = Graph((x,), (ENDINGS[ending](layers, layers.same(layers.same(x, 16), 16, groups=16)),))
+    assert plan_of(graph, optimize="ram").scratch_size < plan_of(graph).scratch_size / 4
+    assert_agree(run(graph, optimize="ram", debug_memory="poison"), reference.run(graph, inputs_for(graph)))
+
+
+def test_an_image_that_the_epilogue_of_its_sum_reads_stays_whole():
+    layers, x = Layers(), placeholder("float32", (1, 61, 3, 2))
+    image = layers.same(layers.same(x, 32), 16)
+    total, row = ops.reduce(image, "add", [1]), ops.slice_axis(image, 1, 0, 1)
+    plus_row = replace(total.node, inputs=(image, row), epilogue=arg(0, x.dtype) + arg(1, x.dtype))
+    graph = Graph((x,), plus_row.outputs)
+    assert_agree(run(graph, optimize="ram", debug_memory="poison"), reference.run(graph, inputs_for(graph)))

@@ -1,10 +1,14 @@
+from functools import partial
+
 from aot.passes.hoist_transposes import hoist_transposes
-from tests.passes.graphs import keeps, rewrites
+from tests.passes.graphs import DESKTOP, MICROCONTROLLER, keeps, rewrites
+
+hoist = partial(hoist_transposes, goal=MICROCONTROLLER)
 
 
 def test_a_map_writes_the_order_that_a_convolution_needs():
     rewrites(
-        hoist_transposes,
+        hoist,
         """
         graph(%0: f32[1,3,5])
           %1: f32[1,3,5] = map(%0, expr=max($0, 0.0))
@@ -24,7 +28,7 @@ def test_a_map_writes_the_order_that_a_convolution_needs():
 
 def test_a_pad_writes_the_order_of_an_output():
     rewrites(
-        hoist_transposes,
+        hoist,
         """
         graph(%0: f32[1,3,5])
           %1: f32[1,4,7] = pad(%0, f32[]{0.0}, amounts=((0,0),(1,0),(0,2)))
@@ -43,7 +47,7 @@ def test_a_pad_writes_the_order_of_an_output():
 
 def test_each_copy_of_a_concat_comes_from_its_parts():
     rewrites(
-        hoist_transposes,
+        hoist,
         """
         graph(%0: f32[1,3,4], %1: f32[1,2,3])
           %2: f32[1,2,3] = map(%1, expr=max($0, 0.0))
@@ -70,7 +74,7 @@ def test_each_copy_of_a_concat_comes_from_its_parts():
 
 def test_a_map_that_others_read_stays():
     keeps(
-        hoist_transposes,
+        hoist,
         """
         graph(%0: f32[1,3,5])
           %1: f32[1,3,5] = map(%0, expr=max($0, 0.0))
@@ -83,7 +87,7 @@ def test_a_map_that_others_read_stays():
 
 def test_a_transpose_that_is_free_to_read_stays():
     keeps(
-        hoist_transposes,
+        hoist,
         """
         graph(%0: f32[1,3,5])
           %1: f32[1,3,5] = map(%0, expr=max($0, 0.0))
@@ -96,7 +100,7 @@ def test_a_transpose_that_is_free_to_read_stays():
 
 def test_parts_that_are_written_in_place_stay():
     keeps(
-        hoist_transposes,
+        hoist,
         """
         graph(%0: f32[1,3,5])
           %1: f32[1,3,5] = map(%0, expr=max($0, 0.0))
@@ -106,3 +110,33 @@ def test_parts_that_are_written_in_place_stay():
           return %4
         """,
     )
+
+
+DEQUANTIZED = """
+    graph(%0: i8[5,4])
+      %1: f32[5,8] = matmul(%0, i8[4,8]{...}, i32[8]{...}, epilogue=mul(float32(int8(min($0, 3))), 0.5))
+      %2: f32[8,5] = view(%1, layout=[1,8])
+      return %2
+    """
+
+
+def test_a_layer_s_result_is_moved_before_it_is_widened():
+    rewrites(
+        hoist,
+        DEQUANTIZED,
+        """
+        graph(%0: i8[5,4])
+          %1: i8[5,8] = matmul(%0, i8[4,8]{...}, i32[8]{...}, epilogue=int8(min($0, 3)))
+          %2: i8[8,5] = view(%1, layout=[1,8])
+          %3: f32[8,5] = map(%2, expr=mul(float32($0), 0.5))
+          return %3
+        """,
+    )
+
+
+def test_a_large_core_transposes_floats_in_vectors():
+    keeps(partial(hoist_transposes, goal=DESKTOP), DEQUANTIZED)
+
+
+def test_an_epilogue_that_needs_the_wide_sum_stays():
+    keeps(hoist, DEQUANTIZED.replace("mul(float32(int8(min($0, 3))), 0.5)", "float32(add(int32(int8($0)), $0))"))

@@ -12,7 +12,9 @@ from aot.lowering.tensors import constant_tensor
 
 
 def _suits(y: Tensor, inputs: list[Tensor]) -> bool:
-    """A result that would be transposed on the way is better computed first and moved afterwards."""
+    """A result that would be transposed on the way is better computed first, unless it is wider than its operands."""
+    if max((x.dtype.itemsize for x in inputs if x.shape == y.shape), default=y.dtype.itemsize) < y.dtype.itemsize:
+        return True
     innermost = [axis for axis in y.layout.memory_order if y.shape[axis] > 1][-1:]
     strides = [x.broadcast(y.shape).strides[axis] for x in inputs for axis in innermost]
     return all(abs(stride) <= 4 for stride in strides) or y.layout.is_contiguous or y.shape[innermost[0]] <= 4
