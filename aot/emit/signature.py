@@ -41,7 +41,11 @@ class Function:
 
     @property
     def heading(self) -> str:
-        return self._declare([f"{parameter.type} *{parameter.name}" for parameter in self.parameters])
+        return self._declare(self.declarations)
+
+    @property
+    def declarations(self) -> list[str]:
+        return [f"{parameter.type} *{parameter.name}" for parameter in self.parameters]
 
     def _declare(self, parameters: list[str]) -> str:
         return listed(f"{self.result}{self.name}(", parameters or ["void"], ")")

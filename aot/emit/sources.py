@@ -91,10 +91,11 @@ class _Unit:
         self.arenas = list(zip(plan.arenas, self.parameters, strict=False))
         self.functions = exported(name, self.parameters, options)
 
-        self.test = known_answer(self.model) if options.self_test else None
+        weights = constants_of(plan.program.steps)
         self.updatable = Updatable.of(plan) if options.updatable else None
-        buffers = [*constants_of(plan.program.steps), *(self.test.buffers if self.test else ())]
-        buffers += self.updatable.buffers if self.updatable else []
+        weights += self.updatable.buffers if self.updatable else []
+        self.test = known_answer(plan, weights) if options.self_test else None
+        buffers = [*weights, *(self.test.buffers if self.test else ())]
         self.constants = Constants(buffers, as_blob=options.weights_blob)
         _check_flash(self.constants.size, options)
         self.addresses = Addresses(plan, self.constants)
@@ -110,7 +111,8 @@ class _Unit:
         code = _without_comments("\n".join([self.runtime, *self.definitions]))
         self.has_floats = bool(re.search(FLOATS, code))
         self.requirements = requirements(self.model.graph, code, self.target, options)
-        self.body = Statements(plan, options, name.upper(), self.kernels, self.addresses).text()
+        self.totals = self.test.totals.by_tap if self.test else {}
+        self.body = Statements(plan, options, name.upper(), self.kernels, self.addresses, self.totals).text()
         self.used = set(re.findall(r"\w+", _without_comments(self.body)))
 
     def essence(self) -> str:

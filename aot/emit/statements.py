@@ -9,6 +9,7 @@ from aot.emit.functions import Kernel
 from aot.emit.names import comment
 from aot.emit.repeats import Repeats
 from aot.emit.signature import listed
+from aot.emit.step_totals import Total
 from aot.emit.taps import taps_of
 from aot.ir import TensorType
 from aot.lowering.program import Branch, Buffer, Call, Counter, Repeat, Step, Tensor, calls
@@ -21,10 +22,17 @@ Lines = Iterator[str]
 
 class Statements:
     def __init__(
-        self, plan: Plan, options: Options, prefix: str, kernels: Mapping[Call, Kernel], addresses: Addresses
+        self,
+        plan: Plan,
+        options: Options,
+        prefix: str,
+        kernels: Mapping[Call, Kernel],
+        addresses: Addresses,
+        totals: Mapping[tuple[Call, str], Total],
     ) -> None:
         self._plan, self._options, self._prefix = plan, options, prefix
         self._kernels, self._addresses = kernels, addresses
+        self._totals = totals
         self._numbers = {call: number for number, call in enumerate(plan.calls)}
         self._counters: dict[Counter, str] = {}
 
@@ -120,8 +128,14 @@ class Statements:
                 row = f"r % {tensor.ring}" if tensor.ring else "r"
                 offsets.append(f"(ptrdiff_t){row} * {tensor.strides[1] * tensor.dtype.itemsize}")
             start = f"AOT_AT({self._pointer(tensor)}, {' + '.join(offsets)})" if offsets else self._pointer(tensor)
-            show = f"{self._prefix}_STEP_TAP({self._numbers[call]}, {start}, {tap.size});"
-            yield f"for (int r = {rows[0]}; r < ({rows[1]}); r++) {{ {show} }}" if tap.rows else show
+            lines = [f"{self._prefix}_STEP_TAP({self._numbers[call]}, {start}, {tap.size});"]
+            if total := self._totals.get((call, tap.operand)):
+                place = f"&totals->{'floats' if total.is_float else 'integers'}[{total.index}]"
+                walk = f"{total.runs}, {total.stride}, {total.length}"
+                lines.append(f"if (totals) aot_add_up_{total.type}({place}, {start}, {walk});")
+            if tap.rows:
+                lines = [f"for (int r = {rows[0]}; r < ({rows[1]}); r++) {{", *_indented(lines), "}"]
+            yield from lines
 
     def _poison(self, step: int | None) -> Lines:
         """After a step, or before the first."""

@@ -104,6 +104,10 @@ class OnnxRuntime:
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.wanted)
         self.dtypes = {value.name: self._dtype(value) for value in graph.input}
         ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in graph.input}
+        for value in graph.input:  # --shape may have overridden a declared 0
+            for dim in value.type.tensor_type.shape.dim:
+                if dim.HasField("dim_value") and not dim.dim_value:
+                    dim.Clear()
         self.consts = {k: np.array(v, self.dtypes[k], ndmin=ranks[k]) for k, v in self.options.consts.items()}
         try:
             self.session = plain_session(proto)

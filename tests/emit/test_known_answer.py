@@ -50,3 +50,33 @@ def test_a_model_that_takes_no_seeded_input_is_refused():
     model = parse("g (int64[1] i) => (y) { j = Sub(i, far) y = Gather(w, j) }", w=random(3), far=np.int64([50]))
     with pytest.raises(aot.CompileError, match="--self-test found no inputs"):
         aot.compile(model, self_test=True)
+
+
+def magnifier(depth=4):
+    """Normalisations in float between quantised layers, each of which spreads any step that went the other way."""
+    layer = """n{k} = LayerNormalization(x{k}, gain)  q{k} = QuantizeLinear(n{k}, step, zero)
+        d{k} = DequantizeLinear(q{k}, step, zero)  x{next} = MatMul(d{k}, w)"""
+    body = " ".join(layer.format(k=k, next=k + 1) for k in range(depth))
+    constants = {"gain": np.ones(64, np.float32), "step": np.float32(1 / 32), "zero": np.int8(0)}
+    return parse(f"g (float[256, 64] x0) => (x{depth}) {{ {body} }}", w=random(64, 64) / 8, **constants)
+
+
+def test_a_board_that_rounds_another_way_passes_and_a_damaged_one_does_not(tmp_path):
+    write(tmp_path, magnifier(), self_test=True)
+    hook = """static int damaged = -1;
+        #define MODEL_STEP_HOOK(step, y, size) if (step == damaged) memset((void *)(y), 0, size / 8)"""
+    body = "for (; damaged < MODEL_STEP_COUNT; damaged++) CHECK(model_self_test() == (damaged < 0 ? 0 : 4));"
+    assert run_main(tmp_path, body, hook, ["-O2", "-march=native", "-funsafe-math-optimizations"]) == ""
+
+
+def test_damage_that_the_outputs_hide_fails(tmp_path):
+    text = "g (float[4] x) => (y) { a = Softmax(x) b = Add(a, far) y = ArgMax(b) }"
+    write(tmp_path, parse(text, far=np.float32([9, 0, 0, 0])), self_test=True)
+    damage = "#define MODEL_STEP_HOOK(step, y, size) if (step == 0) memset((void *)(y), 0, size)"
+    assert run_main(tmp_path, SELF_TEST, damage) == "4"
+
+
+def test_one_wrong_bit_of_a_weight_fails(tmp_path):
+    source = write(tmp_path, parse("g (float[2] x) => (y) { y = Mul(x, w) }", w=np.float32([1.5, 2])), self_test=True)
+    source.write_text(source.read_text().replace("1.5f", "1.5000001f", 1))
+    assert run_main(tmp_path, SELF_TEST) == "4"

@@ -4,7 +4,9 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
+from onnx import numpy_helper
 
 import aot
 from aot import compiler, ops
@@ -12,7 +14,7 @@ from aot.frontend.onnx.registry import OPERATORS, Operator
 from aot.passes import pipeline
 from aot.passes.rewrite import rewrite
 from aot.report import terminal
-from tests.models import parse, random
+from tests.models import parse, random, single
 
 CHAIN = parse(
     """g (float[2, 4] x) => (y) {
@@ -59,6 +61,7 @@ def plant_pass(monkeypatch, rule):
 
     passes = pipeline.pipeline
     monkeypatch.setattr(pipeline, "pipeline", lambda goal: [careless, *passes(goal)])
+    monkeypatch.setattr(pipeline, "PASS_NAMES", ("careless", *pipeline.PASS_NAMES))
 
 
 def test_right_code_passes():
@@ -240,3 +243,95 @@ def test_a_masked_score_does_not_excuse_the_others(monkeypatch):
 def test_a_request_that_could_check_nothing_or_something_else_is_refused(options, message):
     with pytest.raises(aot.CompileError, match=message):
         aot.verify(parse("g (int32[2] x) => (y) { y = Neg(x) }"), **options)
+
+
+def zeroing(step):
+    return f"-O0 '-DMODEL_STEP_HOOK(s,o,n)=(s=={step}?(void)memset((void*)(o),0,n):(void)0)'"
+
+
+SATURATED = parse(
+    "g (float[1, 4] x) => (y) { [hidden] a = MatMul(x, w) b = Softmax(a) c = Add(b, far) y = Softmax(c) }",
+    w=random(4, 4),
+    far=np.float32([200, 0, 0, 0]),
+)
+
+
+def test_a_step_that_the_outputs_hide_is_caught_and_no_stage_is_blamed_for_a_hook():
+    result = aot.verify(SATURATED, cflags=zeroing(0))
+    assert result.outputs[0].max_error == 0
+    assert (result.fault.stage, result.fault.step, result.fault.node) == ("run", 0, "MatMul 'hidden'")
+    assert "right without --cflags" in terminal.verification(result)
+
+
+def test_stored_outputs_are_judged_alone(tmp_path):
+    folder = tmp_path / "test_data_set_0"
+    folder.mkdir()
+    onnx.save_tensor(numpy_helper.from_array(random(1, 4)), folder / "input_0.pb")
+    onnx.save_tensor(numpy_helper.from_array(np.float32([[1, 0, 0, 0]])), folder / "output_0.pb")
+    assert aot.verify(SATURATED, inputs=folder, against="stored", cflags=zeroing(0))
+    onnx.save_tensor(numpy_helper.from_array(np.float32([[0, 1, 0, 0]])), folder / "output_0.pb")
+    assert aot.verify(SATURATED, inputs=folder, against="stored", cflags="-O0").fault.stage == "import"
+
+
+def test_large_values_do_not_hide_a_wrong_pass_among_small_ones(monkeypatch):
+    model = parse("g (float[4] x) => (y) { s = Softmax(x) y = Add(s, mask) }", mask=np.float32([0, 0, -1e4, -1e4]))
+    plant_pass(monkeypatch, lambda node, uses: ops.scalar("sigmoid", node.inputs[0]) if node.op == "softmax" else None)
+    assert aot.verify(model, cflags="-O0").fault.stage == "pass"
+
+
+def test_a_branch_that_only_loud_inputs_take_is_exercised():
+    text = """g (float[4] x) => (y) {
+        top = ReduceMax<keepdims = 0>(x)  loud = Greater(top, limit)
+        y = If(loud) <then_branch = t () => (a) { [rare] a = Softmax(x) }, else_branch = e () => (b) { b = Neg(x) }>
+    }"""
+    model = parse(text, limit=np.float32(20))
+    steps = aot.compile(model).report()["steps"]
+    rare = next(number for number, step in enumerate(steps) if step["nodes"] == ["Softmax 'rare'"])
+    assert aot.verify(model, cflags=zeroing(rare)).fault.step == rare
+    quiet = aot.verify(model, cflags="-O0", inputs={"x": random(4)})
+    assert rare in quiet.idle_steps
+    assert "no sample exercises" in terminal.verification(quiet)
+
+
+IMAGE = parse("g (float[4000, 32] x) => (y) { p = MatMul(x, w) y = Cast<to = 6>(p) }", w=random(32, 16) * 300)
+
+
+@pytest.mark.parametrize("against", ["reference", "onnxruntime"])
+def test_a_float_on_the_edge_of_a_cast_may_go_either_way(against):
+    result = aot.verify(IMAGE, samples=1, against=against, cflags="-O1 -march=native -ffp-contract=fast")
+    assert result.passed
+    assert against == "onnxruntime" or (result.outputs[0].max_error, result.outputs[0].excused > 0) == (1, True)
+
+
+def test_one_off_fails_away_from_an_edge_and_a_tolerance_that_is_given_binds(monkeypatch):
+    assert "too tight" in aot.verify(IMAGE, samples=1, atol=0, cflags="-O0").fault.detail
+    plant_in_c(monkeypatch, "matmul", "y[5] += 1;")
+    assert aot.verify(IMAGE, samples=1, cflags="-O0").fault.stage == "kernel"
+
+
+def test_outputs_are_shown_as_the_user_would_see_them():
+    result = aot.verify(QUANTIZED, against="onnxruntime", cflags="-O0")
+    assert (result.passed, result.outputs[0].max_error, result.outputs[0].wrong) == (True, 4, 0)
+    assert "acceptable: a layer may round a tie" in terminal.verification(result)
+
+
+def test_a_shortcut_of_onnxruntime_is_not_blamed_on_the_code():
+    constants = {"w": random(8, 2, 16, dtype=np.uint8) * 23, "scales": np.abs(random(16))}
+    attributes = {"K": 64, "N": 8, "bits": 4, "block_size": 32, "accuracy_level": 4}
+    model = single("MatMulNBits", {"x": random(4, 64)}, constants, opset=1, domain="com.microsoft", **attributes)
+    result = aot.verify(model, against="onnxruntime", cflags="-O0")
+    assert result.passed
+    assert not result.outputs[0].excused or "accuracy_level" in result.excuse
+
+
+def test_a_pass_that_cannot_be_disabled_is_named_without_that_advice(monkeypatch):
+    plant_pass(monkeypatch, lambda node, uses: node.inputs[0] if node.op == "softmax" else None)
+    assert "--disable-pass careless" in aot.verify(CHAIN, cflags="-O0").fault.detail
+    monkeypatch.setitem(pipeline.NEEDED, "careless", "it is")
+    fault = aot.verify(CHAIN, cflags="-O0").fault
+    assert (fault.name, "--disable-pass" in fault.detail) == ("careless", False)
+
+
+def test_a_hang_ends_at_the_time_limit():
+    fault = aot.verify(CHAIN, timeout=1, cflags="-O0 '-DMODEL_STEP_HOOK(s,o,n)=for(;;)'").fault
+    assert "did not return within 1 s" in fault.detail

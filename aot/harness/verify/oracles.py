@@ -27,8 +27,11 @@ class Oracle:
     def __init__(self, source: ModelSource, compilation: Compilation) -> None:
         self.source, self.compilation = source, compilation
         self.model = compilation.imported
-        self.notes: list[str] = []
+
+    @property
+    def shortcuts(self) -> list[str]:
         """Why its answers may be further off than rounding explains."""
+        return []
 
     @cached_property
     def _flatbuffer(self) -> bytes | None:
@@ -65,8 +68,11 @@ class _OnnxRuntime(Oracle):
 
     @cached_property
     def _careful(self) -> OnnxRuntime:
-        self.notes = self._plain.shortcuts
-        return OnnxRuntime(self.source, self.compilation) if self.notes else self._plain
+        return OnnxRuntime(self.source, self.compilation) if self.shortcuts else self._plain
+
+    @property
+    def shortcuts(self) -> list[str]:
+        return self._plain.shortcuts
 
     def answer(self, sample: Sample, states: Sequence[Array]) -> Answer:
         return self._plain.answer(self._plain.run([*sample.inputs.values(), *states]))

@@ -27,6 +27,8 @@ from aot.reference import RunError
 from aot.text import counted
 
 _NOT_THE_WHOLE = "every step is right, but the calls do not add up to the whole model"
+_ROUNDING = "rounding alone moves them as far"
+_TIES = "a layer may round a tie either way, and later layers magnify that step"
 
 
 @without_numpy_warnings
@@ -160,7 +162,8 @@ class _Verifier:
         if fault or not off:
             return fault
         if has_ties and (request.against != "stored" or request.tolerance.atol is None):
-            self.result.excuse = "a layer may round a tie either way, and later layers magnify that step"
+            ties = [_TIES] if self.result.quantized_layers else []
+            self.result.excuse = "; ".join([*self.oracle.shortcuts, *ties]) or _ROUNDING
             if request.against == "stored":
                 self.result.notes.append("a quantised model is held to its stored outputs only with --atol")
             return None
@@ -169,7 +172,7 @@ class _Verifier:
             if fault := self._beyond_rounding(frames[number]):
                 self.result.notes.append(f"the first wrong answer is on sample {number}")
                 return fault
-        excuse = "; ".join(self.oracle.notes) or "rounding alone moves these values as far"
+        excuse = "; ".join(self.oracle.shortcuts) or _ROUNDING
         if request.tolerance.is_given:
             return Fault("run", "", "", f"every step is right, but the tolerance is too tight: {excuse}")
         self.result.excuse = excuse
@@ -197,7 +200,8 @@ class _Verifier:
         """Each layer must be within a step of the oracle on the same inputs, and so must what follows the last."""
         follower, tolerance = Follower(self.compilation, self.onnxruntime_source), self.request.tolerance
         own = list(map(self._in_numpy, frames))
-        self.result.bit_exact = all(agree(frame.answer, own[k], EXACT) for k, frame in enumerate(frames))
+        ends_equal = all(agree(frame.answer, own[k], EXACT) for k, frame in enumerate(frames))
+        self.result.bit_exact = ends_equal and not self.wrong_step
         astray = []
         for frame, ours in zip(frames, own, strict=True):
             if ours.status:
