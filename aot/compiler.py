@@ -1,4 +1,4 @@
-"""Chains the stages: import, optimise, prepare, lower, plan and emit."""
+"""Chains the stages: import, optimise, quantise, prepare, lower, plan and emit."""
 
 import sys
 import time
@@ -28,6 +28,7 @@ from aot.memory.totals import Totals
 from aot.memory.upgrades import leanest, upgraded
 from aot.options import Options
 from aot.passes import optimize, prepare
+from aot.quantizer import Calibration, Quantization, quantize
 from aot.state import restate
 from aot.streams import Clock, calls_of, import_whole, with_lengths
 from aot.targets import Target
@@ -57,9 +58,11 @@ class Compilation:
     name: str
     stem: str
     imported: Model
+    """Before the passes. With --quantize, it is the model that the quantiser wrote."""
     optimized: Model
     """Whole, and with its state as it was imported."""
     clock: Clock | None
+    quantization: Quantization | None
     plan: Plan
     sources: Sources
     stages: tuple[Stage, ...]
@@ -107,6 +110,7 @@ class _Whole(NamedTuple):
     imported: Model
     optimized: Model
     clock: Clock | None
+    quantization: Quantization | None = None
 
 
 class _Journal:
@@ -148,13 +152,30 @@ def compile_model(
         raise UsageError(f"the model must be a path or an onnx.ModelProto, not {type(source).__name__}")
     progress("importing")
     start = time.perf_counter()
-    load = partial(import_model, source if isinstance(source, ModelProto) else Path(source))
+    load = partial(_imported, source if isinstance(source, ModelProto) else Path(source))
     imported, clock, options = import_whole(load, options)
     journal = _Journal(options, progress)
     journal.graph_after("import", imported.graph, time.perf_counter() - start)
     optimized = replace(imported, graph=optimize(imported.graph, options, target, journal.graph_after))
     whole = _Whole(imported, optimized, clock)
+    if options.quantize:
+        whole = _quantized(whole, target, journal)
     return _generate(whole, _calls(whole, journal), target, stem, journal)
+
+
+def _imported(source: ModelProto | Path, options: Options) -> Model:
+    """The quantiser takes float samples, and makes the ports integers itself."""
+    return import_model(source, replace(options, quantized_io=False) if options.quantize else options)
+
+
+def _quantized(whole: _Whole, target: Target, journal: _Journal) -> _Whole:
+    options, start = journal.options, time.perf_counter()
+    calibration = Calibration(whole.optimized, options, whole.clock, journal.progress)
+    quantization = quantize(whole.imported, calibration, options)
+    model = quantization.model
+    journal.graph_after("quantize", model.graph, time.perf_counter() - start)
+    optimized = replace(model, graph=optimize(model.graph, options, target, journal.graph_after))
+    return _Whole(model, optimized, whole.clock, quantization)
 
 
 def compile_graph(model: Model, options: Options, target: Target) -> Compilation:
@@ -167,7 +188,7 @@ def regenerated(compilation: Compilation, options: Options) -> Compilation:
     """The same optimised graph, with other options for the stages after it."""
     journal = _Journal(options, silent)
     journal.stages = list(compilation.stages[: compilation.optimizing_stages])
-    whole = _Whole(compilation.imported, compilation.optimized, compilation.clock)
+    whole = _Whole(compilation.imported, compilation.optimized, compilation.clock, compilation.quantization)
     return _generate(whole, _calls(whole, journal), compilation.target, compilation.stem, journal)
 
 

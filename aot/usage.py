@@ -30,9 +30,18 @@ def checked_keywords(given: Mapping[str, Any], options: Sequence[Option]) -> dic
     return {option.keyword: option.checked(given.get(option.keyword, option.default)) for option in options}
 
 
+def _check_quantizing(options: Options) -> None:
+    if options.quantize and not options.calibration:
+        raise UsageError("--quantize needs about a hundred typical inputs; give them as in --calibration samples.npz")
+    if not options.quantize and (options.calibration or options.max_noise is not None):
+        flag = "--calibration" if options.calibration else "--max-noise"
+        raise UsageError(f"{flag} is for quantising; add --quantize int8, or drop it")
+
+
 def checked_target(options: Options) -> Target:
+    _check_quantizing(options)
     check_pass_names(options.disable_passes)
-    check_pass_names(name for name in options.dump_after if name not in ("import", "state", "all"))
+    check_pass_names(name for name in options.dump_after if name not in ("import", "quantize", "state", "all"))
     if options.fit and (options.optimize != "speed" or options.max_ram is not None or options.max_flash is not None):
         raise UsageError(
             "--fit chooses what to favour and sets the limits; leave out --optimize, --max-ram and --max-flash"

@@ -52,6 +52,7 @@ def verify_command(arguments: Namespace) -> int:
         tolerance=Tolerance(arguments.rtol, arguments.atol),
         per_layer=arguments.per_layer,
         float_model=arguments.float_model,
+        labels=arguments.labels,
         build=_build(arguments),
     )
     with progress() as doing:

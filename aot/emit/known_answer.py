@@ -15,10 +15,10 @@ import numpy as np
 from aot.emit.blob import raw
 from aot.emit.constants import stored
 from aot.emit.expressions import c_type
-from aot.emit.ports import initial_state
 from aot.emit.step_totals import HEADROOM, StepTotals, Summary
 from aot.errors import CompileError
 from aot.ir import Array, DType, Model, Port
+from aot.ir.model import initial_state
 from aot.ir.types import BOOL, is_float, is_narrow
 from aot.lowering.program import Buffer
 from aot.memory import Plan

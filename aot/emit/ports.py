@@ -8,7 +8,8 @@ import numpy as np
 from aot.emit.constants import numbers
 from aot.emit.expressions import c_literal, c_type
 from aot.emit.names import string_literal
-from aot.ir import Array, Port
+from aot.ir import Port
+from aot.ir.model import initial_state
 from aot.ir.types import F32
 from aot.lowering.program import Buffer
 from aot.memory import Plan
@@ -50,12 +51,6 @@ def _macros(port: Port, buffer: Buffer, plan: Plan) -> dict[str, str]:
         if len(plan.arenas) > 1:
             macros["MEMORY"] = str(slot.arena)
     return macros
-
-
-def initial_state(port: Port) -> Array:
-    if port.initial is not None:
-        return np.array(port.initial, order="C")
-    return np.full(port.type.shape, port.zero_point or 0, port.type.dtype)
 
 
 def first_state(plan: Plan) -> str:

@@ -6,10 +6,11 @@ import numpy as np
 
 from aot import reference
 from aot.compiler import Compilation, without_numpy_warnings
-from aot.emit.ports import initial_state
 from aot.ir import Array, Model, Port, TensorType
+from aot.ir.model import initial_state
 from aot.ir.types import integer_range, is_float
 from aot.ops.scalars import cast
+from aot.quantizer.calibration import whole_samples
 from aot.samples import Sample, Source, checked_inputs, read_samples
 from aot.samples.recordings import (
     Inputs,
@@ -39,13 +40,19 @@ _FURTHER = ((255, 0), (10, 0), (-1, 0), (0.01, 0), (-30, 0), (1, 3))
 
 @without_numpy_warnings
 def samples_for(compilation: Compilation, sources: Sequence[Source], seed: int, count: int) -> list[Sample]:
-    """Those in `sources`, or else `count` seeded ones. They are whole windows, or signals of any length."""
-    model = compilation.imported
+    """Those in `sources`, or else `count` seeded ones. They are whole windows, or signals of any length.
+
+    With --quantize they are float whatever the ports are, and the calibration samples are the default.
+    """
+    model, options = compilation.imported, compilation.options
+    if quantization := compilation.quantization:
+        samples = whole_samples(sources or options.calibration, quantization.original, options, compilation.clock)
+        return list(map(quantization.rounded, samples))
     if sources and compilation.clock:
-        recordings = read_recordings(sources, model, compilation.options.consts, tracks_of(compilation))
+        recordings = read_recordings(sources, model, options.consts, tracks_of(compilation))
         return recordings if compilation.clock.is_signal else list(windows_of(recordings, tracks_of(compilation)))
     if sources:
-        return list(read_samples(sources, model, compilation.options.consts))
+        return list(read_samples(sources, model, options.consts))
     has_indices = any(port.type.dtype.kind in "iu" and port.type.dtype.itemsize > 1 for port in model.inputs)
 
     def is_accepted(sample: Sample) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from aot.ir.graph import Graph
 from aot.ir.types import Array, TensorType
 
@@ -19,6 +21,12 @@ class Port:
     """The names of the classes that its integers stand for, or that its scores have a column for."""
     initial: Array | None = field(default=None, compare=False)
     """What a state starts as, if not its zero point."""
+
+
+def initial_state(port: Port) -> Array:
+    if port.initial is not None:
+        return np.array(port.initial, order="C")
+    return np.full(port.type.shape, port.zero_point or 0, port.type.dtype)
 
 
 @dataclass(frozen=True)

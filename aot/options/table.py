@@ -5,6 +5,7 @@ After a change, `python -m tests.option_tables` rewrites cmake/keywords.cmake an
 
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, fields
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,9 +38,10 @@ COMPILER = Section("C compiler", manual="For `--fit`, and for the commands that 
 CODE = Section("code", manual="See [generated C](generated-c.md)")
 MODEL = Section("model", manual="See [models](models.md)")
 INTERFACE = Section("inputs and outputs")
+QUANTIZING = Section("quantising", manual="See [the quantiser](quantizer.md)")
 MEMORY = Section("memory (a SIZE is bytes, or as in 48K or 2M)", manual="See [memory](memory.md)")
 DEBUGGING = Section("debugging", manual="See [passes](passes.md)")
-SECTIONS = (OUTPUT, VERIFY, REPORT, RUNNING, CYCLES, COMPILER, CODE, MODEL, INTERFACE, MEMORY, DEBUGGING)
+SECTIONS = (OUTPUT, VERIFY, REPORT, RUNNING, CYCLES, COMPILER, CODE, MODEL, INTERFACE, QUANTIZING, MEMORY, DEBUGGING)
 
 _SIZE = Whole(0, values.size)
 
@@ -150,6 +152,29 @@ class Options:
     ).field()
     io_in_scratch: bool = Option(
         INTERFACE, "--io-in-scratch", Switch(), "inputs and outputs live in the scratch buffer"
+    ).field()
+
+    quantize: Literal["int8", "int16", "int4"] | None = Option(
+        QUANTIZING,
+        "--quantize",
+        Choice("int8", "int16", "int4"),
+        "quantise what is float",
+        "Activations and weights have 8 and 8, 16 and 8, or 8 and 4 bits",
+    ).field()
+    calibration: Sequence[str | PathLike[str] | Mapping[str, Any]] = Option(
+        QUANTIZING,
+        "--calibration PATH",
+        Samples(),
+        "typical inputs to quantise for, about a hundred",
+        "See [input files](#input-files)",
+        example='{"image": np.ones((100, 1, 8, 8), np.float32)}',
+    ).field()
+    max_noise: float | None = Option(
+        QUANTIZING,
+        "--max-noise X",
+        Tolerance(),
+        "widen tensors until the outputs' noise is at most X",
+        "Noise is the RMS error on the calibration samples, over the output's standard deviation",
     ).field()
 
     fit: Budget | None = Option(  # noqa: RUF009
@@ -288,6 +313,14 @@ HARNESS_OPTIONS = (
         Kind(Path),
         "compare a quantised model with its float original",
         "It shows, for the outputs and each tensor of the same name, what quantisation lost",
+    ),
+    Option(
+        VERIFY,
+        "--labels PATH",
+        Kind(Path),
+        "the class of each sample, for accuracy",
+        "It adds the first output's accuracy, before and after quantising, and a confusion matrix. "
+        "The file is a .npy, or text with a label on each line",
     ),
     Option(VERIFY, "--sanitize", Switch(), "build with AddressSanitizer and UBSan", "Only on this machine"),
 )

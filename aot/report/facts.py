@@ -64,6 +64,7 @@ def report_of(
         ],
         "passes": _passes(compilation),
         "float_nodes": _in_float(compilation),
+        "quantization": _quantization(compilation),
         "notes": [
             *model.notes,
             *plan.notes,
@@ -83,6 +84,8 @@ def _in_float(compilation: Compilation) -> list[str] | None:
         return None
     if "rewrite_quantization" in compilation.options.disable_passes:
         return float_nodes(optimized)
+    if compilation.quantization:
+        return list(compilation.quantization.floats)
     return left_in_float(imported, optimized)
 
 
@@ -91,6 +94,18 @@ def _fit(compilation: Compilation) -> Facts | None:
     if not (budget and totals):
         return None
     return {"budget": budget._asdict(), "ram": totals.ram, "flash": totals.flash, "parts": asdict(totals)}
+
+
+def _quantization(compilation: Compilation) -> Facts | None:
+    if not (result := compilation.quantization):
+        return None
+    return {
+        "mode": compilation.options.quantize,
+        "samples": result.samples,
+        "noise": dict(result.noise),
+        "widened": list(result.widened),
+        "layers": list(map(asdict, result.layers)),
+    }
 
 
 def _over_flash(compilation: Compilation, measurement: Measurement | None) -> list[str]:

@@ -1,11 +1,12 @@
 """The report as one HTML page that needs nothing else, and its picture of the scratch buffer."""
 
+import math
 from dataclasses import dataclass
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from aot.report.facts import Facts
-from aot.report.wording import headlines, passes_table, steps_table
+from aot.report.wording import headlines, noise_table, passes_table, share_of_noise, steps_table
 from aot.resources import TEMPLATES
 from aot.rounding import ceil_div
 
@@ -59,11 +60,39 @@ def picture(facts: Facts, memory: int = 0) -> str:
     )
 
 
+def noise_picture(layers: list[Facts]) -> str:
+    """An SVG with a bar for each layer: the share of its weights, and that of its result on top."""
+    top = max(math.ceil(max(map(share_of_noise, layers)) * 25), 1) / 25
+    per_layer, per_share = _WIDTH / len(layers), _HEIGHT / top
+    legend = {"weights": _COLOURS[5], "result": _COLOURS[0]}
+    boxes = []
+    for number, layer in enumerate(layers):
+        y = float(_HEIGHT)
+        for (cause, colour), share in zip(
+            legend.items(), (layer["from_weights"], layer["from_activations"]), strict=True
+        ):
+            y -= share * per_share
+            label = f"{layer['name']}: {share:.1%} from its {cause}"
+            boxes.append(_Box((number + 0.1) * per_layer, y, 0.8 * per_layer, share * per_share, colour, label))
+    return _ENVIRONMENT.get_template("noise.svg.jinja").render(
+        width=_WIDTH,
+        height=_HEIGHT,
+        boxes=boxes,
+        legend=legend,
+        per_layer=per_layer,
+        layer_ticks=range(0, len(layers), ceil_div(len(layers), 20)),
+        share_ticks=[(_HEIGHT * (1 - quarter / 4), top * quarter / 4) for quarter in range(5)],
+    )
+
+
 def page(facts: Facts) -> str:
+    noise = noise_table(facts)
     return _ENVIRONMENT.get_template("page.html.jinja").render(
         facts=facts,
         headlines=headlines(facts),
         pictures=[picture(facts, memory) for memory in range(len(facts["memories"]))],
         steps=steps_table(facts),
+        noise=noise,
+        noise_picture=noise_picture(facts["quantization"]["layers"]) if noise.rows else "",
         passes=passes_table(facts),
     )

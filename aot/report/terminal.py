@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING
 
 from aot.compiler import Stage
 from aot.report.facts import Facts
-from aot.report.wording import Table, headlines, passes_table, steps_table
+from aot.report.wording import Table, headlines, noise_table, passes_table, share_of_noise, steps_table
 from aot.text import counted, printable
 
 if TYPE_CHECKING:
+    from aot.harness.verify.accuracy import Accuracy
     from aot.harness.verify.metrics import Comparison
     from aot.harness.verify.verification import Verification
 
 _WIDEST_CELL = 72
+_LONGEST_BAR = 30
+_MOST_CLASSES_SHOWN = 20
 _MOST_STEPS_LISTED = 8
 _ORACLES = {
     "reference": "the numpy reference",
@@ -47,7 +50,15 @@ def bench(facts: Facts) -> str:
 
 
 def report(facts: Facts) -> str:
-    return f"{table(passes_table(facts))}\n\n{bench(facts)}"
+    noise = [table(_with_bars(facts))] if facts["quantization"] else []
+    return "\n\n".join([table(passes_table(facts)), *noise, bench(facts)])
+
+
+def _with_bars(facts: Facts) -> Table:
+    plain = noise_table(facts)
+    bars = ["#" * round(_LONGEST_BAR * share_of_noise(layer)) for layer in facts["quantization"]["layers"]]
+    rows = [[*row[:-1], bar, row[-1]] for row, bar in zip(plain.rows, bars, strict=True)]
+    return Table(plain.title, [*plain.columns[:-1], "both", plain.columns[-1]], rows)
 
 
 def timings(stages: Sequence[Stage]) -> str:
@@ -57,6 +68,11 @@ def timings(stages: Sequence[Stage]) -> str:
 
 
 def _comparisons(title: str, heading: str, comparisons: Sequence[Comparison], *, judged: bool = True) -> Table:
+    def last_cell(each: Comparison) -> str:
+        if judged:
+            return f"{each.wrong + each.excused:,} of {each.elements:,}"
+        return "-" if each.noise is None else f"{each.noise:.3g}"
+
     rows = [
         [
             each.name,
@@ -64,11 +80,25 @@ def _comparisons(title: str, heading: str, comparisons: Sequence[Comparison], *,
             f"{each.rmse:.3g}",
             "-" if each.cosine is None else f"{each.cosine:.6f}",
             "-" if each.top1 is None else f"{each.top1:.1%}",
-            *[f"{each.wrong + each.excused:,} of {each.elements:,}"] * judged,
+            last_cell(each),
         ]
         for each in comparisons
     ]
-    return Table(title, [heading, ">max error", ">RMSE", ">cosine", ">top-1", *[">out of tolerance"] * judged], rows)
+    last = ">out of tolerance" if judged else ">noise"
+    return Table(title, [heading, ">max error", ">RMSE", ">cosine", ">top-1", last], rows)
+
+
+def _confusion(accuracy: Accuracy | None) -> Table:
+    if accuracy is None:
+        return Table("", [], [])
+    names, counts = accuracy.classes, accuracy.confusion
+    if len(names) <= _MOST_CLASSES_SHOWN:
+        rows = [[name, *(str(count or ".") for count in row)] for name, row in zip(names, counts, strict=True)]
+        return Table("Confusion: a row for each true class", ["class", *(f">{name}" for name in names)], rows)
+    mistakes = [(n, names[i], names[j]) for i, row in enumerate(counts) for j, n in enumerate(row) if n and i != j]
+    mistakes.sort(key=lambda mistake: -mistake[0])
+    rows = [[true, chosen, str(count)] for count, true, chosen in mistakes[:_MOST_CLASSES_SHOWN]]
+    return Table("The most frequent confusions", ["class", "taken for", ">samples"], rows)
 
 
 def verification(result: Verification, *, per_layer: bool = False) -> str:
@@ -79,6 +109,7 @@ def verification(result: Verification, *, per_layer: bool = False) -> str:
         _comparisons("Each layer against the float model", "node", result.float_layers, judged=False),
         _comparisons("Outputs against the float model", "output", result.float_outputs, judged=False),
         _comparisons(f"Outputs against {_ORACLES[result.against]}", "output", result.outputs),
+        _confusion(result.accuracy),
     ]
     lines = [f"note: {note}" for note in result.notes]
     if idle := result.idle_steps:
@@ -97,6 +128,9 @@ def verification(result: Verification, *, per_layer: bool = False) -> str:
         lines.append(f"Of {counted(len(steps), 'quantised layer')}, the worst is {worst} off, and 1 is allowed.")
     if result.excuse:
         lines.append(f"The values that are out of tolerance are acceptable: {result.excuse}.")
+    if accuracy := result.accuracy:
+        before = "" if accuracy.float_model is None else f", where the float model has {accuracy.float_model:.2%}"
+        lines.append(f"The accuracy of the C is {accuracy.compiled:.2%}{before}.")
     where = f"{result.target} on {result.machine}, {counted(result.samples, 'sample')}"
     lines.append(f"{'PASSED' if result.passed else 'FAILED'}: {where}")
     if fault := result.fault:

@@ -48,8 +48,9 @@ def headlines(facts: Facts) -> list[tuple[str, str]]:
         ("flash", f"{counted(facts['weight_bytes'], 'byte')} of weights, and the code"),
         ("work", f"{counted(facts['macs'], 'multiply-add')} in {counted(len(facts['steps']), 'step')}"),
     ]
+    lines += _noise(facts)
     if facts["float_nodes"] is not None:
-        lines.append(("in float", some(facts["float_nodes"]) or "nothing: every node runs in integers"))
+        lines.append(("in float", some(facts["float_nodes"]) or _no_float_nodes(facts)))
     return [
         *lines,
         *_stream(facts),
@@ -90,6 +91,29 @@ def _stream(facts: Facts) -> list[tuple[str, str]]:
         ("", f"a call does {stream['share']:.1%} of the work of the whole window"),
         *(("", f"computed again from {some(names, 1)}: it {reason}") for reason, names in nodes.items()),
     ]
+
+
+def _no_float_nodes(facts: Facts) -> str:
+    if facts["quantization"] and any("float" in port["type"] for port in (*facts["inputs"], *facts["outputs"])):
+        return "only the conversion of inputs and outputs, which --quantized-io removes"
+    return "nothing: every node runs in integers"
+
+
+def share_of_noise(layer: Facts) -> float:
+    return float(layer["from_weights"] + layer["from_activations"])
+
+
+def _noise(facts: Facts) -> list[tuple[str, str]]:
+    if not (quantized := facts["quantization"]):
+        return []
+    figures = some([f"{noise:.2g} in {name}" for name, noise in quantized["noise"].items()])
+    samples = counted(quantized["samples"], "calibration sample")
+    lines = [("noise", f"{figures} (RMS error over standard deviation, on {samples})")]
+    if (worst := max(quantized["layers"], key=share_of_noise, default=None)) and share_of_noise(worst):
+        lines.append(("", f"the largest share, {share_of_noise(worst):.0%}, comes from {worst['name']}"))
+    if quantized["widened"]:
+        lines.append(("widened", some(quantized["widened"])))
+    return lines
 
 
 def _measured(facts: Facts) -> list[tuple[str, str]]:
@@ -172,6 +196,22 @@ def steps_table(facts: Facts) -> Table:
     for row, step in zip(rows, facts["steps"], strict=True):
         row.append(", ".join(step["nodes"]))
     return Table("Steps", [*columns, "ONNX nodes"], rows)
+
+
+def noise_table(facts: Facts) -> Table:
+    rows = [
+        [
+            str(number),
+            str(layer["weight_bits"] or "-"),
+            str(layer["activation_bits"] or "-"),
+            f"{layer['from_weights']:.1%}",
+            f"{layer['from_activations']:.1%}",
+            layer["name"],
+        ]
+        for number, layer in enumerate(facts["quantization"]["layers"] if facts["quantization"] else ())
+    ]
+    columns = [">layer", ">weight bits", ">result bits", ">from weights", ">from result", "node"]
+    return Table("Shares of the noise", columns, rows)
 
 
 def passes_table(facts: Facts) -> Table:

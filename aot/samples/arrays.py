@@ -21,6 +21,8 @@ class Sample:
     outputs: tuple[Tensor, ...] = ()
     outputs_error: str = ""
     """Why the outputs could not be read. That matters only to those who ask for them."""
+    unrounded: dict[str, Array] | None = None
+    """The float inputs, where the quantiser has made the ports integers."""
 
     @property
     def stored(self) -> tuple[Tensor, ...]:
@@ -73,6 +75,8 @@ def split(array: Any, type_: TensorType) -> list[Any]:
 
 def checked_rows(array: Any, port: Port, open_axis: int | None = None) -> list[Array]:
     """One input's value in each sample."""
+    if getattr(array, "shape", ())[:1] == (0,) and 0 not in port.type.shape:
+        raise CompileError(f"the array for the input {port.name!r} is empty, and so holds no samples")
     shape = list(port.type.shape)
     if open_axis is not None and np.ndim(array) >= len(shape) - open_axis:
         shape[open_axis] = np.shape(array)[open_axis - len(shape)] or 1

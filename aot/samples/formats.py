@@ -1,6 +1,7 @@
 """Reads each format of file into arrays. The caller adds the file's name to an error."""
 
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -55,6 +56,20 @@ def read_array(path: Path, port: Port) -> Array:
     if suffix in (".npy", ".npz"):
         raise CompileError("numpy.save or numpy.savez did not write this; raw bytes go in a .bin, and text in a .csv")
     raise CompileError(f"samples are read from {', '.join(SUFFIXES)} files; convert it to one of those")
+
+
+def read_words(path: Path) -> Array:
+    """What a .npy holds, or a .npz of one array or with one named `labels`, or the cells of a text file."""
+    if is_archive(path):
+        with open_archive(path) as archive:
+            if "labels" not in archive and len(archive) != 1:
+                raise CompileError(f"it holds {list(archive)}; name the labels' array `labels`")
+            return np.asarray(archive["labels" if "labels" in archive else next(iter(archive))])
+    if _starts_with(path, np.lib.format.MAGIC_PREFIX):
+        with _numpy_errors():
+            return np.asarray(np.load(path))
+    cells = re.split(r"[,;\t\n]", path.read_text("utf-8-sig", errors="replace"))
+    return np.array([cell.strip(' "') for cell in cells if cell.strip()], str)
 
 
 @contextmanager

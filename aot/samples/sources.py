@@ -36,7 +36,7 @@ def _path_or_arrays(source: Source) -> Path | Mapping[str, Any]:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     """Names the file in an error."""
     try:
         yield
@@ -49,7 +49,7 @@ def _reading(path: Path) -> Iterator[None]:
 def _is_one_array(source: Path | Mapping[str, Any]) -> bool:
     if isinstance(source, Mapping):
         return False
-    with _reading(source):
+    with reading(source):
         if source.is_fifo() or source.is_char_device():
             raise CompileError("samples cannot be read from a pipe or a device; save them in a file")
         return not source.is_dir() and not formats.is_archive(source)
@@ -61,17 +61,17 @@ def _listing(folder: Path) -> list[Path]:
     def numerically(path: Path) -> list[str | int]:
         return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", path.name))]
 
-    with _reading(folder):
+    with reading(folder):
         return sorted((path for path in sorted(folder.iterdir()) if not path.name.startswith(".")), key=numerically)
 
 
 def _tensor(path: Path) -> Tensor:
-    with _reading(path):
+    with reading(path):
         return formats.read_tensor(path)
 
 
 def _rows(path: Path, port: Port, open_axis: int | None) -> list[Array]:
-    with _reading(path):
+    with reading(path):
         return checked_rows(formats.read_array(path, port), port, open_axis)
 
 
@@ -121,7 +121,7 @@ class _Reader:
 
     def test_data_set(self, folder: Path, inputs: Sequence[Path], outputs: Sequence[Path]) -> list[Sample]:
         tensors = list(map(_tensor, inputs))
-        with _reading(folder):
+        with reading(folder):
             samples = self.tensors(tensors)
         if not outputs:
             return samples
@@ -133,7 +133,7 @@ class _Reader:
         return [replace(sample, outputs=own) for sample, own in zip(samples, stored, strict=True)]
 
     def archive(self, path: Path) -> list[Sample]:
-        with _reading(path):
+        with reading(path):
             with formats.open_archive(path) as archive:
                 given = list(archive)
                 keys = {name: name for name in given if name in self.names or name in self.consts}

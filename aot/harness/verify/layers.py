@@ -49,8 +49,8 @@ def _fits(array: object, value: Value) -> bool:
 
 def against_float(
     compilation: Compilation, source: ModelSource, runs: Sequence[tuple[Sequence[Array], Sequence[Array]]]
-) -> tuple[list[Comparison], list[Comparison]]:
-    """The C's outputs, and the tensors that have the same name in both models, beside those of the float original."""
+) -> tuple[list[list[Array]], list[Comparison]]:
+    """The float original's outputs in each run, and a comparison of the tensors that have the same name in both."""
     quantized, options = compilation.imported, replace(compilation.options, quantized_io=False)
     original = import_model(source if isinstance(source, ModelProto) else Path(source), options)
     ports = (*quantized.inputs, *quantized.states)
@@ -65,22 +65,20 @@ def against_float(
         )
 
     pairs = _counterparts(quantized.graph, named_values(original.graph))
-    outputs: list[list[tuple[Array, Array]]] = [[] for _ in quantized.outputs]
+    outputs = []
     tensors: dict[str, list[tuple[Array, Array]]] = {name: [] for name in pairs}
     for arguments, got in runs:
         given = zip(arguments, ports, original.graph.inputs, strict=True)
         floats = [(dequantized(a, port) if is_float(v.dtype) else a).astype(v.dtype) for a, port, v in given]
         wanted, have = reference.trace(original.graph, floats), reference.trace(quantized.graph, arguments)
-        for found, array, port, value in zip(outputs, got, quantized.outputs, original.graph.outputs, strict=False):
-            found.append((dequantized(array, port), wanted.get(value, array)))
+        outputs.append([wanted.get(value, array) for value, array in zip(original.graph.outputs, got, strict=False)])
         for name, (value, counterpart) in pairs.items():
             tensors[name].append((have[value], wanted[counterpart]))
 
     def compared(name: str, found: Sequence[tuple[Array, Array]]) -> Comparison:
         return compare(name, [pair[0] for pair in found], [pair[1] for pair in found], Tolerance())
 
-    by_output = [compared(port.name, found) for port, found in zip(quantized.outputs, outputs, strict=True)]
-    return by_output, [compared(node_of(pairs[name][1]), found) for name, found in tensors.items()]
+    return outputs, [compared(node_of(pairs[name][1]), found) for name, found in tensors.items()]
 
 
 def _counterparts(graph: Graph, originals: dict[str, Value]) -> dict[str, tuple[Value, Value]]:

@@ -73,6 +73,8 @@ class Comparison:
     """The share of rows, along the last axis longer than 1, whose largest element is in the same place."""
     excused: int = 0
     """Elements outside the tolerance that are not `wrong`, because the verification's `excuse` explains them."""
+    noise: float | None = None
+    """The RMSE over the standard deviation of what was expected."""
 
 
 def compare(name: str, actual: Sequence[Array], expected: Sequence[Array], tolerance: Tolerance) -> Comparison:
@@ -88,7 +90,9 @@ def compare(name: str, actual: Sequence[Array], expected: Sequence[Array], toler
     a, e = a[finite] / unit, e[finite] / unit
     norms = float(np.linalg.norm(a) * np.linalg.norm(e))
     rmse = float(unit * np.linalg.norm(a - e) / np.sqrt(max(a.size, 1)))
-    return Comparison(name, elements, wrong, max_error, rmse, float(a @ e) / norms if norms else None, _top1(pairs))
+    cosine, spread = float(a @ e) / norms if norms else None, float(unit * e.std()) if e.size else 0
+    noise = rmse / spread if spread else None
+    return Comparison(name, elements, wrong, max_error, rmse, cosine, _top1(pairs), noise=noise)
 
 
 def _top1(pairs: Sequence[tuple[Array, Array]]) -> float | None:

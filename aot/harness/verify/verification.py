@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from aot.compiler import ModelSource
 from aot.harness.build import Build
 from aot.harness.samples import Source
+from aot.harness.verify.accuracy import Accuracy
 from aot.harness.verify.diagnosis import Fault
 from aot.harness.verify.metrics import Comparison, Tolerance
 from aot.harness.verify.quantized import Layer
@@ -21,6 +22,8 @@ class Request:
     tolerance: Tolerance = field(default_factory=Tolerance)
     per_layer: bool = False
     float_model: ModelSource | None = None
+    labels: Any = None
+    """A file, or an array."""
     build: Build = field(default_factory=Build)
 
 
@@ -48,7 +51,8 @@ class Verification:
     """For a quantised model: whether the C equals the numpy reference of the optimised graph."""
     float_outputs: list[Comparison] = field(default_factory=list)
     float_layers: list[Comparison] = field(default_factory=list)
-    """These two compare a quantised model with `float_model`, for information."""
+    """These two compare a quantised model with `float_model`, or with what --quantize started from."""
+    accuracy: Accuracy | None = None
     fault: Fault | None = None
     notes: list[str] = field(default_factory=list)
 

@@ -3,18 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from aot.compiler import Compilation, ModelSource, Progress, silent, without_numpy_warnings
-from aot.errors import CompileError
+from aot.errors import CompileError, UsageError
 from aot.harness.build import Build
 from aot.harness.devices import Answer, Device, TappedProgram
+from aot.harness.oracle import dequantized
 from aot.harness.samples import Sample, first_states, further_samples, samples_for
 from aot.harness.verify import layers
+from aot.harness.verify.accuracy import accuracy_of, check_labels
 from aot.harness.verify.answers import agree, agree_but_for_rounding, in_numpy
 from aot.harness.verify.diagnosis import Fault, blame_import, blame_pass, blame_step, differs, first_node_lost
 from aot.harness.verify.follower import Follower
+from aot.harness.verify.loss import first_difference, float_outputs
 from aot.harness.verify.metrics import EXACT, OwnSize, Tolerance, compare
 from aot.harness.verify.oracles import ORACLES
 from aot.harness.verify.replay import for_signals, replay
@@ -24,11 +28,13 @@ from aot.ir import Array, Value
 from aot.ir.types import is_float
 from aot.passes.quantization import is_quantized
 from aot.reference import RunError
+from aot.samples import read_labels
 from aot.text import counted
 
 _NOT_THE_WHOLE = "every step is right, but the calls do not add up to the whole model"
 _ROUNDING = "rounding alone moves them as far"
 _TIES = "a layer may round a tie either way, and later layers magnify that step"
+_FEWEST_FOLLOWED = 8
 
 
 @without_numpy_warnings
@@ -39,12 +45,26 @@ def verify(
         raise CompileError("the model has no output to compare; name one, which may be a state, with --outputs")
     if compilation.options.custom_ops and request.against != "stored":
         raise CompileError("no oracle can run a custom operator; use --against stored with a test_data_set folder")
+    if compilation.quantization and (request.against != "reference" or request.float_model is not None):
+        option = f"--against {request.against}" if request.float_model is None else "--float-model"
+        raise UsageError(f"with --quantize, the C is compared with the float model anyway; drop {option}")
     samples = samples_for(compilation, request.inputs, request.seed, request.samples)
     if compilation.clock and compilation.clock.is_signal:
         compilation, samples = for_signals(source, compilation, samples)
+    if request.labels is not None:
+        request = replace(request, labels=_labels(compilation, request, len(samples)))
     progress("building the C")
     device = TappedProgram(compilation, request.build)
     return _Verifier(source, compilation, request, device, progress).verify(samples)
+
+
+def _labels(compilation: Compilation, request: Request, count: int) -> Array:
+    if not request.inputs and not compilation.quantization:
+        raise UsageError("--labels needs the samples that they belong to; give those with --inputs")
+    port = compilation.imported.outputs[0]
+    labels = read_labels(request.labels, count, port.classes)
+    check_labels(labels, port)
+    return labels
 
 
 @dataclass(frozen=True)
@@ -93,6 +113,9 @@ class _Verifier:
         result.samples = len(samples)
         self.progress("running the C, and checking each step")
         try:
+            in_batches = self.compilation.quantization and not self.compilation.is_restated
+            every_frame = self._run(samples, check_steps=False) if in_batches else []
+            samples = samples[: self._to_follow(every_frame)] if every_frame else samples
             frames = self._run(samples)
             if not request.inputs:
                 self._exercise_idle_steps()
@@ -107,10 +130,15 @@ class _Verifier:
         self._summarise(frames, expected)
         if status and not result.fault:
             result.fault = Fault("run", "", "", f"the self-test returned {status}")
-        self._inform([frame for frame in frames if not frame.answer.status])
+        self._inform(every_frame or frames)
         return result
 
-    def _run(self, samples: Sequence[Sample]) -> list[_Frame]:
+    def _to_follow(self, frames: Sequence[_Frame]) -> int:
+        """How many samples to check step by step: a few, and all up to the first whose outputs are not the graph's."""
+        arguments, answers = [frame.arguments for frame in frames], [frame.answer for frame in frames]
+        return max((first_difference(self.compilation.model.graph, arguments, answers) or 0) + 1, _FEWEST_FOLLOWED)
+
+    def _run(self, samples: Sequence[Sample], *, check_steps: bool = True) -> list[_Frame]:
         """As one stream, which starts again after a call that fails."""
         if self.compilation.is_restated:
             replayed = replay(
@@ -120,13 +148,13 @@ class _Verifier:
         frames: list[_Frame] = []
         for sample in samples:
             states = frames[-1].answer.states if frames and not frames[-1].answer.status else None
-            frames.append(self._call(sample, states))
+            frames.append(self._call(sample, states, check_steps=check_steps))
         return frames
 
-    def _call(self, sample: Sample, states: list[Array] | None) -> _Frame:
+    def _call(self, sample: Sample, states: list[Array] | None, *, check_steps: bool = True) -> _Frame:
         answer, shown = self.device.call(sample.inputs, states)
         frame = _Frame(sample, first_states(self.compilation.model) if states is None else states, answer)
-        if not self.wrong_step and not self.compilation.options.custom_ops:
+        if check_steps and not self.wrong_step and not self.compilation.options.custom_ops:
             try:
                 self.steps.check(frame.arguments, answer, shown)
             except WrongStepError as wrong:
@@ -270,19 +298,35 @@ class _Verifier:
             if not pairs and not result.fault:
                 raise CompileError(f"nothing could be compared: {note}; give inputs that it accepts with --inputs")
 
-    def _inform(self, frames: Sequence[_Frame]) -> None:
+    def _inform(self, every_frame: Sequence[_Frame]) -> None:
         """The comparisons that do not decide the verdict."""
-        result, request = self.result, self.request
+        result, request, ports = self.result, self.request, self.model.outputs
+        answered = [not frame.answer.status for frame in every_frame]
+        frames = list(compress(every_frame, answered))
         if request.per_layer and not is_quantized(self.model.graph):
             self.progress("comparing each layer")
             arguments = [frame.arguments for frame in frames]
             result.layers = layers.each_tensor(self.source, self.compilation, arguments, request)
-        if request.float_model is not None:
-            self.progress("running the float model")
-            runs = [(frame.arguments, frame.answer.outputs) for frame in frames]
-            result.float_outputs, result.float_layers = layers.against_float(
-                self.compilation, request.float_model, runs
-            )
+        got = [[dequantized(frame.answer.outputs[k], port) for frame in frames] for k, port in enumerate(ports)]
+        wanted = list(zip(*self._float_outputs(frames), strict=True))
+        pairs = zip(ports, got, wanted, strict=False)
+        result.float_outputs = [compare(port.name, own, theirs, Tolerance()) for port, own, theirs in pairs]
+        if request.labels is not None and frames:
+            result.accuracy = accuracy_of(request.labels[answered], ports[0], got[0], wanted[0] if wanted else None)
+
+    def _float_outputs(self, frames: Sequence[_Frame]) -> list[list[Array]]:
+        """Of the model before it was quantised, if there is one."""
+        self.progress("running the float model")
+        if quantization := self.compilation.quantization:
+            if not self.request.inputs:
+                self.result.notes.append("these are the calibration samples; give others with --inputs")
+            samples = [frame.sample for frame in frames]
+            return float_outputs(quantization.original, samples, keep_state=not self.compilation.clock)
+        if self.request.float_model is None:
+            return []
+        runs = [(frame.arguments, frame.answer.outputs) for frame in frames]
+        outputs, self.result.float_layers = layers.against_float(self.compilation, self.request.float_model, runs)
+        return outputs
 
 
 def _uninformative(expected: Sequence[Array], tolerance: Tolerance) -> str | None:

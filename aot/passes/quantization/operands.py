@@ -57,6 +57,12 @@ class Quantized:
     def keeps_order(self) -> bool:
         return self.is_per_tensor and self.is_known and 0 < elements(self.scale).item() < np.inf
 
+    def has_one_grid_in_each(self, node: Node) -> bool:
+        """Whether all that a `pool` or `reduce` combines into one result has one known scale and zero point."""
+        axes = node.axes if isinstance(node, ops.Reduce) else range(1, self.integers.rank - 1)
+        shape = ops.with_rank(self.scale, self.integers.rank).shape
+        return self.is_known and self.zero_point.size == 1 and all(shape[axis] == 1 for axis in axes)
+
     def real(self) -> Value:
         return ops.compute(dequantize, self.integers, self.scale, self.zero_point)
 
@@ -86,7 +92,12 @@ def dequantized(value: Value, depth: int = 0) -> Quantized | None:
         return _padded(node, source)
     if isinstance(node, ops.View | ops.Gather):
         return _moved(node, source)
-    return source.holding(ops.rebuild(node, [source.integers]).output) if source.keeps_order else None
+    if (
+        not source.has_one_grid_in_each(node)
+        or not ((elements(source.scale) > 0) & (elements(source.scale) < np.inf)).all()
+    ):
+        return None
+    return replace(source, integers=ops.rebuild(node, [source.integers]).output)
 
 
 def centering(node: Node) -> DType | None:

@@ -34,7 +34,7 @@ def integer_product(node: Node, uses: Uses) -> Value | None:
 
 def _summed(node: ops.Pool | ops.Reduce) -> Value | None:
     x = dequantized(node.inputs[0])
-    if x is None or x.integers.dtype not in STEP_TYPES or not (x.is_per_tensor and x.is_known):
+    if x is None or x.integers.dtype not in STEP_TYPES or not x.has_one_grid_in_each(node):
         return None
     if summand_count(node) * 256**x.integers.dtype.itemsize > INT32_MAX:
         return None

@@ -9,6 +9,7 @@ from aot.ir import Array, Node, Value, constant
 from aot.ir.expr import Expr, call, clamp, quantize, where
 from aot.ir.types import F32, I8, I16, I32, U8, integer_range
 from aot.ops.requantize import Requantize
+from aot.passes.layouts import compact, is_permutation
 from aot.passes.quantization.affine import affine_form, comparison
 from aot.passes.quantization.curves import curve
 from aot.passes.quantization.fixed_point import Levels, rounded
@@ -81,6 +82,8 @@ class _Output:
                 inner = replace(self, scale=before_view(self.scale, view))
                 source = inner.of(ops.broadcast(before_view(real, view), view.inputs[0].shape), depth)
                 return source and ops.view(source, view.layout)
+            if self.scale.size > 1 and (moved := self._before_with_scales(node, depth)):
+                return moved
             if isinstance(node, ops.Map | ops.Normalize) or self.scale.size > 1:
                 return self._of_elementwise(real)
             return self._before(node, depth)
@@ -105,6 +108,19 @@ class _Output:
             return self._of_elementwise(node.output)  # there is less to rescale afterwards
         source = self.of(node.inputs[0], depth)
         return source and ops.rebuild(node, [source, *node.inputs[1:]]).output
+
+    def _before_with_scales(self, node: Node, depth: int) -> Value | None:
+        """Like `_before`, for concats and permutations. Each element takes its own scale along."""
+        if isinstance(node, ops.View) and is_permutation(node.layout, node.inputs[0].size):
+            source = replace(self, scale=before_view(self.scale, node)).of(node.inputs[0], depth)
+            return source and ops.view(source, node.layout)
+        if not isinstance(node, ops.Concat):
+            return None
+        ends = np.cumsum([part.shape[node.axis] for part in node.inputs])
+        scales = np.split(np.broadcast_to(elements(self.scale), node.output.shape), ends[:-1], node.axis)
+        outputs = [replace(self, scale=constant(compact(scale))) for scale in scales]
+        pairs = zip(outputs, node.inputs, strict=True)
+        return ops.concat([own.of(part, depth) or own._in_float(part) for own, part in pairs], node.axis)
 
     def _of_elementwise(self, real: Value) -> Value | None:
         region = Region(real.rank, Intermediates().behind, updatable=self.updatable)
@@ -167,8 +183,8 @@ class _Output:
             data = region.known(limit)
             if data is not None and np.isnan(data).any():
                 return None
-            if data is not None and data.size == self.scale.size == 1:
-                level = int(self._level(data, levels).item())
+            if data is not None and (found := np.unique(self._level(data, levels))).size == 1:
+                level = int(found.item())
                 narrower = replace(levels, low=level) if expr.op == "max" else replace(levels, high=level)
                 return self._steps(region, other, narrower, alone=alone)
         left, right = (self._steps(region, operand, levels) for operand in expr.args)

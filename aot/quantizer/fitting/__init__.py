@@ -1,0 +1,1 @@
+"""Chooses the numbers: grids, weights and biases."""

@@ -1,0 +1,78 @@
+"""Chooses how much a site's grid clips, and how far its channels' scales may differ."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from aot.ir import Node
+from aot.quantizer.fitting.estimates import Estimates
+from aot.quantizer.fitting.lattices import lattice_grid
+from aot.quantizer.fitting.ranges import HEADROOM, Choice, Span, narrow_grid, wide_grid
+from aot.quantizer.fitting.statistics import Distribution
+from aot.quantizer.grids import Grid
+from aot.quantizer.sites import Site
+from aot.quantizer.structure.channels import Channels
+
+_EXPONENTS = (0.0, 0.25, 0.5, 0.75)
+_COVERAGES = (1.2, 1.1, 1.0, 0.93, 0.86, 0.8, 0.7, 0.6)
+_FEW_VALUES = 2000
+"""With fewer, other samples are sure to pass the extremes, and so the grid has room to spare."""
+_FEW_ROWS = 100
+"""With fewer, only a gain in the outputs can justify a scale for each channel."""
+_NEEDED_GAIN = 0.9
+"""Scales per channel must bring the error down to this."""
+_ALTERNATIVES = tuple(Choice(exponent, coverage) for exponent in (0.0, 0.5, 0.75) for coverage in (0.6, 0.8, 1.0, 1.3))
+
+
+class Chooser:
+    """For one site at one width. A choice is always fitted to one fold and judged on the other."""
+
+    def __init__(
+        self, site: Site, wide: bool, seen: Distribution, channels: Channels, bits: Mapping[Node, int]
+    ) -> None:
+        self._site, self._wide, self._seen, self._channels = site, wide, seen, channels
+        self._spans = [Span.of([fold], channels.groups) for fold in seen.folds]
+        self._has_channels = np.unique(channels.groups).size > 1 and (bool(channels.layers) or not wide)
+        self.estimates = Estimates(site, seen, channels, bits)
+        self.choice = self._least_error()
+
+    @cached_property
+    def _given(self) -> Grid | None:
+        site = self._site
+        may_be_pixels = not (self._wide or site.is_state) and site.function is None
+        return site.fixed or (lattice_grid(self._seen.levels) if may_be_pixels else None)
+
+    @property
+    def grid(self) -> Grid:
+        return self._given or self._grid(Span.of(self._seen.folds, self._channels.groups), self.choice)
+
+    @property
+    def alternatives(self) -> list[Choice]:
+        """A few that are far apart."""
+        if self._given or self._wide:
+            return []
+        return [choice for choice in _ALTERNATIVES if self._has_channels or not choice.exponent]
+
+    def fitted_to_each_fold(self, choice: Choice) -> list[Grid]:
+        return [self._grid(span, choice) for span in self._spans]
+
+    def _grid(self, span: Span, choice: Choice) -> Grid:
+        return (wide_grid if self._wide else narrow_grid)(self._site, span, self._channels, choice)
+
+    def _least_error(self) -> Choice:
+        folds = self._seen.folds
+        rows = sum(fold.count for fold in folds)
+        has_few = rows * self._channels.groups.size < _FEW_VALUES
+        coverages = (HEADROOM,) if self._wide else (1.35, 1.2) if has_few else _COVERAGES
+        exponents = _EXPONENTS if self._has_channels and rows >= _FEW_ROWS else (0.0,)
+        if self._given or not all(fold.count for fold in folds) or len(coverages) == len(exponents) == 1:
+            return Choice(0.0, coverages[0])
+        errors = {}
+        for exponent in exponents:
+            in_weights = sum(map(self.estimates.in_weights, self.fitted_to_each_fold(Choice(exponent, 1))))
+            for coverage in coverages:
+                grids = self.fitted_to_each_fold(Choice(exponent, coverage))
+                error = in_weights + sum(map(self.estimates.in_tensor, grids, folds[::-1]))
+                errors[Choice(exponent, coverage)] = error if exponent else error * _NEEDED_GAIN
+        return min(errors, key=errors.__getitem__)

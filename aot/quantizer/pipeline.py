@@ -1,0 +1,90 @@
+"""The quantiser's steps, in order."""
+
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from aot.errors import CompileError
+from aot.ir import Array, Model
+from aot.options import Options
+from aot.passes.quantization import rewrite_quantization
+from aot.quantizer.calibration import Calibration
+from aot.quantizer.fitting.biases import correct_biases
+from aot.quantizer.fitting.fitter import Fitter
+from aot.quantizer.leftovers import float_work
+from aot.quantizer.noise import measure_noise
+from aot.quantizer.refining import refine
+from aot.quantizer.result import Quantization, layer_noises, part_labels
+from aot.quantizer.scheme import Part
+from aot.quantizer.sensitivity import Probe
+from aot.quantizer.structure import with_sites
+from aot.quantizer.widening import best_buys, layers_for_8_bits
+from aot.quantizer.writing import written
+
+_ACCEPTED = 0.85
+"""Of --max-noise, as samples that nothing was fitted to have more noise."""
+_AIMED_AT = 0.75
+_CAREFUL_ROUNDS = 5
+"""After these, everything is widened."""
+
+
+def quantize(imported: Model, calibration: Calibration, options: Options) -> Quantization:
+    """Quantises what is float in the calibration's model, which is the imported one after the passes."""
+    quantizer = _Quantizer(imported, calibration, options)
+    return quantizer.attempt() if options.max_noise is None else quantizer.within(options.max_noise)
+
+
+class _Quantizer:
+    def __init__(self, imported: Model, calibration: Calibration, options: Options) -> None:
+        self.imported, self.calibration, model = imported, calibration, calibration.model
+        is_wide = options.quantize == "int16"
+        self.marked = with_sites(model, self.calibration.first, wide=is_wide, integer_ports=options.quantized_io)
+        self.fitter = Fitter(self.marked.graph, self.calibration)
+        self.bits: dict[Part, int] = {site: 16 if site.wide else 8 for site in self.fitter.channels}
+        self.bits |= dict.fromkeys(self.fitter.layers, 4 if options.quantize == "int4" else 8)
+        self.probe = Probe(self.marked, self.calibration, len(self.bits))
+        self.powers: dict[Part, Array] = {}
+        self.widened: list[Part] = []
+        if options.quantize == "int4":
+            losses = self.probe.powers(self.fitter.scheme(self.bits), self.fitter.layers)
+            self.bits |= dict.fromkeys(layers_for_8_bits(losses), 8)
+
+    def attempt(self) -> Quantization:
+        """With the present widths."""
+        graph, calibration = self.marked.graph, self.calibration
+        self.powers = self.probe.powers(self.fitter.scheme(self.bits), list(self.bits))
+        changed = refine(self.fitter, self.probe, self.bits, self.powers)
+        scheme = self.fitter.scheme(self.bits)
+        self.powers |= self.probe.powers(scheme, changed)
+        model = written(self.marked, correct_biases(graph, scheme, calibration.batches("correcting biases")))
+        integers = rewrite_quantization(model.graph)
+        return Quantization(
+            original=self.imported,
+            model=replace(model, notes=(*model.notes, *calibration.notes)),
+            samples=calibration.count,
+            noise=measure_noise(replace(model, graph=integers), calibration),
+            layers=layer_noises(graph, self.bits, self.powers),
+            widened=part_labels(graph, self.widened),
+            floats=float_work(integers),
+        )
+
+    def within(self, limit: float) -> Quantization:
+        """Widens until the noise is safely under the limit, or nothing is left to widen."""
+        best = latest = self.attempt()
+        for round_ in count():
+            if best.worst_noise <= _ACCEPTED * limit:
+                break
+            kept = np.square(_AIMED_AT * limit / np.maximum(list(latest.noise.values()), 1e-30))
+            more = best_buys(self.marked.graph, self.bits, self.powers, kept if round_ < _CAREFUL_ROUNDS else None)
+            if not more:
+                break
+            self.bits |= {part: 2 * self.bits[part] for part in more}
+            self.widened += more
+            latest = self.attempt()
+            best = min(best, latest, key=lambda result: result.worst_noise)
+        if best.worst_noise > limit:
+            problem = f"however much is widened, the noise on the calibration samples is {best.worst_noise:.2g}"
+            advice = f"ask for {best.worst_noise * 1.3:.2g}, or drop --quantize"
+            raise CompileError(f"--max-noise {limit:g} is out of reach: {problem}; {advice}")
+        return best

@@ -1,0 +1,99 @@
+"""What the quantiser hands on."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aot.ir import Array, Graph, Model, Node
+from aot.quantizer.noise import port_grid
+from aot.quantizer.scheme import Part
+from aot.quantizer.sites import Round
+from aot.samples import Sample
+
+
+@dataclass(frozen=True)
+class LayerNoise:
+    """What one of the model's nodes loses."""
+
+    name: str
+    weight_bits: int | None
+    activation_bits: int | None
+    """The fewest among the tensors that it makes."""
+    from_weights: float
+    from_activations: float
+    """Shares of the squared noise."""
+
+
+@dataclass(frozen=True)
+class Quantization:
+    original: Model
+    """As it was imported, with float ports."""
+    model: Model
+    """With `quantize` and `dequantize`, as a quantised model is imported."""
+    samples: int
+    noise: Mapping[str, float]
+    """On the calibration samples, by output."""
+    layers: tuple[LayerNoise, ...]
+    widened: tuple[str, ...]
+    """What --max-noise gave more bits."""
+    floats: tuple[str, ...]
+    """The nodes that stay in float."""
+
+    @property
+    def worst_noise(self) -> float:
+        return max(self.noise.values(), default=0)
+
+    def rounded(self, sample: Sample) -> Sample:
+        """A sample of the original, as the quantised model takes it."""
+        grids = map(port_grid, self.model.inputs, self.original.inputs)
+        pairs = zip(sample.inputs.items(), grids, strict=True)
+        inputs = {name: grid.integers(x) if grid else x for (name, x), grid in pairs}
+        return replace(sample, inputs=inputs, unrounded=sample.inputs)
+
+
+def part_labels(marked: Graph, parts: Sequence[Part]) -> tuple[str, ...]:
+    names = _names(marked)
+    labels = (f"the weights of {names[part]}" if isinstance(part, Node) else names[part] for part in parts)
+    return tuple(dict.fromkeys(labels))
+
+
+def _names(marked: Graph) -> dict[Part, str]:
+    """The model's node behind each part, in the graph's order. A tensor goes by the layer that makes it."""
+    names: dict[Part, str] = {}
+    for node in _in_order(marked):
+        if isinstance(node, Round):
+            names[node.site] = names.get(node.site) or _maker(node)
+        else:
+            names[node] = node.origin[0] if node.origin else node.op
+    return names
+
+
+def _in_order(graph: Graph) -> list[Node]:
+    return [each for node in graph.nodes for each in (*(x for body in node.regions for x in _in_order(body)), node)]
+
+
+def _maker(node: Round) -> str:
+    value = node.inputs[0]
+    while isinstance(value.node, Round) or (value.node and value.node.op == "view"):
+        value = value.node.inputs[0]
+    if value.node is None and value.name:
+        return f"input {value.name!r}"
+    return next(iter(value.node.origin if value.node else node.origin), "")
+
+
+def layer_noises(marked: Graph, bits: Mapping[Part, int], powers: Mapping[Part, Array]) -> tuple[LayerNoise, ...]:
+    total = sum(float(power.sum()) for power in powers.values()) or np.inf
+    grouped: dict[str, list[Part]] = defaultdict(list)
+    for part, name in _names(marked).items():
+        if part in powers:
+            grouped[name].append(part)
+
+    def row(name: str, parts: list[Part]) -> LayerNoise:
+        kinds = [part for part in parts if isinstance(part, Node)], [p for p in parts if not isinstance(p, Node)]
+        widths = [min((bits[part] for part in kind), default=None) for kind in kinds]
+        shares = [sum(float(powers[part].sum()) for part in kind) / total for kind in kinds]
+        return LayerNoise(name, widths[0], widths[1], shares[0], shares[1])
+
+    return tuple(row(name, parts) for name, parts in grouped.items())

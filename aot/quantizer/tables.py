@@ -1,0 +1,72 @@
+"""A function of a 16-bit value is a table, with straight lines between its entries."""
+
+import math
+
+import numpy as np
+
+from aot import ops
+from aot.frontend.common import gates
+from aot.ir import Array, Value, constant
+from aot.ir.expr import Expr
+from aot.ir.types import F32, I16, I32, integer_range
+from aot.quantizer.grids import Grid
+from aot.reference import evaluate_expr
+
+GATE_GRID = Grid(I16, np.array(2**-15, F32))
+
+_INDEX_BITS = (7, 8, 10)
+_TOLERANCE = 16
+"""Of an entry's 2^16 units."""
+
+
+def gate(name: str, x: Value, source: Grid) -> Value:
+    """The sigmoid or tanh of the integer LSTM cell, on `GATE_GRID`."""
+    ratio = min(float(source.scale) / gates.UNIT, 2**14)
+    shift = min(14 - math.frexp(ratio)[1] + 1, 30)
+    multiplier = round(math.ldexp(ratio, shift))
+    spare = min(shift, (multiplier & -multiplier).bit_length() - 1) if multiplier else 0
+
+    def position(q: Expr) -> Expr:
+        return (q.cast(I32) - source.zero_point) * (multiplier >> spare) >> (shift - spare)
+
+    return gates.sigmoid(x, position) if name == "sigmoid" else gates.tanh(x, position)
+
+
+def interpolated(function: Expr, x: Value, source: Grid, result: Grid) -> Value:
+    """The integers of `result` for the function of the int16 `x`."""
+    spare = 16 - 8 * result.dtype.itemsize
+
+    def entries(bits: int) -> Array:
+        real = (np.linspace(-(2**15), 2**15, 2**bits + 1) - source.zero_point) * source.scale
+        steps = np.nan_to_num(evaluate_expr(function, [real.astype(F32)]) / result.scale.astype(float))
+        return np.asarray(np.clip(steps + result.zero_point, *integer_range(result.dtype)) * 2**spare)
+
+    def bulges(bits: int) -> Array:
+        """How far the middle of each line is from the curve."""
+        fine = entries(bits + 1)
+        return np.asarray(fine[1::2] - (fine[:-1:2] + fine[2::2]) / 2)
+
+    bits = next((bits for bits in _INDEX_BITS if np.abs(bulges(bits)).max() <= _TOLERANCE), _INDEX_BITS[-1])
+    table = constant(np.rint(entries(bits)), I16)
+    fraction_bits = 16 - bits
+
+    def entry(offset: int) -> Value:
+        return ops.gather(table, ops.compute(lambda q: (q.cast(I32) >> fraction_bits) + (2 ** (bits - 1) + offset), x))
+
+    def between(first: Expr, second: Expr, q: Expr) -> Expr:
+        rise = (second.cast(I32) - first.cast(I32)) * (q.cast(I32) & ((1 << fraction_bits) - 1))
+        shift = fraction_bits + spare
+        return (((first.cast(I32) << fraction_bits) + rise + (1 << (shift - 1))) >> shift).cast(result.dtype)
+
+    return ops.compute(between, entry(0), entry(1), x)
+
+
+def table_error(function: Expr, x: Array, entries: int, *, interpolate: bool) -> float:
+    """About how far a table over the range of `x` is from the function, over the spread of its results."""
+    x = x.reshape(-1)[:: max(x.size >> 16, 1)]
+    knots = np.linspace(min(x.min(), 0), max(x.max(), 0), entries + 1, dtype=F32)
+    exact = evaluate_expr(function, [x]).astype(float)
+    table = np.clip(np.nan_to_num(evaluate_expr(function, [knots])), exact.min(), exact.max())
+    if not interpolate:
+        x = knots[np.rint(np.interp(x, knots, np.arange(knots.size))).astype(int)]
+    return float(np.sqrt(np.mean((np.interp(x, knots, table) - exact) ** 2)) / (exact.std() or np.inf))

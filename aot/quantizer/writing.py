@@ -1,0 +1,157 @@
+"""Writes a scheme into the graph as `quantize` and `dequantize`, which `rewrite_quantization` turns into integers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Array, Graph, Model, Node, Port, Value, constant, placeholder
+from aot.ir.expr import quantize
+from aot.ir.types import F32, I16
+from aot.passes.quantization.operands import Quantized, dequantized
+from aot.quantizer.fitting.weights import Weights
+from aot.quantizer.grids import Grid
+from aot.quantizer.scheme import Scheme
+from aot.quantizer.sites import Round
+from aot.quantizer.structure.flow import results_of
+from aot.quantizer.structure.kinds import is_function, is_gate
+from aot.quantizer.tables import GATE_GRID, gate, interpolated
+
+_UNIT_BITS = 14
+"""A unit with no more digits than these is exact as a multiplier, even beside far larger ones."""
+
+
+def written(model: Model, scheme: Scheme) -> Model:
+    """States are integers, and so are the ports that have a site for that."""
+    writer, graph = _Writer(scheme), model.graph
+    entries = {node.inputs[0]: node for node in graph.nodes if isinstance(node, Round)}
+    inputs = [writer.port_grid(entries.get(x)) for x in graph.inputs[: len(model.inputs)]]
+    states = [writer.grid(entries.get(x)) for x in graph.inputs[len(model.inputs) :]]
+    outputs = [writer.port_grid(y.made_by(Round)) for y in graph.outputs[: len(model.outputs)]]
+    shapes = [None] * (len(graph.outputs) - len(outputs) - len(states))
+    return replace(
+        model,
+        graph=writer.graph(graph, [*inputs, *states], [*outputs, *states, *shapes]),
+        inputs=tuple(map(_port, model.inputs, inputs)),
+        outputs=tuple(map(_port, model.outputs, outputs)),
+        states=tuple(map(_port, model.states, states)),
+    )
+
+
+def _port(port: Port, grid: Grid | None) -> Port:
+    if grid is None:
+        return port
+    initial = None if port.initial is None else grid.integers(port.initial)
+    port = replace(port, type=replace(port.type, dtype=grid.dtype), initial=initial)
+    return replace(port, scale=float(grid.scale), zero_point=grid.zero_point) if grid.scale.ndim == 0 else port
+
+
+def _on(grid: Grid, integers: Value) -> Quantized:
+    scale, zero_point = constant(grid.scale), constant(grid.zero_point, grid.dtype)
+    return Quantized(integers, ops.with_rank(scale, integers.rank), ops.with_rank(zero_point, integers.rank))
+
+
+def _integers(x: Value, grid: Grid) -> Value:
+    if (source := dequantized(x)) and grid.is_that_of(source):
+        return source.integers
+    if grid.shift:
+        x = ops.compute(lambda element: element - grid.shift, x)
+    return _from_table(x, grid) or ops.compute(quantize, x, constant(grid.scale), constant(grid.zero_point, grid.dtype))
+
+
+def _from_table(y: Value, grid: Grid) -> Value | None:
+    """For a function of 16 bits. The rewrite holds those to a small part of a step, which takes far longer to run."""
+    function = y.made_by(ops.Map)
+    source = dequantized(function.inputs[0]) if function and is_function(function) else None
+    own = Grid.of(source)
+    if function is None or source is None or own is None or own.dtype != I16 or grid.scale.ndim:
+        return None
+    with ops.standing_for(function.origin):
+        if is_gate(function):
+            return _integers(_real(gate(function.expr.op, source.integers, own), GATE_GRID), grid)
+        return interpolated(function.expr, source.integers, own, grid)
+
+
+class _Writer:
+    def __init__(self, scheme: Scheme) -> None:
+        self._scheme = scheme
+
+    def grid(self, node: Round | None) -> Grid | None:
+        return self._scheme.grids[node.site] if node else None
+
+    def port_grid(self, node: Round | None) -> Grid | None:
+        return self.grid(node) if node and node.site.is_port else None
+
+    def graph(self, graph: Graph, taken: Sequence[Grid | None], given: Sequence[Grid | None]) -> Graph:
+        """The inputs and outputs that have a grid are its integers."""
+        inputs = [
+            placeholder(grid.dtype, x.shape, x.name) if grid else x for x, grid in zip(graph.inputs, taken, strict=True)
+        ]
+        new = dict(zip(graph.inputs, map(_real, inputs, taken), strict=True))
+        for node in graph.nodes:
+            with ops.standing_for(node.origin):
+                results = self._node(node, [new.get(value, value) for value in node.inputs])
+            for old, result in zip(node.outputs, results, strict=True):
+                new[old] = result
+                result.name = result.name or old.name
+        return Graph(tuple(inputs), tuple(map(_stored, (new.get(y, y) for y in graph.outputs), given)))
+
+    def _node(self, node: Node, inputs: list[Value]) -> Sequence[Value]:
+        if isinstance(node, Round):
+            grid = self._scheme.grids[node.site]
+            return [_real(_integers(inputs[0], grid), grid)]
+        if isinstance(node, ops.Product) and node in self._scheme.weights:
+            return [_layer(node, inputs[0], self._scheme.weights[node])]
+        if not node.regions:
+            return ops.rebuild(node, inputs).outputs
+        taken = [
+            self.grid(value.made_by(Round)) if self._crosses(node, k) else None
+            for k, value in enumerate(node.inputs[1:])
+        ]
+        given = [self._result_grid(node, k) for k in range(len(node.outputs))]
+        flags = [None] * isinstance(node, ops.Loop)
+        regions = tuple(self.graph(region, taken, [*flags, *given]) for region in node.regions)
+        operands = (inputs[0], *map(_stored, inputs[1:], taken))
+        return list(map(_real, replace(node, inputs=operands, regions=regions).outputs, given))
+
+    def _crosses(self, node: Node, position: int) -> bool:
+        """Whether an operand of a region enters it as integers."""
+        outer = node.inputs[1 + position].made_by(Round)
+        return outer is not None and any(
+            isinstance(inner, Round) and inner.inputs[0] is region.inputs[position] and inner.site is outer.site
+            for region in node.regions
+            for inner in region.nodes
+        )
+
+    def _result_grid(self, node: Node, position: int) -> Grid | None:
+        if isinstance(node, ops.Loop) and position < node.carried:
+            return self.grid(node.inputs[1 + position].made_by(Round)) if self._crosses(node, position) else None
+        rounds = [results_of(node, region)[position].made_by(Round) for region in node.regions]
+        return self.grid(rounds[0]) if len({own and own.site for own in rounds}) == 1 else None
+
+
+def _real(value: Value, grid: Grid | None) -> Value:
+    return _on(grid, value).real() if grid else value
+
+
+def _stored(value: Value, grid: Grid | None) -> Value:
+    return _integers(value, grid) if grid else value
+
+
+def _layer(node: ops.Product, x: Value, weights: Weights) -> Value:
+    """The input counts steps, as its scales are in the weights' units."""
+    source = dequantized(x)
+    if source is None:
+        return ops.rebuild(node, [x, constant(weights.effective), constant(weights.bias)]).output
+    steps = replace(source, scale=constant(np.ones((1,) * x.rank, F32))).real()
+    units = _shortened(weights.units)
+    along_outputs = units.reshape(-1, *(1,) * (x.rank - 1)) if isinstance(node, ops.Conv) else units
+    factors = Quantized(constant(weights.integers), constant(along_outputs), constant(0, weights.integers.dtype))
+    bias = constant(np.rint(weights.bias / units.astype(float)) * units, F32)
+    return ops.rebuild(node, [steps, factors.real(), bias]).output
+
+
+def _shortened(numbers: Array) -> Array:
+    fractions, exponents = np.frexp(numbers)
+    return np.asarray(np.ldexp(np.rint(np.ldexp(fractions, _UNIT_BITS)), exponents - _UNIT_BITS), F32)
