@@ -124,8 +124,9 @@ def verification(result: Verification, *, per_layer: bool = False) -> str:
     if result.bit_exact:
         lines.append("The C equals the numpy reference of the optimised graph, bit for bit.")
     if result.quantized_layers:
-        worst = counted(max(layer.steps for layer in result.quantized_layers), "step")
-        lines.append(f"Of {counted(len(steps), 'quantised layer')}, the worst is {worst} off, and 1 is allowed.")
+        worst = max(layer.steps for layer in result.quantized_layers)
+        rule = "after a tie that the oracle does not show" if worst > 1 and result.passed else "and 1 is allowed"
+        lines.append(f"Of {counted(len(steps), 'quantised layer')}, the worst is {counted(worst, 'step')} off, {rule}.")
     if result.excuse:
         lines.append(f"The values that are out of tolerance are acceptable: {result.excuse}.")
     if accuracy := result.accuracy:

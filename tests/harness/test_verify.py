@@ -11,6 +11,7 @@ from onnx import numpy_helper
 import aot
 from aot import compiler, ops
 from aot.frontend.onnx.registry import OPERATORS, Operator
+from aot.harness.verify.oracles import ORACLES, Oracle
 from aot.passes import pipeline
 from aot.passes.rewrite import rewrite
 from aot.report import terminal
@@ -335,3 +336,36 @@ def test_a_pass_that_cannot_be_disabled_is_named_without_that_advice(monkeypatch
 def test_a_hang_ends_at_the_time_limit():
     fault = aot.verify(CHAIN, timeout=1, cflags="-O0 '-DMODEL_STEP_HOOK(s,o,n)=for(;;)'").fault
     assert "did not return within 1 s" in fault.detail
+
+
+def test_a_runtime_that_rounds_to_float16_between_nodes_is_allowed_for(monkeypatch):
+    text = """g (float[8, 16] x) => (y) {
+        h = Cast<to = 10>(x)  a = MatMul(h, w)  b = Add(a, far)  c = Sub(b, far)  d = Softmax(c)  y = Cast<to = 1>(d)
+    }"""
+    model = parse(text, w=random(16, 16, dtype=np.float16), far=np.float16(64))
+    rounded = Oracle.answer
+
+    def answer(self, sample, states):
+        x = sample.inputs["x"].astype(np.float16)
+        powers = np.exp((x @ random(16, 16, dtype=np.float16) + np.float16(64) - np.float16(64)).astype(np.float32))
+        return replace(rounded(self, sample, states), outputs=[powers / powers.sum(-1, keepdims=True)])
+
+    monkeypatch.setitem(ORACLES, "stored", type("Halves", (Oracle,), {"answer": answer}))
+    result = aot.verify(model, against="stored", cflags="-O0")
+    assert (result.passed, "16 bits" in result.excuse) == (True, True)
+    monkeypatch.setitem(OPERATORS, ("", "Softmax"), Operator(lambda node, x: ops.scalar("sigmoid", x), ""))
+    assert not aot.verify(model, against="stored", cflags="-O0")
+
+
+def test_a_tie_in_a_loop_may_move_the_layer_after_it_by_several_steps():
+    text = """g (int8[2, 8] x) => (y) {
+        rows = Scan(x) <num_scan_inputs = 1, body = b (int8[8] row) => (out) {
+            f = DequantizeLinear(row, tenth, zero)  q = QuantizeLinear(f, fifth, zero)
+            out = DequantizeLinear(q, fifth, zero)
+        }>
+        y = QuantizeLinear(rows, fine, zero)
+    }"""
+    scales = {"tenth": np.float32(0.1), "fifth": np.float32(0.2), "fine": np.float32(0.05)}
+    model = parse(text, zero=np.int8(0), **scales)
+    result = aot.verify(model, inputs={"x": np.arange(16, dtype=np.int8).reshape(2, 8)}, cflags="-O0")
+    assert (result.passed, result.quantized_layers[0].steps) == (True, 4)

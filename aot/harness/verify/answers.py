@@ -10,7 +10,7 @@ from aot.harness.verify.metrics import Tolerance
 from aot.ir import Array, Graph, Model, Value
 from aot.reference.rounding import Accuracy, distance, noisy_runs
 
-_ACCURACY = Accuracy(tails=3e-7)
+CAREFUL = Accuracy(tails=3e-7)
 _HEADROOM = 2
 """A few runs with noise show only part of its range."""
 
@@ -41,7 +41,12 @@ def agree(actual: Answer, expected: Answer, tolerance: Tolerance) -> bool:
 
 
 def agree_but_for_rounding(
-    actual: Answer, expected: Answer, model: Model, given: Mapping[Value, Array], tolerance: Tolerance
+    actual: Answer,
+    expected: Answer,
+    model: Model,
+    given: Mapping[Value, Array],
+    tolerance: Tolerance,
+    accuracy: Accuracy = CAREFUL,
 ) -> bool:
     """The rounding is that of the model's graph, from the values `given` on."""
     if agree(actual, expected, tolerance):
@@ -53,7 +58,7 @@ def agree_but_for_rounding(
     def shaped(results: Sequence[Array]) -> Sequence[Array]:
         return answer_of(model, results).arrays[:count]
 
-    return is_rounding(actual.arrays[:count], expected.arrays, model.graph.outputs, given, tolerance, shaped)
+    return is_rounding(actual.arrays[:count], expected.arrays, model.graph.outputs, given, tolerance, accuracy, shaped)
 
 
 def is_rounding(
@@ -62,11 +67,12 @@ def is_rounding(
     values: Sequence[Value],
     given: Mapping[Value, Array],
     tolerance: Tolerance,
+    accuracy: Accuracy = CAREFUL,
     shaped: Callable[[Sequence[Array]], Sequence[Array]] = list,
 ) -> bool:
     """Whether each element that is out of tolerance moves as far when the `values` are computed with noise."""
     runs: list[Sequence[Array]] = []
-    for results in noisy_runs(values, given, _ACCURACY):
+    for results in noisy_runs(values, given, accuracy):
         runs.append(shaped(results))
         tensors = zip(actual, expected, zip(*runs, strict=True), strict=True)
         if all(_moves_as_far(got, wanted, noisy, tolerance) for got, wanted, noisy in tensors):
@@ -82,4 +88,5 @@ def _moves_as_far(actual: Array, expected: Array, noisy: Sequence[Array], tolera
     if not wrong.any():
         return True
     spread = np.max([distance(array, noisy[0]) for array in noisy], 0)
-    return bool((distance(actual, expected) <= _HEADROOM * np.maximum(spread, np.median(spread)))[wrong].all())
+    allowed = _HEADROOM * np.maximum(spread, np.median(spread))
+    return bool((distance(actual, expected) <= allowed)[wrong].all())

@@ -10,10 +10,12 @@ from aot.compiler import Compilation, ModelSource
 from aot.harness.devices import Answer
 from aot.harness.oracle import OnnxRuntime
 from aot.harness.probes import named_values, node_of, optimized
-from aot.harness.verify.answers import answer_of
+from aot.harness.verify.answers import answer_of, is_rounding
 from aot.harness.verify.diagnosis import Fault, blame_pass
-from aot.harness.verify.quantized import Layer, follow_layers, made_by, quantized_values, with_layer_outputs
+from aot.harness.verify.metrics import Tolerance
+from aot.harness.verify.quantized import Layer, follow_layers, made_by, with_layer_outputs
 from aot.ir import Array, Graph, Value
+from aot.reference.rounding import Accuracy
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,9 @@ class Following:
 
 
 class Follower:
-    def __init__(self, compilation: Compilation, source: ModelSource | None) -> None:
+    def __init__(self, compilation: Compilation, source: ModelSource | None, accuracy: Accuracy) -> None:
         """With a `source`, the oracle is onnxruntime."""
-        self._compilation = compilation
+        self._compilation, self._accuracy = compilation, accuracy
         imported = compilation.imported.graph
         self._oracle, self._cut = None, {}
         if source is not None:
@@ -37,7 +39,8 @@ class Follower:
         exposed = with_layer_outputs(compilation.imported).graph.outputs
         self._exposed = Graph(imported.inputs, (*exposed, *self._cut.values()))
         self._graph = optimized(compilation, self._exposed)
-        self._seen: list[tuple[Sequence[Array], list[Layer]]] = []
+        self._seen: list[list[Layer]] = []
+        self._first_wrong: tuple[Sequence[Array], Layer] | None = None
 
     def follow(self, arguments: Sequence[Array]) -> Following:
         model = self._compilation.imported
@@ -45,28 +48,33 @@ class Follower:
         made = dict(zip(self._exposed.outputs, produced, strict=True))
         if self._oracle is None:
             followed = follow_layers(model, arguments, produced)
-            layers, theirs = followed.layers, answer_of(model, followed.outputs)
+            own, theirs = followed.own, answer_of(model, followed.outputs)
         else:
             results = self._oracle.run(arguments, {name: made[value] for name, value in self._cut.items()})
-            pairs = [(self._cut[name], own) for name, own in self._oracle.own(results).items() if own.size]
-            layers = [Layer.between(node_of(value), made[value], own) for value, own in pairs]
+            own = {self._cut[name]: array for name, array in self._oracle.own(results).items() if array.size}
             theirs = self._oracle.answer(results)
-        self._seen.append((arguments, layers))
-        settled = dict(zip(model.graph.inputs, arguments, strict=True))
-        settled |= {value: made[value] for value in quantized_values(model.graph)}
+        settled = dict(zip(model.graph.inputs, arguments, strict=True)) | {value: made[value] for value in own}
+        self._seen.append([Layer.between(node_of(value), made[value], own[value]) for value in own])
+        for value, layer in zip(own, self._seen[-1], strict=True):
+            if layer.steps > 1 and not self._first_wrong and not self._is_rounding(value, own[value], settled):
+                self._first_wrong = arguments, layer
         return Following(answer_of(model, [made[value] for value in model.graph.outputs]), theirs, settled)
+
+    def _is_rounding(self, value: Value, theirs: Array, settled: dict[Value, Array]) -> bool:
+        """A tie before a layer cannot be followed if it is in a loop, or inside one node of the oracle's."""
+        given = {other: array for other, array in settled.items() if other is not value}
+        return is_rounding([settled[value]], [theirs], [value], given, Tolerance(atol=1), self._accuracy)
 
     def worst(self) -> list[Layer]:
         return [
             Layer(runs[0].node, max(run.steps for run in runs), float(np.mean([run.share for run in runs])))
-            for runs in zip(*(found for _, found in self._seen), strict=True)
+            for runs in zip(*self._seen, strict=True)
         ]
 
     def fault(self) -> Fault | None:
-        far = ((arguments, layer) for arguments, found in self._seen for layer in found if layer.steps > 1)
-        if not (first := next(far, None)):
+        if not self._first_wrong:
             return None
-        arguments, layer = first
+        arguments, layer = self._first_wrong
         detail = f"it is {layer.steps} steps from the oracle's result, and 1 is allowed"
 
         def is_wrong(graph: Graph) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+import ml_dtypes
 from onnx import ModelProto
 
 from aot.compiler import Compilation, ModelSource
@@ -14,8 +15,10 @@ from aot.harness.devices import Answer
 from aot.harness.oracle import OnnxRuntime
 from aot.harness.samples import Sample
 from aot.harness.tflite import TfliteRuntime
-from aot.harness.verify.answers import in_numpy
+from aot.harness.verify.answers import CAREFUL, in_numpy
 from aot.ir import Array
+from aot.ir.types import is_float
+from aot.reference.rounding import Accuracy
 
 
 class Oracle:
@@ -27,6 +30,13 @@ class Oracle:
     def __init__(self, source: ModelSource, compilation: Compilation) -> None:
         self.source, self.compilation = source, compilation
         self.model = compilation.imported
+
+    @cached_property
+    def accuracy(self) -> Accuracy:
+        """aotc computes a model of 16-bit floats in float32, where another runtime may round after every node."""
+        dtypes = {value.dtype for node in self.model.graph.all_nodes() for value in (*node.inputs, *node.outputs)}
+        halves = [float(ml_dtypes.finfo(dtype).eps) / 2 for dtype in dtypes if is_float(dtype) and dtype.itemsize == 2]
+        return replace(CAREFUL, storage=max(halves)) if halves and type(self) is not Oracle else CAREFUL
 
     @property
     def shortcuts(self) -> list[str]:
@@ -94,13 +104,17 @@ class _Tflite(Oracle):
     def remarks(self) -> list[str]:
         return [self._runtime.note]
 
+    @property
+    def shortcuts(self) -> list[str]:
+        difference = self._runtime.difference
+        return [f"{difference}, so they were held to the numpy reference instead"] if difference else []
+
     def answer(self, sample: Sample, states: Sequence[Array]) -> Answer:
         self._answers.append((sample, self._runtime.answer([*sample.inputs.values(), *states])))
         return self._answers[-1][1]
 
     def careful_answer(self, sample: Sample, states: Sequence[Array]) -> Answer:
         if self._runtime.difference:
-            self.notes = [f"{self._runtime.difference}, so they were held to the numpy reference instead"]
             return super().answer(sample, states)
         if len(self.model.states) == len(self.compilation.options.states):
             return self.answer(sample, states)

@@ -33,6 +33,8 @@ class Followed:
     layers: list[Layer]
     outputs: list[Array]
     """ONNX's outputs, given the compiled model's choice in every layer."""
+    own: dict[Value, Array]
+    """ONNX's result for each layer."""
 
     @property
     def faults(self) -> list[Layer]:
@@ -70,10 +72,11 @@ def follow_layers(model: Model, inputs: Sequence[Array], produced: Sequence[Arra
     def read(value: Value) -> Array:
         return values[value] if value.data is None else value.data
 
-    layers = []
+    layers, own = [], {}
     for node in graph.nodes:
         for value, result in zip(node.outputs, run_node(node, [read(x) for x in node.inputs]), strict=True):
             values[value] = chosen.get(value, result)
             if value in chosen and value.size:
                 layers.append(Layer.between(", ".join(node.origin), chosen[value], result))
-    return Followed(layers, [read(value) for value in graph.outputs])
+                own[value] = result
+    return Followed(layers, [read(value) for value in graph.outputs], own)

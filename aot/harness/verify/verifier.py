@@ -33,6 +33,7 @@ from aot.text import counted
 
 _NOT_THE_WHOLE = "every step is right, but the calls do not add up to the whole model"
 _ROUNDING = "rounding alone moves them as far"
+_HALVES = "the oracle may round to 16 bits after each node, which moves them as far"
 _TIES = "a layer may round a tie either way, and later layers magnify that step"
 _FEWEST_FOLLOWED = 8
 
@@ -200,7 +201,7 @@ class _Verifier:
             if fault := self._beyond_rounding(frames[number]):
                 self.result.notes.append(f"the first wrong answer is on sample {number}")
                 return fault
-        excuse = "; ".join(self.oracle.shortcuts) or _ROUNDING
+        excuse = "; ".join(self.oracle.shortcuts) or (_HALVES if self.oracle.accuracy.storage else _ROUNDING)
         if request.tolerance.is_given:
             return Fault("run", "", "", f"every step is right, but the tolerance is too tight: {excuse}")
         self.result.excuse = excuse
@@ -220,13 +221,16 @@ class _Verifier:
         given = dict(zip(self.model.graph.inputs, frame.arguments, strict=True))
         if agree(frame.answer, expected, self.tolerance):
             return None
-        if agree_but_for_rounding(self._in_numpy(frame), expected, self.model, given, self.tolerance):
+        if agree_but_for_rounding(
+            self._in_numpy(frame), expected, self.model, given, self.tolerance, self.oracle.accuracy
+        ):
             return None
         return self._blame_graph(frame)
 
     def _follow_ties(self, frames: Sequence[_Frame]) -> Fault | None:
         """Each layer must be within a step of the oracle on the same inputs, and so must what follows the last."""
-        follower, tolerance = Follower(self.compilation, self.onnxruntime_source), self.request.tolerance
+        tolerance, accuracy = self.request.tolerance, self.oracle.accuracy
+        follower = Follower(self.compilation, self.onnxruntime_source, accuracy)
         own = list(map(self._in_numpy, frames))
         ends_equal = all(agree(frame.answer, own[k], EXACT) for k, frame in enumerate(frames))
         self.result.bit_exact = ends_equal and not self.wrong_step
@@ -243,7 +247,9 @@ class _Verifier:
                 continue
             given: Mapping[Value, Array] = dict(zip(self.lowered.graph.inputs, frame.arguments, strict=True))
             is_same_graph = agree_but_for_rounding(ours, followed.ours, self.lowered, given, tolerance)
-            ends_alike = agree_but_for_rounding(followed.ours, followed.theirs, self.model, followed.settled, tolerance)
+            ends_alike = agree_but_for_rounding(
+                followed.ours, followed.theirs, self.model, followed.settled, tolerance, accuracy
+            )
             if not (is_same_graph and ends_alike):
                 astray.append(frame)
         self.result.quantized_layers = follower.worst()

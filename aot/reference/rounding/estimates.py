@@ -21,6 +21,8 @@ class Accuracy:
     """Multiplies each error that a careful implementation can reach."""
     tails: float = 0
     """The absolute error of sigmoid, tanh and erf, for runtimes that approximate them by a rational function."""
+    storage: float = 0
+    """The relative error with which a runtime keeps each node's floats. Only runs with noise allow for it."""
 
     def error(self, dtype: DType, size: Array, roundings: float | Array = 1) -> Array:
         """Of so many roundings of numbers of that size. Some CPUs flush subnormals to zero."""

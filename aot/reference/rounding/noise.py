@@ -77,4 +77,8 @@ class _Noise:
     def _chosen(self, found: Bounds) -> Array:
         upward = self._random.integers(0, 2, found.expected.shape, dtype=bool) != self._opposite
         chosen = np.where(upward, found.high, found.low)
-        return np.where(np.isfinite(chosen), chosen, found.expected) if is_float(chosen.dtype) else chosen
+        if not is_float(chosen.dtype):
+            return chosen
+        if storage := self._accuracy.storage:
+            chosen = (chosen * np.where(upward, 1 + storage, 1 - storage)).astype(chosen.dtype)
+        return np.where(np.isfinite(chosen), chosen, found.expected)
