@@ -79,7 +79,7 @@ AOT_INLINE aot_vf aot_vf_steps_by(aot_vf x, float scale)
     return vfmaq_n_f32(rough, rest, 1 / scale);
 }
 
-/* The reciprocal starts from the bits, within 5.1%. Each of the three steps squares the error. */
+/* a / b, for b from 1 to 2^60. The reciprocal starts from the bits, within 5.1%. Each of the three steps squares the error. */
 AOT_INLINE aot_vf aot_vf_ratio(aot_vf a, aot_vf b)
 {
     aot_vf minus_b = vnegq_f32(b), inverse = (aot_vf)aot_vi_sub(aot_vi_splat(0x7ef311c7), (aot_vi)b), rough;
@@ -87,6 +87,52 @@ AOT_INLINE aot_vf aot_vf_ratio(aot_vf a, aot_vf b)
     inverse = vmulq_f32(inverse, vfmasq_n_f32(minus_b, inverse, 2));
     rough = vmulq_f32(a, inverse);
     return vfmaq_f32(rough, vfmaq_f32(a, minus_b, rough), inverse);
+}
+
+/* The functions below are not inlined, as they take most of the registers. Their limits drop NaN, which comes back at the end. */
+AOT_INLINE aot_vf aot_vf_limited(aot_vf x, float low, float high) { return vminnmq_f32(vmaxnmq_f32(x, aot_vf_splat(low)), aot_vf_splat(high)); }
+AOT_INLINE aot_vf aot_vf_or_nan(aot_vf result, aot_vf x) { return aot_vf_where(aot_vf_eq(x, x), result, x); }
+
+/* Finds the whole n and the small result for which e^x = 2^n * (1 + result), and gives 2^(n + bias - 127). */
+AOT_INLINE aot_vf aot_vf_biased_exp(aot_vf x, float bias, aot_vf *power)
+{
+    aot_vf rounded = vfmaq_n_f32(aot_vf_splat(12582912 + bias), x, 1.442695f), n = vsubq_n_f32(rounded, 12582912 + bias);
+    aot_vf r = vfmaq_n_f32(vfmaq_n_f32(x, n, -0.6931472f), n, 1.9046543e-09f);
+    aot_vf p = vfmaq_n_f32(aot_vf_splat(0.008366589f), r, 0.0013946458f);
+    *power = (aot_vf)aot_vi_shl((aot_vi)rounded, 23);
+    p = aot_vf_horner(aot_vf_horner(aot_vf_horner(p, r, 0.04166628f), r, 0.16666543f), r, 0.5f);
+    return vfmaq_f32(r, p, vmulq_f32(r, r));
+}
+
+/* At the lower limit, the power's exponent field is zero. */
+static __attribute__((noinline)) aot_vf aot_vf_exp(aot_vf x)
+{
+    aot_vf half_power, small = aot_vf_biased_exp(aot_vf_limited(x, -87.3f, 89), 126, &half_power);
+    return aot_vf_or_nan(vmulq_f32(vfmaq_n_f32(aot_vf_splat(2), small, 2), half_power), x);
+}
+
+static __attribute__((noinline)) aot_vf aot_vf_sigmoid(aot_vf x)
+{
+    aot_vf power, small = aot_vf_biased_exp(aot_vf_limited(x, -88, 20), 127, &power), e = vfmaq_f32(power, small, power);
+    return aot_vf_or_nan(aot_vf_ratio(e, vaddq_n_f32(e, 1)), x);
+}
+
+static __attribute__((noinline)) aot_vf aot_vf_tanh(aot_vf x)
+{
+    aot_vf power, small = aot_vf_biased_exp(aot_vf_limited(vaddq_f32(x, x), -20, 20), 127, &power);
+    aot_vf t = vfmaq_f32(vsubq_n_f32(power, 1), small, power);
+    return aot_vf_or_nan(aot_vf_ratio(t, vaddq_n_f32(t, 2)), x);
+}
+
+/* The polynomial is log(erfc(a)) / a. */
+static __attribute__((noinline)) aot_vf aot_vf_erf(aot_vf x)
+{
+    aot_vf a = vminnmq_f32(vabsq_f32(x), aot_vf_splat(4.2f)), power, p = vfmaq_n_f32(aot_vf_splat(0.00036826887f), a, -3.8678958e-05f);
+    p = aot_vf_horner(aot_vf_horner(aot_vf_horner(p, a, -0.0012214944f), a, -0.00023995666f), a, 0.019340752f);
+    p = aot_vf_horner(aot_vf_horner(aot_vf_horner(p, a, -0.10281921f), a, -0.63661605f), a, -1.1283792f);
+    p = aot_vf_biased_exp(vmulq_f32(p, a), 127, &power);
+    p = vfmaq_f32(vsubq_n_f32(power, 1), p, power);
+    return aot_vf_or_nan((aot_vf)vsriq_n_s32((aot_vi)x, aot_vi_shl((aot_vi)p, 1), 1), x);
 }
 
 /* `vmaxnm` passes over NaN, which shows in the largest magnitude. */
@@ -101,3 +147,44 @@ AOT_INLINE aot_vf aot_vf_ratio(aot_vf a, aot_vf b)
 static float aot_row_max_f32(const float *x, ptrdiff_t count) { AOT_ROW_EXTREME("vmaxnm.f32", vmaxnmvq_f32); }
 
 static float aot_row_min_f32(const float *x, ptrdiff_t count) { AOT_ROW_EXTREME("vminnm.f32", vminnmvq_f32); }
+
+/* The stages of fourier.h, on two complex numbers at a time. */
+AOT_INLINE aot_vf aot_vf_complex_mul(aot_vf a, aot_vf b) { return vcmlaq_rot90_f32(vcmulq_f32(a, b), a, b); }
+
+#define AOT_BUTTERFLIES(x, far) \
+    const aot_vf a = aot_vf_load(x), c = aot_vf_load(x + 2 * far), even_sum = vaddq_f32(a, c), even_gap = vsubq_f32(a, c); \
+    const aot_vf b = aot_vf_load(x + far), d = aot_vf_load(x + 3 * far), odd_sum = vaddq_f32(b, d), odd_gap = vsubq_f32(b, d)
+
+/* Two complex numbers that lie `distance` floats apart. */
+AOT_INLINE aot_vi aot_vi_pair_offsets(ptrdiff_t distance) { aot_vi offsets = {0, 4, 4 * distance, 4 * distance + 4}; return offsets; }
+AOT_INLINE aot_vf aot_vf_load_pairs(const float *p, ptrdiff_t distance) { aot_vf x; AOT_GATHER("vldrw.32", x, p, aot_vi_pair_offsets(distance), ""); return x; }
+
+static void aot_fft_first_pairs(float *y, const float *x, const float *roots, ptrdiff_t size, ptrdiff_t step)
+{
+    const ptrdiff_t far = size / 2;
+    const aot_vi apart = aot_vi_pair_offsets(8 * step);
+    for (ptrdiff_t turn = 0; turn < far; turn += 4, x += 4, y += 16) {
+        AOT_BUTTERFLIES(x, far);
+        AOT_SCATTER("vstrw.32", vaddq_f32(even_sum, odd_sum), y, apart);
+        AOT_SCATTER("vstrw.32", aot_vf_complex_mul(vsubq_f32(even_sum, odd_sum), aot_vf_load_pairs(roots + 2 * turn, 4)), y + 4, apart);
+        AOT_SCATTER("vstrw.32", aot_vf_complex_mul(vcaddq_rot270_f32(even_gap, odd_gap), aot_vf_load(roots + turn)), y + 2, apart);
+        AOT_SCATTER("vstrw.32", aot_vf_complex_mul(vcaddq_rot90_f32(even_gap, odd_gap), aot_vf_load_pairs(roots + 3 * turn, 6)), y + 6, apart);
+    }
+}
+
+static void aot_fft_later_pairs(float *y, const float *x, const float *roots, ptrdiff_t size, ptrdiff_t step)
+{
+    const ptrdiff_t far = size / 2, near = 2 * step;
+    for (ptrdiff_t turn = 0; turn < far; turn += near, y += 3 * near) {
+        const aot_vf w1 = aot_vf_load_pairs(roots + turn, 0), w2 = aot_vf_load_pairs(roots + 2 * turn, 0), w3 = aot_vf_load_pairs(roots + 3 * turn, 0);
+        const float *end = x + near;
+        do {
+            AOT_BUTTERFLIES(x, far);
+            aot_vf_store(y, vaddq_f32(even_sum, odd_sum));
+            aot_vf_store(y + 2 * near, aot_vf_complex_mul(vsubq_f32(even_sum, odd_sum), w2));
+            aot_vf_store(y + near, aot_vf_complex_mul(vcaddq_rot270_f32(even_gap, odd_gap), w1));
+            aot_vf_store(y + 3 * near, aot_vf_complex_mul(vcaddq_rot90_f32(even_gap, odd_gap), w3));
+            x += 4, y += 4;
+        } while (x != end);
+    }
+}

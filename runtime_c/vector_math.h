@@ -154,20 +154,17 @@ AOT_INLINE aot_vf aot_vf_expm1(aot_vf x)
     return aot_vf_where(aot_vf_lt(x, aot_vf_splat(20)), aot_vf_bounded_expm1(aot_vf_clamp(x, -20, 20)), aot_vf_exp(x));
 }
 
-/* A quotient to within one unit of the last place, for b from 1 to 2^60. */
-AOT_INLINE aot_vf aot_vf_ratio(aot_vf a, aot_vf b) { return aot_vf_div(a, b); }
-
 AOT_INLINE aot_vf aot_vf_sigmoid(aot_vf x)
 {
     aot_vf n, small = aot_vf_split_exp(aot_vf_clamp(x, -87, 20), &n), power = aot_vf_two_to(n);
     aot_vf e = aot_vf_fma(small, power, power);
-    return aot_vf_where(aot_vf_lt(x, aot_vf_splat(-87)), aot_vf_splat(0), aot_vf_ratio(e, aot_vf_add(e, aot_vf_splat(1))));
+    return aot_vf_where(aot_vf_lt(x, aot_vf_splat(-87)), aot_vf_splat(0), aot_vf_div(e, aot_vf_add(e, aot_vf_splat(1))));
 }
 
 AOT_INLINE aot_vf aot_vf_tanh(aot_vf x)
 {
     aot_vf t = aot_vf_bounded_expm1(aot_vf_clamp(aot_vf_add(x, x), -20, 20));
-    return aot_vf_ratio(t, aot_vf_add(t, aot_vf_splat(2)));
+    return aot_vf_div(t, aot_vf_add(t, aot_vf_splat(2)));
 }
 
 /* The polynomial is log(erfc(a)) / a. */

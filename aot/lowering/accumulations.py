@@ -12,7 +12,7 @@ from aot.ir.expr import Expr, arg, call, literal
 from aot.ir.strided import Strided
 from aot.ir.types import is_float, type_label
 from aot.ir.window import Window
-from aot.lowering.homes import operand_layout
+from aot.lowering.destinations import operand_layout
 from aot.lowering.maps import map_call
 from aot.lowering.program import Accumulation, Call, RowWise, Template, Tensor
 from aot.lowering.statements import ROWS, Assign, Block, Loop, Variable, element, move

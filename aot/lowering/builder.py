@@ -12,7 +12,7 @@ import numpy as np
 from aot.ir import Array, DType, Node, Value
 from aot.ir.graph import N
 from aot.lowering.accumulations import accumulation
-from aot.lowering.homes import Home
+from aot.lowering.destinations import Destination
 from aot.lowering.maps import copy_call
 from aot.lowering.program import Call, Step, Tensor
 from aot.lowering.tensors import constant_tensor, scratch_tensor
@@ -45,7 +45,7 @@ class Builder:
     options: Options
     target: Target
     tensors: dict[Value, Tensor] = field(default_factory=dict)
-    homes: dict[Value, Home] = field(default_factory=dict)
+    destinations: dict[Value, Destination] = field(default_factory=dict)
     constants: dict[Value, Tensor] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     position: int = 0
@@ -95,14 +95,14 @@ class Builder:
         return self.read(value) if self.read(value).has_dense_rows else self.dense(value)
 
     def result(self, value: Value, takes: Callable[[Tensor], bool] | None = None, *, in_place: bool = False) -> Tensor:
-        """Where to write a value: its home if the kernel `takes` that layout (by default, if it is dense).
+        """Where to write a value: its destination if the kernel `takes` that layout (by default, if it is dense).
 
-        `in_place` says that the node reads the home's buffer, if at all, only at the element being written.
+        `in_place` says that the node reads the destination's buffer, if at all, only at the element being written.
         """
-        home = self.homes.get(value)
-        free = home is not None and home.read_until < self.position + in_place
-        if home and free and (takes(home.tensor) if takes else home.tensor.layout.is_contiguous):
-            self.tensors[value] = home.tensor
+        destination = self.destinations.get(value)
+        free = destination is not None and destination.read_until < self.position + in_place
+        if destination and free and (takes(destination.tensor) if takes else destination.tensor.layout.is_contiguous):
+            self.tensors[value] = destination.tensor
         else:
             self.tensors[value] = self.temporary(value.dtype, value.shape, value.name)
         return self.tensors[value] if takes else self.tensors[value].densely()

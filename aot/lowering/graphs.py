@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from aot.ir import Graph
 from aot.lowering.builder import Builder
-from aot.lowering.homes import find_homes
+from aot.lowering.destinations import find_destinations
 from aot.lowering.program import Step, Tensor
 from aot.options import Options
 from aot.targets import Target
@@ -14,8 +14,8 @@ def lower_graph(
     graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor], options: Options, target: Target
 ) -> list[Step]:
     """Steps that leave the graph's results in `outputs`, which may be the very tensors of some `inputs`."""
-    homes = find_homes(graph, inputs, outputs, target)
-    builder = Builder(options, target, dict(zip(graph.inputs, inputs, strict=True)), homes)
+    destinations = find_destinations(graph, inputs, outputs, target)
+    builder = Builder(options, target, dict(zip(graph.inputs, inputs, strict=True)), destinations)
     for builder.position, node in enumerate(graph.nodes):
         if any(value.size for value in node.outputs):
             builder.lower(node)

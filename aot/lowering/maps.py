@@ -28,7 +28,7 @@ from aot.lowering.statements import (
 from aot.lowering.tables import Tables
 from aot.lowering.tensors import Operands, merged_axes, overwritable, read_by_row, regrouped, row_wise
 from aot.lowering.transposes import transposition
-from aot.lowering.unrolling import cost, is_worth_inlining, trips, unroll_factor
+from aot.lowering.unrolling import cost, is_worth_inlining, trips, unroll_factor, vector_unroll_factor
 from aot.lowering.vectors import access_cost, lanes_for
 from aot.rounding import ceil_div
 from aot.targets import Target
@@ -131,6 +131,8 @@ class _Map:
         unrolls = self.unrolls and lanes == 1
         factor = unroll_factor([self.expr], size, walked["y"].layout.size, self.target) if unrolls else 1
         inlines = unrolls and is_worth_inlining([self.expr], size)
+        if self.unrolls and lanes > 1:
+            factor = vector_unroll_factor(self.expr, size // lanes, walked["y"].layout.size // lanes, self.target)
         together = self._together(len(walked) - 1 - len(hoisted), len(loops))
         for trip in trips("i", size, lanes, factor):
             assigns = [assign(trip.loop.index + first, trip.count) for first in trip.offsets]
@@ -144,6 +146,8 @@ class _Map:
 
     def _together(self, loads: int, depth: int) -> int:
         """How many elements can be under way without a spill. Loads that follow one another are quicker."""
+        if self.target.lanes > 1:
+            return 2
         if all(term.dtype.kind == "f" for term in self.expr.terms() if term.op == "arg"):
             return 4
         constants = sum(term.op == "literal" and abs(term.value) > 255 for term in self.expr.terms())

@@ -27,7 +27,7 @@ from aot.lowering.statements import (
     move,
 )
 from aot.lowering.tensors import Operands
-from aot.lowering.unrolling import trips, unroll_factor
+from aot.lowering.unrolling import LOOP_CYCLES, is_worth, trips, unroll_factor
 from aot.lowering.vectors import lanes_for
 from aot.ops.reductions import accumulator_type, neutral
 from aot.targets import Target
@@ -87,11 +87,21 @@ class Pooling:
         lanes = lanes_for(total, self.target, [Element("", dtype, Index()) for dtype in (x.dtype, self.total_type)])
         for width, name in [*accumulators, (lanes, ""), (1, "")]:
             left = (x.shape[-1] - first) // width
-            most = (2 if width > 1 else 4) if self.unrolls else 1
-            count = next(count for count in range(most, 0, -1) if left % count == 0 or left > 4 * most)
+            count = next(count for count in range(self._most_accumulators(width), 0, -1) if left % count == 0)
             if stop := left // count * count * width:
                 yield _Tile(width, count, name), Loop("channel", first + stop, first, count * width)
                 first += stop
+
+    def _repays(self, cycles_a_tap: float, size: int) -> bool:
+        """Whether it is worth `size` bytes of code to save this much on each element of each window."""
+        taps = self.operands["y"].layout.size * math.prod(window.size for window in self.windows)
+        return self.unrolls and is_worth(cycles_a_tap * taps, size)
+
+    def _most_accumulators(self, width: int) -> int:
+        """They share a trip's count and branch, which vector cores do in passing."""
+        overhead = LOOP_CYCLES if self.target.lanes == 1 else 3
+        words = 2 if self.kind == "add" and width > 1 else 1
+        return next((n for n in (4 // words, 2) if self._repays(overhead / (n * width), 12 * words * n)), 1)
 
     def _origin(self, axis: int, pixel: Sequence[Index]) -> Index:
         return pixel[axis] * self.windows[axis].stride - self.windows[axis].before
@@ -144,9 +154,10 @@ class Pooling:
 
         if loop.trips is None:
             return [Nest([loop], totals.add([read(taps(loop.index))]))]
-        many = self.unrolls and self.operands["x"].layout.size >= 1024 and (totals.tile.width > 1 or self.kind == "add")
-        most = (5 if totals.tile.packed else 2) if many and self.target.lanes == 1 else 1
-        factor = next((factor for factor in range(most, 1, -1) if loop.trips % factor == 0), min(most, 2))
+        tile, length = totals.tile, loop.trips
+        size = tile.count * (12 if tile.packed else 6)
+        factors = [n for n in (5, 4, 3, 2) if length % n == 0 and self.target.lanes == 1]
+        factor = next((n for n in factors if self._repays(LOOP_CYCLES / (n * (n - 1) * tile.channels), size)), 1)
         return [
             Nest([trip.loop], totals.add([read(taps(trip.loop.index + first)) for first in trip.offsets]))
             for trip in trips(loop.variable, loop.trips, 1, factor)

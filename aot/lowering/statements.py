@@ -141,16 +141,25 @@ class Array:
 
 
 @dataclass(frozen=True)
+class Cursor:
+    """Declares a pointer that reads its way through an operand."""
+
+    name: str
+    dtype: DType
+    start: str
+
+
+@dataclass(frozen=True)
 class Nest:
     """Statements inside loops. Text is C as it stands."""
 
     loops: Sequence[Loop]
-    body: Sequence[Block | Invoke | Array | Nest | str]
+    body: Sequence[Block | Invoke | Array | Cursor | Nest | str]
     scoped: bool = False
     """Whether it has braces even if no loop is written."""
 
 
-Statement = Block | Invoke | Array | Nest | str
+Statement = Block | Invoke | Array | Cursor | Nest | str
 
 
 @dataclass(frozen=True)

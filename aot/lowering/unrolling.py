@@ -12,8 +12,15 @@ from aot.ops.requantize import expanded
 from aot.targets import Target
 
 _SLOW = {"div", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "pow", "sin", "cos", "quantize"}
-_FEWEST_ELEMENTS = 192
-"""For fewer, the cycles that are saved are not worth the code."""
+_CYCLES_FOR_A_BYTE = 40
+"""What a byte of code must save. It is about the ratio of a typical network's cycles to its flash."""
+LOOP_CYCLES = 6
+"""What a trip's own count and branch take, with the loads that cannot follow one another."""
+
+
+def is_worth(cycles: float, size: int) -> bool:
+    """Whether saving so many cycles is worth so many bytes."""
+    return cycles >= _CYCLES_FOR_A_BYTE * size
 
 
 def cost(expr: Expr) -> int:
@@ -23,16 +30,25 @@ def cost(expr: Expr) -> int:
 
 def unroll_factor(exprs: Sequence[Expr], size: int, elements: int, target: Target) -> int:
     """For a scalar loop of `size` trips that computes these expressions, `elements` times in all."""
-    if not target.is_microcontroller or elements < _FEWEST_ELEMENTS:
-        return 1
     terms = {term for expr in exprs for term in expanded(expr).terms()}
-    if any(term.op in _SLOW - {"quantize"} or term.dtype.itemsize > 4 for term in terms):
+    if not target.is_microcontroller or any(t.op in _SLOW - {"quantize"} or t.dtype.itemsize > 4 for t in terms):
         return 1
-    work = sum(term.op not in ("literal", "cast", "min", "shr") for term in terms)
-    most = 4 if work <= 14 else 2 if work <= 24 else 1
-    if size <= 2 * most and work * size <= 32:
-        return max(size, 1)
-    return next((factor for factor in (most, most - 1) if factor > 1 and size % factor == 0), min(most, size))
+    weights = {"literal": 0, "cast": 0, "min": 0, "shr": 0, "quantize": 6}
+    body = 4 * (1 + sum(weights.get(term.op, 1) for term in terms))
+
+    def gain(factor: int) -> float:
+        """Less the cost of the code, which has a second loop for what is left."""
+        saved = LOOP_CYCLES * elements * (1 if factor == size else (size - size // factor - size % factor) / size)
+        return saved - _CYCLES_FOR_A_BYTE * body * (factor - 1 + (size % factor > 0))
+
+    return max([1, *(factor for factor in (2, 3, 4, 8) if factor <= size)], key=lambda f: f > 1 and gain(f))
+
+
+def vector_unroll_factor(expr: Expr, size: int, vectors: int, target: Target) -> int:
+    """A microcontroller's vector loops cost nothing a trip, but a loop of a few trips is mostly its start."""
+    if not target.is_microcontroller or not 1 < size <= 4 or any(term.op in _SLOW for term in expr.terms()):
+        return 1
+    return size if is_worth(2 * LOOP_CYCLES * vectors / size, 2 * cost(expr) * (size - 1)) else 1
 
 
 def is_worth_inlining(exprs: Sequence[Expr], elements: int) -> bool:

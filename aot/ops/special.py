@@ -40,7 +40,10 @@ class Trees(Primitive):
 
 
 def fft(x: Value) -> Value:
-    """The forward discrete Fourier transform of [..., samples, 2], whose last axis is (real, imaginary)."""
+    """The forward discrete Fourier transform of [..., samples, 2], whose last axis is (real, imaginary).
+
+    It also takes an even number of real samples, as [..., samples, 1], and then gives the bins up to half the rate.
+    """
     return Fft((x,)).output
 
 
@@ -56,8 +59,10 @@ class Fft(Primitive):
 
     def shape_rule(self) -> TensorType:
         (x,) = self.inputs
-        require(x.rank >= 2 and x.shape[-2] and x.shape[-1] == 2 and is_float(x.dtype), "it takes complex samples")
-        return x.type
+        require(x.rank >= 2 and x.shape[-2] and x.shape[-1] in (1, 2) and is_float(x.dtype), "it takes samples")
+        *rows, samples, parts = x.shape
+        require(parts == 2 or samples % 2 == 0, "real samples must be even in number")
+        return TensorType(x.dtype, (*rows, samples if parts == 2 else samples // 2 + 1, 2))
 
     def follows(self, axis: int) -> AxisMap | None:
         return same_axis(self, axis) if axis < self.output.rank - 2 else None

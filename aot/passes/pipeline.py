@@ -48,6 +48,7 @@ from aot.passes.store_halves import store_halves
 from aot.passes.store_padding import store_padding
 from aot.passes.tie_embeddings import tie_embeddings
 from aot.passes.trim_loops import trim_loops
+from aot.passes.unroll_sums import unroll_sums
 from aot.passes.widen_integers import widen_integers
 from aot.reference import RunError
 from aot.targets import Target, resolve_target
@@ -95,6 +96,7 @@ def pipeline(goal: Goal) -> list[Pass]:
         eliminate_common_subexpressions,
         fold_scales,
         # Fusion.
+        unroll_sums,
         fuse_maps,
         simplify_algebra,
         fuse_epilogues,

@@ -76,6 +76,13 @@ class _Algebra:
         term = _without_identity(term)
         if term.op == "add" and term.args[1] is literal(0, term.dtype) and self._is_rounded(term.args[0]):
             return term.args[0]
+        if (
+            not exact
+            and (root := _squared(term)) is not None
+            and root.op == "sqrt"
+            and _is_sum_of_squares(root.args[0])
+        ):
+            return root.args[0]
         if term.op == "div" and is_float(term.dtype):
             term = self._as_product(term, exact)
         return self._gathered(term) if term.op in ("add", "mul") and term.dtype == F32 and not exact else term
@@ -119,6 +126,14 @@ class _Algebra:
             return literal(data, data.dtype)
         self.operands.append(constant(data))
         return arg(len(self.operands) - 1, data.dtype)
+
+
+def _squared(term: Expr) -> Expr | None:
+    return term.args[0] if term.op == "mul" and term.args[0] is term.args[1] else None
+
+
+def _is_sum_of_squares(term: Expr) -> bool:
+    return all(map(_is_sum_of_squares, term.args)) if term.op == "add" else _squared(term) is not None
 
 
 def _is_moderate(data: Array) -> bool:

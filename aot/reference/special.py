@@ -30,7 +30,8 @@ def _trees(node: ops.Trees, x: Array, *tables: Array) -> Array:
 
 @meaning(ops.Fft)
 def _fft(node: ops.Fft, x: Array) -> Array:
-    spectrum = np.fft.fft(np.ascontiguousarray(x, np.float64).view(np.complex128), axis=-2)
+    wide = np.ascontiguousarray(x, np.float64)
+    spectrum = np.fft.rfft(wide, axis=-2) if x.shape[-1] == 1 else np.fft.fft(wide.view(np.complex128), axis=-2)
     return np.concatenate([spectrum.real, spectrum.imag], -1)
 
 

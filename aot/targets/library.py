@@ -10,7 +10,7 @@ from functools import cache
 from aot.resources import RUNTIME_C
 from aot.targets.target import Target
 
-_COMMON = ("vector_math.h", "scalar.h")
+_COMMON = ("vector_math.h", "fourier.h", "scalar.h")
 _COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 _BREAK = re.compile(r"\n\n|(?<=})\n(?=AOT_INLINE)")
 _NAME = re.compile(r"\b(?:aot|AOT)_\w+")

@@ -78,6 +78,7 @@ GRAPHS = {
     "sink_transposes": (IMAGE, "a = Conv<pads=[1,1,1,1]>(x, taps) s = Softmax<axis=1>(a) y = Conv(s, taps)"),
     "absorb_transposes": (IMAGE, "a = Conv<pads=[1,1,1,1]>(x, taps) f = Flatten(a) y = MatMul(f, tall)"),
     "fold_scales": (MATRIX, "p = MatMul(x, w) y = Mul(p, scales)"),
+    "unroll_sums": ("float[8,2]", "s = Mul(x, x) y = ReduceSum(s, second)"),
     "fuse_maps": (MATRIX, "a = Abs(x) y = Sqrt(a)"),
     "fuse_epilogues": (MATRIX, "p = MatMul(x, w) y = Relu(p)"),
     "merge_siblings": (MATRIX, "a = MatMul(x, w) b = MatMul(x, v) y = MatMul(a, b)"),

@@ -5,7 +5,7 @@ import numpy as np
 from aot import ops
 from aot.ir.expr import literal
 from aot.lowering.builder import Builder, kernel
-from aot.lowering.homes import parts
+from aot.lowering.destinations import parts
 from aot.lowering.maps import cost, map_call
 from aot.lowering.program import Tensor
 from aot.lowering.tensors import constant_tensor
@@ -22,9 +22,9 @@ def _suits(y: Tensor, inputs: list[Tensor]) -> bool:
 
 @kernel(ops.Map)
 def _map(builder: Builder, node: ops.Map) -> None:
-    inputs, home = [builder.read(value) for value in node.inputs], builder.homes.get(node.output)
-    in_place = home is not None and all(
-        x.buffer is not home.tensor.buffer or x.coincides_with(home.tensor) for x in inputs
+    inputs, destination = [builder.read(value) for value in node.inputs], builder.destinations.get(node.output)
+    in_place = destination is not None and all(
+        x.buffer is not destination.tensor.buffer or x.coincides_with(destination.tensor) for x in inputs
     )
     y = builder.result(node.output, lambda tensor: _suits(tensor, inputs), in_place=in_place)
     threads = builder.threads(node.output.size * (cost(node.expr) + 8))
@@ -42,7 +42,7 @@ def _view(builder: Builder, node: ops.View) -> None:
     source = builder.read(x)
     layout = source.layout.then(node.layout)
     if layout is None:
-        moved = builder.result(x, lambda home: home.layout.then(node.layout) is not None)
+        moved = builder.result(x, lambda destination: destination.layout.then(node.layout) is not None)
         builder.copy(source, moved)
         source, layout = moved, moved.layout.then(node.layout)
     assert layout, "any view of a dense tensor has strides"

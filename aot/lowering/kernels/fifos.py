@@ -3,14 +3,14 @@
 from aot import ops
 from aot.ir.types import type_label
 from aot.lowering.builder import Builder, kernel
-from aot.lowering.homes import parts
+from aot.lowering.destinations import parts
 from aot.lowering.program import Call
 from aot.lowering.statements import Element, Index, Invoke, LoopNest
 from aot.targets.library import offers
 
 
 def _slides(builder: Builder, node: ops.Concat) -> bool:
-    return builder.homes[node.output].is_update
+    return builder.destinations[node.output].is_update
 
 
 @kernel(ops.Concat, when=_slides)

@@ -4,14 +4,13 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.common import limits
-from aot.frontend.common.layouts import flipped, resized
+from aot.frontend.common.layouts import resized
 from aot.frontend.common.precision import widened
 from aot.frontend.onnx.registry import OnnxNode, operator
 from aot.ir import Value, constant
 from aot.ir.expr import Expr, call, where
 from aot.ir.strided import Strided
 from aot.ir.types import F32, F64
-from aot.ops.special import roots_of_unity
 
 _PRIMES = "the time for each sample grows with the sum of the length's prime factors"
 
@@ -20,22 +19,9 @@ def _scaled(x: Value, real: float, imaginary: float) -> Value:
     return ops.scalar("mul", x, constant([real, imaginary], x.dtype))
 
 
-def _real_forward(x: Value) -> Value:
-    """Takes pairs of samples as complex numbers, and untangles the spectra of the even and the odd ones."""
-    half = x.shape[-2] // 2
-    packed, last = ops.fft(ops.reshape(x, (*x.shape[:-2], half, 2))), x.rank - 1
-    closed = ops.concat([packed, resized(packed, -2, 1)], last - 1)
-    mirrored = flipped(closed, last - 1)
-    parts = [ops.slice_axis(z, last, k, k + 1) for z in (closed, mirrored) for k in (0, 1)]
-    turns = [constant(column[: half + 1, None], x.dtype) for column in roots_of_unity(2 * half).T]
-    real = ops.compute(lambda a, b, c, d, u, v: (a + c + u * (b + d) - v * (c - a)) * 0.5, *parts, *turns)
-    imaginary = ops.compute(lambda a, b, c, d, u, v: (b - d + u * (c - a) + v * (b + d)) * 0.5, *parts, *turns)
-    return ops.concat([real, imaginary], last)
-
-
 def _forward(x: Value, onesided: bool) -> Value:
     if x.shape[-1] == 1 and x.shape[-2] % 2 == 0:
-        half = _real_forward(x)
+        half = ops.fft(x)
         mirrored = _scaled(ops.slice_axis(half, x.rank - 2, -2, 0, -1), 1, -1)
         return half if onesided else ops.concat([half, mirrored], x.rank - 2)
     spectrum = ops.fft(resized(x, -1, 2))

@@ -13,7 +13,7 @@ from aot.targets import Target
 
 
 @dataclass(frozen=True)
-class Home:
+class Destination:
     tensor: Tensor
     read_until: int = -1
     """The position of the last node that reads what the buffer held before."""
@@ -21,35 +21,37 @@ class Home:
     """Whether the value is made there from its own earlier version."""
 
 
-def find_homes(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor], target: Target) -> dict[Value, Home]:
-    """Every `concat` and `pad` gets a home. An output may share its buffer with an input, as a state does."""
+def find_destinations(
+    graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor], target: Target
+) -> dict[Value, Destination]:
+    """Every `concat` and `pad` gets a destination. An output may share its buffer with an input, as a state does."""
     last_reads = _last_reads(graph)
     read_until = {tensor.buffer: -1 for tensor in inputs}
     for value, tensor in zip(graph.inputs, inputs, strict=True):
         read_until[tensor.buffer] = max(read_until[tensor.buffer], last_reads.get(value, -1))
     updates = updated_in_place(graph, inputs, outputs, last_reads)
-    homes = {value: Home(tensor, is_update=True) for value, tensor in updates.items()}
+    destinations = {value: Destination(tensor, is_update=True) for value, tensor in updates.items()}
     for value, tensor in zip(graph.outputs, outputs, strict=True):
-        homes.setdefault(value, Home(tensor, read_until.get(tensor.buffer, -1)))
+        destinations.setdefault(value, Destination(tensor, read_until.get(tensor.buffer, -1)))
 
-    def offer(value: Value, home: Home, layout: Strided | None) -> None:
+    def offer(value: Value, destination: Destination, layout: Strided | None) -> None:
         # Other readers would pay for a scattered layout.
-        if layout and (graph.uses[value] == 1 or home.tensor.seen_as(layout).has_dense_rows):
-            homes.setdefault(value, Home(home.tensor.seen_as(layout), home.read_until))
+        if layout and (graph.uses[value] == 1 or destination.tensor.seen_as(layout).has_dense_rows):
+            destinations.setdefault(value, Destination(destination.tensor.seen_as(layout), destination.read_until))
 
     for position, node in reversed(list(enumerate(graph.nodes))):
         value = node.outputs[0]
         if isinstance(node, ops.Concat | ops.Pad) and value not in updates:
-            if value not in homes or homes[value].read_until >= position:
-                homes[value] = Home(scratch_tensor(value.dtype, value.shape, target, value.name))
-            for part, layout in parts(node, homes[value].tensor.layout):
-                offer(part, homes[value], layout)
-        elif isinstance(node, ops.View) and value not in homes and _needs_copy(node):
+            if value not in destinations or destinations[value].read_until >= position:
+                destinations[value] = Destination(scratch_tensor(value.dtype, value.shape, target, value.name))
+            for part, layout in parts(node, destinations[value].tensor.layout):
+                offer(part, destinations[value], layout)
+        elif isinstance(node, ops.View) and value not in destinations and _needs_copy(node):
             (x,) = node.inputs
-            homes.setdefault(x, Home(scratch_tensor(x.dtype, x.shape, target, x.name)))
-        elif isinstance(node, ops.View) and value in homes:
-            offer(node.inputs[0], homes[value], operand_layout(node, homes[value].tensor.layout))
-    return homes
+            destinations.setdefault(x, Destination(scratch_tensor(x.dtype, x.shape, target, x.name)))
+        elif isinstance(node, ops.View) and value in destinations:
+            offer(node.inputs[0], destinations[value], operand_layout(node, destinations[value].tensor.layout))
+    return destinations
 
 
 def parts(node: ops.Concat | ops.Pad, whole: Strided) -> list[tuple[Value, Strided]]:

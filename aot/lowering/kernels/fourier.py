@@ -1,0 +1,75 @@
+"""`fft`, by Stockham's method, which needs no reordering. Real samples go in pairs, as half as many complex ones."""
+
+import math
+from dataclasses import dataclass
+
+from aot import ops
+from aot.ir import DType
+from aot.ir.types import F32, type_label
+from aot.lowering.builder import Builder, kernel
+from aot.lowering.program import Call, Template
+from aot.ops.special import roots_of_unity
+from aot.targets import Target
+from aot.targets.library import offers
+
+
+@dataclass(frozen=True)
+class Stage:
+    radix: int
+    step: int
+    """The product of the earlier radices."""
+    source: str
+    destination: str
+    function: str = ""
+    """Of runtime_c, if there is one for this stage."""
+
+
+@dataclass(frozen=True)
+class Fourier(Template):
+    file = "fft.c.j2"
+    rows: int
+    size: int
+    """In complex numbers."""
+    stages: list[Stage]
+    real: bool
+
+
+def _radices(size: int, dtype: DType) -> list[int]:
+    radices = []
+    for radix in (4 if dtype == F32 else 2, *range(2, math.isqrt(size) + 1)):
+        while size % radix == 0:
+            radices.append(radix)
+            size //= radix
+    return radices if size == 1 and radices else [*radices, size]
+
+
+def _radix_4(size: int, step: int, target: Target) -> str:
+    """Vectors hold two numbers, which are neighbours in the first stage, and share their roots in the others."""
+    if size % 8 == 0 and offers(target, "aot_fft_first_pairs"):
+        return "aot_fft_first_pairs" if step == 1 else "aot_fft_later_pairs"
+    return "aot_fft_last_radix4" if 4 * step == size else "aot_fft_radix4"
+
+
+@kernel(ops.Fft)
+def _fft(builder: Builder, node: ops.Fft) -> None:
+    (x,) = node.inputs
+    real, size = x.shape[-1] == 1, math.prod(x.shape[-2:]) // 2
+    radices = _radices(size, x.dtype)
+    # Stages write the two buffers in turn, and the last one writes the result.
+    buffers = ["in", *("work" if left % 2 else "out" for left in reversed(range(len(radices))))]
+    stages = []
+    for k, radix in enumerate(radices):
+        step = math.prod(radices[:k])
+        function = _radix_4(size, step, builder.target) if radix == 4 else ""
+        stages.append(Stage(radix, step, buffers[k], buffers[k + 1], function))
+
+    largest = max(radices)
+    roots = roots_of_unity(size)[: size - size // largest + 1]
+    operands = {"x": builder.dense(x), "roots": builder.constant(roots.astype(x.dtype))}
+    if real:
+        operands["turns"] = builder.constant((roots_of_unity(2 * size)[: size // 2 + 1] / 2).astype(x.dtype))
+    operands |= {"work": builder.temporary(x.dtype, (size, 2)), "y": builder.result(node.output)}
+    call = Call(Fourier(x.size // (2 * size), size, stages, real), operands, temporaries=("work",))
+    call.label = f"{'real_fft' if real else 'fft'}{x.shape[-2]}_{type_label(x.dtype)}"
+    call.macs = x.size * sum(2 * radix if radix % 2 else 2 for radix in radices)
+    builder.add(call)

@@ -1,0 +1,100 @@
+"""A `matmul` or a pointwise `conv` whose constant matrix is mostly blocks of zeros."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aot import ops
+from aot.ir import Array
+from aot.ir.expr import Expr, arg
+from aot.ir.types import F32, I8, I16, I32, type_label
+from aot.lowering.builder import Builder, kernel
+from aot.lowering.program import Tensor
+from aot.lowering.statements import Element, Index
+from aot.lowering.vectors import lanes_for
+from aot.lowering.zero_blocks import SparseMatrix, Tile, dense_cycles, multiply_add, sparse_call
+
+_FEWEST_WEIGHTS = 512
+_DENSEST = 0.5
+_LEAST_GAIN = 1.25
+"""Estimates are rough, and the dense kernels are tuned."""
+
+
+@dataclass(frozen=True)
+class _Product:
+    """A layer as x times a matrix."""
+
+    x: int
+    """Its position among the inputs. With 1, the matrix is on the left, and all is transposed."""
+    weights: Array
+
+
+def _as_product(node: ops.Product) -> _Product | None:
+    left, right = (value.data for value in node.inputs[:2])
+    if isinstance(node, ops.Conv):
+        if right is None or node.groups > 1 or not all(window.is_pointwise for window in node.windows):
+            return None
+        return _Product(0, right.reshape(len(right), right.shape[-1]).T)
+    if right is not None and right.size == np.prod(right.shape[-2:]):
+        return _Product(0, right.reshape(right.shape[-2:]))
+    if left is not None and left.size == np.prod(left.shape[-2:]):
+        return _Product(1, left.reshape(left.shape[-2:]).T)
+    return None
+
+
+def _epilogue(node: ops.Product) -> Expr:
+    return arg(0, node.inputs[2].dtype) if node.epilogue is None else node.epilogue
+
+
+def _matrix(builder: Builder, node: ops.Product) -> SparseMatrix | None:
+    """The quickest way to skip zeros, if it is well ahead of multiplying them."""
+    options, target, product = builder.options, builder.target, _as_product(node)
+    if not product or product.weights.size < _FEWEST_WEIGHTS or options.updatable:
+        return None
+    x, weights, sums = node.inputs[product.x], product.weights, node.inputs[2].dtype
+    if (x.dtype, weights.dtype, sums) not in ((F32, F32, F32), (I8, I8, I32), (I16, I8, I32)):
+        return None
+    if not 0 < np.count_nonzero(weights) <= _DENSEST * weights.size:
+        return None
+    columns = weights.shape[1]
+    saves_ram = options.optimize == "ram" or options.max_ram is not None
+    if (saves_ram or options.threads > 1) and node.output.size > columns:  # the dense kernels can roll and divide
+        return None
+
+    dtypes = [value.dtype for value in (*node.inputs, node.output)]
+    places = [Element("", dtype, Index()) for dtype in dtypes]
+    lanes = min(
+        lanes_for(expr, target, places) for expr in (multiply_add(x.dtype, weights.dtype, sums), _epilogue(node))
+    )
+    if product.x or not all(builder.read(value).has_dense_rows for value in node.inputs[2:]):
+        lanes = 1
+    pixels = node.output.shape[-1 if product.x else -2]
+    shapes = [(1, 1), (2, 1), (4, 1), (1, 4), (2, 2), (1, 3), (1, 2)]
+    tiles = [Tile(n, *shape) for n in sorted({1, lanes}) for shape in shapes]
+    choices = [SparseMatrix(weights, tile) for tile in tiles if columns % tile.width == pixels % tile.pixels == 0]
+    best = min(choices, key=lambda matrix: matrix.cycles)
+    # A microcontroller would take as long, for half the flash.
+    needed = 1 if target.is_microcontroller and best.packed.size <= weights.size / 2 else _LEAST_GAIN
+    return best if best.cycles * needed <= dense_cycles(weights, target) else None
+
+
+@kernel(ops.Product, when=lambda builder, node: _matrix(builder, node) is not None)
+def _sparse(builder: Builder, node: ops.Product) -> None:
+    matrix, product = _matrix(builder, node), _as_product(node)
+    assert matrix and product
+    y = builder.result(node.output, lambda tensor: tensor.has_dense_rows)
+    x = builder.read(node.inputs[product.x])
+    others = {
+        f"e{k}" if k else "bias": builder.read(value).broadcast(y.shape) for k, value in enumerate(node.inputs[2:])
+    }
+    operands = {"x": x.broadcast((*y.shape[:-2], *x.shape[-2:])), **others, "y": y}
+    walked = {name: _transposed(tensor) for name, tensor in operands.items()} if product.x else operands
+    call = sparse_call(matrix, walked, node.inputs[2].dtype, _epilogue(node), builder.target)
+    call.operands |= operands
+    call.label = f"sparse_matmul_{type_label(x.dtype)}"
+    builder.add(call)
+
+
+def _transposed(tensor: Tensor) -> Tensor:
+    *batch, rows, columns = range(len(tensor.shape))
+    return tensor.seen_as(tensor.layout.transposed([*batch, columns, rows]))
