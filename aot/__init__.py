@@ -1,4 +1,4 @@
-"""Compiles ONNX neural networks to standalone C."""
+"""Compiles ONNX and TensorFlow Lite neural networks to standalone C."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

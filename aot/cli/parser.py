@@ -18,8 +18,9 @@ VERBS = {
     "report": "where RAM, flash and work go",
     "ops": "list the supported operators",
 }
-_OVERVIEW = "Compiles an ONNX model to standalone C. Other commands, each with its own --help:\n" + "\n".join(
-    f"  aotc {verb:<7} {purpose}" for verb, purpose in VERBS.items()
+_OVERVIEW = (
+    "Compiles an ONNX or TensorFlow Lite model to standalone C. Other commands, each with its own --help:\n"
+    + "\n".join(f"  aotc {verb:<7} {purpose}" for verb, purpose in VERBS.items())
 )
 _TARGETS = (
     f"targets: {', '.join(TARGET_NAMES[:5])},\n  {', '.join(TARGET_NAMES[5:11])},\n  {', '.join(TARGET_NAMES[11:])}"

@@ -15,6 +15,9 @@ from aot.lowering.program import Buffer
 from aot.memory import Plan
 from aot.rounding import round_up
 
+_BYTES_OF_A_FILL = 64
+"""Several times what a call to memset takes, so that the calls stay few."""
+
 
 def port_macros(plan: Plan, *, updatable: bool) -> dict[str, tuple[Port, dict[str, str]]]:
     """By the middle of their names, as in INPUT_0: the port, and each macro's ending and value."""
@@ -57,6 +60,15 @@ def first_state(plan: Plan) -> str:
     """The state that a stream starts with, as a list of 64-bit numbers. Empty if it is all zeros."""
     data = np.frombuffer(first_state_bytes(plan), np.uint64)
     return numbers(data) if data.any() and not plan.marks_start else ""
+
+
+def first_state_runs(plan: Plan) -> list[tuple[int, int, int]]:
+    """The offset, byte and length of each stretch of one byte, if filling those takes less flash than a copy does."""
+    data = np.frombuffer(first_state_bytes(plan), np.uint8)[: plan.state_size]
+    starts = np.flatnonzero(np.diff(data, prepend=-1))
+    if len(starts) * _BYTES_OF_A_FILL > data.size:
+        return []
+    return list(zip(starts.tolist(), data[starts].tolist(), np.diff(starts, append=data.size).tolist(), strict=True))
 
 
 def first_state_bytes(plan: Plan) -> bytes:

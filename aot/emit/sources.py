@@ -14,7 +14,7 @@ from aot.emit.functions import kernels_for
 from aot.emit.kernels import ENVIRONMENT
 from aot.emit.known_answer import known_answer
 from aot.emit.names import check_identifier, check_options, check_stem, comment, string_literal
-from aot.emit.ports import first_state, port_macros
+from aot.emit.ports import first_state, first_state_runs, port_macros
 from aot.emit.requirements import requirements
 from aot.emit.runtime import runtime_for
 from aot.emit.signature import Parameter, exported, listed, parameters_of
@@ -87,6 +87,7 @@ class _Unit:
 
         self.ports = port_macros(plan, updatable=options.updatable)
         self.first_state = first_state(plan)
+        self.first_state_runs = first_state_runs(plan) if self.first_state else []
         self.parameters = parameters_of(plan, options)
         self.arenas = list(zip(plan.arenas, self.parameters, strict=False))
         self.functions = exported(name, self.parameters, options)

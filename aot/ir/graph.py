@@ -30,7 +30,7 @@ class Value:
     node: Node | None = None
     data: Array | None = None
     name: str = ""
-    """The ONNX tensor that this value equals, if any."""
+    """The model's tensor that this value equals, if any."""
     static: bool = False
     """Whether it depends on constants alone, so that `aot.reference.known` can compute it."""
 
@@ -76,7 +76,7 @@ class Node:
     regions: tuple[Graph, ...] = field(default=(), kw_only=True)
     """Bodies see nothing outside themselves but constants. What they capture is passed to them as inputs."""
     origin: tuple[str, ...] = field(init=False)
-    """The ONNX nodes that it stands for."""
+    """The model's nodes that it stands for."""
     outputs: tuple[Value, ...] = field(init=False)
 
     @property

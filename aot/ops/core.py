@@ -29,7 +29,7 @@ def require(condition: object, problem: str) -> None:
 
 @contextmanager
 def standing_for(*origins: Sequence[str]) -> Iterator[None]:
-    """Nodes built inside stand for these ONNX nodes."""
+    """Nodes built inside stand for these nodes of the model."""
     token = _origin.set(tuple(dict.fromkeys(name for origin in origins for name in origin)))
     try:
         yield

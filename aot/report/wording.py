@@ -195,7 +195,7 @@ def steps_table(facts: Facts) -> Table:
             row.append(f"{shared[number] / total:.1%}")
     for row, step in zip(rows, facts["steps"], strict=True):
         row.append(", ".join(step["nodes"]))
-    return Table("Steps", [*columns, "ONNX nodes"], rows)
+    return Table("Steps", [*columns, "model's nodes"], rows)
 
 
 def noise_table(facts: Facts) -> Table:

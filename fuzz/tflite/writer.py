@@ -116,6 +116,11 @@ def _operator(operator, places, codes):
     if isinstance(operator.options, bytes):
         fields["custom_options"] = np.frombuffer(operator.options, np.uint8)
     elif operator.options:
+        if operator.name == "STABLEHLO_COMPOSITE":
+            fields["builtin_options2_type"] = tflite.BuiltinOptions2.StableHLOCompositeOptions
+            return Table(
+                "Operator", fields | {"builtin_options2": Table("StableHLOCompositeOptions", operator.options)}
+            )
         table = _TABLES.get(operator.name) or _TABLES[f"{operator.name.replace('_', '').lower()}options"]
         fields["builtin_options_type"] = getattr(tflite.BuiltinOptions, table)
         fields["builtin_options"] = Table(table, operator.options)

@@ -32,9 +32,20 @@ def rounded_twice(layer: ops.Product, zero_point: int, bias: Array, multiplier: 
         fixed = (lowest == highest) & (np.abs(extremes).max(axis=0) << multiplier.exponent.clip(0) <= _INT32_MAX)
         weights, bias = _without(layer, fixed), np.where(fixed, 4 * (lowest - levels.zero_point), bias)
         multiplier = Multiplier(np.where(fixed, 2**30, multiplier.mantissa), np.where(fixed, -1, multiplier.exponent))
+    return multiplier.applied(_with_parameters(layer, weights, bias, zero_point), levels)
+
+
+def centered_sums(layer: ops.Product, zero_point: int, bias: Array) -> Value:
+    """Those of `rounded_twice`, before it rounds them."""
+    weights = _weights(layer)
+    return _with_parameters(layer, weights, bias.astype(I64) - zero_point * _sums(layer, weights), zero_point)
+
+
+def _with_parameters(layer: ops.Product, weights: Array, bias: Array, fill: int) -> Value:
     inputs = (layer.inputs[0], constant(weights), constant(bias.astype(I32)))
-    sums = replace(layer, inputs=inputs, fill=zero_point) if isinstance(layer, ops.Conv) else ops.rebuild(layer, inputs)
-    return multiplier.applied(sums.output, levels)
+    return (
+        replace(layer, inputs=inputs, fill=fill) if isinstance(layer, ops.Conv) else ops.rebuild(layer, inputs)
+    ).output
 
 
 def rounded_once(layer: ops.Product, bias: Array, multiplier: Multiplier, levels: Levels) -> Value:

@@ -7,15 +7,18 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from aot import ops
 from aot.frontend.common import gates
 from aot.frontend.common.fixed_point import Levels, Multiplier
-from aot.frontend.common.integer_layers import rounded_once, rounded_twice
+from aot.frontend.common.integer_layers import centered_sums, rounded_once, rounded_twice
 from aot.frontend.common.regions import scan
 from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr
 from aot.ir.types import I16, I32
 
+_GATES = 4
 _GATE_STEP = 2.0**-12
 _ACTIVATION_STEP = 2.0**-15
 _INT16 = Levels.of(I16)
@@ -29,18 +32,35 @@ class Projection:
     """int8 [inputs, gates * units]"""
     bias: Array
     """Integers, in steps of the sums."""
-    steps: Array
-    """What a step of each column's sum stands for: the input's scale times that of the weights."""
+    steps: Sequence[float]
+    """What a step of each gate's sums stands for: the input's scale times that of the weights."""
     zero_point: int = 0
     """Of the input."""
 
     def of(self, x: Value) -> Value:
+        multiplier = Multiplier.of(np.repeat(self.steps, self.bias.size // _GATES) / _GATE_STEP)
+        if x.dtype == I16:
+            return rounded_once(self._layer(x), self.bias, multiplier, _INT16)
+        return rounded_twice(self._layer(x), self.zero_point, self.bias, multiplier, _INT16)
+
+    def by_gate(self, x: Value) -> list[Value]:
+        """The same, with each gate scaled where it is used, which spares a multiplier for each column."""
+        if x.dtype == I16:
+            return _gates(self.of(x))
+        sums = _gates(centered_sums(self._layer(x), self.zero_point, self.bias))
+        return [
+            Multiplier.of(step / _GATE_STEP).applied(each, _INT16) for step, each in zip(self.steps, sums, strict=True)
+        ]
+
+    def _layer(self, x: Value) -> ops.MatMul:
         layer = ops.matmul(x, constant(self.weights)).made_by(ops.MatMul)
         assert layer
-        multiplier = Multiplier.of(self.steps / _GATE_STEP)
-        if x.dtype == I16:
-            return rounded_once(layer, self.bias, multiplier, _INT16)
-        return rounded_twice(layer, self.zero_point, self.bias, multiplier, _INT16)
+        return layer
+
+
+def _gates(x: Value) -> list[Value]:
+    units = x.shape[-1] // _GATES
+    return [ops.slice_axis(x, 1, k * units, (k + 1) * units) for k in range(_GATES)]
 
 
 @dataclass(frozen=True)
@@ -66,11 +86,10 @@ class IntegerLstm:
 
     def step(self, projected: Value, hidden: Value, cell: Value) -> tuple[Value, Value]:
         """The next hidden state and cell. `projected` is `from_input` of this step's input."""
-        totals = ops.compute(
-            lambda a, b: _INT16.saturated(a.cast(I32) + b.cast(I32)), self.from_hidden.of(hidden), projected
+        entry, forget, candidate, output = (
+            ops.compute(lambda a, b: _INT16.saturated(a.cast(I32) + b.cast(I32)), *shares)
+            for shares in zip(self.from_hidden.by_gate(hidden), _gates(projected), strict=True)
         )
-        units = cell.shape[-1]
-        entry, forget, candidate, output = (ops.slice_axis(totals, 1, k * units, (k + 1) * units) for k in range(4))
         cell = ops.compute(self._next_cell, cell, gates.sigmoid(forget), gates.sigmoid(entry), gates.tanh(candidate))
         multiplier = Multiplier.of(_ACTIVATION_STEP**2 / self.hidden_scale)
         levels = Levels.of(hidden.dtype, self.from_hidden.zero_point)

@@ -86,7 +86,7 @@ def interpolate(node: SourceNode, x: Value, taps: Mapping[int, Taps]) -> Value:
     for axis in _shrinking_first(x, {axis: each.first.size for axis, each in taps.items() if axis not in runs}):
         y = _by_gathers(node, y, axis, taps[axis])
     for axis, (first, _) in runs.items():  # while the tensor is still small
-        y = _with_edges(y, axis, int(first[0]), int(first[-1]) + taps[axis].weights.shape[1])
+        y = with_edges(y, axis, int(first[0]), int(first[-1]) + taps[axis].weights.shape[1])
     for axis, (first, length) in runs.items():
         y = _by_runs(y, axis, first, length, taps[axis].weights)
     return ops.cast(y if is_float(x.dtype) else ops.scalar("round", y), x.dtype)
@@ -124,7 +124,7 @@ def _runs(node: SourceNode, taps: Taps) -> tuple[Array, int] | None:
     return (first, length) if length > 1 and (lengths[1:-1] == length).all() else None
 
 
-def _with_edges(x: Value, axis: int, start: int, stop: int) -> Value:
+def with_edges(x: Value, axis: int, start: int, stop: int) -> Value:
     """Positions `start` to `stop`, which may lie outside the axis."""
     sources, size = np.arange(start, stop), x.shape[axis]
     groups = [sources[sources < 0], sources[(sources >= 0) & (sources < size)], sources[sources >= size]]

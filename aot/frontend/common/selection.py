@@ -14,7 +14,7 @@ from aot.ir.strided import Strided
 from aot.ir.types import BOOL, I32, I64, dense_strides
 
 
-def _as_strided(indices: Array) -> Strided | None:
+def as_strided(indices: Array) -> Strided | None:
     """The layout that lists exactly these indices, if there is one."""
     if indices.size == 0:
         return Strided(indices.shape, (0,) * indices.ndim)
@@ -35,7 +35,7 @@ def in_range(indices: Array, size: int) -> Array:
 
 def take(x: Value, indices: Array, axis: int) -> Value:
     """numpy's `take`, for indices within `range(x.shape[axis])`."""
-    layout = _as_strided(indices)
+    layout = as_strided(indices)
     if layout is None:
         return ops.gather(x, constant(indices, I32), axis)
     steps = dense_strides(x.shape)

@@ -16,11 +16,12 @@ from aot.frontend.common.names import check_names
 from aot.frontend.common.precision import in_float32
 from aot.frontend.common.signals import signal_length
 from aot.frontend.tflite.constants import element_type
+from aot.frontend.tflite.items import Complex, Handle, Item, plain
 from aot.frontend.tflite.operands import Declared, Operand
 from aot.frontend.tflite.reader import read_subgraphs
 from aot.frontend.tflite.records import Subgraph, TensorRecord
 from aot.frontend.tflite.scope import Library, Scope
-from aot.frontend.tflite.variables import Handle, Variables
+from aot.frontend.tflite.variables import Variables
 from aot.ir import Array, Model, Port, TensorType, Value, constant, placeholder
 from aot.ir.graph import producers
 from aot.ir.types import I8
@@ -96,10 +97,10 @@ def _output_names(graph: Subgraph, named: dict[str, TensorRecord], options: Opti
     return list(options.outputs) or [name for name in declared if name not in options.states]
 
 
-def _stored(tensor: TensorRecord, item: Value | Handle) -> Value:
-    if isinstance(item, Handle):
-        raise CompileError(f"the output {tensor.name!r} is a resource, so C cannot pass it")
-    stored = Operand(tensor, item).stored
+def _stored(tensor: TensorRecord, item: Item) -> Value:
+    if isinstance(item, Handle | Complex):
+        raise CompileError(f"the output {tensor.name!r} is {tensor.type_name}, so C cannot pass it")
+    stored = Operand(tensor, plain(item)).stored
     stored.name = stored.name or tensor.name
     return stored
 

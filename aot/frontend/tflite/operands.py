@@ -17,7 +17,7 @@ from aot.frontend.tflite.constants import element_type
 from aot.frontend.tflite.records import TensorRecord
 from aot.ir import Array, DType, Shape, Value, constant
 from aot.ir.expr import Expr, dequantize, quantize
-from aot.ir.types import F32, I8, I16, I32, U8, integer_range
+from aot.ir.types import F32, I8, I16, I32, U8, integer_range, is_integer
 from aot.reference import known
 
 
@@ -51,6 +51,7 @@ class Declared:
     @cached_property
     def zero_points(self) -> Array:
         quantization = self.record.quantization
+        ops.require(is_integer(self.dtype), f"{self.record.name!r} is {self.record.type_name}, and must be quantised")
         declared = self._placed(quantization.zero_points) if quantization else np.array(0)
         held, (low, high) = declared - 128 * self.is_unsigned, integer_range(self.dtype)
         ops.require(((held >= low) & (held <= high)).all(), f"the zero point of {self.record.name!r} is out of range")

@@ -29,7 +29,7 @@ def _names(enumeration: type) -> dict[int, str]:
 
 
 _OPERATORS = _names(tflite.BuiltinOperator)
-_OPTIONS = _names(tflite.BuiltinOptions)
+_OPTIONS = {field: _names(getattr(tflite, field)) for field in ("BuiltinOptions", "BuiltinOptions2")}
 _INDEX_VECTORS = _names(tflite.SparseIndexVector)
 _TYPES = _names(tflite.TensorType) | {19: "INT2", 20: "UINT4"}  # these are newer than the package
 
@@ -198,11 +198,12 @@ class _Reader:
         )
 
     def _options(self, operator: Any) -> dict[str, Any]:
-        kind, union = operator.BuiltinOptionsType(), operator.BuiltinOptions()
-        if not kind or not union or kind not in _OPTIONS:
-            return {}
-        table = _opened(union, _OPTIONS[kind])
-        return {name: self._field(table, accessor) for name, accessor in _fields(_OPTIONS[kind]).items()}
+        for field, kinds in _OPTIONS.items():
+            name, union = kinds.get(getattr(operator, f"{field}Type")(), "NONE"), getattr(operator, field)()
+            if union and name != "NONE":
+                table = _opened(union, name)
+                return {option: self._field(table, accessor) for option, accessor in _fields(name).items()}
+        return {}
 
     def _field(self, table: Any, accessor: str) -> Any:
         if hasattr(table, f"{accessor}AsNumpy"):

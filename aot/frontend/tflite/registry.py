@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from aot.frontend.common.node import SourceNode
-from aot.frontend.tflite.operands import Declared
-from aot.frontend.tflite.records import OperatorRecord, Subgraph
-from aot.frontend.tflite.variables import Handle, Variables
+from aot.frontend.tflite.items import Item
+from aot.frontend.tflite.operands import Declared, Operand
+from aot.frontend.tflite.records import OperatorRecord, Subgraph, TensorRecord
+from aot.frontend.tflite.variables import Variables
 from aot.ir import Value
+from aot.ir.types import is_integer
 from aot.options import Options
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
-Item = Value | Handle
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Operator:
     limits: str
     """What it does not take, for `aotc ops`."""
     structured: bool
-    """Whether `build` takes items, which include handles, in place of operands."""
+    """Whether `build` takes items, such as handles, in place of operands."""
     acts: bool
     """Whether it is needed even if nothing reads its outputs."""
 
@@ -82,6 +83,8 @@ class Context(Protocol):
     @property
     def nodes_imported(self) -> int: ...
 
+    def operand(self, tensor: TensorRecord) -> Operand: ...
+
     def subgraph(self, number: int) -> Subgraph: ...
 
     def call(self, number: int, arguments: Sequence[Item], variables: Variables) -> list[Item]: ...
@@ -104,6 +107,16 @@ class TfliteNode(SourceNode):
     def get(self, option: str, default: Any = 0) -> Any:
         """For operators that may come with no options at all, which are then zero."""
         return self.attrs.get(option, default)
+
+    def integers(self, value: Value, what: str) -> list[int]:
+        if not is_integer(value.dtype):
+            raise self.error(f"{what} must be integers, and is {value.type}")
+        return super().integers(value, what)
+
+    @property
+    def operands(self) -> list[Operand]:
+        """For a structured builder whose items turn out to be plain."""
+        return [self.scope.operand(tensor) for tensor in self.record.inputs if tensor]
 
     @property
     def outputs(self) -> list[Declared]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -14,16 +14,18 @@ from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.custom import custom_call
 from aot.frontend.tflite.constants import elements
+from aot.frontend.tflite.items import Complex, Handle, Item, plain
 from aot.frontend.tflite.operands import Declared, Operand
 from aot.frontend.tflite.records import OperatorRecord, Subgraph, TensorRecord
-from aot.frontend.tflite.registry import INTEGER_KERNELS, OPERATORS, Item, TfliteNode
+from aot.frontend.tflite.registry import INTEGER_KERNELS, OPERATORS, TfliteNode
 from aot.frontend.tflite.support import check_supported, is_supported
-from aot.frontend.tflite.variables import Handle, Variables
+from aot.frontend.tflite.variables import Variables
 from aot.ir import Value, constant
 from aot.ir.types import is_float
 from aot.options import Options
 from aot.reference import RunError
 
+_REARRANGEMENTS = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "STRIDED_SLICE"}
 _signature = cache(inspect.signature)
 
 
@@ -97,15 +99,15 @@ class Scope:
         value.name = tensor.name
         return value
 
-    def _operand(self, tensor: TensorRecord) -> Operand:
-        value = self._read(tensor)
-        if not isinstance(value, Value) or value.dtype != Declared(tensor).dtype:
+    def operand(self, tensor: TensorRecord) -> Operand:
+        value = plain(self._read(tensor))
+        if value.dtype != Declared(tensor).dtype:
             raise ops.IllFormedError(f"{tensor.name!r} is declared as {tensor.type_name}, and holds something else")
         return Operand(tensor, value)
 
     def _import(self, node: TfliteNode) -> None:
         results = self._build(node)
-        results = [results] if isinstance(results, Value | Handle) else list(results)
+        results = [results] if isinstance(results, Item) else list(results)
         if len(results) != len(node.outputs):
             raise node.error(f"it has {len(node.outputs)} outputs, and must have {len(results)}")
         for declared, result in zip(node.outputs, results, strict=True):
@@ -114,10 +116,12 @@ class Scope:
     def _build(self, node: TfliteNode) -> Any:
         record = node.record
         if binding := self.options.custom_ops.get(record.name):
-            given = [self._operand(tensor).stored for tensor in record.inputs if tensor]
+            given = [self.operand(tensor).stored for tensor in record.inputs if tensor]
             return custom_call(node, binding, given, len(record.outputs))
         operator = OPERATORS[record.name]
-        read = self._read if operator.structured else self._operand
+        if record.name in _REARRANGEMENTS and (number := self._complex_input(record)):
+            return self._on_parts(node, number)
+        read = self._read if operator.structured else self.operand
         inputs = [tensor and read(tensor) for tensor in record.inputs]
         while inputs and inputs[-1] is None:
             inputs.pop()
@@ -128,6 +132,21 @@ class Scope:
             if result is not None:
                 return result
         return operator.build(node, *inputs)
+
+    def _complex_input(self, record: OperatorRecord) -> Complex | None:
+        item = self.items.get(record.inputs[0]) if record.inputs and record.inputs[0] else None
+        return item if isinstance(item, Complex) else None
+
+    def _on_parts(self, node: TfliteNode, number: Complex) -> Complex:
+        whole, *others = node.record.inputs
+        assert whole
+
+        def rearranged(part: Value) -> Value:
+            tensor = replace(whole, type_name="float32")
+            self.items[tensor] = part
+            return plain(self._build(replace(node, record=replace(node.record, inputs=(tensor, *others)))))
+
+        return Complex(rearranged(number.real), rearranged(number.imaginary))
 
     def _fitted(self, node: TfliteNode, declared: Declared, result: Value) -> Value:
         """In the type and shape that the file declares."""

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from aot import ops
+from aot.frontend.tflite.items import Handle
 from aot.frontend.tflite.operands import Declared
 from aot.ir import Array, Shape, TensorType, Value, placeholder
-
-
-@dataclass(frozen=True)
-class Handle:
-    key: Hashable
-    name: str = field(compare=False)
 
 
 @dataclass

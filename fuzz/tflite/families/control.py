@@ -1,5 +1,10 @@
 """IF, WHILE and resource variables."""
 
+from dataclasses import replace
+
+import numpy as np
+from flatbuffers import flexbuffers
+
 from fuzz.tflite.builder import FLOAT, INT8, INT16, step
 from fuzz.tflite.writer import Tensor
 
@@ -85,3 +90,42 @@ def loop(b):
         "body_subgraph_index": b.subgraph(taken, body),
     }
     return b.add("WHILE", [b.constant([0]), limit, x], carried(), options)
+
+
+@step(litert=(FLOAT,), weight=0.5)
+def composite(b):
+    x = b.take()
+    inner = b.like(x)
+    options = {"name": "acme.shift", "decomposition_subgraph_index": b.subgraph([inner], lambda: [_changed(b, inner)])}
+    options["composite_attributes"] = np.frombuffer(flexbuffers.Dumps({}), np.uint8)
+    return b.add("STABLEHLO_COMPOSITE", [x], b.like(x), options)
+
+
+@step(litert=(FLOAT, INT8))
+def sequence_loop(b):
+    """Each trip replaces a row of a sequence, as converters write it for a recurrent layer."""
+    x = b.take(2)
+    steps, size = x.shape
+
+    def rows(whole, start, count):
+        def pair(first, second):
+            return b.add("CONCATENATION", [first, b.constant([second])], Tensor("int32", (2,)), {"axis": 0})
+
+        part = replace(b.like(x, (1, size)), signature=(-1, size))
+        return b.add("SLICE", [whole, pair(start, 0), pair(count, -1)], part)
+
+    def body():
+        trip, whole = taken
+        following = b.add("ADD", [trip, b.constant([1])], b.like(trip), _PLAIN)
+        row = _changed(b, b.add("GATHER", [whole, trip], b.like(x, (1, size)), {"axis": 0}))
+        parts = [rows(whole, b.constant([0]), trip), row, rows(whole, following, b.constant([-1]))]
+        return [following, b.add("CONCATENATION", parts, b.like(x), {"axis": 0})]
+
+    tested, taken, results = ([Tensor("int32", (1,)), b.like(x)] for _ in range(3))
+    more = Tensor("bool", (1,))
+    options = {
+        "cond_subgraph_index": b.subgraph(tested, lambda: [b.add("LESS", [tested[0], b.constant([steps])], more)]),
+        "body_subgraph_index": b.subgraph(taken, body),
+    }
+    made = b.add("WHILE", [b.constant([0]), x], results, options)
+    return made[1]

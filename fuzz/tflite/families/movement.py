@@ -230,6 +230,6 @@ def from_shapes(b):
 def resize(b):
     x = b.take(4)
     name = b.choice(("RESIZE_NEAREST_NEIGHBOR", *["RESIZE_BILINEAR"] * (b.type != INT16)))
-    space = [b.choice((2 * size, 3 * size, b.between(1, 12))) for size in x.shape[1:3]]
+    space = [b.choice((2 * size, 2 * size, 4 * size, 3 * size, b.between(1, 12))) for size in x.shape[1:3]]
     options = {"align_corners": False} | b.choice(({}, {"align_corners": True}, {"half_pixel_centers": True}))
     return b.add(name, [x, b.constant(space)], b.like(x, (x.shape[0], *space, x.shape[3])), options)

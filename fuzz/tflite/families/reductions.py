@@ -127,3 +127,22 @@ def detection(b):
     outputs = [Tensor(FLOAT, shape) for shape in ((1, room, 4), (1, room), (1, room), (1,))]
     inputs = [b.given(Tensor(FLOAT, (1, count, 4))), scores, anchors]
     return b.add("TFLite_Detection_PostProcess", inputs, outputs, bytes(flexbuffers.Dumps(options)), last=True)
+
+
+@step(litert=(FLOAT,), weight=0.5)
+def suppression(b):
+    most, has_scores = b.between(1, 12), b.chance()
+    scores = b.constant(b.random.permutation(10) / 10, FLOAT)
+    numbers = [b.constant(number, FLOAT) for number in (0.1, 0.25, 0)[: 2 + has_scores]]
+    outputs = [Tensor("int32", (most,)), *[Tensor(FLOAT, (most,))] * has_scores, Tensor("int32", ())]
+    inputs = [b.given(Tensor(FLOAT, (10, 4))), scores, b.constant(most), *numbers]
+    return b.add(f"NON_MAX_SUPPRESSION_V{4 + has_scores}", inputs, outputs, last=True)
+
+
+@step(litert=(FLOAT,))
+def spectrum(b):
+    x, lengths = b.take(3), [b.choice((1, 1, 4)), b.choice((2, 8, 16))]
+    shape = (x.shape[0], lengths[0], lengths[1] // 2 + 1)
+    y = b.add("RFFT2D", [x, b.constant(lengths)], Tensor("complex64", shape))
+    rows = b.add("RESHAPE", [y, b.constant((shape[0], -1))], b.like(y, (shape[0], shape[1] * shape[2])))
+    return b.add(b.choice(("REAL", "IMAG", "COMPLEX_ABS")), [rows], b.tensor(rows.shape))

@@ -32,7 +32,7 @@ def pieces(function: Callable[[Array], Array], source: tuple[float, int], result
 
 
 def on_curve(table: Array, x: Value) -> Value:
-    piece = ops.compute(lambda element: ((element.cast(I32) >> 7) + _PIECES // 2).cast(I16), x)
+    piece = ops.compute(lambda element: (element.cast(I32) >> 7) + _PIECES // 2, x)
     following = ops.compute(lambda index: index + 1, piece)
     ends = constant(table)
     return ops.compute(

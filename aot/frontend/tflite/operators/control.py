@@ -9,9 +9,10 @@ from aot.frontend.common import limits
 from aot.frontend.common.counting import Counter, count_trips, trip_bound
 from aot.frontend.common.node import NotConstantError
 from aot.frontend.common.regions import Captures, like
+from aot.frontend.tflite.items import Handle, Item, plain
 from aot.frontend.tflite.operands import Declared
-from aot.frontend.tflite.registry import Item, TfliteNode, operator
-from aot.frontend.tflite.variables import Handle, Variables
+from aot.frontend.tflite.registry import TfliteNode, operator
+from aot.frontend.tflite.variables import Variables
 from aot.ir import Graph, Value, constant, placeholder
 from aot.ir.types import BOOL, I64, is_narrow
 
@@ -23,13 +24,7 @@ def _var_handle(node: TfliteNode) -> Handle:
 
 def _handle(item: Item) -> Handle:
     if not isinstance(item, Handle):
-        raise ops.IllFormedError(f"it takes a resource, and is given {item.type}")
-    return item
-
-
-def _tensor(item: Item) -> Value:
-    if isinstance(item, Handle):
-        raise ops.IllFormedError(f"it takes a tensor, and is given the resource {item.name!r}")
+        raise ops.IllFormedError(f"it takes a resource, and is given {plain(item).type}")
     return item
 
 
@@ -42,7 +37,7 @@ def _read_variable(node: TfliteNode, resource: Item) -> Value:
 def _assign_variable(node: TfliteNode, resource: Item, value: Item) -> list[Value]:
     record = node.record.inputs[1]
     assert record
-    node.scope.variables.write(_handle(resource), Declared(record), _tensor(value))
+    node.scope.variables.write(_handle(resource), Declared(record), plain(value))
     return []
 
 
@@ -59,17 +54,22 @@ def _call_once(node: TfliteNode) -> list[Value]:
 
 def _flag(results: Sequence[Item]) -> Value:
     ops.require(len(results) == 1, f"its condition gives {len(results)} results, and must give one")
-    flag = _tensor(results[0])
+    flag = plain(results[0])
     ops.require(flag.dtype == BOOL and flag.size == 1, f"its condition is {flag.type}, and must be one bool")
     return ops.reshape(flag, ())
 
 
 def _captured(items: Sequence[Item], captures: Captures) -> list[Item]:
-    return [captures(item) if isinstance(item, Value) else item for item in items]
+    return [item if isinstance(item, Handle) else captures(plain(item)) for item in items]
 
 
 def _store(outer: Variables, handles: Sequence[Handle], values: Sequence[Value]) -> None:
     outer.current.update(zip(handles, values, strict=True))
+
+
+@operator("STABLEHLO_COMPOSITE", structured=True)
+def _composite(node: TfliteNode, *arguments: Item) -> list[Item]:
+    return node.scope.call(node["decomposition_subgraph_index"], arguments, node.scope.variables)
 
 
 @operator("IF", structured=True, acts=True, limits="both branches must give the same shapes")
@@ -87,7 +87,7 @@ def _if(node: TfliteNode, condition: Item, *arguments: Item) -> list[Item]:
         for handle in used:
             variables.read(handle, outer.declared[handle], ())
         inputs = (*(capture.inputs.get(x) or like(x) for x in captured), *(variables.entries[h] for h in used))
-        graphs.append(Graph(inputs, (*(variables.current[h] for h in written), *map(_tensor, items))))
+        graphs.append(Graph(inputs, (*(variables.current[h] for h in written), *map(plain, items))))
     outputs = ops.branch(flag, [*captured, *(outer.current[handle] for handle in used)], *graphs)
     _store(outer, written, outputs[: len(written)])
     return list(outputs[len(written) :])
@@ -120,16 +120,16 @@ def _rolled(node: TfliteNode, go: Value, arguments: Sequence[Item]) -> list[Item
     changes = [before is not after for before, after in zip(body.inputs, body.outputs, strict=False)]
     moving = [k for k, item in enumerate(arguments) if isinstance(item, Value) and changes[k : k + 1] != [False]]
     captures, variables = Captures(), Variables(outer)
-    states = [like(_tensor(x)) if k in moving else _captured([x], captures)[0] for k, x in enumerate(arguments)]
+    states = [like(plain(x)) if k in moving else _captured([x], captures)[0] for k, x in enumerate(arguments)]
     again, results = _trip(node, states, variables)
     for before, after in zip(states, results, strict=True):
         ops.require(isinstance(before, Value) or before == after, "its body exchanges a resource for another")
 
     written = variables.written
     read = [handle for handle in variables.entries if handle not in written]
-    initial = [*(_tensor(arguments[k]) for k in moving), *(outer.current[handle] for handle in written)]
-    carried = [*(_tensor(states[k]) for k in moving), *(variables.entries[handle] for handle in written)]
-    updated = [*(_tensor(results[k]) for k in moving), *(variables.current[handle] for handle in written)]
+    initial = [*(plain(arguments[k]) for k in moving), *(outer.current[handle] for handle in written)]
+    carried = [*(plain(states[k]) for k in moving), *(variables.entries[handle] for handle in written)]
+    updated = [*(plain(results[k]) for k in moving), *(variables.current[handle] for handle in written)]
     for before, after in zip(carried, updated, strict=True):
         if before.type != after.type:
             problem = f"its body turns {before.type} into {after.type}, which needs a constant number of trips"

@@ -1,4 +1,4 @@
-"""The last step of an SSD: decodes its boxes, and keeps the best of those that overlap."""
+"""Keeps the best of the boxes that overlap. The last step of an SSD also decodes them."""
 
 import math
 import struct
@@ -52,13 +52,23 @@ def _decoded(encodings: Value, anchors: Value, settings: dict[str, Any]) -> Valu
     return ops.concat([ops.scalar("sub", middle, half), ops.scalar("add", middle, half)], 1)
 
 
-def _survivors(boxes: Value, scores: Value, most: int, settings: dict[str, Any]) -> tuple[Value, Value, Value]:
-    """From scores of [classes, boxes]: the class and the box of each survivor, and how many there are."""
+def _thresholds(settings: dict[str, Any]) -> tuple[Value, Value]:
+    """A score that equals its threshold takes part."""
     floor = np.nextafter(F32.type(settings["nms_score_threshold"]), -np.inf)
-    thresholds = constant(settings["nms_iou_threshold"], F32), constant(floor, F32)
+    return constant(settings["nms_iou_threshold"], F32), constant(floor, F32)
+
+
+def _first(column: Value, count: Value) -> Value:
+    """With zeros after `count` rows."""
+    return ops.compute(lambda k, n, x: where(k < n, x, 0), positions(column.shape, 0, I32), count, column)
+
+
+def _survivors(boxes: Value, scores: Value, most: int, *thresholds: Value) -> tuple[Value, Value, Value]:
+    """From scores of [classes, boxes]: the class and the box of each survivor, and how many there are."""
+    overlap, floor = thresholds
     room = min(most, boxes.shape[0])
     rows, count = ops.suppress(
-        ops.with_rank(boxes, 3), ops.with_rank(scores, 3), constant(most, I64), *thresholds, room
+        ops.with_rank(boxes, 3), ops.with_rank(scores, 3), constant(most, I64), overlap, floor, room
     )
     classes, chosen = (ops.reshape(ops.cast(ops.slice_axis(rows, 1, k, k + 1), I32), (-1,)) for k in (1, 2))
     return classes, chosen, ops.cast(count, I32)
@@ -73,7 +83,7 @@ def _by_best_class(boxes: Value, scores: Operand, settings: dict[str, Any]) -> S
         best, classes = ops.sort(scores.value, each, descending=True)
     best = Operand(scores.record, best).real
     first = ops.reshape(ops.slice_axis(best, 1, 0, 1), (1, -1))
-    _, chosen, count = _survivors(boxes, first, settings["max_detections"], settings)
+    _, chosen, count = _survivors(boxes, first, settings["max_detections"], *_thresholds(settings))
     repeated = ops.broadcast(ops.reshape(ops.gather(boxes, chosen), (-1, 1, 4)), (chosen.size, each, 4))
     columns = [repeated, ops.gather(ops.cast(classes, F32), chosen), ops.gather(best, chosen)]
     return [*(resized(column, 1, settings["max_classes_per_detection"]) for column in columns), count]
@@ -82,7 +92,9 @@ def _by_best_class(boxes: Value, scores: Operand, settings: dict[str, Any]) -> S
 def _by_class(boxes: Value, scores: Operand, settings: dict[str, Any]) -> Sequence[Value]:
     """Each class on its own, and then the best of all."""
     real, most = scores.real, settings["max_detections"]
-    classes, chosen, count = _survivors(boxes, ops.transpose(real, (1, 0)), settings["detections_per_class"], settings)
+    classes, chosen, count = _survivors(
+        boxes, ops.transpose(real, (1, 0)), settings["detections_per_class"], *_thresholds(settings)
+    )
     places = ops.compute(lambda box, category: box * real.shape[1] + category, chosen, classes)
     found = ops.gather(ops.reshape(real, (-1,)), places)
     found = ops.compute(
@@ -112,7 +124,28 @@ def _detection(node: TfliteNode, encodings: Operand, scores: Operand, anchors: O
     *columns, count = select(boxes, Operand(scores.record, foreground), settings)
 
     def listed(column: Value, *trailing: int) -> Value:
-        kept = ops.compute(lambda k, n, x: where(k < n, x, 0), positions(column.shape, 0, I32), count, column)
-        return ops.reshape(resized(ops.reshape(kept, (-1, *trailing)), 0, room), (1, room, *trailing))
+        return ops.reshape(resized(ops.reshape(_first(column, count), (-1, *trailing)), 0, room), (1, room, *trailing))
 
     return [listed(columns[0], 4), listed(columns[1]), listed(columns[2]), ops.reshape(ops.cast(count, F32), (1,))]
+
+
+@operator("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", limits="no soft suppression")
+def _suppression(
+    node: TfliteNode,
+    boxes: Operand,
+    scores: Operand,
+    most: Operand,
+    overlap: Operand,
+    floor: Operand,
+    sigma: Operand | None = None,
+) -> list[Value]:
+    room = node.integer(most.value, "the number of boxes")
+    fits = scores.rank == 1 and scores.value.size and boxes.shape == (*scores.shape, 4) and room > 0
+    ops.require(fits, f"it cannot choose {room} of {boxes.value.type} by {scores.value.type}")
+    ops.require(not sigma or not node.constant(sigma.value, "sigma").any(), "soft suppression is not supported")
+    limits.check(room, limits.TABLE_ELEMENTS, f"{node.label}: the number of boxes")
+    corners = ops.slice_axis(boxes.value, 1, 0, 2), ops.slice_axis(boxes.value, 1, 2, 4)
+    ordered = ops.concat([ops.scalar("min", *corners), ops.scalar("max", *corners)], 1)
+    _, chosen, count = _survivors(ordered, scores.value, room, *(ops.reshape(x.value, ()) for x in (overlap, floor)))
+    columns = [chosen, ops.gather(scores.value, chosen)][: 1 + (node.op_type == "NON_MAX_SUPPRESSION_V5")]
+    return [*(resized(_first(column, count), 0, room) for column in columns), count]

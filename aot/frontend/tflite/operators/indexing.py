@@ -1,12 +1,15 @@
 """Slices, gathers and scatters."""
 
 import math
+from collections.abc import Sequence
 
 from aot import ops
+from aot.frontend.common.node import NotConstantError
 from aot.frontend.common.regions import stack
 from aot.frontend.common.selection import gather, row_numbers, rows_of, tuple_coordinates
 from aot.frontend.common.sizes import distance, entries
 from aot.frontend.common.values import positions
+from aot.frontend.tflite.items import Rows
 from aot.frontend.tflite.operands import Operand
 from aot.frontend.tflite.operators.shapes import sizes_of
 from aot.frontend.tflite.registry import TfliteNode, operator
@@ -29,11 +32,23 @@ def _run_from(node: TfliteNode, x: Value, axis: int, start: Value, count: int) -
 
 
 @operator("SLICE", limits="the sizes must be constant")
-def _slice(node: TfliteNode, x: Operand, begin: Operand, size: Operand) -> Value:
+def _slice(node: TfliteNode, x: Operand, begin: Operand, size: Operand) -> Value | Rows:
+    starts, extents = _entries(begin, x.rank, "begin"), _entries(size, x.rank, "size")
+    try:
+        return _box(node, x, starts, extents)
+    except NotConstantError as refusal:
+        (start, *other_starts), (extent, *other_extents) = map(node.known, starts), map(node.known, extents)
+        spans_rows = all(
+            n is not None and n in (-1, whole) for n, whole in zip(other_extents, x.shape[1:], strict=True)
+        )
+        if spans_rows and all(first == 0 for first in other_starts) and (start == 0 or extent == -1):
+            return Rows(x.value, None, extents[0], refusal) if start == 0 else Rows(x.value, starts[0], None, refusal)
+        raise
+
+
+def _box(node: TfliteNode, x: Operand, starts: Sequence[Value], extents: Sequence[Value]) -> Value:
     y = x.value
-    for axis, (start, extent) in enumerate(
-        zip(_entries(begin, x.rank, "begin"), _entries(size, x.rank, "size"), strict=True)
-    ):
+    for axis, (start, extent) in enumerate(zip(starts, extents, strict=True)):
         count = node.integer(extent, "the size")
         if count == -1 or node.known(start) is not None:
             first = node.integer(start, "the size")

@@ -11,10 +11,10 @@ from aot.frontend.common.integer_layers import rounded_twice
 from aot.frontend.common.integer_lstm import IntegerLstm, Projection
 from aot.frontend.common.regions import scan
 from aot.frontend.tflite.fused import TANH, activated
+from aot.frontend.tflite.items import Handle
 from aot.frontend.tflite.operands import Operand
 from aot.frontend.tflite.operators.layers import real_weights
 from aot.frontend.tflite.registry import TfliteNode, operator
-from aot.frontend.tflite.variables import Handle
 from aot.ir import Array, Value
 from aot.ir.expr import clamp
 from aot.ir.types import I8, I16, I32, I64, is_integer
@@ -167,7 +167,7 @@ def _integer_lstm(node: TfliteNode, x: Operand, lstm: _Lstm) -> IntegerLstm:
     if not lstm.is_plain or node.get("fused_activation_function") != TANH:
         problem = "in integers it must have four gates and tanh, and no peepholes, projection or layer normalisation"
         raise node.error(f"{problem}, as in TensorFlow Lite Micro; convert the model with float activations")
-    (hidden, cell), units = lstm.states, lstm.biases[0].shape[0]
+    hidden, cell = lstm.states
     types = [operand.record.type_name for operand in (x, hidden, cell, lstm.biases[0])]
     fits = types in (["int8", "int8", "int16", "int32"], ["int16", "int16", "int16", "int64"])
     ops.require(fits, f"its input, states and biases cannot be {', '.join(types)}")
@@ -177,7 +177,7 @@ def _integer_lstm(node: TfliteNode, x: Operand, lstm: _Lstm) -> IntegerLstm:
     def projection(source: Operand, parts: Sequence[Operand], bias: Array) -> Projection:
         ops.require(all(w.dtype == I8 and not w.zero_point for w in parts), "its weights must be symmetric int8")
         weights = np.concatenate([node.constant(part.value, "the weights") for part in parts]).T
-        steps = np.repeat([source.scale * part.scale for part in parts], units).astype(np.float64)
+        steps = [float(source.scale * part.scale) for part in parts]
         return Projection(weights, bias, steps, source.zero_point)
 
     bias = np.concatenate([node.constant(part.value, "the bias") for part in lstm.biases])
@@ -230,8 +230,9 @@ def _history(node: TfliteNode, state: Operand, newest: Value, memory: int) -> Va
     """[batch, memory, filters]. It is kept with time first, so that a step moves whole rows."""
     (batch, filters), variables = newest.shape, node.scope.variables
     handle = Handle((state.record, "time first"), state.record.name)
-    old = variables.read(handle, state, (batch, memory, filters))
-    history = ops.concat([ops.slice_axis(old, 1, 1, None), ops.reshape(newest, (batch, 1, filters))], 1)
-    variables.write(handle, state, history)
+    history = ops.reshape(newest, (batch, 1, filters))
+    if memory > 1:
+        history = ops.concat([variables.read(handle, state, (batch, memory - 1, filters)), history], 1)
+        variables.write(handle, state, ops.slice_axis(history, 1, 1, None))
     _keep(node, state, ops.transpose(history, (0, 2, 1)))
     return history

@@ -1,16 +1,21 @@
 """Resizing images."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from aot import ops
 from aot.frontend.common import limits
 from aot.frontend.common.fixed_point import round_away
-from aot.frontend.common.interpolation import Taps, interpolate, pick
+from aot.frontend.common.interpolation import Taps, interpolate, pick, with_edges
+from aot.frontend.common.regions import scan
+from aot.frontend.common.selection import as_strided, take
 from aot.frontend.tflite.operands import Operand
 from aot.frontend.tflite.registry import TfliteNode, integer_kernel, operator
-from aot.ir import Array, Value, constant
+from aot.ir import Array, DType, Value, constant
 from aot.ir.expr import Expr
-from aot.ir.types import F32, I32
+from aot.ir.types import F32, I16, I32, I64
 
 _BITS = 10
 """The fraction bits of a position, for integer images."""
@@ -52,31 +57,78 @@ def _bilinear(node: TfliteNode, x: Operand, size: Operand) -> Value:
     return interpolate(node, x.real, {axis: taps(x.shape[axis], n) for axis, n in _sizes(node, x, size).items()})
 
 
+@dataclass(frozen=True)
+class _Samples:
+    """Along one axis of an integer image: the pixel before each sample, and how far the sample is past it."""
+
+    before: Array
+    fraction: Array
+
+    @staticmethod
+    def of(node: TfliteNode, inputs: int, outputs: int) -> "_Samples":
+        source, result = _spans(node, inputs, outputs)
+        step = ((source << _BITS) + result // 2) // result
+        start = step // 2 - (1 << _BITS - 1) if node.get("half_pixel_centers") else 0
+        return _Samples(*np.divmod(start + np.arange(outputs) * step, 1 << _BITS))
+
+    def regular(self, inputs: int) -> "_Samples | None":
+        """On further axes, so that strides select the pixels, as they can when enlarging by a power of two."""
+        times, rest = divmod(self.before.size, inputs)
+        shapes = [(-1,), *([] if rest else [(inputs, times)]), *([] if rest or times % 2 else [(inputs, 2, -1)])]
+        shape = next((shape for shape in shapes if as_strided(self.before.reshape(shape))), None)
+        return _Samples(self.before.reshape(shape), self.fraction.reshape(shape)) if shape else None
+
+    def neighbours(self, x: Value, axis: int) -> list[Value]:
+        """The pixels before the samples, and those after. `x` must have its edges repeated by `extended`."""
+        return [take(x, self.before - self.before.min() + k, axis) for k in range(2)]
+
+    def extended(self, x: Value, axis: int) -> Value:
+        return with_edges(x, axis, int(self.before.min()), int(self.before.max()) + 2)
+
+
+def _between(a: Expr, b: Expr, fraction: Expr) -> Expr:
+    wide = I32 if a.dtype.itemsize == 1 or a.dtype == I32 else I64
+    return (a.cast(wide) << _BITS) + (b.cast(wide) - a.cast(wide)) * fraction.cast(wide)
+
+
+def _rounded(total: Expr, dtype: DType) -> Expr:
+    sign = total >> (8 * total.dtype.itemsize - 1)
+    return ((total + sign + (1 << 2 * _BITS - 1)) >> 2 * _BITS).cast(dtype)
+
+
 @integer_kernel("RESIZE_BILINEAR")
 def _integer_bilinear(node: TfliteNode, x: Operand, size: Operand) -> Value | None:
     if x.is_unsigned:
         return None
+    sizes = _sizes(node, x, size)
+    rows, columns = (_Samples.of(node, x.shape[axis], count) for axis, count in sizes.items())
+    regular_rows, regular_columns = rows.regular(x.shape[1]), columns.regular(x.shape[2])
+    if regular_rows and regular_columns:
+        return ops.reshape(_at_once(x.value, regular_rows, regular_columns), (x.shape[0], *sizes.values(), x.shape[3]))
+    return _by_rows(x.value, rows, columns)
 
-    def samples(inputs: int, outputs: int) -> tuple[Array, Array]:
-        source, result = _spans(node, inputs, outputs)
-        step = ((source << _BITS) + result // 2) // result
-        start = step // 2 - (1 << _BITS - 1) if node.get("half_pixel_centers") else 0
-        return np.divmod(start + np.arange(outputs) * step, 1 << _BITS)
 
-    (top, down), (left, across) = (samples(x.shape[axis], n) for axis, n in _sizes(node, x, size).items())
-    corners = [
-        pick(node, x.value, {1: constant(top + row, I32), 2: constant(left + column, I32)})
-        for row in range(2)
-        for column in range(2)
-    ]
+def _at_once(x: Value, rows: _Samples, columns: _Samples) -> Value:
+    """One map, of four views."""
 
-    def between(a: Expr, b: Expr, fraction: Expr) -> Expr:
-        return (a << _BITS) + (b - a) * fraction
+    def formula(a: Expr, b: Expr, c: Expr, d: Expr, down: Expr, across: Expr) -> Expr:
+        return _rounded(_between(_between(a, b, down), _between(c, d, down), across), x.dtype)
 
-    def formula(a: Expr, b: Expr, c: Expr, d: Expr, y: Expr, x: Expr) -> Expr:
-        wide = I32 if a.dtype.itemsize == 1 else np.int64
-        a, b, c, d, y, x = (term.cast(wide) for term in (a, b, c, d, y, x))
-        total = between(between(a, b, x), between(c, d, x), y)
-        return ((total + (1 << 2 * _BITS - 1) - (total < 0).cast(wide)) >> 2 * _BITS).cast(corners[0].dtype)
+    sides = columns.neighbours(columns.extended(rows.extended(x, 1), 2), 2)
+    corners = [corner for side in sides for corner in rows.neighbours(side, 1)]
+    down = rows.fraction.reshape(*rows.fraction.shape, *[1] * columns.fraction.ndim, 1)
+    return ops.compute(formula, *corners, constant(down, I16), constant(columns.fraction[..., None], I16))
 
-    return ops.compute(formula, *corners, constant(down[:, None, None], np.int16), constant(across[:, None], np.int16))
+
+def _by_rows(x: Value, rows: _Samples, columns: _Samples) -> Value:
+    """So that what is gathered stays small."""
+
+    def step(_: Sequence[Value], given: Sequence[Value], capture: Callable[[Value], Value]) -> list[Value]:
+        *places, down = given
+        row = ops.compute(_between, *(ops.gather(capture(x), place, 1) for place in places), down)
+        sides = [ops.gather(row, constant((columns.before + k).clip(0, x.shape[2] - 1), I32), 1) for k in range(2)]
+        across = constant(columns.fraction[:, None], I16)
+        return [ops.compute(lambda a, b, fraction: _rounded(_between(a, b, fraction), x.dtype), *sides, across)]
+
+    places = [constant((rows.before + k).clip(0, x.shape[1] - 1), I32) for k in range(2)]
+    return ops.move_axis(scan(step, [], [*places, constant(rows.fraction, I16)])[0], 0, 1)

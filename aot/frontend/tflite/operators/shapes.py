@@ -10,8 +10,11 @@ from aot.frontend.common import limits
 from aot.frontend.common.fixed_point import round_away
 from aot.frontend.common.layouts import flipped
 from aot.frontend.common.regions import stack
+from aot.frontend.common.sizes import distance
+from aot.frontend.common.values import positions
 from aot.frontend.tflite.arithmetic.shortcuts import EVERY_BYTE, looked_up
 from aot.frontend.tflite.fused import activated
+from aot.frontend.tflite.items import Item, Rows
 from aot.frontend.tflite.operands import Operand
 from aot.frontend.tflite.registry import TfliteNode, operator
 from aot.ir import TensorType, Value, constant
@@ -70,8 +73,22 @@ def _rescaled(node: TfliteNode, x: Operand) -> Value:
     return looked_up(node, np.nan_to_num(steps).clip(-128, 127).astype(I8), x.value)
 
 
-@operator("CONCATENATION")
-def _concatenation(node: TfliteNode, first: Operand, *others: Operand) -> Value:
+def _written_into(before: Item, rows: Item, after: Item) -> Value | None:
+    """The rows of a tensor up to some place, new rows, and the old ones that follow those."""
+    if not (isinstance(before, Rows) and isinstance(rows, Value) and isinstance(after, Rows)):
+        return None
+    if before.source is not after.source or not (before.stop and after.start and rows.rank):
+        return None
+    if distance(before.stop, after.start) != rows.shape[0]:
+        return None
+    return ops.scatter(before.source, ops.scalar("add", before.stop, positions(rows.shape[:1], 0)), rows)
+
+
+@operator("CONCATENATION", structured=True)
+def _concatenation(node: TfliteNode, head: Item, *tail: Item) -> Value:
+    if len(tail) == 2 and not node.get("axis") and (written := _written_into(head, *tail)):
+        return activated(node, written)
+    first, *others = node.operands
     joined = ops.concat([_rescaled(node, x) for x in (first, *others)], node.axis(node.get("axis"), first.rank))
     ops.require(is_float(joined.dtype) or not node.get("fused_activation_function"), "it cannot have an activation")
     return activated(node, joined)

@@ -13,7 +13,7 @@ from aot.frontend.tflite.operands import Operand
 from aot.frontend.tflite.registry import TfliteNode, integer_kernel, operator
 from aot.ir import Value, constant
 from aot.ir.expr import Expr, call, clamp, where
-from aot.ir.types import F32, I8, I16, I32, U8
+from aot.ir.types import F32, I8, I16, I32
 
 _SUM_BITS = 12
 """The integer bits of a row's sum of exponentials."""
@@ -35,9 +35,7 @@ def _softmax(node: TfliteNode, x: Operand) -> Value:
 def _distances(x: Operand) -> Value:
     """How many steps each element is below the largest of its row."""
     largest = ops.reduce(x.value, "max", [_last_axis(x)])
-    return ops.compute(
-        lambda v, top: (top.cast(I32) - v.cast(I32)).cast(U8 if x.dtype == I8 else I32), x.value, largest
-    )
+    return ops.compute(lambda v, top: top.cast(I32) - v.cast(I32), x.value, largest)
 
 
 def _to_q5(x: Operand, beta: float) -> Multiplier:
@@ -58,7 +56,7 @@ def _exponentials(node: TfliteNode, distances: Value, to_q5: Multiplier) -> tupl
 
     table = results_of(power, np.arange(256, dtype=I32))
     last = 255 if node.scope.options.updatable else min(int(np.count_nonzero(table)), 255)
-    powers = ops.gather(constant(table[: last + 1]), ops.compute(lambda d: call("min", d, last), distances))
+    powers = ops.gather(constant(table[: last + 1]), ops.compute(lambda d: clamp(d, 0, last), distances))
     terms = ops.compute(lambda p: ((p >> (_SUM_BITS - 1)) + 1) >> 1, powers)
     return powers, ops.reduce(terms, "add", [distances.rank - 1])
 
@@ -112,7 +110,7 @@ def _integer_log_softmax(node: TfliteNode, x: Operand) -> Value | None:
     )
 
     def formula(distance: Expr, logarithm: Expr) -> Expr:
-        difference = -distance.cast(I32)
+        difference = -distance
         least = call("max", from_q5.times(logarithm - 2**31), -_farthest(to_q5) - 1)
         steps = gemmlowp.shift_right(to_q5.times(difference) - logarithm, 22) + 127
         return where(difference > least, Levels.of(I8).saturated(steps), -128)
