@@ -41,6 +41,8 @@ class Streaming:
     """Of a signal."""
     delays: tuple[int, ...] | None = None
     """Of a signal: how many frames late each output is."""
+    tails: tuple[int, ...] = ()
+    """Of a signal that ends after some call: the last frames of each output that depend on its ending there."""
     share: float | None = None
     """Of a window: the work of a call, over that of the whole."""
     recomputed: tuple[tuple[str, str], ...] = ()

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from aot import ops
 from aot.ir import Graph, Model, Node, Value, constant, placeholder
+from aot.ir.expr import arg, call
 from aot.ir.strided import Strided
 from aot.ir.types import I32
 from aot.ir.window import Window
@@ -27,13 +29,14 @@ _SPARSE = 4
 def one_call(model: Model, schedule: Schedule, warmup: int = 0) -> Model:
     """The model's own state is left as it is until the call `warmup`."""
     graph, count = model.graph, len(model.inputs)
-    call = _Call(schedule)
+    built = _Call(schedule)
     with ops.standing_for(["the outputs"]):
-        results = {y: call.read(y, schedule.given(y)) for y in graph.outputs}
+        results = {y: built.read(y, schedule.given(y)) for y in graph.outputs}
         own = [
-            replace(each, new=call.start.from_call(warmup, each.old, results[each.new])) for each in variables_of(model)
+            replace(each, new=built.start.from_call(warmup, each.old, results[each.new]))
+            for each in variables_of(model)
         ]
-    inputs = tuple(call.arguments.get(x, x) for x in graph.inputs)
+    inputs = tuple(built.arguments.get(x, x) for x in graph.inputs)
     streamed = replace(
         model,
         graph=Graph(inputs, graph.outputs),
@@ -42,7 +45,7 @@ def one_call(model: Model, schedule: Schedule, warmup: int = 0) -> Model:
             replace(port, type=results[y].type) for port, y in zip(model.outputs, graph.outputs, strict=False)
         ),
     )
-    return with_variables(streamed, [*own, *call.variables, *call.start.variables()], results)
+    return with_variables(streamed, [*own, *built.variables, *built.start.variables()], results)
 
 
 class _Call:
@@ -105,6 +108,9 @@ class _Call:
         self.variables.append(Variable.of(old, sliced(self._fifos[x], axis, len(kept.new), len(kept.old)), first))
 
     def _assembled(self, x: Value, frames: range, *, from_fifo: bool = False) -> Value:
+        return _joined(self._pieces(x, frames, from_fifo=from_fifo), self._timelines[x].axis)
+
+    def _pieces(self, x: Value, frames: range, *, from_fifo: bool = False) -> list[Value]:
         axis, kept = self._timelines[x].axis, self._schedule.kept.get(x)
         sources = {} if from_fifo else dict(self._parts[x])
         if kept and x in self._fifos:
@@ -117,11 +123,19 @@ class _Call:
             count = min(held.stop, frames.stop) - first
             pieces.append(sliced(sources[held], axis, first - held.start, count))
             first += count
-        return _joined(pieces, axis)
+        return pieces
 
     def _in_full(self, node: Node) -> Sequence[Value]:
         if isinstance(node, ops.View) and node.inputs[0] in self._timelines:
             return [self._view(node.inputs[0], self._schedule.viewed(node), node.layout)]
+        if isinstance(node, ops.Reduce) and node.kind in ("add", "min", "max") and (x := node.inputs[0]) in self._parts:
+            pieces = self._pieces(x, self._schedule.all_frames(x))
+            if self._timelines[x].axis in node.axes and len(pieces) > 1:
+                return [
+                    _reduced(
+                        node, pieces, [self.read(extra, self._schedule.all_frames(extra)) for extra in node.extras]
+                    )
+                ]
         inputs = [self.read(x, self._schedule.all_frames(x)) for x in node.inputs]
         if inputs == list(node.inputs):
             return node.outputs
@@ -212,6 +226,15 @@ class _Call:
                 early = self.start.looked_up(self.read(part, range(0)), axis, _moved(frames_now, -start), step)
             result = self.start.until(start + part.shape[axis], early, result, axis, frames_now, step)
         return result
+
+
+def _reduced(node: ops.Reduce, pieces: Sequence[Value], extras: Sequence[Value]) -> Value:
+    """Piece by piece, so that the window is never put together."""
+    partials = [ops.reduce(piece, node.kind, node.axes) for piece in pieces]
+    arguments = [arg(position, x.dtype) for position, x in enumerate([*partials, *extras])]
+    total = reduce(partial(call, node.kind), arguments[: len(partials)])
+    formula = total if node.epilogue is None else node.epilogue.substitute([total, *arguments[len(partials) :]])
+    return ops.map_expr(formula, [*partials, *extras])
 
 
 def _resized(x: Value, axis: int, frames: int) -> tuple[int, ...]:

@@ -1,8 +1,9 @@
 """Goes back from the outputs, to find which frames of each value a call computes and which it finds kept."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,18 @@ class Kept:
     """What a signal's readers want to find before its start."""
 
 
+class Keep(Enum):
+    """How much of a node's result a window keeps, where that is less than all that later calls need."""
+
+    RECENT = "the frames that lead up to the new ones, and not those at the other end"
+    NOTHING = "none"
+
+
 class Schedule:
-    def __init__(self, trace: Trace, dropped: Container[Node] = ()) -> None:
-        """The results of the `dropped` nodes are not kept, but computed again."""
+    def __init__(self, trace: Trace, savings: Mapping[Node, Keep] | None = None) -> None:
         self.trace = trace
         self.computed: dict[Node, list[range]] = {}
-        """For each node along time, but for movements that are only made where they are read."""
+        """For each node along time, but for views that are only made where they are read."""
         self.whole: list[Node] = []
         """The other nodes that the outputs need, last first."""
         self.kept: dict[Value, Kept] = {}
@@ -39,10 +46,14 @@ class Schedule:
             self.needed[y].append(self.given(y))
         for node in reversed(trace.graph.nodes):
             if any(y in self.needed for y in node.outputs):
-                self._visit(node, node in dropped)
+                self._visit(node, (savings or {}).get(node))
         for x in trace.graph.inputs:
             if x in trace.timelines and x in self.needed:
-                self._keep(x, trace.timelines[x].steady.stop)
+                steady = trace.timelines[x].steady
+                self._keep(
+                    x,
+                    range(min((frames.start for frames in self.needed[x] if frames), default=steady.stop), steady.stop),
+                )
 
     def given(self, y: Value) -> range:
         """The frames of an output that a call gives: all of a window's, and the latest of a signal's."""
@@ -80,7 +91,7 @@ class Schedule:
                     taken = sources[read.start : read.stop] + moved
                     yield range(int(np.min(taken)), int(np.max(taken)) + 1)
 
-    def _visit(self, node: Node, is_dropped: bool) -> None:
+    def _visit(self, node: Node, keep: Keep | None) -> None:
         if node not in self.trace.links:
             self.whole.append(node)
             for x in node.inputs:
@@ -91,9 +102,9 @@ class Schedule:
             return
         results = [y for y in node.outputs if y in self.needed]
         parts = _merged(frames for y in results for frames in self.needed[y])
-        if not is_dropped and self._may_keep(node, parts[-1].stop):
-            parts = self._computed(node, results, parts)
-        if not isinstance(node, MOVEMENTS) or results[0] in self.kept:
+        if keep is not Keep.NOTHING and self._may_keep(node, parts[-1].stop):
+            parts = self._computed(node, results, parts, keep)
+        if not isinstance(node, ops.View) or results[0] in self.kept:
             self.computed[node] = parts
         link = self.trace.links[node]
         for frames in parts:
@@ -114,27 +125,24 @@ class Schedule:
         timeline = self.trace.timelines[y]
         return call is None or (not timeline.ready and stop <= (call + 1) * timeline.step)
 
-    def _computed(self, node: Node, results: Sequence[Value], parts: list[range]) -> list[range]:
+    def _computed(self, node: Node, results: Sequence[Value], parts: list[range], keep: Keep | None) -> list[range]:
+        """Of the parts that are needed, the edges and the new frames. It keeps the rest."""
         timeline = self.trace.timelines[results[0]]
-        steady = [inside for frames in parts if (inside := self._steady_part(results[0], frames))]
-        if not steady or (len(_hull(steady)) <= timeline.step and not is_recurrence(node, timeline)):
+        steady = parts if self.trace.clock.is_signal else [overlap(frames, timeline.steady) for frames in parts]
+        if not (steady := list(filter(None, steady))):
             return parts
-        stop = steady[-1].stop
+        span = steady[-1] if keep is Keep.RECENT else _hull(steady)
+        if len(span) <= timeline.step and not is_recurrence(node, timeline):
+            return parts
         for y in results:
-            self._keep(y, stop)
-        edges = [edge for frames in parts for edge in _outside(frames, self._steady_part(results[0], frames))]
-        return _merged([*edges, range(stop - timeline.step, stop)])
+            self._keep(y, span)
+        edges = [edge for frames in parts for edge in _outside(frames, overlap(frames, span))]
+        return _merged([*edges, range(span.stop - timeline.step, span.stop)])
 
-    def _steady_part(self, x: Value, frames: range) -> range:
-        return frames if self.trace.clock.is_signal else overlap(frames, self.trace.timelines[x].steady)
-
-    def _keep(self, x: Value, stop: int) -> None:
-        new = range(stop - self.trace.timelines[x].step, stop)
-        start = min(
-            (inside.start for frames in self.needed[x] if (inside := self._steady_part(x, frames))), default=stop
-        )
-        if start < new.start:
-            self.kept[x] = Kept(range(start, new.start), new, self._fills.get(x))
+    def _keep(self, x: Value, span: range) -> None:
+        new = range(span.stop - self.trace.timelines[x].step, span.stop)
+        if span.start < new.start:
+            self.kept[x] = Kept(range(span.start, new.start), new, self._fills.get(x))
 
 
 def start_padding(trace: Trace, node: Node) -> Any:

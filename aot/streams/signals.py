@@ -72,7 +72,9 @@ def signal_call(model: Model, clock: Clock) -> Model:
     warmup = max((ceil_div(delay, each.step) for delay, each in zip(delays, timelines, strict=True) if each), default=0)
     axes = {position: feed.axis for position, feed in clock.feeds.items()}
     output_axes = {position: timeline.axis for position, timeline in enumerate(timelines) if timeline}
-    return replace(one_call(model, schedule), streaming=Streaming(axes, warmup, output_axes, tuple(delays)))
+    tails = schedule.trace.tails()
+    streaming = Streaming(axes, warmup, output_axes, tuple(delays), tuple(tails.get(y, 0) for y in model.graph.outputs))
+    return replace(one_call(model, schedule), streaming=streaming)
 
 
 def _imports(load: Importer, options: Options, frames: dict[str, int]) -> Iterator[tuple[Model, Options, int]]:

@@ -77,6 +77,18 @@ class Trace:
         """How far a signal has moved by the call at which it is planned."""
         return (self.clock.call or 0) * self.timelines[x].step
 
+    def tails(self) -> dict[Value, int]:
+        """How many of each value's last frames would be others if the streamed inputs went on."""
+        stops = {x: x.shape[self.timelines[x].axis] for x in self.graph.inputs if x in self.timelines}
+        for node, link in self.links.items():
+            ends = [
+                _through(along, range(stops[x]) if x in stops else equal_frames(x, along.axis)).stop
+                for position, along in link.operands.items()
+                if (x := node.inputs[position]) and (position == link.stream or not self._joins_frames(node))
+            ]
+            stops |= {y: min(y.shape[self.timelines[y].axis], *ends) for y in node.outputs if y in self.timelines}
+        return {x: x.shape[self.timelines[x].axis] - stop for x, stop in stops.items()}
+
     def _visit(self, node: Node) -> None:
         earlier = next((self.breaks[x] for x in node.inputs if x in self.breaks), None)
         try:

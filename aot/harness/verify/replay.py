@@ -102,6 +102,8 @@ def _whole_answer(compilation: Compilation, answers: Sequence[Answer], expected:
         outputs[position] = np.array(expected.outputs[position])
         frames = np.moveaxis(outputs[position], axis, 0)
         given = np.concatenate([np.moveaxis(answer.outputs[position], axis, 0) for answer in answers])
-        given = given[streaming.delays[position] :][: len(frames)]
+        # A recording may end in the middle of a call.
+        unsettled = streaming.tails[position] + (len(given) // len(answers) if streaming.tails[position] else 0)
+        given = given[streaming.delays[position] :][: max(len(frames) - unsettled, 0)]
         frames[: len(given)] = given
     return replace(expected, outputs=outputs)

@@ -1,0 +1,1 @@
+"""Draws streamed graphs, and holds their calls to the whole model."""

@@ -1,0 +1,28 @@
+"""Runs batches of seeds."""
+
+import numpy as np
+
+from fuzz.streams.checks import check_code, prepared
+from fuzz.streams.graphs import generate
+
+
+@np.errstate(all="ignore")
+def run_batch(seeds, setting, tally, *, code=True):
+    """Gives each case that fails, or None for the batch's program, with the error."""
+    finds, trials = [], []
+    for seed in seeds:
+        case = generate(seed)
+        tally[f"{case.kind}s"] += 1
+        try:
+            trial = prepared(case, setting.options, seed)
+            trial.check("numpy", trial.in_numpy())
+            trials.append(trial)
+        except Exception as error:  # every graph that is drawn can be streamed, so a refusal is a find too
+            finds.append((case, error))
+    if code and trials:
+        try:
+            check_code(trials, setting)
+            tally[f"on {setting.options.target}"] += len(trials)
+        except Exception as error:
+            finds.append((None, error))
+    return finds
