@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 def test_the_examples_pass_ctest(tmp_path):
     run("cmake", "-S", ROOT, "-B", tmp_path)
     run("cmake", "--build", tmp_path)
-    assert "0 tests failed out of 3" in run("ctest", cwd=tmp_path).stdout
+    assert "0 tests failed out of 4" in run("ctest", cwd=tmp_path).stdout
 
 
 @pytest.mark.parametrize("toolchain", sorted((CMAKE / "toolchains").iterdir()), ids=lambda path: path.stem)
@@ -33,6 +33,13 @@ def test_each_toolchain_file_builds_and_runs_a_program(toolchain, tmp_path):
     )
     assert f"target   {toolchain.stem}" in run("cmake", "--build", tmp_path).stdout
     assert "Stream 1:" in run("ctest", "--verbose", cwd=tmp_path).stdout
+
+
+def test_the_wake_example_hears_its_whistle_on_a_board(tmp_path):
+    toolchain = CMAKE / "toolchains/cortex-m4.cmake"
+    run("cmake", "-S", ROOT / "examples/wake", "-B", tmp_path, f"-Daotc_DIR={CMAKE}", "--toolchain", toolchain)
+    run("cmake", "--build", tmp_path)
+    assert "A rising whistle at 2" in run("ctest", "--verbose", cwd=tmp_path).stdout
 
 
 PROJECT = """

@@ -5,7 +5,7 @@ here and there is a ring: nothing moves, and only the frames that are read are c
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from aot.ir.strided import Strided
 from aot.ir.types import I32, dense_strides
 from aot.ops.views import indices_along, moving_axes
 from aot.options import Options
+from aot.passes.absorb_transposes import absorb_transposes
 from aot.passes.boxes import all_of, within
 from aot.passes.layouts import inverse, is_permutation, select, sliced, source, transposed
 from aot.state.variables import Variable, rebuild_nodes, variables_of, with_variables
@@ -102,7 +103,8 @@ def update_fifos_in_place(model: Model, options: Options) -> Model:
         else Variable(each.port, each.old, changed.get(each.new, each.new))
         for each in variables
     ]
-    return with_variables(model, [*variables, *heads.values()], changed)
+    model = with_variables(model, [*variables, *heads.values()], changed)
+    return replace(model, graph=absorb_transposes(model.graph))  # a dense layer's weights follow the frames' new order
 
 
 def _fifo(variable: Variable) -> _Fifo | None:

@@ -40,7 +40,8 @@ def for_signals(
     lengths = [{name: sample.inputs[name].shape[track.axis] for name, track in tracks.items()} for sample in samples]
     if all(each == {name: track.length for name, track in tracks.items()} for each in lengths):
         return compilation, list(samples)
-    if all(each == lengths[0] for each in lengths) and call_count(samples[0].inputs, tracks):
+    is_alike = all(each == lengths[0] for each in lengths)
+    if is_alike and call_count(samples[0].inputs, tracks) and not compilation.options.quantize:
         with suppress(CompileError):
             return with_signal_lengths(source, compilation, lengths[0]), list(samples)
     return compilation, list(signals_of(samples, tracks))
