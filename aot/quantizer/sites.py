@@ -22,11 +22,12 @@ class Site:
     relevant: Callable[[Array], Array] | None = None
     """Replaces the values that its readers ignore, such as masked scores, so that the grid need not reach them."""
     fixed: Grid | None = None
-    """The grid of a gate, or of a tensor that the model itself quantises."""
+    """The grid of a gate's argument or result, or of a tensor that the model itself quantises."""
     is_port: bool = False
     """The caller sees the integers, and so there is one scale."""
     is_state: bool = False
-    """Zero bytes must stand for zero."""
+    is_symmetric: bool = False
+    """Its zero point must be 0."""
     _joined: Site | None = None
 
     @property
@@ -44,6 +45,7 @@ class Site:
             first.function = first.relevant = None
             first.is_port |= second.is_port
             first.is_state |= second.is_state
+            first.is_symmetric |= second.is_symmetric
 
 
 @dataclass(frozen=True, eq=False)

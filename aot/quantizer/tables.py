@@ -1,35 +1,17 @@
 """A function of a 16-bit value is a table, with straight lines between its entries."""
 
-import math
-
 import numpy as np
 
 from aot import ops
-from aot.frontend.common import gates
 from aot.ir import Array, Value, constant
-from aot.ir.expr import Expr
+from aot.ir.expr import Expr, clamp
 from aot.ir.types import F32, I16, I32, integer_range
 from aot.quantizer.grids import Grid
 from aot.reference import evaluate_expr
 
-GATE_GRID = Grid(I16, np.array(2**-15, F32))
-
 _INDEX_BITS = (7, 8, 10)
 _TOLERANCE = 16
 """Of an entry's 2^16 units."""
-
-
-def gate(name: str, x: Value, source: Grid) -> Value:
-    """The sigmoid or tanh of the integer LSTM cell, on `GATE_GRID`."""
-    ratio = min(float(source.scale) / gates.UNIT, 2**14)
-    shift = min(14 - math.frexp(ratio)[1] + 1, 30)
-    multiplier = round(math.ldexp(ratio, shift))
-    spare = min(shift, (multiplier & -multiplier).bit_length() - 1) if multiplier else 0
-
-    def position(q: Expr) -> Expr:
-        return (q.cast(I32) - source.zero_point) * (multiplier >> spare) >> (shift - spare)
-
-    return gates.sigmoid(x, position) if name == "sigmoid" else gates.tanh(x, position)
 
 
 def interpolated(function: Expr, x: Value, source: Grid, result: Grid) -> Value:
@@ -47,18 +29,24 @@ def interpolated(function: Expr, x: Value, source: Grid, result: Grid) -> Value:
         return np.asarray(fine[1::2] - (fine[:-1:2] + fine[2::2]) / 2)
 
     bits = next((bits for bits in _INDEX_BITS if np.abs(bulges(bits)).max() <= _TOLERANCE), _INDEX_BITS[-1])
-    table = constant(np.rint(entries(bits)), I16)
+    # Each entry moves toward the curve between it and its neighbours, which halves the largest error.
+    sag = np.pad(bulges(bits), 1)
+    shift = np.where(sag[:-1] * sag[1:] > 0, np.where(np.abs(sag[:-1]) < np.abs(sag[1:]), sag[:-1], sag[1:]), 0) / 2
+    low, high = (end << spare for end in integer_range(result.dtype))
+    table = constant(np.rint(np.clip(entries(bits) + shift, low, high)), I16)
     fraction_bits = 16 - bits
 
-    def entry(offset: int) -> Value:
-        return ops.gather(table, ops.compute(lambda q: (q.cast(I32) >> fraction_bits) + (2 ** (bits - 1) + offset), x))
+    half = 1 << (bits - 1)
+    # The clamp changes nothing, but lets later passes see that the index is in range.
+    segment = ops.compute(lambda q: clamp(q.cast(I32) >> fraction_bits, -half, half - 1) + half, x)
+    entries_at_ends = [ops.gather(table, segment), ops.gather(table, ops.compute(lambda index: index + 1, segment))]
 
     def between(first: Expr, second: Expr, q: Expr) -> Expr:
         rise = (second.cast(I32) - first.cast(I32)) * (q.cast(I32) & ((1 << fraction_bits) - 1))
-        shift = fraction_bits + spare
-        return (((first.cast(I32) << fraction_bits) + rise + (1 << (shift - 1))) >> shift).cast(result.dtype)
+        height = first.cast(I32) + ((rise + (1 << (fraction_bits - 1))) >> fraction_bits)
+        return ((height + (1 << spare >> 1)) >> spare).cast(result.dtype)
 
-    return ops.compute(between, entry(0), entry(1), x)
+    return ops.compute(between, *entries_at_ends, x)
 
 
 def table_error(function: Expr, x: Array, entries: int, *, interpolate: bool) -> float:

@@ -10,13 +10,14 @@ from aot.ir import Array, Graph, Model, Node, Port, Value, constant, placeholder
 from aot.ir.expr import quantize
 from aot.ir.types import F32, I16
 from aot.passes.quantization.operands import Quantized, dequantized
+from aot.quantizer import gates
 from aot.quantizer.fitting.weights import Weights
 from aot.quantizer.grids import Grid
 from aot.quantizer.scheme import Scheme
 from aot.quantizer.sites import Round
 from aot.quantizer.structure.flow import results_of
 from aot.quantizer.structure.kinds import is_function, is_gate
-from aot.quantizer.tables import GATE_GRID, gate, interpolated
+from aot.quantizer.tables import interpolated
 
 _UNIT_BITS = 14
 """A unit with no more digits than these is exact as a multiplier, even beside far larger ones."""
@@ -68,8 +69,8 @@ def _from_table(y: Value, grid: Grid) -> Value | None:
     if function is None or source is None or own is None or own.dtype != I16 or grid.scale.ndim:
         return None
     with ops.standing_for(function.origin):
-        if is_gate(function):
-            return _integers(_real(gate(function.expr.op, source.integers, own), GATE_GRID), grid)
+        if is_gate(function) and gates.ARGUMENTS[function.expr.op].is_that_of(source):
+            return _integers(_real(gates.gate(function.expr.op, source.integers), gates.RESULT), grid)
         return interpolated(function.expr, source.integers, own, grid)
 
 

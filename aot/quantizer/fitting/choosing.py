@@ -40,7 +40,7 @@ class Chooser:
     @cached_property
     def _given(self) -> Grid | None:
         site = self._site
-        may_be_pixels = not (self._wide or site.is_state) and site.function is None
+        may_be_pixels = not (self._wide or site.is_symmetric) and site.function is None
         return site.fixed or (lattice_grid(self._seen.levels) if may_be_pixels else None)
 
     @property

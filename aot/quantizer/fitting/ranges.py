@@ -74,7 +74,7 @@ def narrow_grid(site: Site, span: Span, channels: Channels, choice: Choice) -> G
     low, high = _where_it_varies(site.function, low, high)
     if high - low < 1e-12:
         return Grid(I8, np.array(1 / 127, F32))
-    if site.is_state:
+    if site.is_symmetric:
         return Grid(I8, _scale(max(-low, high) / 127, factors, channels))
     step = (high - low) / 255
     return Grid(I8, _scale(step, factors, channels), round(-low / step) - 128)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from aot.ir import Model
 from aot.quantizer.batches import Arrays
+from aot.quantizer.structure.cells import split_sums_of_gates
 from aot.quantizer.structure.counts import narrow_counts
 from aot.quantizer.structure.floats import survey
 from aot.quantizer.structure.formulas import split_formulas
@@ -14,5 +15,6 @@ from aot.quantizer.structure.unfusing import unfuse
 
 def with_sites(model: Model, batch: Arrays, *, wide: bool, integer_ports: bool) -> Model:
     """The same model, of nodes that each have an integer form or stay in float, and with `Round` between them."""
-    model = replace(model, graph=narrow_counts(split_formulas(tame_masks(unfuse(model.graph))), batch))
+    graph = split_formulas(tame_masks(unfuse(model.graph)))
+    model = replace(model, graph=narrow_counts(split_sums_of_gates(graph), batch))
     return mark(model, survey(model, batch), wide=wide, integer_ports=integer_ports)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from aot import ops
 from aot.frontend.common.interface.rewiring import behind_views
 from aot.ir import Graph, Model, Node, Value
-from aot.ir.expr import arg, call
 from aot.passes.quantization.operands import Quantized, dequantized, subexpression
+from aot.quantizer import gates
 from aot.quantizer.grids import Grid
 from aot.quantizer.matrices import has_weights
 from aot.quantizer.sites import Round, Site
@@ -15,8 +15,7 @@ from aot.quantizer.structure import kinds
 from aot.quantizer.structure.floats import Survey
 from aot.quantizer.structure.flow import Flow, results_of, updates_of
 from aot.quantizer.structure.masks import relevant_to
-from aot.quantizer.structure.widths import Widths
-from aot.quantizer.tables import GATE_GRID
+from aot.quantizer.structure.widths import Widths, is_attention
 
 
 def mark(model: Model, survey: Survey, *, wide: bool, integer_ports: bool) -> Model:
@@ -42,6 +41,8 @@ class _Marker:
         self.widths = Widths(model.graph, self.flow, survey)
         self.sites: dict[Value, Site] = {}
         """Of the new values that are rounded."""
+        self._stayed: list[Node] = []
+        """The new nodes that are not quantised."""
         self._on_demand: dict[tuple[Value, bool], Value] = {}
 
     def graph(self, graph: Graph, sites: Sequence[Site | None]) -> list[Value]:
@@ -66,7 +67,7 @@ class _Marker:
         """The site of an input of a region, or of a state."""
         if not kinds.is_real(value) or not self._is_read_in_integers(value):
             return None
-        return Site(self._is_wide(value), is_state=is_state)
+        return Site(self._is_wide(value), is_state=is_state, is_symmetric=is_state)
 
     def input_port(self, value: Value) -> Site | None:
         readers = self.flow.readers(value).nodes
@@ -81,17 +82,17 @@ class _Marker:
         if not self.integer_ports or not kinds.is_real(value):
             return value
         own = self.sites.get(value)
-        if own and own.fixed and own.fixed is not GATE_GRID:
+        if own and own.fixed and own.fixed is not gates.RESULT:
             return self._round(value, replace(own, is_port=True))
         return self.stored_in(value, Site(self.wide or self._has_wide_part(value), is_port=True))
 
     def _has_wide_part(self, value: Value) -> bool:
         node = value.node
-        if value in self.sites or node is None:
-            return value in self.sites and self.sites[value].wide
-        if kinds.joins(node) or kinds.only_selects(node):
+        if value in self.sites:
+            return self.sites[value].wide
+        if node and (kinds.joins(node) or kinds.only_selects(node)):
             return any(map(self._has_wide_part, node.inputs))
-        return node in self.floats
+        return node in self._stayed
 
     def _round(self, value: Value, site: Site) -> Value:
         result = Round((value,), site).output
@@ -121,8 +122,13 @@ class _Marker:
         if kinds.joins(node):
             return [self._joined(node, inputs)]
         if node in self.floats or not any(map(kinds.is_real, (*node.inputs, *node.outputs))):
-            return ops.rebuild(node, inputs).outputs
+            self._stayed.append(ops.rebuild(node, inputs))
+            return self._stayed[-1].outputs
         operands = [self._operand(node, position, value) for position, value in enumerate(inputs)]
+        if isinstance(node, ops.Product) and not has_weights(node):
+            # Their zero points would cost a sum of each row and of each column.
+            for site in filter(None, map(self.sites.get, operands)):
+                site.root.is_symmetric = True
         return [self._result(node, ops.rebuild(node, operands).output)]
 
     def _joined(self, node: Node, parts: list[Value]) -> Value:
@@ -149,8 +155,8 @@ class _Marker:
         site = self.sites.get(value)
         is_indexable = site is not None and (site.function is not None or not site.wide)
         if isinstance(node, ops.Map) and kinds.is_function(node) and not is_indexable:
-            return self._round(value, Site(site.wide if site else self._is_wide(old), function=node.expr))
-        if kinds.is_quantize(node) or (site and (self.wide or not is_factor or not site.wide)):
+            return self._round(value, _argument_site(node, wide=site.wide if site else self._is_wide(old)))
+        if kinds.is_quantize(node) or (site and (self.wide or not is_factor or not site.wide or is_attention(old))):
             return value
         wide = self.wide or (not is_factor and self._is_wide(old))
         if (value, wide) not in self._on_demand:
@@ -178,17 +184,14 @@ class _Marker:
             return value  # a float straight from the sum
         site = self._site_for_readers(old)
         if site.wide and kinds.is_gate(node) and self._is_wide(node.inputs[0]):
-            site.fixed = GATE_GRID
+            site.fixed = gates.RESULT
         return self._round(value, site)
 
     def _site_for_readers(self, old: Value) -> Site:
-        site, reader, readers = Site(self._is_wide(old)), self.flow.only_reader(old), self.flow.readers(old)
-        site.relevant = relevant_to([reader]) if reader else None
+        wide, reader = self._is_wide(old), self.flow.only_reader(old)
         if isinstance(reader, ops.Map) and kinds.is_function(reader) and reader not in self.floats:
-            site.function = reader.expr
-        elif readers.nodes and all(map(kinds.is_gate, readers.nodes)) and not readers.is_output:
-            site.function = call("sigmoid", arg(0, old.dtype))  # which is flat later than tanh
-        return site
+            return _argument_site(reader, wide=wide)
+        return Site(wide, relevant=relevant_to([reader]) if reader else None)
 
     def _control(self, node: Node, inputs: list[Value]) -> Sequence[Value]:
         arguments = [self._crossing_into([region.inputs[k] for region in node.regions]) for k in range(len(inputs) - 1)]
@@ -204,6 +207,11 @@ class _Marker:
 
     def _crossing_into(self, placeholders: Sequence[Value]) -> Site | None:
         return max(filter(None, map(self.crossing, placeholders)), key=lambda site: site.wide, default=None)
+
+
+def _argument_site(function: ops.Map, *, wide: bool) -> Site:
+    fixed = gates.ARGUMENTS[function.expr.op] if wide and kinds.is_gate(function) else None
+    return Site(wide, function=function.expr, fixed=fixed)
 
 
 def _normalizes(node: Node) -> bool:

@@ -11,7 +11,7 @@ from aot.passes.rewrite import Uses, rewrite
 
 
 def unfuse(graph: Graph) -> Graph:
-    for rule in (_without_epilogue, _plain_layer, _log_softmax):
+    for rule in (_without_epilogue, _plain_layer, _log_softmax, _with_epsilon):
         graph = rewrite(graph, rule)
     return graph
 
@@ -37,6 +37,11 @@ def _plain_layer(node: Node, uses: Uses) -> Value | None:
     if bias.static:
         return ops.rebuild(node, [x, weights, bias]).output
     return ops.scalar("add", ops.rebuild(node, [x, weights, constant([0] * bias.size, F32)]).output, bias)
+
+
+def _with_epsilon(node: Node, uses: Uses) -> Value | None:
+    """The integer form needs one, to keep a row of zeros finite."""
+    return replace(node, epsilon=1e-20).output if isinstance(node, ops.Normalize) and node.epsilon <= 0 else None
 
 
 def _log_softmax(node: Node, uses: Uses) -> Value | None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from aot import ops
+from aot.frontend.common.interface.rewiring import behind_views
 from aot.ir import Graph, Node, Value
 from aot.quantizer.structure.floats import Survey
 from aot.quantizer.structure.flow import Flow, reachable
@@ -22,6 +23,8 @@ class Widths:
         layers = [node for node in readers.nodes if isinstance(node, ops.Product) and node not in self._floats]
         if value in self.cells:
             return len(layers) < len(readers.nodes) or not layers
+        if layers and is_attention(value):
+            return True
         if layers or _is_embedding(value):
             return False
         # A residual stream has outliers, and what leaves the integers is not rounded again.
@@ -36,6 +39,11 @@ class Widths:
             return False
         layers = [x for x in reader.inputs if x.made_by(ops.WithEpilogue) and self._flow.only_reader(x)]
         return value in layers[:1] or (isinstance(value.node, ops.Map) and not is_function(value.node))
+
+
+def is_attention(value: Value) -> bool:
+    """A softmax's shares of a long row are too small for 8 bits, the more so with a zero point of 0."""
+    return behind_views(value)[0].made_by(ops.Softmax) is not None
 
 
 def _is_embedding(value: Value) -> bool:
