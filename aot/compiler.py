@@ -22,10 +22,10 @@ from aot.ir import Graph, Model, Port, Value, placeholder
 from aot.ir.text import to_text
 from aot.lowering import lower
 from aot.lowering.program import Program, calls
-from aot.memory import Plan, limits, plan_memory, plan_to_fit, weight_size
+from aot.memory import Plan, finished, limits, plan_memory, plan_to_fit, weight_size
 from aot.memory.streaming import staged_size
 from aot.memory.totals import Totals
-from aot.memory.upgrades import leanest, upgraded
+from aot.memory.upgrades import leanest
 from aot.options import Options
 from aot.passes import optimize, prepare
 from aot.quantizer import Calibration, Quantization, quantize
@@ -243,9 +243,29 @@ def _best_plan(choices: Iterable[Model], target: Target, journal: _Journal) -> P
 
 
 def _plan(model: Model, target: Target, journal: _Journal) -> Plan:
-    """Where the kernels that were asked for pass a limit, tries those that save flash, and then those that save RAM."""
+    """The first that is within the limits, or else the smallest."""
     options = journal.options
     limits.check_limits(options, target)
+    plans = []
+    if options.optimize == "ram" and target.is_microcontroller:
+        # Kernels are chosen a layer at a time, and those for speed may happen to fit together better.
+        usual = replace(options, optimize="speed", max_ram=None)
+        plans.append(finished(next(_attempts(model, usual, target, journal)), usual))
+    for plan in _attempts(model, options, target, journal):
+        if limits.fits(plan, options):
+            plans = [each for each in plans if options.optimize == "ram" and limits.fits(each, options)]
+            return min([finished(plan, options), *plans], key=limits.ram)
+        plans.append(plan)
+    return min(plans, key=limits.ram)
+
+
+def _attempts(model: Model, options: Options, target: Target, journal: _Journal) -> Iterator[Plan]:
+    """With the kernels that were asked for, unless their weights pass the limit, and then with those that save RAM."""
+
+    def planned(planner: Callable[[Program, Options], Plan], program: Program) -> Plan:
+        with journal.stage("plan", "planning memory"):
+            return planner(program, options)
+
     program = _lowered(model, options, target, journal)
     if (
         options.optimize == "speed"
@@ -254,17 +274,15 @@ def _plan(model: Model, target: Target, journal: _Journal) -> Plan:
     ):
         options = replace(options, optimize="flash")
         program = _lowered(model, options, target, journal)
-    with journal.stage("plan", "planning memory"):
-        plans = [plan_memory(program, options)]
-    if options.optimize != "ram" and not limits.fits(plans[-1], options):
+    yield planned(plan_memory, program)
+    if options.optimize == "flash":
+        yield planned(plan_to_fit, program)
+    if options.optimize != "ram":
         options = replace(options, optimize="ram")
         program = _lowered(model, options, target, journal)
-        with journal.stage("plan", "planning memory"):
-            plans.append(plan_to_fit(program, options))
-    if target.is_microcontroller and not limits.fits(plans[-1], options):
-        with journal.stage("plan", "planning memory"):
-            plans.append(plan_to_fit(leanest(program), options))
-    return upgraded(plans[-1], journal.options) if limits.fits(plans[-1], options) else min(plans, key=limits.ram)
+        yield planned(plan_to_fit, program)
+    if target.is_microcontroller:
+        yield planned(plan_to_fit, leanest(program))
 
 
 def _lowered(model: Model, options: Options, target: Target, journal: _Journal) -> Program:

@@ -32,10 +32,17 @@ class Candidate:
     effort: float = _EFFORT
 
     @cached_property
+    def _program(self) -> Program:
+        return self.program()
+
+    @cached_property
+    def without_moves(self) -> Plan:
+        return _plan(self._program, self.options, self.effort)
+
+    @cached_property
     def plans(self) -> list[Plan]:
         """Without moves, then with more and more of them."""
-        program = self.program()
-        plans, tried = [_plan(program, self.options, self.effort)], {0}
+        program, plans, tried = self._program, [self.without_moves], {0}
         liveness = Liveness(program, self.options.io_in_scratch)
         for limit in (int(bound(liveness) * slack) for slack in _SLACKS if self.options.debug_memory != "no-reuse"):
             if limit < plans[-1].scratch_size:

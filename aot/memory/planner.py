@@ -10,6 +10,8 @@ from aot.memory.check import check_plan
 from aot.memory.plan import Plan
 from aot.memory.steps import CopyStart, constants
 from aot.memory.streaming import streamed
+from aot.memory.thrift import thriftiest
+from aot.memory.upgrades import upgraded
 from aot.options import Options
 
 _WORTH_SLOWING = 0.98
@@ -18,8 +20,20 @@ _WORTH_SLOWING = 0.98
 
 def plan_memory(program: Program, options: Options) -> Plan:
     """The smallest plan for `--optimize ram`, and else the fastest. It need not be within the limits."""
-    plan = _smallest(program, options) if options.optimize == "ram" else fastest_plan(program, options)
+    if options.optimize == "ram":
+        return _checked(_smallest(program, options), options)
+    plan = fastest_plan(program, options)
+    # A limit on RAM says how much is free to use.
+    is_open = options.max_ram is None and not options.memories and options.stream_weights is None
+    if is_open and options.optimize == "speed" and program.target.is_microcontroller:
+        plan = thriftiest(plan, program, options)
     return _checked(plan, options)
+
+
+def finished(plan: Plan, options: Options) -> Plan:
+    """With the best kernels for the RAM that it leaves free."""
+    final = upgraded(plan, options)
+    return plan if final is plan else _checked(final, options)
 
 
 def plan_to_fit(program: Program, options: Options) -> Plan:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from aot.lowering.program import Branch, Call, Candidate, Program, Step
 from aot.memory import limits
-from aot.memory.check import check_plan
 from aot.memory.plan import Plan, Slot
 from aot.memory.steps import Rolling, start
 from aot.options import Options
@@ -66,7 +65,7 @@ def upgraded(plan: Plan, options: Options) -> Plan:
         return [min((each for each in offers if each[1] <= growth), key=lambda each: each[0]) for offers in priced]
 
     def cost(growth: int) -> float:
-        return float(sum(each[0] for each in best(growth)) * (_ram(plan, options) + growth) ** _WEIGHT_OF_RAM)
+        return float(sum(each[0] for each in best(growth)) * (total_ram(plan, options) + growth) ** _WEIGHT_OF_RAM)
 
     growths = {growth for offers in priced for _, growth, _ in offers if growth <= _most_growth(plan, options)}
     return _with_kernels(
@@ -95,7 +94,12 @@ def leanest(program: Program) -> Program:
     return replace(program, steps=_replaced(program.steps, changes))
 
 
-def _ram(plan: Plan, options: Options) -> int:
+def layer_cycles(plan: Plan) -> float:
+    """An estimate for one run."""
+    return sum(call.selection.chosen.cost(0) * times for call, times in _runs(plan.program.steps) if call.selection)
+
+
+def total_ram(plan: Plan, options: Options) -> int:
     ports = [] if options.io_in_scratch else [*plan.program.inputs, *plan.program.outputs]
     return limits.ram(plan) + sum(buffer.size for buffer in ports) + _OTHER_RAM
 
@@ -165,9 +169,7 @@ def _with_kernels(plan: Plan, choices: Mapping[int, tuple[_Layer, Candidate]]) -
             arenas[arena] = replace(arenas[arena], size=max(arenas[arena].size, offset + buffer.size))
             offset += round_up(buffer.size, 4)
     program = replace(plan.program, steps=_replaced(plan.program.steps, changes))
-    plan = replace(plan, program=program, arenas=arenas, slots=slots)
-    check_plan(plan)
-    return plan
+    return replace(plan, program=program, arenas=arenas, slots=slots)
 
 
 def _replaced(steps: Sequence[Step], changes: Mapping[Call, Call]) -> list[Step]:

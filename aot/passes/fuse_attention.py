@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from aot import ops
 from aot.ir import Graph, Node, Value
-from aot.ir.types import is_narrow
+from aot.ir.types import is_integer, is_narrow
 from aot.options import Options
 from aot.passes.chunks import Operands, chunk_size, in_chunks
 from aot.passes.rewrite import Uses, rewrite
@@ -16,47 +16,72 @@ _Inputs = Mapping[tuple[int, int], Value]
 
 def fuse_attention(graph: Graph, options: Options, target: Target) -> Graph:
     # Threads need large steps, which is worth more than the cache.
-    if options.threads > 1 or not any(isinstance(node, ops.Softmax) for node in graph.all_nodes()):
+    if options.threads > 1 or not any(isinstance(node, ops.Softmax | ops.ReduceMap) for node in graph.all_nodes()):
         return graph
-    most_bytes, fewest_rows = (32 << 10, 32) if target.cache and options.optimize != "ram" else (2 << 10, 4)
 
     def rule(node: Node, uses: Uses) -> Value | None:
         chain = attention_chain(node, uses)
-        if not chain or chain[0].output.nbytes <= most_bytes:
+        rows = _rows(chain[0], options, target) if chain else None
+        if rows is None:
             return None
         made = {link.output for link in chain}
         operands = {(k, i): x for k, link in enumerate(chain) for i, x in enumerate(link.inputs) if x not in made}
-        scores = chain[0].output
-        queries, wanted = scores.shape[-2], max(most_bytes // (scores.shape[-1] * scores.dtype.itemsize), fewest_rows)
-        rows = chunk_size(queries, fewest_rows, wanted)
         with ops.standing_for(*(link.origin for link in chain)):
-            return _in_parts(chain, operands, scores.shape[:-1], rows)
+            return _in_parts(chain, operands, chain[0].output.shape[:-1], rows)
 
     return rewrite(graph, rule)
 
 
+def _rows(product: Node, options: Options, target: Target) -> int | None:
+    """How many queries to take at a time. None if all the scores together are few."""
+    scores, saves_ram = product.output, options.optimize == "ram"
+    most_bytes = 32 << 10 if target.cache and not saves_ram else 2 << 10
+    # Integer kernels pack the keys and values again for each part.
+    fewest = 32 if (target.cache or is_integer(product.inputs[0].dtype)) and not saves_ram else 4
+    if scores.nbytes <= most_bytes:
+        return None
+    queries, wanted = scores.shape[-2], max(most_bytes // (scores.shape[-1] * scores.dtype.itemsize), fewest)
+    return queries if 2 * queries <= 3 * wanted else chunk_size(queries, max(fewest, wanted // 2), wanted)
+
+
 def attention_chain(last: Node, uses: Uses) -> list[Node]:
-    """A matmul, then a softmax along its rows among any maps, then `last`. Nothing else reads what is between."""
+    """A matmul, then a softmax along its rows among any maps, then `last`. Nothing else reads what is between.
+
+    The sums of the rows, which make up for a zero point, may be a further operand of `last`.
+    """
     if not isinstance(last, ops.MatMul):
         return []
-    chain: list[Node] = [last]
-    shape = last.inputs[0].shape
-    while chain[0] is last or not isinstance(chain[0], ops.MatMul):
-        candidates = chain[0].inputs if isinstance(chain[0], ops.Map) else chain[0].inputs[:1]
+    weights = last.inputs[0]
+    sums = [x.node for x in dict.fromkeys(last.extras) if x.node and _sums_rows(x.node, weights) and uses[x] == 1]
+    chain: list[Node] = [*sums, last]
+    while len(chain) == len(sums) + 1 or not isinstance(chain[0], ops.MatMul):
+        candidates = chain[0].inputs if isinstance(chain[0], ops.Map | ops.ReduceMap) else chain[0].inputs[:1]
         links = [
             x.node
             for x in candidates
-            if x.made_by(ops.Map, ops.Softmax, ops.MatMul) and uses[x] == 1 and x.shape == shape
+            if x.made_by(ops.Map, ops.Softmax, ops.ReduceMap, ops.MatMul)
+            and uses[x] == 1 + len(sums) * (x is weights)
+            and x.shape == weights.shape
         ]
-        if len(links) != 1 or links[0] is None:
-            return []
-        if isinstance(links[0], ops.Softmax) and links[0].axis != len(shape) - 1:
+        if len(links) != 1 or links[0] is None or not _keeps_rows_apart(links[0]):
             return []
         chain.insert(0, links[0])
-    fits = any(isinstance(link, ops.Softmax) for link in chain) and last.output.shape[:-1] == shape[:-1]
+    fits = any(isinstance(link, ops.Softmax | ops.ReduceMap) for link in chain)
+    fits = fits and last.output.shape[:-1] == weights.shape[:-1]
     # Kernels read int4 weights only once they are packed, which a loop over them would prevent.
     fits = fits and not any(is_narrow(x.dtype) for link in chain for x in link.inputs)
-    return chain if fits and last.inputs[0] not in last.inputs[1:] else []
+    return chain if fits and weights not in last.inputs[1:] else []
+
+
+def _keeps_rows_apart(node: Node) -> bool:
+    rows = range(node.output.rank - 1)
+    return isinstance(node, ops.Primitive) and all(node.follows(axis) is not None for axis in rows)
+
+
+def _sums_rows(node: Node, x: Value) -> bool:
+    if not isinstance(node, ops.MatMul | ops.Reduce) or node.inputs[0] is not x or x in node.inputs[1:]:
+        return False
+    return node.output.shape[:-1] == x.shape[:-1] and _keeps_rows_apart(node)
 
 
 def _in_parts(chain: Sequence[Node], operands: _Inputs, shape: Sequence[int], rows: int) -> Value:

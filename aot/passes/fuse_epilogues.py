@@ -8,6 +8,9 @@ from aot.passes.layouts import has_unit_stride, source
 from aot.passes.producers import Producer
 from aot.passes.rewrite import Uses, rewrite
 
+_FEWEST_REPEATS = 8
+"""An operand with gaps that is broadcast so many times is worth a dense copy."""
+
 
 def fuse_epilogues(graph: Graph) -> Graph:
     return rewrite(graph, _fuse, ops.Map)
@@ -29,8 +32,12 @@ def _fused(node: ops.Map, position: int, producer: Producer) -> Value | None:
             arguments.append(before)
             continue
         extra = producer.aligned(operand)
-        if extra is None or not has_unit_stride(source(extra)[1]):
+        if extra is None:
             return None
+        if not has_unit_stride(source(extra)[1]):
+            if extra.size * _FEWEST_REPEATS > main.output.size:
+                return None
+            extra = ops.compute(lambda element: element, extra)
         extras.append(extra)
         arguments.append(arg(len(extras), extra.dtype))
     expr = node.expr.substitute(arguments)

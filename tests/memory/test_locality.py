@@ -25,6 +25,8 @@ def test_sequences_stay_whole():
     ).rolled
 
 
-@pytest.mark.parametrize("options", [{"target": "cortex-m4"}, {"threads": 2}, {"debug_memory": "no-reuse"}])
+@pytest.mark.parametrize(
+    "options", [{"target": "cortex-m4", "max_ram": 1 << 24}, {"threads": 2}, {"debug_memory": "no-reuse"}]
+)
 def test_it_is_only_for_one_big_core(options):
     assert not plan_of(LARGE, **{"target": "x86-64-v3", **options}).rolled

@@ -1,6 +1,8 @@
 import ml_dtypes
+import numpy as np
 import pytest
 
+import aot
 from aot import ops
 from aot.compiler import compile_graph
 from aot.harness.probes import plain
@@ -9,6 +11,7 @@ from aot.options import Options
 from aot.targets import resolve_target
 from tests.lowering.programs import Case
 from tests.lowering.test_sliding import with_epilogue
+from tests.models import assert_same, parse, random, run_compiled
 
 
 def attention(case, batch, heads, tokens, key_heads):
@@ -39,3 +42,18 @@ def test_values_that_are_int4_weights():
     case = Case()
     scores = ops.matmul(case.input(F32, (2, 24, 4)), case.input(F32, (2, 4, 24)))
     case.check([ops.matmul(ops.softmax(scores, 2), case.weights(ml_dtypes.int4, (2, 24, 6)))], optimize="ram")
+
+
+def test_integer_attention_takes_a_head_at_a_time():
+    def quantized(name, scale):
+        return f"{name}_q = QuantizeLinear({name}, {scale}, zero) {name}_d = DequantizeLinear({name}_q, {scale}, zero)"
+
+    nodes = f"""{quantized("x", "coarse")} t = Transpose<perm=[0,2,1]>(x_d) s = MatMul(x_d, t) {quantized("s", "wide")}
+        p = Softmax(s_d) {quantized("p", "fine")} r = MatMul(p_d, x_d) y = QuantizeLinear(r, coarse, zero)"""
+    scales = {"coarse": np.float32(0.03), "wide": np.float32(0.2), "fine": np.float32(1 / 128)}
+    model = parse(f"g (float[8,67,8] x) => (y) {{ {nodes} }}", zero=np.int8(-5), **scales)
+    assert aot.compile(model, target="cortex-m4").report()["scratch_bytes"] < 8 * 67 * 67 / 2
+    inputs = {"x": random(8, 67, 8)}
+    assert_same(
+        run_compiled(model, inputs, optimize="ram"), run_compiled(model, inputs, disable_passes=["fuse_attention"])
+    )

@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from aot import ops
+from aot.ir.expr import arg
 from aot.ir.types import I8, I16, type_label
 from aot.ir.window import Window
 from aot.lowering.builder import Builder, kernel
+from aot.lowering.layers.layer import Layer
 from aot.lowering.pooling import Pooling
 from aot.lowering.program import Tensor
 from aot.lowering.tensors import Operands, merged_axes, read_by_row, regrouped, row_wise
@@ -26,6 +28,8 @@ def _pool(builder: Builder, node: ops.Pool) -> None:
     taps = "x".join(str(window.size) for window in node.windows)
     label = f"{'sum' if node.kind == 'add' else node.kind}_pool{taps}_{type_label(operands['x'].dtype)}"
     call = pooling.call(label)
+    layer = Layer(operands, windows, pooling.total_type, arg(0, pooling.total_type), node.kind)
+    call.overlap_distances = layer.overlap_distances(pixels=1)
     if operands["x"].strides[1]:
         reads = {"x": windows[1], **read_by_row(operands, list(operands)[1:-1])}
         call.row_wise = row_wise(

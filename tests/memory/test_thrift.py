@@ -1,0 +1,68 @@
+"""What each mode spends on a microcontroller."""
+
+import pytest
+
+from aot import ops, reference
+from aot.compiler import compile_model
+from aot.harness.build import Build
+from aot.ir import Graph, placeholder
+from aot.ir.window import Window
+from aot.memory import limits
+from aot.memory.steps import Move
+from aot.options import Options
+from tests.budgets.networks import network
+from tests.memory.networks import Layers, assert_agree, inputs_for, plan_of, run
+
+M4 = {"target": "cortex-m4"}
+
+
+def image_classifier():
+    layers, x = Layers(), placeholder("float32", (1, 32, 32, 3))
+    return Graph((x,), (layers.conv(layers.same(x, 16), 8, [Window(3, 2, 1, 1, 1)] * 2),))
+
+
+def pooled_signal(dtype="float32"):
+    layers, x = Layers(dtype), placeholder(dtype, (1, 128, 3))
+    y = x
+    for channels in (16, 32, 32):
+        y = ops.pool(layers.same(y, channels, 5), "max", [Window(2, 2)])
+    return Graph((x,), (y,))
+
+
+def test_layers_roll_by_default_where_that_costs_hardly_any_time():
+    usual, roomy = plan_of(image_classifier(), **M4), plan_of(image_classifier(), **M4, max_ram=1 << 20)
+    assert usual.rolled and not roomy.rolled
+    assert usual.scratch_size < roomy.scratch_size / 4
+
+
+def test_a_signal_does_not_roll_by_default_but_its_pools_overwrite_their_inputs():
+    plan = plan_of(pooled_signal(), **M4)
+    assert not plan.rolled and any(isinstance(call, Move) for call in plan.calls)
+    assert plan.scratch_size < 1.15 * 128 * 16 * 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
+@pytest.mark.parametrize("graph", [image_classifier(), pooled_signal(), pooled_signal("int8")])
+def test_thrifty_plans_are_right(graph, target):
+    assert_agree(run(graph, Build(), target=target, debug_memory="poison"), reference.run(graph, inputs_for(graph)))
+
+
+def plan(name, **options):
+    return compile_model(network(name), Options(**M4, **options)).plan
+
+
+@pytest.mark.parametrize("name", ["mlp_int8", "mobilenet_int8"])
+def test_ram_takes_no_more_than_the_default(name):
+    assert limits.ram(plan(name, optimize="ram")) <= limits.ram(plan(name))
+
+
+def test_a_limit_on_ram_keeps_the_small_kernels():
+    def flash(each):
+        return sum(call.selection.chosen.flash for call in each.calls if call.selection)
+
+    free = plan("mobilenet_int8", optimize="flash")
+    limit = limits.ram(free) * 3 // 4
+    limited, fast = (plan("mobilenet_int8", optimize=goal, max_ram=limit) for goal in ("flash", "speed"))
+    assert limited.rolled
+    assert flash(limited) <= 1.05 * flash(free) < flash(fast)
