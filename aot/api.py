@@ -104,5 +104,6 @@ def compile(model: ModelSource, **options: Any) -> Compiled:
 def verify(model: ModelSource, **options: Any) -> Verification:
     """What `aotc verify` does, with its options. A wrong answer is a result that has not `passed`, not an exception."""
     keywords = checked_keywords(options, [*COMPILE_OPTIONS, *HARNESS_OPTIONS])
+    keywords["remote"] = keywords["remote"] or bool(keywords["port"])
     parts = {"tolerance": _record(Tolerance, keywords), "build": _record(Build, keywords)}
     return verifier.verify(model, _compilation(model, keywords), _record(Request, keywords | parts))

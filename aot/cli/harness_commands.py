@@ -6,9 +6,10 @@ from aot import side_files
 from aot.cli.commands import compiled
 from aot.cli.progress import progress
 from aot.compiler import Compilation, Progress
-from aot.errors import CompileError
+from aot.errors import CompileError, UsageError
 from aot.harness.bench import Measurement, measure, measure_series
 from aot.harness.build import Build
+from aot.harness.remote import measure_on_board
 from aot.harness.samples import samples_for, series_for
 from aot.harness.stack import stack_bound
 from aot.harness.verify import Request, Tolerance, verify
@@ -25,17 +26,27 @@ _MOST_CALLS = 1024
 def _build(arguments: Namespace) -> Build:
     sanitize = getattr(arguments, "sanitize", False)
     return Build(
-        cc=arguments.cc, cflags=arguments.cflags, link=arguments.link, sanitize=sanitize, timeout=arguments.timeout
+        cc=arguments.cc,
+        cflags=arguments.cflags,
+        link=arguments.link,
+        sanitize=sanitize,
+        timeout=arguments.timeout,
+        port=arguments.port,
+        baud=arguments.baud,
     )
 
 
 def _measure(arguments: Namespace, compilation: Compilation, doing: Progress) -> Measurement:
-    doing("building and measuring")
+    if arguments.port and arguments.flash:
+        raise UsageError("--flash is for modelled cycles, and a board has its own; leave out --flash or --port")
+    doing("measuring on the board" if arguments.port else "building and measuring")
     is_series = compilation.is_restated and bool(compilation.model.states)
     count = 1 if not is_series else 2 if compilation.clock else _SEEDED_CALLS
     samples = samples_for(compilation, arguments.inputs, arguments.seed, count)
     series = series_for(compilation, samples, _MOST_CALLS)
     try:
+        if arguments.port:
+            return measure_on_board(compilation, series if is_series else series[:1], _build(arguments))
         if is_series:
             return measure_series(compilation, series, _build(arguments), arguments.flash)
         return measure(compilation, series[0], _build(arguments), arguments.flash)
@@ -75,7 +86,7 @@ def bench_command(arguments: Namespace) -> int:
 def report_command(arguments: Namespace) -> int:
     with progress() as doing:
         compilation = compiled(arguments, doing)
-        wants_measurement = arguments.measure or arguments.flash
+        wants_measurement = arguments.measure or arguments.flash or arguments.port
         measurement = _measure(arguments, compilation, doing) if wants_measurement else None
         doing("reporting")
         wants_stack = arguments.stack or arguments.cc or arguments.cflags

@@ -158,4 +158,6 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def options_of(arguments: argparse.Namespace) -> Options:
-    return Options(**{option.keyword: getattr(arguments, option.keyword) for option in COMPILE_OPTIONS})
+    given = {option.keyword: getattr(arguments, option.keyword) for option in COMPILE_OPTIONS}
+    given["remote"] |= bool(getattr(arguments, "port", None))
+    return Options(**given)

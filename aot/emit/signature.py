@@ -1,7 +1,7 @@
 """The functions that a model exports, and their parameters."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from aot.emit.expressions import c_type
@@ -10,6 +10,11 @@ from aot.memory import Plan
 from aot.options import Options
 
 Role = Literal["scratch", "state", "weights", "context", "input", "output", "extent"]
+_LINK_CALLBACKS = {
+    "read_byte": "int (*read_byte)(void)",
+    "write_bytes": "void (*write_bytes)(const uint8_t *bytes, size_t size)",
+    "count_cycles": "uint32_t (*count_cycles)(void)",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Function:
     result: str
     name: str
     parameters: Sequence[Parameter] = ()
+    callbacks: Mapping[str, str] = field(default_factory=dict)
+    """The declarations of further parameters, by name."""
 
     @property
     def prototype(self) -> str:
@@ -48,7 +55,7 @@ class Function:
         return [f"{parameter.type} *{parameter.name}" for parameter in self.parameters]
 
     def _declare(self, parameters: list[str]) -> str:
-        return listed(f"{self.result}{self.name}(", parameters or ["void"], ")")
+        return listed(f"{self.result}{self.name}(", [*parameters, *self.callbacks.values()] or ["void"], ")")
 
 
 def listed(opening: str, items: Sequence[str], closing: str, width: int = 112) -> str:
@@ -97,9 +104,12 @@ def exported(name: str, parameters: Sequence[Parameter], options: Options) -> di
     reentrant = [("int ", "run", parameters)]
     reentrant += [("void ", "reset", state)] * bool(state)
     reentrant += [("int ", "self_test", lent)] * options.self_test
+    reentrant += [("void ", "serve", lent)] * options.remote
 
     functions = {}
     for result, verb, taken in reentrant:
-        functions[f"{verb}_in"] = Function(result, f"{name}_{verb}_in", taken)
-        functions[verb] = Function(result, f"{name}_{verb}", [p for p in taken if p.role not in ("scratch", "state")])
+        callbacks = _LINK_CALLBACKS if verb == "serve" else {}
+        not_preallocated = [parameter for parameter in taken if parameter.role not in ("scratch", "state")]
+        functions[f"{verb}_in"] = Function(result, f"{name}_{verb}_in", taken, callbacks)
+        functions[verb] = Function(result, f"{name}_{verb}", not_preallocated, callbacks)
     return functions | {p.name: Function("void *", f"{name}_{p.name}") for p in parameters if p.role == "scratch"}

@@ -15,6 +15,7 @@ from aot.emit.kernels import ENVIRONMENT
 from aot.emit.known_answer import known_answer
 from aot.emit.names import check_identifier, check_options, check_stem, comment, string_literal
 from aot.emit.ports import first_state, first_state_runs, port_macros
+from aot.emit.remote import Remote
 from aot.emit.requirements import requirements
 from aot.emit.runtime import runtime_for
 from aot.emit.signature import Parameter, exported, listed, parameters_of
@@ -41,6 +42,7 @@ class Sources:
     kernels: Sequence[str]
     """The function that each step calls."""
     weights_size: int
+    hash: int
 
     @property
     def source(self) -> str:
@@ -73,6 +75,7 @@ def emit(plan: Plan, options: Options, name: str, stem: str | None = None) -> So
         flags=unit.flags,
         kernels=[unit.kernels[call].name if call in unit.kernels else call.label for call in plan.calls],
         weights_size=constants.size,
+        hash=int.from_bytes(whole),
     )
 
 
@@ -90,6 +93,7 @@ class _Unit:
         self.first_state_runs = first_state_runs(plan) if self.first_state else []
         self.parameters = parameters_of(plan, options)
         self.arenas = list(zip(plan.arenas, self.parameters, strict=False))
+        self.remote = Remote(plan, self.parameters) if options.remote else None
         self.functions = exported(name, self.parameters, options)
 
         weights = constants_of(plan.program.steps)

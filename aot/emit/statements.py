@@ -117,6 +117,8 @@ class Statements:
             yield "if (status) return status;"
         number = self._numbers[call]
         yield f"{self._prefix}_STEP_HOOK({number}, {pointers[call.writes[0]]}, {_bytes_from_start(result)});"
+        if self._options.remote:
+            yield f"if (aot_link.mode == AOT_TIMED) aot_lap({number});"
         yield from self._taps(call, rows, pace)
         yield from self._poison(number)
 
@@ -129,6 +131,8 @@ class Statements:
                 offsets.append(f"(ptrdiff_t){row} * {tensor.strides[1] * tensor.dtype.itemsize}")
             start = f"AOT_AT({self._pointer(tensor)}, {' + '.join(offsets)})" if offsets else self._pointer(tensor)
             lines = [f"{self._prefix}_STEP_TAP({self._numbers[call]}, {start}, {tap.size});"]
+            if self._options.remote:
+                lines.append(f"if (aot_link.mode == AOT_WATCHED) aot_show({self._numbers[call]}, {start}, {tap.size});")
             if total := self._totals.get((call, tap.operand)):
                 place = f"&totals->{'floats' if total.is_float else 'integers'}[{total.index}]"
                 walk = f"{total.runs}, {total.stride}, {total.length}"

@@ -1,8 +1,7 @@
 """The memory that a call of the generated C needs, and what goes in and comes out of it."""
 
 import math
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -20,11 +19,11 @@ _GAP = 64
 class Arguments:
     """Every argument of `run_in` in one block of bytes, with gaps between them that must stay untouched."""
 
-    def __init__(self, compilation: Compilation, source: Path, *, misalign: bool = False) -> None:
-        """With `misalign`, inputs and outputs are aligned only as their element type needs."""
+    def __init__(self, compilation: Compilation, *, misalign: bool = False, size_t: int | None = None) -> None:
+        """With `misalign`, inputs and outputs are aligned only as their element type needs. `size_t` is in bytes."""
         self.compilation = compilation
-        self._size_t = np.dtype(np.uint32 if compilation.target.is_microcontroller else np.uint64)
-        self._blob = source.with_suffix(".bin")
+        self._size_t = np.dtype(f"u{size_t or (4 if compilation.target.is_microcontroller else 8)}")
+        self._blob = compilation.sources.files.get(f"{compilation.stem}.bin", ())
         self.places: dict[tuple[str, int], slice] = {}
         end = 1  # byte 0 is the driver's
         for parameter in compilation.sources.parameters:
@@ -34,7 +33,7 @@ class Arguments:
         block = np.full(end + 2 * _GAP, _DIRT, np.uint8)
         self.image = block[-block.ctypes.data % _GAP :][: end + _GAP]
         if ("weights", 0) in self.places:
-            self.bytes_of("weights")[:] = np.fromfile(self._blob, np.uint8)
+            self.bytes_of("weights")[:] = np.frombuffer(b"".join(self._blob), np.uint8)
 
     def _room(self, parameter: Parameter) -> tuple[int, int]:
         """The argument's size in bytes, and its element's if it is a tensor."""
@@ -51,7 +50,7 @@ class Arguments:
             case "state":
                 return plan.state_size, 0
             case "weights":
-                return self._blob.stat().st_size, 0
+                return sum(map(len, self._blob)), 0
         return 0, 0
 
     def bytes_of(self, role: str, index: int = 0) -> Array:
@@ -66,6 +65,10 @@ class Arguments:
     def put_inputs(self, inputs: Mapping[str, Array]) -> None:
         for index, array in enumerate(inputs.values()):
             self.bytes_of("input", index)[:] = array.reshape(-1).view(np.uint8)
+
+    def put_states(self, states: Sequence[Array]) -> None:
+        for place, state in zip(self.states(), states, strict=False):
+            place[...] = state
 
     def soil(self) -> None:
         """Makes sure that nothing right is left over from an earlier call."""
@@ -87,6 +90,8 @@ class Arguments:
             if port.bounded:
                 shape = tuple(self.bytes_of("extent", extents).view(self._size_t).tolist())
                 extents += 1
+                if any(size > bound for size, bound in zip(shape, port.type.shape, strict=True)):
+                    raise CompileError(f"the code gave {port.name!r} the shape {list(shape)}, which is past its bound")
             elements = self.bytes_of("output", index)[: math.prod(shape) * port.type.dtype.itemsize]
             arrays.append(np.frombuffer(bytearray(elements), port.type.dtype).reshape(shape))
         return arrays

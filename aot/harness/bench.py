@@ -75,15 +75,15 @@ class Series:
 @dataclass(frozen=True)
 class Measurement:
     machine: str
-    unit: Literal["microseconds", "instructions"]
+    unit: Literal["microseconds", "instructions", "cycles"]
     total: float
     """Of one call, built without the step hook. A time is the median."""
     fastest: float
     calls: int
     steps: list[float]
     """Each step's part of one call, at its fastest, less the cost of measuring it."""
-    stack: int
-    """The most bytes that this call used, library routines included."""
+    stack: int | None
+    """The most bytes that this call used, library routines included. A board does not say."""
     footprint: Footprint | None
     modelled_cycles: ModelledCycles | None = None
     notes: list[str] = field(default_factory=list)
@@ -129,7 +129,7 @@ class Bench:
         self._timings = target.timings
         self._flash = flash
         check_runnable(target, self._toolchain)
-        self._arguments = Arguments(compilation, self._workspace.source)
+        self._arguments = Arguments(compilation)
         self._arguments.put_inputs(inputs)
         self._resets = True
         self._in_scratch = compilation.options.io_in_scratch

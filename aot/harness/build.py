@@ -19,7 +19,7 @@ _SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitiz
 
 @dataclass(frozen=True, kw_only=True)
 class Build:
-    """How the user wants the C built."""
+    """How the user wants the C built and run."""
 
     cc: str | None = None
     cflags: str = ""
@@ -28,6 +28,9 @@ class Build:
     sanitize: bool = False
     timeout: int | None = None
     """The seconds that one call may take, if not those of `time_limit`."""
+    port: str | None = None
+    """Where a board serves the model, which is then not built here."""
+    baud: int = 115200
 
 
 class Workspace:

@@ -40,14 +40,21 @@ class Answer:
 class Device(Protocol):
     machine: str
 
-    def call(self, inputs: Mapping[str, Array], states: Sequence[Array] | None) -> tuple[Answer, Shown]:
-        """Without `states`, the code's own reset gives them."""
+    @property
+    def notes(self) -> Sequence[str]: ...
+
+    def call(
+        self, inputs: Mapping[str, Array], states: Sequence[Array] | None, *, watched: bool = True
+    ) -> tuple[Answer, Shown]:
+        """Without `states`, the code's own reset gives them. Unless `watched`, the steps need show nothing."""
 
     def self_test(self) -> int: ...
 
 
 class TappedProgram(Program):
     """The model's own C and the user's flags, in a process of its own, so that a crash or a hang is a message."""
+
+    notes = ()
 
     def __init__(self, compilation: Compilation, build: Build) -> None:
         workspace = Workspace(compilation, build)
@@ -57,11 +64,12 @@ class TappedProgram(Program):
         super().__init__(workspace, *tap, seconds=seconds)
         self.machine = workspace.toolchain.machine
 
-    def call(self, inputs: Mapping[str, Array], states: Sequence[Array] | None) -> tuple[Answer, Shown]:
+    def call(
+        self, inputs: Mapping[str, Array], states: Sequence[Array] | None, *, watched: bool = True
+    ) -> tuple[Answer, Shown]:
         arguments = self._arguments
         arguments.put_inputs(inputs)
-        for place, state in zip(arguments.states(), states or (), strict=False):
-            place[...] = state
+        arguments.put_states(states or ())
         if status := self._run(reset=states is None):
             return Answer(status=status), self._shown()
         return Answer(arguments.outputs(), [state.copy() for state in arguments.states()]), self._shown()

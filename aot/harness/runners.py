@@ -66,7 +66,7 @@ class Library(Runner):
     """In this process, through cffi."""
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace, Arguments(workspace.compilation, workspace.source))
+        super().__init__(workspace, Arguments(workspace.compilation))
         path = workspace.link("model.so", "-shared", "-fPIC", workspace.compile("model.o", "-c", "-fPIC"))
         self._ffi, name, places = cffi.FFI(), workspace.compilation.name, self._arguments.places
         self._ffi.cdef(f"int {name}_run_in({', '.join(['void *'] * len(places))}); void {name}_reset_in(void *);")
@@ -96,7 +96,7 @@ class Program(Runner):
     """In a process of its own, emulated if need be. It gets the worst that the contract allows, and is watched."""
 
     def __init__(self, workspace: Workspace, *flags: str, seconds: int | None = None) -> None:
-        super().__init__(workspace, Arguments(workspace.compilation, workspace.source, misalign=True))
+        super().__init__(workspace, Arguments(workspace.compilation, misalign=True))
         binding = self._arguments.binding(SANITIZE=int(workspace.build.sanitize))
         self._program = workspace.program("run.c", workspace.compile("model.o", "-c", *flags), binding)
         self._seconds = seconds

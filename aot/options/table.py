@@ -72,6 +72,9 @@ class Options:
     self_test: bool = Option(
         CODE, "--self-test", Switch(), "add a known-answer function", "Run it on the real board"
     ).field()
+    remote: bool = Option(
+        CODE, "--remote", Switch(), "add a function that serves --port", "See [real boards](boards.md)"
+    ).field()
 
     shapes: Mapping[str, Sequence[int]] = Option(
         MODEL,
@@ -277,6 +280,14 @@ HARNESS_OPTIONS = (
         "give up on a call that takes longer (default: by the model's work)",
         "That is 20 s, and for each million operations 0.2 s more, or 5 s under an emulator or on a board",
     ),
+    Option(
+        RUNNING,
+        "--port URL",
+        Text(),
+        "use the board on this serial port; implies --remote",
+        "As in `/dev/ttyACM0`, `COM3` or `socket://localhost:4321`. See [real boards](boards.md)",
+    ),
+    Option(RUNNING, "--baud N", Whole(1), "the speed of --port (default: {default})", default=115200),
     Option(
         VERIFY,
         "--against",

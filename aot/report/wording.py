@@ -123,6 +123,8 @@ def _measured(facts: Facts) -> list[tuple[str, str]]:
         spread = f"median of {counted(measured['calls'], 'call')}; fastest {measured['fastest']:,.2f}"
         return [("latency", f"{measured['total']:,.2f} microseconds on this machine ({spread})")]
     per_mac = _per_mac(measured["total"], facts)
+    if measured["unit"] == "cycles":
+        return [("measured", f"{measured['total']:,} cycles by the counter of {measured['machine']}{per_mac}")]
     lines = [("measured", f"{measured['total']:,} instructions (not cycles) on {measured['machine']}{per_mac}")]
     if size := measured["footprint"]:
         ram = facts["scratch_bytes"] + facts["state_bytes"] + facts["io_bytes"] + size["statics"] + measured["stack"]
@@ -165,7 +167,7 @@ def _stack(facts: Facts) -> list[tuple[str, str]]:
     if bound := facts["stack"]:
         texts.append(f"at most {bound['size']:,} bytes on any input, with {bound['command']}")
         texts += [f"not counting what these use: {some(bound['library_calls'], 20)}"] * bool(bound["library_calls"])
-    if facts["measured"]:
+    if facts["measured"] and facts["measured"]["stack"] is not None:
         texts.append(f"{facts['measured']['stack']:,} bytes used in the measured call, library routines included")
     return [("" if index else "stack", text) for index, text in enumerate(texts)]
 

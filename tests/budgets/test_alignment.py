@@ -15,7 +15,7 @@ from tests.budgets.networks import INT8, inputs_for, network
 def test_helium_kernels_take_int8_tensors_at_odd_addresses(name):
     compilation = compile_model(network(name), Options(target="cortex-m55", quantized_io=True))
     workspace = Workspace(compilation, Build())
-    arguments = Arguments(compilation, workspace.source, misalign=True)
+    arguments = Arguments(compilation, misalign=True)
     assert arguments.places["input", 0].start % 2
     arguments.put_inputs(inputs_for(compilation))
     arguments.image.tofile(workspace.folder / "image.bin")

@@ -23,6 +23,7 @@ EVERYTHING = {
     "max_transfer": 64,
     "weights_blob": True,
     "self_test": True,
+    "remote": True,
     "io_in_scratch": True,
     "debug_memory": "poison",
     "states": {"next": "h"},

@@ -10,7 +10,7 @@ from aot.harness.verify.metrics import Tolerance
 from aot.ir import Array, Graph, Model, Value
 from aot.reference.rounding import Accuracy, distance, noisy_runs
 
-CAREFUL = Accuracy(tails=3e-7)
+CAREFUL = Accuracy(margin=2, tails=3e-7, either_tie=True)
 _HEADROOM = 2
 """A few runs with noise show only part of its range."""
 

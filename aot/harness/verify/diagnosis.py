@@ -11,6 +11,7 @@ from aot.errors import CompileError
 from aot.harness.build import Build
 from aot.harness.oracle import OnnxRuntime
 from aot.harness.probes import named_values, node_of
+from aot.harness.toolchains import toolchain_for
 from aot.harness.verify.answers import is_rounding
 from aot.harness.verify.metrics import Tolerance
 from aot.harness.verify.steps import WrongStepError
@@ -41,6 +42,9 @@ def blame_step(compilation: Compilation, wrong: WrongStepError, build: Build, tr
         return replace(found, detail=f"{found.detail}\n{reason}")
 
     try:
+        if build.port and not trial(compilation, build):
+            machine = toolchain_for(compilation.target).machine
+            return because(f"the same C is right on {machine}, so look at the firmware's flags, hooks and stack")
         if build.cflags:
             build = replace(build, cflags="")
             if not trial(compilation, build):

@@ -12,8 +12,8 @@ import numpy as np
 from aot.compiler import Compilation
 from aot.emit.taps import Tap, taps_of
 from aot.harness.devices import Answer, Shown
-from aot.harness.verify.answers import answer_of, is_rounding
-from aot.harness.verify.metrics import EXACT, Tolerance
+from aot.harness.verify.answers import agree, answer_of, in_numpy, is_rounding
+from aot.harness.verify.metrics import EXACT, OwnSize, Tolerance
 from aot.ir import Array, Graph, Node, Value
 from aot.ir.graph import producers
 from aot.lowering.program import Call, Step
@@ -75,6 +75,12 @@ class Steps:
         for port, got, wanted in zip(ports, answer.arrays, made.arrays, strict=False):
             if not tolerance.agree([got], [wanted]):
                 raise WrongStepError(None, f"after the call, {port.name!r} does not hold what its steps made")
+
+    def ends_right(self, arguments: Sequence[Array], answer: Answer) -> bool:
+        """For a call whose steps were not seen."""
+        expected = in_numpy(self._plan.program.model, self._plan.program.graph, arguments)
+        self.all_equal = self.all_equal and agree(answer, expected, EXACT)
+        return agree(answer, expected, OwnSize())
 
     def _run(self, steps: Sequence[Step], values: "_Values") -> None:
         for step in steps:

@@ -1,5 +1,6 @@
 """Runs the samples, and gives the verdict."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +13,7 @@ from aot.errors import CompileError, UsageError
 from aot.harness.build import Build
 from aot.harness.devices import Answer, Device, TappedProgram
 from aot.harness.oracle import dequantized
+from aot.harness.remote import Board, LinkError
 from aot.harness.samples import Sample, first_states, further_samples, samples_for
 from aot.harness.verify import layers
 from aot.harness.verify.accuracy import accuracy_of, check_labels
@@ -54,6 +56,9 @@ def verify(
         compilation, samples = for_signals(source, compilation, samples)
     if request.labels is not None:
         request = replace(request, labels=_labels(compilation, request, len(samples)))
+    if request.build.port:
+        with Board(compilation, request.build) as board:
+            return _Verifier(source, compilation, request, board, progress).verify(samples)
     progress("building the C")
     device = TappedProgram(compilation, request.build)
     return _Verifier(source, compilation, request, device, progress).verify(samples)
@@ -99,6 +104,8 @@ class _Verifier:
         is_sharp = request.against == "reference" and not request.tolerance.is_given
         self.tolerance = OwnSize() if is_sharp else request.tolerance
         self.steps = Steps(compilation, request.tolerance)
+        self.calls_to_watch = request.samples if request.build.port and request.inputs else math.inf
+        """A serial line is slow. In further calls, the steps are read only if the outputs are off."""
         self.wrong_step: tuple[_Frame, WrongStepError] | None = None
         self.result = Verification(
             target=compilation.target.name,
@@ -121,9 +128,12 @@ class _Verifier:
             if not request.inputs:
                 self._exercise_idle_steps()
             status = self.device.self_test() if self.compilation.options.self_test else 0
+        except LinkError:
+            raise
         except CompileError as crash:
             result.fault = Fault("run", "", "", str(crash))
             return result
+        result.notes += self.device.notes
         self.progress("running the oracle")
         expected = self._expected(samples)
         result.notes += self.oracle.remarks
@@ -153,9 +163,15 @@ class _Verifier:
         return frames
 
     def _call(self, sample: Sample, states: list[Array] | None, *, check_steps: bool = True) -> _Frame:
-        answer, shown = self.device.call(sample.inputs, states)
+        check_steps = check_steps and not self.wrong_step and not self.compilation.options.custom_ops
+        watched = check_steps and self.calls_to_watch > 0
+        self.calls_to_watch -= watched
+        answer, shown = self.device.call(sample.inputs, states, watched=watched)
         frame = _Frame(sample, first_states(self.compilation.model) if states is None else states, answer)
-        if check_steps and not self.wrong_step and not self.compilation.options.custom_ops:
+        if check_steps and not watched and not self.steps.ends_right(frame.arguments, answer):
+            # The first answer is the one to check, as a fault may not come twice.
+            watched, shown = True, self.device.call(sample.inputs, states)[1]
+        if watched:
             try:
                 self.steps.check(frame.arguments, answer, shown)
             except WrongStepError as wrong:

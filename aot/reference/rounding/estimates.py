@@ -21,6 +21,8 @@ class Accuracy:
     """Multiplies each error that a careful implementation can reach."""
     tails: float = 0
     """The absolute error of sigmoid, tanh and erf, for runtimes that approximate them by a rational function."""
+    either_tie: bool = False
+    """Whether an exact quotient has an error too, so that a quantiser may round its ties either way."""
     storage: float = 0
     """The relative error with which a runtime keeps each node's floats. Only runs with noise allow for it."""
 

@@ -137,7 +137,8 @@ def _estimate(term: Expr, operands: Sequence[Estimate], accuracy: Accuracy) -> E
         return Estimate(value, inherited)
     size = np.where(np.isfinite(value), magnitude(precise), 0)
     if term.op in _ROUNDED_ONCE:
-        is_rounded = (inherited > 0) | (value != precise) | (term.dtype != F32)
+        always = term.dtype != F32 or (term.op == "div" and accuracy.either_tie)
+        is_rounded = (inherited > 0) | (value != precise) | always
         return Estimate(value, inherited + np.where(is_rounded, accuracy.error(term.dtype, size), 0))
     own = accuracy.error(term.dtype, size, _LIBRARY_ROUNDINGS)
     return Estimate(value, inherited + own + (accuracy.tails if term.op in _SATURATING else 0))
