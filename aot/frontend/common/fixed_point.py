@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import numpy.typing as npt
 
 from aot import ops
 from aot.ir import Array, DType, Value, constant
-from aot.ir.expr import Expr, clamp
+from aot.ir.expr import Expr, arg, clamp, literal
 from aot.ir.types import I32, I64, integer_range
 from aot.ops.requantize import Rounding, requantize
 
@@ -64,11 +64,33 @@ class Multiplier:
 
     def applied(self, sums: Value, levels: Levels) -> Value:
         """The channels are the last axis."""
-        operands = (numbers.flat[0] if np.ptp(numbers) == 0 else numbers for numbers in self._operands())
-        return ops.compute(_formula(levels), sums, *(constant(numbers, I32) for numbers in operands))
+        return ops.compute(_formula(levels), sums, *(constant(_compact(numbers), I32) for numbers in self._operands()))
+
+    def as_epilogue(self, sums: Value, levels: Levels) -> Value:
+        return with_epilogue(sums, _formula(levels), *self._operands())
 
     def _operands(self) -> tuple[Array, Array, Array]:
         return self.mantissa, np.maximum(self.exponent, 0), np.maximum(-self.exponent, 0)
+
+
+def _compact(numbers: Array) -> Array:
+    return numbers if np.ptp(numbers) else np.asarray(numbers.flat[0])
+
+
+def with_epilogue(sums: Value, formula: Callable[..., Expr], *constants: Array) -> Value:
+    """`ops.compute` with int32 constants, inside the node that makes `sums`, so that those are never stored.
+
+    Left to the passes, the formula could as well be fused with what reads its result.
+    """
+    node = sums.made_by(ops.WithEpilogue)
+    assert node
+    assert node.epilogue is None
+    arguments, extras = [arg(0, sums.dtype)], []
+    for numbers in map(_compact, constants):
+        if numbers.ndim:
+            extras.append(constant(numbers.reshape((1,) * (sums.rank - numbers.ndim) + numbers.shape), I32))
+        arguments.append(arg(len(extras), I32) if numbers.ndim else literal(numbers, I32))
+    return replace(node, inputs=(*node.inputs, *extras), epilogue=formula(*arguments)).output
 
 
 def _formula(levels: Levels) -> Callable[[Expr, Expr | int, Expr | int, Expr | int], Expr]:

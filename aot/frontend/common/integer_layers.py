@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from aot import ops
-from aot.frontend.common.fixed_point import Levels, Multiplier
+from aot.frontend.common.fixed_point import Levels, Multiplier, with_epilogue
 from aot.intervals import channel_sums
 from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr
@@ -32,7 +32,7 @@ def rounded_twice(layer: ops.Product, zero_point: int, bias: Array, multiplier: 
         fixed = (lowest == highest) & (np.abs(extremes).max(axis=0) << multiplier.exponent.clip(0) <= _INT32_MAX)
         weights, bias = _without(layer, fixed), np.where(fixed, 4 * (lowest - levels.zero_point), bias)
         multiplier = Multiplier(np.where(fixed, 2**30, multiplier.mantissa), np.where(fixed, -1, multiplier.exponent))
-    return multiplier.applied(_with_parameters(layer, weights, bias, zero_point), levels)
+    return multiplier.as_epilogue(_with_parameters(layer, weights, bias, zero_point), levels)
 
 
 def centered_sums(layer: ops.Product, zero_point: int, bias: Array) -> Value:
@@ -66,7 +66,7 @@ def rounded_once(layer: ops.Product, bias: Array, multiplier: Multiplier, levels
         return steps.cast(levels.dtype)
 
     sums = ops.rebuild(layer, [layer.inputs[0], constant(_weights(layer)), constant(bias, I32)])
-    return ops.compute(formula, sums.output, constant(multipliers, I32))
+    return with_epilogue(sums.output, formula, multipliers)
 
 
 def scaled_in_64_bits(sums: Value, bias: Value, multiplier: Multiplier, levels: Levels) -> Value:

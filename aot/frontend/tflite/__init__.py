@@ -4,10 +4,11 @@ from aot.frontend.tflite import operators  # noqa: F401  (they register themselv
 from aot.frontend.tflite.files import is_tflite, read_flatbuffer, with_outputs
 from aot.frontend.tflite.importer import import_model
 from aot.frontend.tflite.reader import read_subgraphs
-from aot.frontend.tflite.records import Subgraph, TensorRecord
+from aot.frontend.tflite.records import OperatorRecord, Subgraph, TensorRecord
 from aot.frontend.tflite.registry import supported_operators
 
 __all__ = [
+    "OperatorRecord",
     "Subgraph",
     "TensorRecord",
     "import_model",

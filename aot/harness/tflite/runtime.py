@@ -8,7 +8,7 @@ import numpy as np
 
 from aot.compiler import Compilation
 from aot.errors import CompileError
-from aot.frontend.tflite import Subgraph, TensorRecord, read_subgraphs, with_outputs
+from aot.frontend.tflite import OperatorRecord, Subgraph, TensorRecord, read_subgraphs, with_outputs
 from aot.harness.devices import Answer
 from aot.harness.oracle import as_c_gives, as_file_takes
 from aot.harness.tflite.interpreter import LITERT, MICRO, Interpreter, RefusalError
@@ -97,10 +97,16 @@ class TfliteRuntime:
         for graph in self._subgraphs:
             if any(tensor.sparsity for tensor in graph.tensors):
                 yield "does not read sparse weights"
-            if any(record.is_custom and not all(y.shape for y in record.outputs) for record in graph.operators):
-                yield "needs the shape of every tensor"
+            if any(map(_lacks_a_shape, graph.operators)):
+                yield "needs a fixed shape for every tensor"
         if any(_is_dynamic_range(self._subgraphs)):
             yield "has no kernels for dynamic range"
+
+
+def _lacks_a_shape(record: OperatorRecord) -> bool:
+    if record.name == "SLICE":
+        return any(sizes and sizes.data is None for sizes in record.inputs[2:]) and bool(record.outputs[0].open_axes)
+    return record.is_custom and not all(y.shape for y in record.outputs)
 
 
 def _is_dynamic_range(subgraphs: Sequence[Subgraph]) -> Iterator[bool]:

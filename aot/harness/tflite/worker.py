@@ -3,12 +3,16 @@
 It is run as a script. It answers each pickled request on stdin with (error, result).
 """
 
+import faulthandler
 import os
 import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
 
 Run = Callable[[Sequence[Any]], list[Any]]
+
+_MOST_SECONDS = 300
+"""For one request. An interpreter that has overwritten its own memory may never return."""
 
 
 def micro(flatbuffer: bytes, outputs: int, arena_size: int) -> Run:
@@ -50,6 +54,7 @@ def main() -> None:
     while requests.peek(1):
         verb, *arguments = pickle.load(requests)
         error, result = None, None
+        faulthandler.dump_traceback_later(_MOST_SECONDS, exit=True)
         try:
             if verb == "run":
                 result = run(*arguments)
@@ -57,6 +62,7 @@ def main() -> None:
                 run = (micro if verb == "micro" else litert)(*arguments)
         except Exception as failure:  # their errors have no common base
             error = str(failure)
+        faulthandler.cancel_dump_traceback_later()
         pickle.dump((error, result), answers)
         answers.flush()
 
