@@ -18,6 +18,7 @@ __all__ = [
     "Instruction",
     "Kind",
     "Pipeline",
+    "Rule",
     "Timings",
     "Unit",
 ]

@@ -151,6 +151,7 @@ class Assembler:
             if spare == _MOST_SPARE:
                 raise
             return self.finish(spare + 1)
+        code = [each for each in code if not each.is_move or names[each.writes[0]] != names[each.reads[0]]]
         return Assembly(code, self._arguments, names, stack_words, self.timings)
 
 

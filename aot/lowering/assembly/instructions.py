@@ -33,7 +33,7 @@ FLOAT = RegisterClass("s", tuple(f"s{number}" for number in range(32)))
 VECTOR = RegisterClass("q", tuple(f"q{number}" for number in range(8)))
 
 FILE_SIZES = {each.file: len(each.choices) for each in (CORE, FLOAT, VECTOR)}
-_serials = itertools.count(32)
+_serials = itertools.count()
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,7 @@ _KEEPS_DESTINATION = re.compile(r"smlal$|vmladava|vfma|vqr?dmla|vq\w+n[bt]|movt|
 _WRITES_TWO = re.compile(r"smlal$|smull$|ldrd|vidup")
 _STAYS_IN_PLACE = re.compile(r"b(eq|ne|ls)?$|le$|dls|it|vpt|vdupt|vcmp|vmrs|\w+(ne|mi|gt)\b|\w+:$")
 _RESIZES = re.compile(r"v(ldr|str)(b\.[su]?(16|32)|h\.[su]?32)")
+_NUMBER = re.compile(r"#-?\d+")
 _SETS_FLAGS = re.compile(r"cmp|subs")
 
 
@@ -118,6 +119,10 @@ class Instruction:
         return address.base if isinstance(address, Address) else None
 
     @property
+    def is_move(self) -> bool:
+        return self.mnemonic == "mov" and len(self.registers) == 2
+
+    @property
     def is_label(self) -> bool:
         return self.mnemonic.endswith(":")
 
@@ -128,8 +133,12 @@ class Instruction:
 
     @cached_property
     def timing(self) -> timings.Instruction:
-        """The timing rules tell core and float registers apart by their numbers, and vectors not at all."""
-        return timings.Instruction.parse(self.text(lambda r: "q0" if r.kind is VECTOR else f"{r.kind.file}{r.serial}"))
+        """Instructions that differ only in their registers and numbers are parsed once."""
+        names = {register: f"{register.kind.file}{number}" for number, register in enumerate(self.registers)}
+        form = timings.Instruction.parse(_NUMBER.sub("#0", self.text(names.__getitem__)))
+        serials = {name: f"v{register.serial}" for register, name in names.items()}
+        results, operands = (frozenset(serials.get(name, name) for name in each) for each in (form.results, form.operands))
+        return timings.Instruction(form.kind, results, operands, form.transfers)
 
     def text(self, name: Callable[[Register], str]) -> str:
         return f"{self.mnemonic} {', '.join(_text(operand, name) for operand in self.operands)}".strip()

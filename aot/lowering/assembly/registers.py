@@ -1,6 +1,6 @@
 """Register allocation: a linear scan, after spilling the values that are used least."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
@@ -13,6 +13,7 @@ Lifetimes = dict[Register, range]
 """Instruction i reads at time 2i and writes at 2i + 1. Arguments are there from time 0."""
 
 _USUAL_TRIPS = 8
+_CLOSE = 8
 
 
 class OutOfRegistersError(Exception):
@@ -45,24 +46,34 @@ def spilled(code: Sequence[Instruction], arguments: Sequence[Register], spare: i
     for life in lives.values():
         pressure[life.start : life.stop] += 1
     uses: dict[Register, list[int]] = defaultdict(list)
-    costs = Counter[Register]()
     for position, instruction in enumerate(code):
         for register in instruction.registers:
             uses[register].append(position)
-            costs[register] += int(instruction.loop.executions(_USUAL_TRIPS)) if instruction.loop else 1
+    runs = np.repeat([each.loop.executions(_USUAL_TRIPS) if each.loop else 1 for each in code], 2)
 
-    victims: list[Register] = []
-    while pressure.max() > FILE_SIZES[CORE.file]:
-        peak = int(pressure.argmax())
-        idle = [r for r, life in lives.items() if peak in life and r not in victims and peak // 2 not in uses[r]]
+    victims: dict[Register, list[int]] = {}
+    while (excess := runs * (pressure > FILE_SIZES[CORE.file])).any():
+        worst = int(excess.argmax())
+        idle = [r for r, life in lives.items() if worst in life and r not in victims and worst // 2 not in uses[r]]
         if not idle:
             raise OutOfRegistersError
-        victim = min(idle, key=lambda register: costs[register] / len(lives[register]) ** 0.25)
-        victims.append(victim)
+        reliefs = [excess[lives[r].start : lives[r].stop].sum() / _spill_cost(r, code, uses[r]) for r in idle]
+        victim = idle[int(np.argmax(reliefs))]
+        victims[victim] = uses[victim]
         pressure[lives[victim].start : lives[victim].stop] -= 1
         for position in uses[victim]:
             pressure[2 * position - (victim in code[position].reads) + 1 : 2 * position + 2] += 1
-    return _with_reloads(code, arguments, {victim: uses[victim] for victim in victims}, pressure), len(victims)
+    return _with_reloads(code, arguments, victims, pressure), len(victims)
+
+
+def _spill_cost(register: Register, code: Sequence[Instruction], uses: Sequence[int]) -> float:
+    """Uses that are close together share a load."""
+    cost = 1.0
+    for previous, position in pairwise([-_CLOSE, *uses]):
+        each = code[position]
+        accesses = (register in each.writes) + (register in each.reads and position - previous >= _CLOSE)
+        cost += accesses * (each.loop.executions(_USUAL_TRIPS) if each.loop else 1)
+    return cost
 
 
 def _with_reloads(
@@ -84,6 +95,8 @@ def _with_reloads(
             if is_straight and victim in instruction.reads and (pressure[gap] < FILE_SIZES[CORE.file]).all():
                 pressure[gap] += 1
                 copy = copies[previous][victim]
+                if victim in instruction.writes:
+                    after[previous] = [store for store in after[previous] if slot not in store.operands]
             else:
                 copy = Register(victim.name, victim.kind if victim not in arguments else CORE)
                 if victim in instruction.reads:
@@ -105,11 +118,13 @@ def allocate(code: Sequence[Instruction], arguments: Sequence[Register]) -> dict
     choices = {register: register.kind.choices for register in lives}
     for base in filter(None, (instruction.low_base for instruction in code)):
         choices[base] = tuple(name for name in LOW if name in base.kind.choices)
+    sources = {each.writes[0]: each.reads[0] for each in code if each.is_move}
     taken: dict[str, list[range]] = defaultdict(list)
-    names = {}
+    names: dict[Register, str] = {}
     for register in sorted(lives, key=lambda register: (len(choices[register]), lives[register].start)):
         life = lives[register]
-        for name in choices[register]:
+        same = names.get(sources.get(register, register))  # which makes the move needless
+        for name in sorted(choices[register], key=lambda name: name != same):
             if all(other.stop <= life.start or life.stop <= other.start for other in reversed(taken[name])):
                 taken[name].append(life)
                 names[register] = name

@@ -1,6 +1,8 @@
 """The driver of matrix products: which plans are legal for a layer, and which of them are worth pricing."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 from aot.lowering.drivers.gemm_costs import candidate, cost_of_tile, tile_count
@@ -14,7 +16,8 @@ from aot.rounding import ceil_div, round_up
 _MOST_SCRATCH = 48 << 10
 _LOOP_BYTES = (760, 380, 180, 0)
 """About how much code the steps of a tile may take."""
-_WORTH_PRICING = 1.3
+_WORTH_MORE_SCRATCH = 1.005
+_WORTH_PRICING = 1.25
 """How much slower than the best a microkernel's tiles may be."""
 
 
@@ -46,7 +49,7 @@ def gemm_candidates(microkernels: Sequence[GemmMicrokernel], request: Request) -
     if products and (reason := products[0].fused.objection):
         yield Refusal("requantising in registers", reason, 0)
     for product in _promising(products):
-        yield from map(candidate, _plans(product))
+        yield from _worthwhile(product)
 
 
 def _products(request: Request, microkernel: GemmMicrokernel) -> Iterator[Product]:
@@ -91,14 +94,20 @@ def _promising(products: Sequence[Product]) -> list[Product]:
     return [each for each in products if _tile_cycles(each) <= fastest * _WORTH_PRICING or each in (leanest, shortest)]
 
 
-def _plans(product: Product) -> Iterator[GemmPlan]:
+def _worthwhile(product: Product) -> Iterator[Candidate]:
+    """A larger chunk needs more scratch, so it must be faster than the smaller ones."""
     step_bytes = cost_of_tile(product).step_bytes
-    unrolls = {min(max(int(size / step_bytes), 1), product.steps) for size in _LOOP_BYTES}
+    most, *fewer = sorted({min(max(int(size / step_bytes), 1), product.steps) for size in _LOOP_BYTES}, reverse=True)
+    best: dict[Staging, float] = {}
     for position, (rows, columns) in enumerate(_chunks(product)):
         for staging in _stagings(product, rows * columns):
-            plans = [GemmPlan(product, rows, columns, staging, unroll) for unroll in sorted(unrolls)]
-            if not position or sum(plans[0].scratch.values()) <= _MOST_SCRATCH:
-                yield from plans
+            plan = GemmPlan(product, rows, columns, staging, most)
+            offer = candidate(plan)
+            to_beat = min(best.get(staging, math.inf), best.get(Staging.NONE, math.inf))
+            if not position or (offer.scratch <= _MOST_SCRATCH and offer.cost(0) * _WORTH_MORE_SCRATCH < to_beat):
+                best[staging] = offer.cost(0)
+                yield offer
+                yield from (candidate(replace(plan, unroll=unroll)) for unroll in fewer)
 
 
 def _chunks(product: Product) -> Iterator[tuple[int, int]]:

@@ -47,14 +47,23 @@ class TileCost:
 
 @cache
 def tile_cost(microkernel: GemmMicrokernel, stage: OutputStage, timings: Timings) -> TileCost:
-    def routine(steps: int) -> Routine:
-        pixels, channels, depth = (microkernel.pixels,), microkernel.channels, steps * microkernel.depth
-        gemm = Gemm(microkernel=microkernel, stage=stage, depth=depth, unroll=steps, channels=channels, pixels=pixels)
+    """From two routines that have one step and then two trips of a loop, with one and with two steps in a trip."""
+
+    def routine(unroll: int) -> Routine:
+        gemm = Gemm(
+            microkernel=microkernel,
+            stage=stage,
+            depth=(1 + 2 * unroll) * microkernel.depth,
+            unroll=unroll,
+            channels=microkernel.channels,
+            pixels=(microkernel.pixels,),
+            y_pitch=4 * microkernel.channels,
+        )
         return microkernel.write(gemm, timings)
 
-    short, long = routine(2), routine(4)
-    cycles, size = (long.cycles - short.cycles) / 2, (long.size - short.size) / 2
-    return TileCost(cycles, size, short.cycles - 2 * cycles, short.size - 2 * size)
+    short, long = routine(1), routine(2)
+    cycles, size = (long.cycles - short.cycles) / 2, long.size - short.size
+    return TileCost(cycles, size, short.cycles - 3 * cycles - 2 * _TRIP_CYCLES, short.size - 2 * size - _LOOP_BYTES)
 
 
 @cache
