@@ -8,15 +8,17 @@ from aot.lowering.drivers.depthwise import depthwise_candidates
 from aot.lowering.drivers.gemm import gemm_candidates
 from aot.lowering.drivers.register_tiles import winograd_candidates, zero_skipping_candidates
 from aot.lowering.drivers.request import Driver
+from aot.lowering.drivers.winograd import winograd_tile_candidates
 from aot.lowering.microkernels import dsp, fpu, helium, scalar
-from aot.lowering.microkernels.records import DepthwiseMicrokernel, GemmMicrokernel, Microkernel
+from aot.lowering.microkernels.records import DepthwiseMicrokernel, GemmMicrokernel, Microkernel, WinogradMicrokernel
 
 
 def _drivers_of(microkernels: Sequence[Microkernel]) -> list[Driver]:
     return [
         partial(gemm_candidates, [each for each in microkernels if isinstance(each, GemmMicrokernel)]),
         partial(depthwise_candidates, [each for each in microkernels if isinstance(each, DepthwiseMicrokernel)]),
-        partial(compact_candidates, microkernels),
+        partial(winograd_tile_candidates, [each for each in microkernels if isinstance(each, WinogradMicrokernel)]),
+        partial(compact_candidates, [each for each in microkernels if not isinstance(each, WinogradMicrokernel)]),
     ]
 
 

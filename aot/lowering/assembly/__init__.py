@@ -5,7 +5,17 @@ same records give the routine's cycles, its clobbers and its commented text.
 """
 
 from aot.lowering.assembly.assembler import Assembler
-from aot.lowering.assembly.instructions import ACCUMULATOR, CORE, EVEN, FLOAT, VECTOR, Address, Lane, Register
+from aot.lowering.assembly.instructions import (
+    ACCUMULATOR,
+    CORE,
+    EVEN,
+    FLOAT,
+    VECTOR,
+    Address,
+    Lane,
+    Register,
+    RegisterClass,
+)
 from aot.lowering.assembly.routine import Assembly
 from aot.lowering.assembly.streams import BYTE_VECTOR_REACH, SCALAR_REACH, WORD_REACH, Pointer, Stream, advancing, tiles
 
@@ -24,6 +34,7 @@ __all__ = [
     "Lane",
     "Pointer",
     "Register",
+    "RegisterClass",
     "Stream",
     "advancing",
     "tiles",

@@ -137,7 +137,9 @@ class Instruction:
         names = {register: f"{register.kind.file}{number}" for number, register in enumerate(self.registers)}
         form = timings.Instruction.parse(_NUMBER.sub("#0", self.text(names.__getitem__)))
         serials = {name: f"v{register.serial}" for register, name in names.items()}
-        results, operands = (frozenset(serials.get(name, name) for name in each) for each in (form.results, form.operands))
+        results, operands = (
+            frozenset(serials.get(name, name) for name in each) for each in (form.results, form.operands)
+        )
         return timings.Instruction(form.kind, results, operands, form.transfers)
 
     def text(self, name: Callable[[Register], str]) -> str:

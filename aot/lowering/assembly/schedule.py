@@ -68,7 +68,9 @@ class _Scheduler:
                 break
             own_reads, own_writes = instruction.effects
             if position and (least > 0 or instruction.timing.kind == Kind.LOAD):
-                is_free = writes.isdisjoint(own_reads) and writes.isdisjoint(own_writes) and reads.isdisjoint(own_writes)
+                is_free = (
+                    writes.isdisjoint(own_reads) and writes.isdisjoint(own_writes) and reads.isdisjoint(own_writes)
+                )
                 # A result may lie over an input, so a store passes no load.
                 is_free = is_free and not ("stores" in own_reads and not reads.isdisjoint(("loads", "stores")))
                 if is_free and (loss := self._loss(instruction)) < least and self._has_room(position):

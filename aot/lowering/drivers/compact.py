@@ -24,7 +24,6 @@ from aot.lowering.microkernels.records import (
     DepthwiseMicrokernel,
     Gemm,
     GemmMicrokernel,
-    Microkernel,
     Strips,
 )
 from aot.lowering.microkernels.routines import Job
@@ -33,6 +32,8 @@ from aot.lowering.statements import Assign, Block, Element, Index, Place, Variab
 from aot.lowering.tensors import Operands, constant_tensor, scratch_tensor
 from aot.ops.requantize import expanded
 from aot.rounding import ceil_div, round_up
+
+Microkernel = GemmMicrokernel | DepthwiseMicrokernel
 
 _MOST_DEPTHWISE_TAPS = 64
 """Each is written out, and has two words on the stack."""

@@ -4,6 +4,8 @@ from aot.targets.timings import Flash
 
 CALL_CYCLES = 36
 """To call a routine, which saves most registers."""
+TRIP_CYCLES = 7
+"""To go round a loop of a routine, and move its pointers."""
 CALL_BYTES = 28
 """The code of that, on both sides."""
 KERNEL_BYTES = 70

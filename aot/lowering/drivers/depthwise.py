@@ -10,7 +10,7 @@ import numpy as np
 
 from aot.ir import Array
 from aot.ir.window import Window
-from aot.lowering.drivers.costs import CALL_BYTES, CALL_CYCLES, KERNEL_BYTES, fetch_stalls, read_stalls
+from aot.lowering.drivers.costs import CALL_BYTES, CALL_CYCLES, KERNEL_BYTES, TRIP_CYCLES, fetch_stalls, read_stalls
 from aot.lowering.drivers.epilogue import Finish, finishing, finishing_cost
 from aot.lowering.drivers.packing import as_words, channels_of_blocks, joined
 from aot.lowering.drivers.request import Fused, Request
@@ -29,7 +29,6 @@ from aot.targets.timings import Timings
 _MOST_PRODUCTS = 1500
 """That a layer's routine may spell out."""
 _MOST_ROWS = 32
-_TRIP_CYCLES = 7
 _ROW_CYCLES = 5
 """To find a row's inputs."""
 
@@ -124,7 +123,7 @@ def _candidate(request: Request, fused: Fused, kernel: DepthwiseMicrokernel, str
     cycles, stalls, code = float(CALL_CYCLES + rows * _ROW_CYCLES), 0.0, KERNEL_BYTES + CALL_BYTES + 20 * rows
     for each in strips:
         share = (len(each.sources) + 1) / (widest + 1)
-        cycles += each.count * (blocks * (probe.cycles * share + _TRIP_CYCLES) + _TRIP_CYCLES)
+        cycles += each.count * (blocks * (probe.cycles * share + TRIP_CYCLES) + TRIP_CYCLES)
         stalls += each.count * blocks * fetch_stalls(target.flash, int(probe.size * share))
         stalls += each.count * read_stalls(target.flash, 0 if is_cached else weights)
         code += int(probe.size * share) + 8 * rows + 24

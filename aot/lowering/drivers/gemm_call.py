@@ -8,7 +8,6 @@ import numpy as np
 
 from aot.ir import Array
 from aot.ir.types import I32, U8
-from aot.ir.window import Window
 from aot.lowering.drivers.epilogue import Finish, finishing
 from aot.lowering.drivers.gemm_plan import GemmPlan, Product, Staging
 from aot.lowering.drivers.packing import (
@@ -19,31 +18,14 @@ from aot.lowering.drivers.packing import (
     positions_in_steps,
     stored_weights,
 )
+from aot.lowering.drivers.panels import Packing
 from aot.lowering.drivers.request import Weights
-from aot.lowering.layers.windows import inside, sources
+from aot.lowering.layers.windows import sources
 from aot.lowering.microkernels.records import Copy, Gemm
 from aot.lowering.microkernels.routines import Job
 from aot.lowering.program import Call, Template
 from aot.lowering.statements import Element, Index, Loop, element, offset
 from aot.lowering.tensors import Operands, constant_tensor, scratch_tensor
-
-
-@dataclass(frozen=True)
-class _Packing:
-    """For each row of the chunk and of the taps, `copy` brings `count` runs from the input's `first` column on."""
-
-    copy: Job
-    loops: list[Loop]
-    place: Index
-    pitch: int
-    """Elements from one run's place to the next one's."""
-    row: Index
-    is_inside: str
-    """Unless it holds, the row is padding."""
-    first: Index
-    count: Index
-    stride: int
-    window: Window
 
 
 @dataclass(frozen=True)
@@ -68,7 +50,7 @@ class _GemmKernel(Template):
     row_count: str
     """For a last chunk with fewer rows."""
     weights: Index
-    packing: _Packing | None
+    packing: Packing | None
     stage: Job | _VariableWeights | None
     multiply: Job
     inputs: Index
@@ -97,6 +79,7 @@ def gemm_call(plan: GemmPlan) -> Call:
     row = Loop("r", "rows" if row_count else plan.rows)
     at = [*corner[:-2], corner[-2] + row.index, corner[-1]] if plan.rows > 1 else corner
     column = Loop("p", "pixels", f"{loops[-1].variable} - first") if is_ragged else Loop("p", plan.columns)
+    pixels = Index.of("pixels") if is_ragged else Index(plan.columns)
 
     temporaries = {name: scratch_tensor(I32, [size // 4], request.target) for name, size in plan.scratch.items()}
     for name, dtype in (("panel", product.dtype), ("tile", product.fused.stage.dtype)):
@@ -109,7 +92,9 @@ def gemm_call(plan: GemmPlan) -> Call:
         chunks=[loop for loop in loops if loop not in groups],
         row_count=row_count,
         weights=group * (product.blocks * product.stored_bytes // 4),
-        packing=_packing(plan, at, row) if product.has_panel else None,
+        packing=product.panel.packing(at, pixels, row.index * product.panel.row(plan.columns))
+        if product.has_panel
+        else None,
         stage=_stage(plan, corner),
         multiply=Job(product.microkernel.write, _gemm(plan), request.target.tuning),
         inputs=offset(layer.x, sources(layer, corner, [Index()] * len(corner))),
@@ -137,48 +122,10 @@ def _gemm(plan: GemmPlan) -> Gemm:
     )
     if plan.rows == 1:
         return gemm
-    x_row = product.panel_row(plan.columns) if product.has_panel else layer.windows[-2].stride * layer.x.strides[-3]
+    x_row = product.panel.row(plan.columns) if product.has_panel else layer.windows[-2].stride * layer.x.strides[-3]
     y_row = plan.columns * y_pitch if product.has_tile else layer.y.strides[-3]
     rows = (plan.rows, layer.y.shape[-3] % plan.rows or plan.rows)
     return replace(gemm, rows=rows, x_row_pitch=x_row * x_size, y_row_pitch=y_row * y_size)
-
-
-def _packing(plan: GemmPlan, at: list[Index], row: Loop) -> _Packing:
-    product, layer = plan.product, plan.product.layer
-    *outer, window = layer.windows
-    taps = [Loop(f"k{axis}", each.size) for axis, each in enumerate(outer)]
-    place = Index()
-    for tap in taps:
-        place = place * int(tap.stop) + tap.index
-    place = place * layer.depth + row.index * product.panel_row(plan.columns)
-
-    pixels = Index.of("pixels") if len(plan.column_counts) > 1 else Index(plan.columns)
-    along = Loop("k", 1 if product.shares_columns else window.size)
-    if product.shares_columns:
-        count, stride, pitch = pixels * window.stride + (window.size - window.stride), 1, product.column
-    else:
-        count, stride, pitch = pixels, window.stride, product.depth
-    *rows, first = sources(layer, at, [tap.index for tap in (*taps, along)])
-    is_padded = any(each.is_padded for each in layer.windows)
-    copy = Copy(
-        layer.x.dtype,
-        layer.depth,
-        count=None if count.terms or window.is_padded else count.constant,
-        to_pitch=pitch * product.dtype.itemsize,
-        from_pitch=None if is_padded else stride * layer.x.strides[-2] * layer.x.dtype.itemsize,
-    )
-    return _Packing(
-        copy=Job(product.microkernel.packer.write, copy, product.request.target.tuning),
-        loops=[row, *taps, along],
-        place=place + along.index * product.column,
-        pitch=pitch,
-        row=offset(layer.x, rows),
-        is_inside=inside(layer, at, [(tap.index, tap.index) for tap in taps]),
-        first=first,
-        count=count,
-        stride=stride,
-        window=window,
-    )
 
 
 def _stage(plan: GemmPlan, corner: list[Index]) -> Job | _VariableWeights | None:
@@ -216,16 +163,17 @@ def _constants(product: Product) -> Operands:
         steps, within = np.divmod(positions_in_steps(product.depth, kernel.depth)[_positions(product)], kernel.depth)
         places = steps * len(kernel.order) + np.array([kernel.order.index((k, 0)) for k in range(kernel.depth)])[within]
         operands |= {"w": given, "places": constant_tensor(places.astype(np.min_scalar_type(places.max())))}
-    if any(window.is_padded for window in layer.windows):
-        operands["padding"] = constant_tensor(np.full(layer.depth, layer.fill, layer.x.dtype), 4)
-    return operands
+    return operands | product.panel.padding
 
 
 def _positions(product: Product) -> Array:
     """Where the microkernel finds each input of a window, taken in the order of the layer's weights."""
     layer = product.layer
     order = product.microkernel.packer.order(layer.depth) if product.has_panel else range(layer.depth)
-    rows, columns = np.arange(product.rows_of_taps) * layer.depth, np.arange(layer.windows[-1].size) * product.column
+    rows, columns = (
+        np.arange(product.panel.rows_of_taps) * layer.depth,
+        np.arange(layer.windows[-1].size) * product.panel.column,
+    )
     return np.asarray(np.add.outer(np.add.outer(rows, columns), np.argsort(order)).reshape(-1))
 
 

@@ -4,24 +4,20 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from aot.ir.types import U8
-from aot.lowering.drivers.costs import CALL_BYTES, CALL_CYCLES, KERNEL_BYTES, fetch_stalls, read_stalls
+from aot.lowering.drivers.costs import CALL_BYTES, CALL_CYCLES, KERNEL_BYTES, TRIP_CYCLES, fetch_stalls, read_stalls
 from aot.lowering.drivers.epilogue import finishing_cost
 from aot.lowering.drivers.gemm_call import gemm_call
 from aot.lowering.drivers.gemm_plan import GemmPlan, Product, Staging
 from aot.lowering.drivers.request import Weights
 from aot.lowering.microkernels.gemm_loops import depth_loop
 from aot.lowering.microkernels.output_stage import OutputStage
-from aot.lowering.microkernels.records import Copier, Copy, Gemm, GemmMicrokernel
-from aot.lowering.microkernels.routines import Routine
+from aot.lowering.microkernels.records import Copy, Gemm, GemmMicrokernel
+from aot.lowering.microkernels.routines import Job, Routine
 from aot.lowering.program import Candidate
 from aot.rounding import ceil_div
 from aot.targets.timings import Timings
 
-_TRIP_CYCLES = 7
-"""To go round a loop of a routine, and move its pointers."""
 _LOOP_BYTES = 24
-_PANEL_BYTES = 90
-"""The C that finds a panel's rows."""
 _CYCLES_TO_REORDER = 3
 """For each weight that is made at run time."""
 _PROBED_BYTES = 128
@@ -37,7 +33,7 @@ class TileCost:
     bytes: float
 
     def time(self, steps: int, unroll: int) -> float:
-        return self.cycles + steps * self.step_cycles + (1 + depth_loop(steps, unroll)[0]) * _TRIP_CYCLES
+        return self.cycles + steps * self.step_cycles + (1 + depth_loop(steps, unroll)[0]) * TRIP_CYCLES
 
     def size(self, steps: int, unroll: int) -> int:
         trips, unrolled = depth_loop(steps, unroll)
@@ -63,12 +59,7 @@ def tile_cost(microkernel: GemmMicrokernel, stage: OutputStage, timings: Timings
 
     short, long = routine(1), routine(2)
     cycles, size = (long.cycles - short.cycles) / 2, long.size - short.size
-    return TileCost(cycles, size, short.cycles - 3 * cycles - 2 * _TRIP_CYCLES, short.size - 2 * size - _LOOP_BYTES)
-
-
-@cache
-def _copy(copier: Copier, copy: Copy, timings: Timings) -> Routine:
-    return copier.write(copy, timings)
+    return TileCost(cycles, size, short.cycles - 3 * cycles - 2 * TRIP_CYCLES, short.size - 2 * size - _LOOP_BYTES)
 
 
 @dataclass
@@ -76,6 +67,10 @@ class _Bill:
     cycles: float = 0
     stalls: float = 0
     code: int = KERNEL_BYTES
+
+    def add(self, cycles: float, code: int) -> None:
+        self.cycles += cycles
+        self.code += code
 
 
 def cost_of_tile(product: Product) -> TileCost:
@@ -94,11 +89,9 @@ def candidate(plan: GemmPlan) -> Candidate:
     _add_multiplying(bill, plan, chunks)
     _add_weights(bill, plan, chunks)
     if product.has_panel:
-        _add_panel(bill, plan)
+        bill.add(*product.panel.cost(plan.columns))
     if product.has_tile:
-        cycles, code = finishing_cost(layer, product.request.target)
-        bill.cycles += cycles
-        bill.code += code
+        bill.add(*finishing_cost(layer, product.request.target))
     bill.stalls += chunks * fetch_stalls(product.request.target.flash, bill.code)
     return Candidate(
         name=_description(plan),
@@ -116,7 +109,7 @@ def _add_multiplying(bill: _Bill, plan: GemmPlan, chunks: float) -> None:
     product, flash = plan.product, plan.product.request.target.flash
     tile, tiles = cost_of_tile(product), tile_count(product)
     size = tile.size(product.steps, plan.unroll)
-    for_each_block = CALL_CYCLES if plan.staging is Staging.BLOCK else _TRIP_CYCLES * (plan.columns > 1)
+    for_each_block = CALL_CYCLES if plan.staging is Staging.BLOCK else TRIP_CYCLES * (plan.columns > 1)
     bill.cycles += tiles * tile.time(product.steps, plan.unroll) + chunks * (
         CALL_CYCLES + product.blocks * for_each_block
     )
@@ -142,29 +135,12 @@ def _add_weights(bill: _Bill, plan: GemmPlan, chunks: float) -> None:
     staged = (calls if plan.staging is Staging.ALL else chunks) * product.blocks
     if product.weights is Weights.VARIABLE:
         bill.cycles += staged * (CALL_CYCLES + product.depth * (product.microkernel.channels + 2) * _CYCLES_TO_REORDER)
-        bill.code += _PANEL_BYTES + 8 * product.microkernel.channels
+        bill.code += 4 * _LOOP_BYTES + 8 * product.microkernel.channels
         return
     probe = Copy(U8, 0, nibbles=_PROBED_BYTES) if product.nibbles else Copy(U8, _PROBED_BYTES)
-    routine = _copy(product.microkernel.stager, probe, target.tuning)
+    routine = Job(product.microkernel.stager.write, probe, target.tuning).routine
     bill.cycles += staged * (CALL_CYCLES + routine.cycles * product.block_bytes / _PROBED_BYTES)
     bill.code += routine.size + 2 * CALL_BYTES
-
-
-def _add_panel(bill: _Bill, plan: GemmPlan) -> None:
-    product, layer = plan.product, plan.product.layer
-    window, columns = layer.windows[-1], layer.y.shape[-2]
-    routine = _copy(
-        product.microkernel.packer, Copy(layer.x.dtype, layer.depth, None, 4, 4), product.request.target.tuning
-    )
-    chunks = ceil_div(columns, plan.columns)
-    if product.shares_columns:
-        runs = columns * window.stride + chunks * (window.size - window.stride)
-        calls = chunks + bool(window.before) + bool(window.after)
-    else:
-        runs = columns * window.size
-        calls = chunks * window.size + window.before + window.after
-    bill.cycles += layer.pixels / columns * product.rows_of_taps * (runs * routine.cycles + calls * CALL_CYCLES)
-    bill.code += routine.size + CALL_BYTES + _PANEL_BYTES * (window.is_padded + (product.rows_of_taps > 1))
 
 
 def _description(plan: GemmPlan) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
 from aot.ir import DType
+from aot.lowering.drivers.panels import Panel
 from aot.lowering.drivers.request import Fused, Request, Weights
 from aot.lowering.layers.layer import Layer
 from aot.lowering.microkernels.records import GemmMicrokernel
@@ -25,11 +25,7 @@ class Staging(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """A layer as a matrix product for one microkernel. The axis before the channels holds the *columns* of pixels.
-
-    With a *panel*, inputs are first copied to scratch, a column of taps after another. Windows that overlap then share
-    their columns, so that an input is copied once for each row of taps, and not for each tap as in im2col.
-    """
+    """A layer as a matrix product for one microkernel. The axis before the channels holds the *columns* of pixels."""
 
     request: Request
     fused: Fused
@@ -51,31 +47,19 @@ class Product:
         return self.microkernel.packer.widens_to or self.microkernel.inputs
 
     @cached_property
-    def rows_of_taps(self) -> int:
-        return math.prod(window.size for window in self.layer.windows[:-1])
-
-    @cached_property
-    def shares_columns(self) -> bool:
-        window = self.layer.windows[-1]
-        return window.dilation == 1 and window.stride < window.size
-
-    @cached_property
-    def column(self) -> int:
-        """Elements for a column of taps. Pairs of halves are kept within words."""
-        size = self.rows_of_taps * self.layer.depth
-        return round_up(size, 2) if self.has_panel and self.microkernel.depth == self.dtype.itemsize == 2 else size
+    def panel(self) -> Panel:
+        """Pairs of halves are kept within words."""
+        granule = 2 if self.has_panel and self.microkernel.depth == self.dtype.itemsize == 2 else 1
+        return Panel(self.layer, self.microkernel.packer, self.request.target.tuning, granule)
 
     @cached_property
     def depth(self) -> int:
-        return self.column * self.layer.windows[-1].size
+        return self.panel.depth
 
     @cached_property
     def pixel_pitch(self) -> int:
         """Elements from one pixel's inputs to the next one's."""
-        stride = self.layer.windows[-1].stride
-        if not self.has_panel:
-            return stride * self.layer.x.strides[-2]
-        return stride * self.column if self.shares_columns else self.depth
+        return self.panel.pixel_pitch if self.has_panel else self.layer.windows[-1].stride * self.layer.x.strides[-2]
 
     @cached_property
     def steps(self) -> int:
@@ -125,10 +109,6 @@ class Product:
         group = 2 * self.microkernel.stager.nibble_group
         return round_up(self.weight_bytes, group) if self.weights is Weights.NIBBLES else 0
 
-    def panel_row(self, pixels: int) -> int:
-        """Elements for a row of so many."""
-        return (pixels - 1) * self.pixel_pitch + self.depth
-
 
 @dataclass(frozen=True, eq=False)
 class GemmPlan:
@@ -153,7 +133,7 @@ class GemmPlan:
         sizes = {"workspace": kernel.workspace * product.depth}
         if product.has_panel:
             overrun = max(kernel.depth - product.depth, 0)
-            sizes["panel"] = (self.rows * product.panel_row(self.columns) + overrun) * product.dtype.itemsize
+            sizes["panel"] = (self.rows * product.panel.row(self.columns) + overrun) * product.dtype.itemsize
         if self.staging is not Staging.NONE:
             overrun = max(product.nibbles - product.weight_bytes, 0)
             sizes["staged"] = product.block_bytes * (product.blocks if self.staging is Staging.ALL else 1) + overrun

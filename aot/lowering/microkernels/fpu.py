@@ -1,6 +1,7 @@
 """Float microkernels for a scalar floating-point unit."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from aot.ir.types import F32
 from aot.lowering.assembly import FLOAT, Assembler, Pointer, Register, Stream
@@ -9,11 +10,20 @@ from aot.lowering.microkernels.copy_loops import SCALAR_MOVES, CopyLoops
 from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, Sources, users
 from aot.lowering.microkernels.gemm_loops import GemmTile
 from aot.lowering.microkernels.output_stage import rectifier_stages
-from aot.lowering.microkernels.records import Copier, DepthwiseMicrokernel, GemmMicrokernel, Library, by_input
+from aot.lowering.microkernels.records import (
+    Copier,
+    DepthwiseMicrokernel,
+    GemmMicrokernel,
+    Library,
+    WinogradMicrokernel,
+    by_input,
+)
+from aot.lowering.microkernels.winograd_loops import Arithmetic, write_inputs, write_outputs
 from aot.targets.timings import Kind
 
 _REACH = range(-1020, 1021)
 _WEIGHTS_HELD = 8
+_FLOATS = Arithmetic(load="vldr", store="vstr", add="vadd.f32", subtract="vsub.f32", kind=FLOAT, reach=_REACH)
 _COPIER = Copier(write=CopyLoops("copy", SCALAR_MOVES).write)
 
 
@@ -63,27 +73,31 @@ def _store(constants: Constants, sums: dict[int, Register], y: Pointer) -> None:
 
 
 class _Tile(GemmTile):
-    reach = 512
+    reach = 1800
     spares_link_register = True
 
     def start(self, block: Pointer) -> None:
         asm, kernel = self.asm, self.microkernel
         self.sums = asm.registers("sum", kernel.pixels, kernel.channels, FLOAT)
-        self.biases: Stream | None = Stream(block)
+        self.biases = Stream(block) if self.gemm.stage.rows else None
+        self.is_started = False
 
     def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
         asm, adder = self.asm, _Sums(self.asm)
         channels = range(self.microkernel.channels)
         xs = [_load(asm, "input", stream) for stream in inputs]
-        together = 1 if self.biases else _WEIGHTS_HELD
+        together = _WEIGHTS_HELD if self.is_started else 1
         for first in channels[::together]:
             held = {channel: _load(asm, "weight", weights) for channel in channels[first : first + together]}
             for channel, weight in held.items():
-                bias = _load(asm, "bias", self.biases) if self.biases else None
+                bias = _load(asm, "bias", self.biases) if self.biases and not self.is_started else None
                 for sums, x in zip(self.sums, xs, strict=True):
-                    adder.add_product(sums[channel], bias or sums[channel], x, weight)
+                    if self.is_started or bias:
+                        adder.add_product(sums[channel], bias or sums[channel], x, weight)
+                    else:
+                        asm("vmul.f32", sums[channel], x, weight)
         adder.settle()
-        self.biases = None
+        self.is_started = True
 
     def finish(self, block: Pointer, y: Pointer) -> None:
         pitch = self.gemm.y_pitch
@@ -140,8 +154,33 @@ def _depthwise(pixels: int) -> DepthwiseMicrokernel:
     )
 
 
+def _reduce(asm: Assembler, values: Sequence[Register]) -> tuple[Register, Register]:
+    a, b, c, d = values
+    first, second = _FLOATS.plus(asm, a, b), _FLOATS.minus(asm, b, d)
+    return _FLOATS.plus(asm, first, c), _FLOATS.minus(asm, second, c)
+
+
+_WINOGRAD = WinogradMicrokernel(
+    name="winograd_f32_2x2_fpu",
+    inputs=F32,
+    weights=F32,
+    filter=((1, 0, 0), (0.5, 0.5, 0.5), (0.5, -0.5, 0.5), (0, 0, 1)),
+    packer=_COPIER,
+    gemm=_gemm(4, 4),
+    output_stages=rectifier_stages,
+    write_inputs=partial(write_inputs, "winograd_inputs_f32_fpu", _FLOATS),
+    write_outputs=partial(
+        write_outputs,
+        "winograd_outputs_f32_fpu",
+        _FLOATS,
+        _reduce,
+        lambda constants, _, sums, y: _store(constants, sums, y),
+    ),
+)
+
 DEPTHWISE = tuple(map(_depthwise, (8, 6, 4, 1)))
 MICROKERNELS: Library = (
     *(_gemm(*tile) for tile in ((5, 4), (4, 5), (4, 4), (3, 6), (2, 8), (8, 1), (1, 16), (1, 8), (1, 4), (1, 1))),
     *DEPTHWISE,
+    _WINOGRAD,
 )

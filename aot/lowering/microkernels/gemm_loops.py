@@ -19,7 +19,7 @@ class GemmTile(ABC):
     """Writes the instructions of one tile. `Tile.write` is then the `write` of a microkernel's record."""
 
     reach = 0
-    """Pixels share a pointer if the last is at most this many bytes from the first."""
+    """Pixels share a pointer if they are at most this many bytes apart."""
     spares_link_register = False
     """Whether a core with loops that are free of overhead may use them."""
 
@@ -61,8 +61,8 @@ def _all_tiles(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -
     with tiles(asm, "each block of channels", [gemm.channels], kernel.channels, by_channel, {w: block_bytes}) as block:
         x, w, y = block[x], block[w], block[y]
         by_row = {y: gemm.y_row_pitch, x: gemm.x_row_pitch}
-        with tiles(asm, "each row", gemm.rows, 1, by_row, {w: 0}, "rows") as row:
-            x, y = row[x], row[y]
+        with tiles(asm, "each row", gemm.rows, 1, by_row, {w: gemm.w_row_pitch}, "rows") as row:
+            x, w, y = row[x], row[w], row[y]
             by_pixel = {y: gemm.y_pitch, x: gemm.x_pitch}
             with tiles(asm, "each tile of pixels", gemm.pixels, kernel.pixels, by_pixel, {w: 0}, "pixels") as pixel:
                 _tile(tile, depth, pixel[x], w, pixel[y])
@@ -70,11 +70,11 @@ def _all_tiles(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -
 
 def _tile(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> None:
     asm, gemm, kernel = tile.asm, tile.gemm, tile.microkernel
-    starts = [pixel * gemm.x_pitch for pixel in range(kernel.pixels)]
-    if 0 <= starts[-1] <= tile.reach:
-        inputs = [Stream(x, start) for start in starts]
-    else:
-        inputs = [Stream(x), *(Stream(x.copy(start)) for start in starts[1:])]
+    inputs, origin, pointer = [], 0, x
+    for start in (pixel * gemm.x_pitch for pixel in range(kernel.pixels)):
+        if start - origin > tile.reach:
+            origin, pointer = start, x.copy(start)
+        inputs.append(Stream(pointer, start - origin))
     weights = Stream(w, gemm.constant_bytes)
     steps = ceil_div(depth, kernel.depth)
     trips, unrolled = depth_loop(steps, gemm.unroll)

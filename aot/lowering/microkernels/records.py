@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -99,6 +100,8 @@ class Gemm:
     y_pitch: int = 0
     x_row_pitch: int = 0
     y_row_pitch: int = 0
+    w_row_pitch: int = 0
+    """If each row has weights of its own."""
 
     @property
     def constant_bytes(self) -> int:
@@ -156,7 +159,51 @@ class Depthwise:
     y_pitch: int = 0
 
 
-Microkernel = GemmMicrokernel | DepthwiseMicrokernel
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WinogradMicrokernel:
+    """The routines of F(2x2, 3x3). Each takes `x`, `w` and `y`, or two of them."""
+
+    name: str
+    inputs: DType
+    weights: DType
+    filter: tuple[tuple[float, ...], ...]
+    """The matrix that transforms three weights to four."""
+    most_inputs: float = math.inf
+    """The channels up to which no sum can overflow."""
+    packer: Copier
+    gemm: GemmMicrokernel
+    """For transformed inputs and weights, without a bias."""
+    output_stages: StagePlanner
+    write_inputs: Callable[[WinogradInputs, Timings], Routine]
+    write_outputs: Callable[[WinogradOutputs, Timings], Routine]
+    write_weights: Callable[[int, Timings], Routine] | None = None
+    """Transforms a block with so many inputs at run time."""
+
+
+@dataclass(frozen=True)
+class WinogradInputs:
+    """A row of tiles, from a panel of four rows to 16 matrices of [tiles, channels]."""
+
+    size: int
+    """Of a pixel's channels."""
+    tiles: int
+    pitch: int
+    """From one matrix to the next."""
+
+
+@dataclass(frozen=True)
+class WinogradOutputs:
+    """A row of tiles, from 16 matrices of [tiles, channels] through the output stage."""
+
+    stage: OutputStage
+    channels: int
+    tiles: int
+    pitch: int
+    y_pitch: int
+    y_row_pitch: int
+
+
+Microkernel = GemmMicrokernel | DepthwiseMicrokernel | WinogradMicrokernel
 Library = Sequence[Microkernel]
 
 

@@ -77,7 +77,9 @@ class Layers:
         return ops.conv(x, weights, self.bias(outputs), windows, groups, fill)
 
     def layer(self):
-        kind = self.pick("conv", "conv", "pointwise", "depthwise", "depthwise", "groups", "matmul", "vector", "pool")
+        kind = self.pick(
+            "conv", "conv", "pointwise", "depthwise", "depthwise", "groups", "matmul", "vector", "pool", "3x3"
+        )
         channels, outputs = self.pick(1, 3, 4, 8, 10, 16, 20, 32, 37, 140), self.pick(1, 2, 3, 4, 6, 8, 13, 16, 24)
         space = [int(size) for size in self.random.integers(1, 13, self.pick(1, 2, 2, 2))]
         space = self.pick(*[space] * 12, [3, 2, 4])
@@ -87,6 +89,9 @@ class Layers:
             x = self.source((*batch, 1 if kind == "vector" else space[0], depth))
             weights = self.weights((*batch, depth, outputs))
             return ops.matmul(x, self.pick(constant, constant, self.given)(weights), self.bias(outputs))
+        if kind == "3x3":
+            x = self.source((1, self.pick(2, 4, 10), self.pick(4, 6, 8, 12), self.pick(8, 10, 32, 140)))
+            return self.conv(x, self.pick(8, 13), windows=[Window(3, 1, 1, *self.pick((1, 1), (0, 2), (2, 2)))] * 2)
         if kind == "groups":
             return self.conv(self.source((*shape, 3 * min(channels, 16))), 3 * outputs, 3)
         x = self.source((*shape, channels))
@@ -161,7 +166,7 @@ class Layers:
 
     def chain(self):
         """Long enough for layers to overlap their inputs, or to roll."""
-        x = self.input((1, 21, self.pick(1, 7, 12), self.pick(3, 8)))
+        x = self.input((1, 22, self.pick(1, 7, 12), self.pick(3, 8)))
         same = [Window(3, 1, 1, 1, 1)] * 2
         for _ in range(2):
             x = self.requantized(self.conv(x, self.pick(8, 12, 19), windows=self.pick(same, [Window()] * 2)))
