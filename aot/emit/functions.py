@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from aot.emit.expressions import c_type
+from aot.emit.expressions import c_literal, c_type
 from aot.emit.kernels import indent, kernel_body, routine_body
 from aot.emit.names import default_name
 from aot.emit.signature import listed
+from aot.ir.types import I32
 from aot.lowering.microkernels.routines import Job
 from aot.lowering.program import Call
 from aot.memory.steps import CopyStart, CopyWait, Move
@@ -42,7 +43,8 @@ class _Routines:
                 (*parameters, body), _function("void", name, parameters, body)
             )
         self.called[self._of_job[job]] = None
-        return f"aot_{self._of_job[job].name}({', '.join(str(arguments[name]) for name in routine.parameters)});"
+        values = {**arguments, **{name: c_literal(value, I32) for name, value in routine.arguments.items()}}
+        return f"aot_{self._of_job[job].name}({', '.join(str(values[name]) for name in routine.parameters)});"
 
 
 def kernels_for(calls: Sequence[Call], target: Target) -> dict[Call, Kernel]:

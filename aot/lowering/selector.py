@@ -17,8 +17,8 @@ _CYCLES_FOR_A_BYTE = 4
 """What a byte of flash is worth, until the model's size is known."""
 _WEIGHT_OF_RAM = {"speed": 1.0, "flash": 1.0, "ram": 8.0}
 """A further percent of a layer's RAM must gain so many percent of its time."""
-_OTHER_RAM = 256
-"""That any model needs, for its stack."""
+_OTHER_RAM = {"speed": 4096, "flash": 4096, "ram": 256}
+"""Is counted with it, as a few bytes matter little beside what any firmware needs."""
 
 
 def select(request: Request) -> Call:
@@ -58,7 +58,7 @@ def _cost_for(request: Request) -> Callable[[Candidate], tuple[float, ...]]:
         if not request.target.is_microcontroller:
             return (candidate.cycles,)
         overlap = y if candidate.overlap_distance is None else min(candidate.overlap_distance, y)
-        ram = max(x + overlap, y) + candidate.scratch + _OTHER_RAM
+        ram = max(x + overlap, y) + candidate.scratch + _OTHER_RAM[goal]
         time = candidate.cost(_CYCLES_FOR_A_BYTE) * ram ** _WEIGHT_OF_RAM[goal]
         return (candidate.flash, time) if goal == "flash" else (time,)
 

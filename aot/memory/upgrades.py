@@ -13,10 +13,10 @@ from aot.memory.steps import Rolling, start
 from aot.options import Options
 from aot.rounding import round_up
 
-_WEIGHT_OF_RAM = 0.4
+_WEIGHT_OF_RAM = 0.8
 """A further percent of the model's RAM must gain so many percent of its time."""
 _WEIGHT_OF_FLASH = 0.25
-_OTHER_RAM = 256
+_OTHER_RAM = 4096
 _OTHER_FLASH = 2048
 
 

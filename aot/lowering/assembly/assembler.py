@@ -22,6 +22,7 @@ from aot.targets.timings import Kind, Timings
 Size = int | str
 """A number, or the C expression that gives it at run time."""
 _MOST_SPARE = 3
+_ROOM = "room"
 
 
 class Assembler:
@@ -47,6 +48,11 @@ class Assembler:
 
     def registers(self, name: str, rows: int, columns: int, kind: RegisterClass = CORE) -> list[list[Register]]:
         return [[Register(f"{name}{row}_{column}", kind) for column in range(columns)] for row in range(rows)]
+
+    def make_room(self, count: int) -> None:
+        """Has values spilled until so many core registers are free here, for the scheduler to load ahead into."""
+        free = [Register("free") for _ in range(count)]
+        self._code.append(Instruction(_ROOM, tuple(free), self._loop))
 
     def argument(self, name: str, expression: str | None = None) -> Register:
         """Starts with the value of a C expression, by default the variable of its name."""
@@ -143,6 +149,7 @@ class Assembler:
     def finish(self, spare: int = 0) -> Assembly:
         arguments = list(self._arguments)
         code, stack_words = spilled(self._code, arguments, spare)
+        code = [each for each in code if each.mnemonic != _ROOM]
         code = scheduled(code, lifetimes(code, arguments), self.timings)
         try:
             names = allocate(code, arguments)

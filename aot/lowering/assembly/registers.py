@@ -67,14 +67,14 @@ def spilled(code: Sequence[Instruction], arguments: Sequence[Register], spare: i
 
 
 def _spill_cost(register: Register, code: Sequence[Instruction], uses: Sequence[int]) -> float:
-    """Uses that are close together share a load. A temporary is in use for most of its life, so it frees little."""
+    """Uses that are close together may share a load. A temporary is in use for most of its life, so it frees little."""
     is_temporary = (
         uses and not any(each.is_label for each in code[uses[0] : uses[-1]]) and register in code[uses[0]].writes
     )
     cost = 1.0
     for previous, position in pairwise([-_CLOSE, *uses]):
         each = code[position]
-        accesses = (register in each.writes) + (register in each.reads and position - previous >= _CLOSE)
+        accesses = (register in each.writes) + (register in each.reads) / (1 if position - previous >= _CLOSE else 2)
         cost += accesses * (each.loop.executions(_USUAL_TRIPS) if each.loop else 1)
     return cost * (_USUAL_TRIPS if is_temporary and code[uses[0]].loop is code[uses[-1]].loop else 1)
 

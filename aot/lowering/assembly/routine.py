@@ -34,7 +34,11 @@ class Assembly:
     @property
     def lines(self) -> list[tuple[str, str]]:
         """Each instruction, and what its registers hold."""
-        lines = [(each.text(self.names.__getitem__), each.comment or _legend(each)) for each in self.code]
+        lines = []
+        for each in self.code:
+            # A branch to an instruction that straddles two words takes a cycle more.
+            alignment = ".balign 4; " if each.is_label and each.loop else ""
+            lines.append((alignment + each.text(self.names.__getitem__), each.comment or _legend(each)))
         if self.stack_words:
             size = 4 * self.stack_words
             lines = [(f"sub sp, sp, #{size}", "for spilled values"), *lines, (f"add sp, sp, #{size}", "")]

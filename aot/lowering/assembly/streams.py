@@ -24,6 +24,8 @@ class Pointer:
     asm: Assembler
     register: Register
     position: int = 0
+    rest: int = 0
+    """Its position between the trips of a loop."""
 
     def at(self, offset: int, reach: range) -> Address:
         if offset - self.position not in reach:
@@ -35,13 +37,18 @@ class Pointer:
         self.position = position
 
     def move_origin(self, distance: int) -> None:
-        """Leaves the register at the new origin."""
+        """Leaves the register at rest."""
+        self.move_to(distance + self.rest)
+        self.position = self.rest
+
+    def keep_ahead(self, distance: int) -> None:
+        self.rest = distance
         self.move_to(distance)
-        self.position = 0
 
     def copy(self, offset: int = 0) -> "Pointer":
         """In a register of its own, with its origin at that offset."""
-        return Pointer(self.asm, self.asm.offset(self.register.name, self.register, offset - self.position))
+        register = self.asm.offset(self.register.name, self.register, offset + self.rest - self.position)
+        return Pointer(self.asm, register, self.rest, self.rest)
 
 
 @dataclass(eq=False)
@@ -91,7 +98,7 @@ def tiles(
         return
     steps = {pointer: pitch * size for pointer, pitch in pitches.items()} | dict(packed)
     for pointer in steps:
-        pointer.move_to(0)
+        pointer.move_origin(0)
     moving = {pointer: pointer.copy() if step else pointer for pointer, step in steps.items()}
     lead, pitch = next(iter(pitches.items()))
     is_fixed = len(set(counts)) == 1

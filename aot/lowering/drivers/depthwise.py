@@ -67,8 +67,10 @@ def depthwise_candidates(
 
 
 def _objection(layer: Layer, microkernel: DepthwiseMicrokernel, strips: Sequence[Strips]) -> str:
-    if layer.constant("w") is None:
+    if (weights := layer.constant("w")) is None:
         return "the weights come at run time"
+    if microkernel.objection and (reason := microkernel.objection(weights)):
+        return reason
     if layer.channels < microkernel.channels:
         return f"it needs at least {microkernel.channels} channels"
     if sum(len(each.sources) for each in strips) * layer.reduction > _MOST_PRODUCTS or _rows(layer) > _MOST_ROWS:
@@ -105,9 +107,9 @@ def _cut(window: Window, inputs: int, pitch: int, most: int) -> tuple[Strips, ..
 def _probe(
     kernel: DepthwiseMicrokernel, stage: OutputStage, rows: int, window: Window, pixels: int, timings: Timings
 ) -> Routine:
-    """One block of a strip without padding."""
+    """A strip without padding, whose one loop is over channels."""
     strips = _cut(window, (pixels - 1) * window.stride + window.reach, 4, pixels)
-    job = Depthwise(microkernel=kernel, stage=stage, rows=rows, strips=strips, channels=kernel.channels, y_pitch=4)
+    job = Depthwise(microkernel=kernel, stage=stage, rows=rows, strips=strips, channels=2 * kernel.channels, y_pitch=4)
     return kernel.write(job, timings)
 
 
@@ -123,10 +125,10 @@ def _candidate(request: Request, fused: Fused, kernel: DepthwiseMicrokernel, str
     cycles, stalls, code = float(CALL_CYCLES + rows * _ROW_CYCLES), 0.0, KERNEL_BYTES + CALL_BYTES + 20 * rows
     for each in strips:
         share = (len(each.sources) + 1) / (widest + 1)
-        cycles += each.count * (blocks * (probe.cycles * share + TRIP_CYCLES) + TRIP_CYCLES)
+        cycles += each.count * (blocks * probe.trip_cycles * share + probe.cycles - probe.trip_cycles)
         stalls += each.count * blocks * fetch_stalls(target.flash, int(probe.size * share))
         stalls += each.count * read_stalls(target.flash, 0 if is_cached else weights)
-        code += int(probe.size * share) + 8 * rows + 24
+        code += int(probe.size * share)
     stalls += fetch_stalls(target.flash, code)
     rest, rest_code = (0.0, 0) if layer.is_finished else finishing_cost(layer, target)
     return Candidate(

@@ -18,6 +18,7 @@ from aot.rounding import ceil_div
 from aot.targets.timings import Timings
 
 _LOOP_BYTES = 24
+_BLOCK_CYCLES = 14
 _CYCLES_TO_REORDER = 3
 """For each weight that is made at run time."""
 _PROBED_BYTES = 128
@@ -33,7 +34,7 @@ class TileCost:
     bytes: float
 
     def time(self, steps: int, unroll: int) -> float:
-        return self.cycles + steps * self.step_cycles + (1 + depth_loop(steps, unroll)[0]) * TRIP_CYCLES
+        return self.cycles + steps * self.step_cycles + depth_loop(steps, unroll)[0] * TRIP_CYCLES
 
     def size(self, steps: int, unroll: int) -> int:
         trips, unrolled = depth_loop(steps, unroll)
@@ -43,23 +44,24 @@ class TileCost:
 
 @cache
 def tile_cost(microkernel: GemmMicrokernel, stage: OutputStage, timings: Timings) -> TileCost:
-    """From two routines that have one step and then two trips of a loop, with one and with two steps in a trip."""
+    """From a trip of the loop over tiles, in routines of two steps and of four."""
 
-    def routine(unroll: int) -> Routine:
+    def routine(steps: int) -> Routine:
         gemm = Gemm(
             microkernel=microkernel,
             stage=stage,
-            depth=(1 + 2 * unroll) * microkernel.depth,
-            unroll=unroll,
+            depth=steps * microkernel.depth,
+            unroll=steps,
             channels=microkernel.channels,
-            pixels=(microkernel.pixels,),
+            pixels=(2 * microkernel.pixels,),
+            x_pitch=64,
             y_pitch=4 * microkernel.channels,
         )
         return microkernel.write(gemm, timings)
 
-    short, long = routine(1), routine(2)
-    cycles, size = (long.cycles - short.cycles) / 2, long.size - short.size
-    return TileCost(cycles, size, short.cycles - 3 * cycles - 2 * TRIP_CYCLES, short.size - 2 * size - _LOOP_BYTES)
+    short, long = routine(2), routine(4)
+    cycles, size = (long.trip_cycles - short.trip_cycles) / 2, (long.size - short.size) / 2
+    return TileCost(cycles, size, short.trip_cycles - 2 * cycles, short.size - 2 * size - _LOOP_BYTES)
 
 
 @dataclass
@@ -109,7 +111,7 @@ def _add_multiplying(bill: _Bill, plan: GemmPlan, chunks: float) -> None:
     product, flash = plan.product, plan.product.request.target.flash
     tile, tiles = cost_of_tile(product), tile_count(product)
     size = tile.size(product.steps, plan.unroll)
-    for_each_block = CALL_CYCLES if plan.staging is Staging.BLOCK else TRIP_CYCLES * (plan.columns > 1)
+    for_each_block = CALL_CYCLES if plan.staging is Staging.BLOCK else _BLOCK_CYCLES * (plan.columns > 1)
     bill.cycles += tiles * tile.time(product.steps, plan.unroll) + chunks * (
         CALL_CYCLES + product.blocks * for_each_block
     )

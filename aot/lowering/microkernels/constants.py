@@ -4,18 +4,23 @@ from aot.lowering.assembly import CORE, SCALAR_REACH, VECTOR, WORD_REACH, Addres
 from aot.lowering.microkernels.output_stage import OutputStage
 
 _IN_REGISTERS = ("multiplier", "factor", "addend", "ceiling")
-"""Other literals are shifts and flags, which choose instructions or fit in them."""
+"""These are arguments, so that layers can share a routine. The other literals choose instructions, or fit in them."""
 
 
 class Constants:
-    """Made before a routine's loops, so that the literals are set once."""
-
     def __init__(self, asm: Assembler, stage: OutputStage, channels: int) -> None:
         self.asm = asm
         self.stage = stage
         self.size = 4 * len(stage.rows) * channels
         self._channels = channels
-        self._literals = {name: asm.constant(name, value) for name, value in stage.literals if name in _IN_REGISTERS}
+        self.arguments = {name: value for name, value in stage.literals if name in _IN_REGISTERS}
+        self._literals = {name: asm.argument(name) for name in self.arguments}
+        self._vectors: dict[str, Register] = {}
+
+    def hold_vector(self, name: str) -> None:
+        """If it is a literal, it is from now on in every lane of a vector."""
+        if name in self._literals:
+            self._vectors[name] = self.asm.new(name, "vdup.32", self._literals[name], kind=VECTOR)
 
     def address(self, block: Pointer, name: str, channel: int, reach: range = WORD_REACH) -> Address:
         return block.at(4 * (self.stage.rows.index(name) * self._channels + channel), reach)
@@ -30,6 +35,8 @@ class Constants:
 
     def vector(self, block: Pointer, name: str, channel: int) -> Register:
         """Four words, from that one on."""
+        if name in self._vectors:
+            return self._vectors[name]
         if name in self._literals:
             return self.asm.new(name, "vdup.32", self._literals[name], kind=VECTOR)
         return self.asm.new(name, "vldrw.32", self.address(block, name, channel), kind=VECTOR)

@@ -24,6 +24,9 @@ _MOST_ROWS_HELD = 4
 class DepthwiseStrip(ABC):
     """Writes the instructions of one strip. `Strip.write` is then the `write` of a microkernel's record."""
 
+    headway = 0
+    """How far pointers may run ahead, for loads whose offsets reach as far back as forward."""
+
     def __init__(self, asm: Assembler, depthwise: Depthwise) -> None:
         self.asm = asm
         self.depthwise = depthwise
@@ -47,7 +50,7 @@ class DepthwiseStrip(ABC):
                     asm.advance(x_offset, strips.x_pitch)
                 if strips.count > 1 or strips is not depthwise.strips[-1]:
                     y.move_origin(len(strips.sources) * depthwise.y_pitch)
-        return Routine.of(depthwise.microkernel.name, _PARAMETERS, asm.finish())
+        return Routine.of(depthwise.microkernel.name, _PARAMETERS, asm.finish(), **strip.constants.arguments)
 
 
 def users(sources: Sources, taps: range) -> dict[int | None, list[tuple[int, int]]]:
@@ -73,15 +76,20 @@ def _all_channels(
 
     # A few rows keep a pointer each, and more are found again for each block.
     holds_rows = depthwise.rows <= _MOST_ROWS_HELD
-    moving = [row_at(row, x_offset) for row in range(depthwise.rows)] if holds_rows else [Pointer(asm, x_offset)]
+    moving = [row_at(row, x_offset) for row in range(depthwise.rows)] if holds_rows else [Pointer(asm, x_offset).copy()]
+    weights = w.copy()
+    reach = max(source or 0 for pixel in strips.sources for source in pixel)
+    for pointer, size in ((weights, block_bytes), *((row, reach) for row in moving if holds_rows)):
+        if size > strip.headway:
+            pointer.keep_ahead(strip.headway)
     pitches = {y: depthwise.stage.dtype.itemsize} | dict.fromkeys(moving, kernel.inputs.itemsize)
-    if depthwise.channels == kernel.channels:
-        w = w.copy()
     counts = [depthwise.channels] if depthwise.channels else [kernel.channels, 2 * kernel.channels]
-    with tiles(asm, "each block of channels", counts, kernel.channels, pitches, {w: block_bytes}, "channels") as block:
+    with tiles(
+        asm, "each block of channels", counts, kernel.channels, pitches, {weights: block_bytes}, "channels"
+    ) as block:
 
         def rows(row: int) -> Pointer:
             return block[moving[row]] if holds_rows else row_at(row, block[moving[0]].register)
 
-        strip.block(strips.sources, rows, block[w], block[y])
+        strip.block(strips.sources, rows, block[weights], block[y])
         table.move_to(0)

@@ -20,6 +20,8 @@ class GemmTile(ABC):
 
     reach = 0
     """Pixels share a pointer if they are at most this many bytes apart."""
+    has_last_step = False
+    """Whether `last_step` differs from the others, so that it must be kept out of the loop."""
     spares_link_register = False
     """Whether a core with loops that are free of overhead may use them."""
 
@@ -29,6 +31,9 @@ class GemmTile(ABC):
         self.microkernel = gemm.microkernel
         self.constants = Constants(asm, gemm.stage, gemm.microkernel.channels)
 
+    def hold(self, block: Pointer) -> None:  # noqa: B027
+        """May load what all the tiles of a block need, if there are registers to keep it in."""
+
     @abstractmethod
     def start(self, block: Pointer) -> None:
         """Loads the biases."""
@@ -36,6 +41,9 @@ class GemmTile(ABC):
     @abstractmethod
     def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
         """Takes the next inputs of each pixel, and their weights. The first step is never in a loop."""
+
+    def last_step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+        self.step(inputs, weights)
 
     @abstractmethod
     def finish(self, block: Pointer, y: Pointer) -> None:
@@ -50,7 +58,7 @@ class GemmTile(ABC):
             _tile_of_any_depth(tile, x, w, y)
         else:
             _all_tiles(tile, gemm.depth, x, w, y)
-        return Routine.of(gemm.microkernel.name, _PARAMETERS, asm.finish())
+        return Routine.of(gemm.microkernel.name, _PARAMETERS, asm.finish(), **tile.constants.arguments)
 
 
 def _all_tiles(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> None:
@@ -60,6 +68,8 @@ def _all_tiles(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -
     by_channel = {y: gemm.stage.dtype.itemsize, x: 0}
     with tiles(asm, "each block of channels", [gemm.channels], kernel.channels, by_channel, {w: block_bytes}) as block:
         x, w, y = block[x], block[w], block[y]
+        tile.hold(w)
+        w.move_to(0)
         by_row = {y: gemm.y_row_pitch, x: gemm.x_row_pitch}
         with tiles(asm, "each row", gemm.rows, 1, by_row, {w: gemm.w_row_pitch}, "rows") as row:
             x, w, y = row[x], row[w], row[y]
@@ -77,13 +87,14 @@ def _tile(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> Non
         inputs.append(Stream(pointer, start - origin))
     weights = Stream(w, gemm.constant_bytes)
     steps = ceil_div(depth, kernel.depth)
-    trips, unrolled = depth_loop(steps, gemm.unroll)
+    ends_apart = tile.has_last_step and steps > 1
+    trips, unrolled = depth_loop(steps - ends_apart, gemm.unroll)
 
     tile.start(w)
-    tile.step(inputs, weights)
+    (tile.step if steps > 1 else tile.last_step)(inputs, weights)
     for stream in inputs:
         stream.offset -= -depth % kernel.depth * (kernel.packer.widens_to or kernel.inputs).itemsize
-    for _ in range(steps - 1 - trips * unrolled):
+    for _ in range(steps - 1 - ends_apart - trips * unrolled):
         tile.step(inputs, weights)
     if trips:
         comment = f"{unrolled * kernel.depth} inputs a trip"
@@ -95,7 +106,8 @@ def _tile(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> Non
         with loop, advancing([*inputs, weights], trips):
             for _ in range(unrolled):
                 tile.step(inputs, weights)
-    w.move_to(0)
+    if ends_apart:
+        tile.last_step(inputs, weights)
     tile.finish(w, y)
 
 
@@ -116,6 +128,7 @@ def _tile_of_any_depth(tile: GemmTile, x: Pointer, w: Pointer, y: Pointer) -> No
         for _ in range(1, tile.microkernel.pixels):
             inputs.append(Stream(Pointer(asm, asm.offset("x", inputs[-1].pointer.register, pitch))))
     weights = Stream(w.copy(), gemm.constant_bytes)
+    tile.hold(w)
     tile.start(w)
     tile.step(inputs, weights)
     comment = f"{gemm.unroll * tile.microkernel.depth} inputs a trip"

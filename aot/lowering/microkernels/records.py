@@ -125,6 +125,8 @@ class DepthwiseMicrokernel:
     """From [blocks, rows, taps, channels], the weights of each block as they are stored."""
     lanes: tuple[int, ...] = (0,)
     """The channel of each word in a row of constants."""
+    objection: Callable[[Array], str | None] | None = None
+    """Why it cannot take these weights, if there are any that it cannot."""
     output_stages: StagePlanner | None = None
     is_shared: bool = False
     write: Callable[[Depthwise, Timings], Routine]

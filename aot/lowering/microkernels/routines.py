@@ -1,7 +1,7 @@
 """A routine is a C function that kernels call. Those that come out as the same text are one."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -24,15 +24,29 @@ class Routine:
     body: Template
     cycles: float
     """Of a run with one trip of each loop over tiles, less the call."""
+    trip_cycles: float
+    """Of each further trip, if it has one such loop."""
     size: int
     """Bytes of code, about."""
+    arguments: Mapping[str, int] = field(default_factory=dict)
+    """Those that are the same in every call for its job."""
 
     @staticmethod
-    def of(label: str, parameters: Mapping[str, str], assembly: Assembly) -> "Routine":
+    def of(label: str, parameters: Mapping[str, str], assembly: Assembly, **arguments: int) -> "Routine":
         """Leaves out the parameters that the assembly does not take."""
         words = {word.strip("()") for value in assembly.arguments.values() for word in value.split()}
-        used = {name: c_type for name, c_type in parameters.items() if name in words}
-        return Routine(label, used, AssemblyBody(assembly), assembly.cycles(), assembly.size)
+        used = {name: c_type for name, c_type in parameters.items() if name in words} | dict.fromkeys(
+            arguments, "int32_t"
+        )
+        return Routine(
+            label,
+            used,
+            AssemblyBody(assembly),
+            assembly.cycles(1),
+            assembly.cycles(2) - assembly.cycles(1),
+            assembly.size,
+            arguments,
+        )
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def _write_copy(nibble_offset: int, copy: Copy, timings: Timings) -> Routine:
     if copy.from_pitch is None:
         parameters["from_pitch"] = "ptrdiff_t"
     cycles = (6 + 4 * copy.elements + 5 * copy.nibbles) * (copy.count or 1)
-    return Routine("copy", parameters, _CopyBody(copy, nibble_offset), cycles, 48)
+    return Routine("copy", parameters, _CopyBody(copy, nibble_offset), cycles, cycles, 48)
 
 
 def _gemm_routine(gemm: Gemm, body: Template, step: float) -> Routine:
@@ -77,7 +77,7 @@ def _gemm_routine(gemm: Gemm, body: Template, step: float) -> Routine:
     steps = (gemm.depth or 0) // kernel.depth
     rest = 20 + 2 * kernel.pixels * kernel.channels
     size = _BYTES_AN_INSTRUCTION * int(rest + step * min(steps, gemm.unroll + 1))
-    return Routine(kernel.name, parameters, body, rest + step * steps, size)
+    return Routine(kernel.name, parameters, body, rest + step * steps, rest + step * steps, size)
 
 
 def _write_gemm(instructions_a_product: int, gemm: Gemm, timings: Timings) -> Routine:
@@ -101,7 +101,9 @@ def _write_depthwise(depthwise: Depthwise, timings: Timings) -> Routine:
     if depthwise.channels is None:
         parameters["channels"] = "ptrdiff_t"
     body = _DepthwiseBody(depthwise, passes)
-    return Routine(depthwise.microkernel.name, parameters, body, instructions, _BYTES_AN_INSTRUCTION * instructions)
+    return Routine(
+        depthwise.microkernel.name, parameters, body, instructions, instructions, _BYTES_AN_INSTRUCTION * instructions
+    )
 
 
 def _pack_depthwise(weights: Array) -> Array:

@@ -101,4 +101,4 @@ def write_outputs(
                 for c in range(2)
             }
             store(constants, w, results, tile[y])
-    return Routine.of(label, PARAMETERS, asm.finish())
+    return Routine.of(label, PARAMETERS, asm.finish(), **constants.arguments)

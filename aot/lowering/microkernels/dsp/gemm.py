@@ -13,6 +13,7 @@ from aot.lowering.microkernels.gemm_loops import GemmTile
 from aot.lowering.microkernels.records import Encoding, GemmMicrokernel
 
 _POINTERS = 2
+_LOADS_IN_A_RUN = 5
 
 
 def _blend(weights: Array, biases: Array) -> tuple[Array, Array]:
@@ -44,25 +45,20 @@ class _Tile(GemmTile):
         self.is_started = False
 
     def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
-        asm = self.asm
-        words = [asm.new("inputs", "ldr", stream.next(4, SCALAR_REACH)) for stream in inputs]
-        if self.microkernel.depth == 2:
-            self._multiply(words, weights, held=len(words))
-            return
-        self._multiply([asm.new("even", "sxtb16", word) for word in words], weights, held=2 * len(words))
-        self._multiply([asm.new("odd", "sxtb16", word, "ror #8") for word in words], weights, held=len(words))
-
-    def _multiply(self, inputs: Sequence[Register], weights: Stream, held: int) -> None:
-        """Loads that follow each other take a cycle less, so as many come together as there are registers for."""
+        """Loads that follow each other take a cycle less, and the scheduler joins as many as there are registers for."""
         asm, kernel = self.asm, self.microkernel
-        free = len(CORE.choices) - _POINTERS - kernel.pixels * kernel.channels - held - (not kernel.encoding)
-        pairs = range(0, kernel.channels, 2)
-        together = max(free, 1) if self.is_started else 1
-        for first in range(0, len(pairs), together):
-            batch = pairs[first : first + together]
-            words = [asm.new("weights", "ldr", weights.next(4, SCALAR_REACH)) for _ in batch]
-            for even, word in zip(batch, words, strict=True):
-                self._multiply_pair(inputs, word, even)
+        if self.is_started:
+            asm.make_room(min(len(CORE.choices) - _POINTERS - kernel.pixels * kernel.channels, _LOADS_IN_A_RUN))
+        words = [asm.new("inputs", "ldr", stream.next(4, SCALAR_REACH)) for stream in inputs]
+        if kernel.depth == 2:
+            self._multiply(words, weights)
+            return
+        self._multiply([asm.new("even", "sxtb16", word) for word in words], weights)
+        self._multiply([asm.new("odd", "sxtb16", word, "ror #8") for word in words], weights)
+
+    def _multiply(self, inputs: Sequence[Register], weights: Stream) -> None:
+        for even in range(0, self.microkernel.channels, 2):
+            self._multiply_pair(inputs, self.asm.new("weights", "ldr", weights.next(4, SCALAR_REACH)), even)
         self.is_started = True
 
     def _multiply_pair(self, inputs: Sequence[Register], word: Register, even: int) -> None:
@@ -122,6 +118,7 @@ MICROKERNELS = (
     _microkernel(I8, 3, 2, widened=True, blended=True),
     _microkernel(I8, 3, 2, widened=True, blended=False),
     _microkernel(I8, 1, 8, widened=True, blended=True),
+    _microkernel(I8, 1, 6, widened=True, blended=True),
     _microkernel(I8, 1, 8, widened=False, blended=True),
     _microkernel(I8, 1, 4, widened=False, blended=True),
     _microkernel(I8, 1, 4, widened=False, blended=False),

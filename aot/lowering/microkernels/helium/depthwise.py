@@ -1,14 +1,18 @@
 """Integer depthwise strips. The even and the odd channels of eight are summed in a vector each."""
 
-from aot.ir import DType
+from functools import cache
+
+from aot.ir import Array, DType
 from aot.ir.types import I8, I16
-from aot.lowering.assembly import BYTE_VECTOR_REACH, EVEN, VECTOR, Address, Pointer, Register, Stream
+from aot.lowering.assembly import BYTE_VECTOR_REACH, EVEN, VECTOR, Address, Assembler, Pointer, Register, Stream
 from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, Sources
 from aot.lowering.microkernels.helium.requantize import narrow, output_stages, scale
-from aot.lowering.microkernels.records import DepthwiseMicrokernel
+from aot.lowering.microkernels.records import Depthwise, DepthwiseMicrokernel
 
 
 class _Strip(DepthwiseStrip):
+    headway = -BYTE_VECTOR_REACH.start
+
     def block(self, sources: Sources, rows: Rows, w: Pointer, y: Pointer) -> None:
         asm = self.asm
         # The last pixel's vectors hold the biases until the others have started from them.
@@ -55,9 +59,47 @@ class _Strip(DepthwiseStrip):
             asm("vstrb.16" if stage.dtype == I8 else "vstrb.8", totals[0], y.at(pixel * pitch, BYTE_VECTOR_REACH))
 
 
-def _microkernel(inputs: DType, pixels: int) -> DepthwiseMicrokernel:
+class _PairedStrip(_Strip):
+    """Two products of int8 sum in int16, eight lanes at a time, and only that sum is widened."""
+
+    def __init__(self, asm: Assembler, depthwise: Depthwise) -> None:
+        super().__init__(asm, depthwise)
+        self.high_half = asm.constant("high_half", 1 << 15)
+        self.fill = asm.constant("fill", depthwise.fill)
+
+    def block(self, sources: Sources, rows: Rows, w: Pointer, y: Pointer) -> None:
+        asm = self.asm
+        sums: list[list[Register]] = []
+        stream, row_at = Stream(w, self.constants.size), cache(rows)
+        taps = [(row, tap) for row in range(self.depthwise.rows) for tap in range(len(sources[0]))]
+        for first in range(0, len(taps), 2):
+            pair = taps[first : first + 2]
+            weights = [asm.new("weights", "vldrb.s16", stream.next(8, BYTE_VECTOR_REACH), kind=VECTOR) for _ in pair]
+            for pixel, own in enumerate(sources):
+                both, *others = (self._products(row_at(r), own[t], k) for (r, t), k in zip(pair, weights, strict=True))
+                for other in others:
+                    asm("vadd.i16", both, both, other)
+                if not first:
+                    sums.append([self.constants.vector(w, "bias", lane) for lane in (0, 4)])
+                even, odd = sums[pixel]
+                low = asm.new("low", "vmovlb.s16", both, kind=VECTOR)
+                asm("vqdmlah.s32", odd, both, self.high_half)
+                asm("vadd.i32", even, even, low)
+        self._store(sums, w, y)
+
+    def _products(self, row: Pointer, source: int | None, weights: Register) -> Register:
+        if source is None:
+            return self.asm.new("products", "vmul.i16", weights, self.fill, kind=VECTOR)
+        return self.asm.new("products", "vmul.i16", self._inputs(row, source), weights, kind=VECTOR)
+
+
+def _cannot_pair(weights: Array) -> str | None:
+    return "two products with weights of -128 would overflow" if weights.min() == -128 else None
+
+
+def _microkernel(inputs: DType, pixels: int, *, paired: bool = False) -> DepthwiseMicrokernel:
     return DepthwiseMicrokernel(
-        name=f"depthwise_i{8 * inputs.itemsize}_{pixels}x8_helium",
+        name=f"depthwise_i{8 * inputs.itemsize}_{pixels}x8_{'paired_' * paired}helium",
         pixels=pixels,
         channels=8,
         inputs=inputs,
@@ -65,9 +107,13 @@ def _microkernel(inputs: DType, pixels: int) -> DepthwiseMicrokernel:
         pack=lambda weights: weights,
         lanes=(0, 2, 4, 6, 1, 3, 5, 7),
         output_stages=output_stages,
-        is_shared=pixels == 1,
-        write=_Strip.write,
+        is_shared=pixels == 1 and not paired,
+        objection=_cannot_pair if paired else None,
+        write=_PairedStrip.write if paired else _Strip.write,
     )
 
 
-MICROKERNELS = tuple(_microkernel(inputs, pixels) for inputs in (I8, I16) for pixels in (2, 1))
+MICROKERNELS = (
+    *(_microkernel(I8, pixels, paired=True) for pixels in (2, 1)),
+    *(_microkernel(inputs, pixels) for inputs in (I8, I16) for pixels in (2, 1)),
+)

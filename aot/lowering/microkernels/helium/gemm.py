@@ -4,35 +4,76 @@ from collections.abc import Sequence
 
 from aot.ir import DType
 from aot.ir.types import I8, I16
-from aot.lowering.assembly import BYTE_VECTOR_REACH, EVEN, VECTOR, WORD_REACH, Lane, Pointer, Register, Stream
+from aot.lowering.assembly import (
+    BYTE_VECTOR_REACH,
+    EVEN,
+    VECTOR,
+    WORD_REACH,
+    Assembler,
+    Lane,
+    Pointer,
+    Register,
+    Stream,
+)
 from aot.lowering.microkernels.gemm_loops import GemmTile
 from aot.lowering.microkernels.helium.copies import COPIER
 from aot.lowering.microkernels.helium.requantize import narrow, output_stages, scale
-from aot.lowering.microkernels.records import GemmMicrokernel, by_channel
+from aot.lowering.microkernels.records import Gemm, GemmMicrokernel
 
 _STORES = {1: ("vstrb.32", BYTE_VECTOR_REACH), 2: ("vstrh.32", BYTE_VECTOR_REACH), 4: ("vstrw.32", WORD_REACH)}
+_MOST_VECTORS_HELD = 4
+
+
+def _in_pairs(channels: int) -> list[int]:
+    """`vmov` fills every other lane, so in this order the first can start before the last sums are done."""
+    return [first + lane for first in range(0, channels, 4) for lane in (0, 2, 1, 3)]
 
 
 class _Tile(GemmTile):
     reach = 64
+    has_last_step = True
+
+    def __init__(self, asm: Assembler, gemm: Gemm) -> None:
+        super().__init__(asm, gemm)
+        if self.microkernel.pixels == 1:
+            self.constants.hold_vector("multiplier")
+        self.held: dict[int, Register] = {}
+
+    def hold(self, block: Pointer) -> None:
+        """The weights of a shallow layer."""
+        kernel, depth = self.microkernel, self.gemm.depth
+        if depth and depth <= kernel.depth and kernel.channels <= _MOST_VECTORS_HELD:
+            stream = Stream(block, self.gemm.constant_bytes)
+            self.held = {channel: self._weights(stream) for channel in _in_pairs(kernel.channels)}
 
     def start(self, block: Pointer) -> None:
+        """The biases are added later, four at a time."""
         self.sums = self.asm.registers("sum", self.microkernel.pixels, self.microkernel.channels, EVEN)
-        self.block = block
-        self.is_started = False
+        self.started: set[Register] = set()
+        self.last_inputs: list[Register] = []
+        self.last_weights: dict[int, Register] = {}
 
     def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
-        asm, kernel = self.asm, self.microkernel
         xs: list[Register] = []
-        for channel in range(kernel.channels):
+        for channel in _in_pairs(self.microkernel.channels):
             w = self._weights(weights)
-            for pixel, sums in enumerate(self.sums):
+            for pixel, stream in enumerate(inputs):
                 if pixel == len(xs):
-                    xs.append(self._inputs(inputs[pixel]))
-                if not self.is_started and channel % 2 == 0:
-                    asm("ldrd", *sums[channel : channel + 2], self.constants.address(self.block, "bias", channel))
-                asm(f"vmladava.s{128 // kernel.depth}", sums[channel], xs[pixel], w)
-        self.is_started = True
+                    xs.append(self._inputs(stream))
+                self._multiply(self.sums[pixel][channel], xs[pixel], w)
+
+    def last_step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+        """Leaves the second pixel to `finish`, where it fills the gaps in the first one's output stage."""
+        x = self._inputs(inputs[0])
+        for channel in _in_pairs(self.microkernel.channels):
+            self.last_weights[channel] = self.held.get(channel) or self._weights(weights)
+            self._multiply(self.sums[0][channel], x, self.last_weights[channel])
+        self.last_inputs = [self._inputs(stream) for stream in inputs[1:]]
+
+    def _multiply(self, total: Register, x: Register, w: Register) -> None:
+        mnemonic = "vmladava" if total in self.started else "vmladav"
+        self.asm(f"{mnemonic}.s{128 // self.microkernel.depth}", total, x, w)
+        self.started.add(total)
 
     def _weights(self, stream: Stream) -> Register:
         if self.microkernel.depth == 16:
@@ -47,15 +88,17 @@ class _Tile(GemmTile):
     def finish(self, block: Pointer, y: Pointer) -> None:
         asm, stage = self.asm, self.gemm.stage
         store, reach = _STORES[stage.dtype.itemsize]
-        for first in range(0, self.microkernel.channels, 4):
-            vectors = [Register(f"sums{pixel}", VECTOR) for pixel in range(len(self.sums))]
-            for vector, sums in zip(vectors, self.sums, strict=True):
+        for pixel, sums in enumerate(self.sums):
+            if pixel and self.last_inputs:
+                for channel, w in self.last_weights.items():
+                    self._multiply(sums[channel], self.last_inputs[pixel - 1], w)
+            for first in range(0, len(sums), 4):
+                vector = Register("sums", VECTOR)
                 for lane in (0, 1):
                     asm("vmov", Lane(vector, lane + 2), Lane(vector, lane), sums[first + lane], sums[first + lane + 2])
-            if stage.kind != "store":
-                scale(self.constants, block, first, vectors)
-            for pixel, vector in enumerate(vectors):
+                asm("vadd.i32", vector, vector, self.constants.vector(block, "bias", first))
                 if stage.kind != "store":
+                    scale(self.constants, block, first, [vector])
                     narrow(self.constants, [vector])
                 asm(store, vector, y.at(pixel * self.gemm.y_pitch + first * stage.dtype.itemsize, reach))
 
@@ -68,7 +111,7 @@ def _microkernel(inputs: DType, pixels: int, channels: int, depth: int) -> GemmM
         depth=depth,
         inputs=inputs,
         weights=I8,
-        order=by_channel(depth, channels),
+        order=tuple((k, channel) for channel in _in_pairs(channels) for k in range(depth)),
         packer=COPIER,
         stager=COPIER,
         output_stages=output_stages,
