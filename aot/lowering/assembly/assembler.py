@@ -56,8 +56,9 @@ class Assembler:
 
     def argument(self, name: str, expression: str | None = None) -> Register:
         """Starts with the value of a C expression, by default the variable of its name."""
-        register = Register(name, ARGUMENT)
-        self._arguments[register] = expression or name
+        given, register = Register(name, ARGUMENT), Register(name)
+        self._code.insert(len(self._arguments), Instruction("mov", (register, given)))
+        self._arguments[given] = expression or name
         return register
 
     def constant(self, name: str, value: Size) -> Register:

@@ -55,6 +55,7 @@ def spilled(code: Sequence[Instruction], arguments: Sequence[Register], spare: i
     while (excess := runs * (pressure > FILE_SIZES[CORE.file])).any():
         worst = int(excess.argmax())
         idle = [r for r, life in lives.items() if worst in life and r not in victims and worst // 2 not in uses[r]]
+        idle = [register for register in idle if register not in arguments]
         if not idle:
             raise OutOfRegistersError
         reliefs = [excess[lives[r].start : lives[r].stop].sum() / _spill_cost(r, code, uses[r]) for r in idle]
@@ -63,7 +64,7 @@ def spilled(code: Sequence[Instruction], arguments: Sequence[Register], spare: i
         pressure[lives[victim].start : lives[victim].stop] -= 1
         for position in uses[victim]:
             pressure[2 * position - (victim in code[position].reads) + 1 : 2 * position + 2] += 1
-    return _with_reloads(code, arguments, victims, pressure), len(victims)
+    return _with_reloads(code, victims, pressure), len(victims)
 
 
 def _spill_cost(register: Register, code: Sequence[Instruction], uses: Sequence[int]) -> float:
@@ -80,17 +81,14 @@ def _spill_cost(register: Register, code: Sequence[Instruction], uses: Sequence[
 
 
 def _with_reloads(
-    code: Sequence[Instruction], arguments: Sequence[Register], victims: dict[Register, list[int]], pressure: Array
+    code: Sequence[Instruction], victims: dict[Register, list[int]], pressure: Array
 ) -> list[Instruction]:
     """A spilled value is stored after each change. It stays in its register between two uses if there is room."""
     before: dict[int, list[Instruction]] = defaultdict(list)
     after: dict[int, list[Instruction]] = defaultdict(list)
     copies: dict[int, dict[Register, Register]] = defaultdict(dict)
-    entry = []
     for index, (victim, uses) in reversed(list(enumerate(victims.items()))):
         slot = StackSlot(index)
-        if victim in arguments:
-            entry.append(Instruction("str", (victim, slot)))
         for previous, position in pairwise([-1, *uses]):
             instruction = code[position]
             gap = slice(2 * previous + 2, 2 * position)
@@ -101,14 +99,14 @@ def _with_reloads(
                 if victim in instruction.writes:
                     after[previous] = [store for store in after[previous] if slot not in store.operands]
             else:
-                copy = Register(victim.name, victim.kind if victim not in arguments else CORE)
+                copy = Register(victim.name, victim.kind)
                 if victim in instruction.reads:
                     start = position - 1 if code[position - 1].mnemonic == "it" else position
                     before[start].append(Instruction("ldr", (copy, slot), instruction.loop))
             copies[position][victim] = copy
             if victim in instruction.writes:
                 after[position].append(Instruction("str", (copy, slot), instruction.loop))
-    rewritten = entry
+    rewritten = []
     for position, instruction in enumerate(code):
         renamed = instruction.renamed(copies[position]) if position in copies else instruction
         rewritten += [*before[position], renamed, *after[position]]
@@ -121,12 +119,12 @@ def allocate(code: Sequence[Instruction], arguments: Sequence[Register]) -> dict
     choices = {register: register.kind.choices for register in lives}
     for base in filter(None, (instruction.low_base for instruction in code)):
         choices[base] = tuple(name for name in LOW if name in base.kind.choices)
-    sources = {each.writes[0]: each.reads[0] for each in code if each.is_move}
+    partners = {a: b for each in code if each.is_move for a, b in (each.registers, each.registers[::-1])}
     taken: dict[str, list[range]] = defaultdict(list)
     names: dict[Register, str] = {}
     for register in sorted(lives, key=lambda register: (len(choices[register]), lives[register].start)):
         life = lives[register]
-        same = names.get(sources.get(register, register))  # which makes the move needless
+        same = names.get(partners.get(register, register))  # which makes the move needless
         for name in sorted(choices[register], key=lambda name: name != same):
             if all(other.stop <= life.start or life.stop <= other.start for other in reversed(taken[name])):
                 taken[name].append(life)

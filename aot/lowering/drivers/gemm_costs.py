@@ -44,7 +44,7 @@ class TileCost:
 
 @cache
 def tile_cost(microkernel: GemmMicrokernel, stage: OutputStage, timings: Timings) -> TileCost:
-    """From a trip of the loop over tiles, in routines of two steps and of four."""
+    """From a trip of the loop over tiles, in routines of two steps and of eight."""
 
     def routine(steps: int) -> Routine:
         gemm = Gemm(
@@ -59,8 +59,8 @@ def tile_cost(microkernel: GemmMicrokernel, stage: OutputStage, timings: Timings
         )
         return microkernel.write(gemm, timings)
 
-    short, long = routine(2), routine(4)
-    cycles, size = (long.trip_cycles - short.trip_cycles) / 2, (long.size - short.size) / 2
+    short, long = routine(2), routine(8)
+    cycles, size = (long.trip_cycles - short.trip_cycles) / 6, (long.size - short.size) / 6
     return TileCost(cycles, size, short.trip_cycles - 2 * cycles, short.size - 2 * size - _LOOP_BYTES)
 
 
