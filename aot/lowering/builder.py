@@ -9,7 +9,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from aot.ir import Array, DType, Node, Value
+from aot.ir import Array, DType, Graph, Node, Value
 from aot.ir.graph import N
 from aot.lowering.accumulations import accumulation
 from aot.lowering.destinations import Destination
@@ -44,6 +44,7 @@ def kernel(*kinds: type[Node], when: Condition[Any] | None = None) -> Callable[[
 class Builder:
     options: Options
     target: Target
+    graph: Graph
     tensors: dict[Value, Tensor] = field(default_factory=dict)
     destinations: dict[Value, Destination] = field(default_factory=dict)
     constants: dict[Value, Tensor] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Finds where values are wanted in the end, so that their producers can write them there and no copy is needed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aot import ops
 from aot.ir import Graph, Value
@@ -19,6 +19,8 @@ class Destination:
     """The position of the last node that reads what the buffer held before."""
     is_update: bool = False
     """Whether the value is made there from its own earlier version."""
+    is_optional: bool = False
+    """Whether it only gives a later view its strides, which the value might have elsewhere too."""
 
 
 def find_destinations(
@@ -37,7 +39,8 @@ def find_destinations(
     def offer(value: Value, destination: Destination, layout: Strided | None) -> None:
         # Other readers would pay for a scattered layout.
         if layout and (graph.uses[value] == 1 or destination.tensor.seen_as(layout).has_dense_rows):
-            destinations.setdefault(value, Destination(destination.tensor.seen_as(layout), destination.read_until))
+            seen = destination.tensor.seen_as(layout)
+            destinations.setdefault(value, replace(destination, tensor=seen, is_update=False))
 
     for position, node in reversed(list(enumerate(graph.nodes))):
         value = node.outputs[0]
@@ -48,7 +51,7 @@ def find_destinations(
                 offer(part, destinations[value], layout)
         elif isinstance(node, ops.View) and value not in destinations and _needs_copy(node):
             (x,) = node.inputs
-            destinations.setdefault(x, Destination(scratch_tensor(x.dtype, x.shape, target, x.name)))
+            destinations.setdefault(x, Destination(scratch_tensor(x.dtype, x.shape, target, x.name), is_optional=True))
         elif isinstance(node, ops.View) and value in destinations:
             offer(node.inputs[0], destinations[value], operand_layout(node, destinations[value].tensor.layout))
     return destinations

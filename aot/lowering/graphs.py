@@ -15,7 +15,7 @@ def lower_graph(
 ) -> list[Step]:
     """Steps that leave the graph's results in `outputs`, which may be the very tensors of some `inputs`."""
     destinations = find_destinations(graph, inputs, outputs, target)
-    builder = Builder(options, target, dict(zip(graph.inputs, inputs, strict=True)), destinations)
+    builder = Builder(options, target, graph, dict(zip(graph.inputs, inputs, strict=True)), destinations)
     for builder.position, node in enumerate(graph.nodes):
         if any(value.size for value in node.outputs):
             builder.lower(node)

@@ -10,14 +10,17 @@ from dataclasses import replace
 from functools import partial
 
 from aot import ops
-from aot.ir import Graph, Node, Value, constant
+from aot.ir import Graph, Node, Value, constant, placeholder
+from aot.ir.expr import call
 from aot.ir.graph import producers
+from aot.ir.types import I32
 from aot.options import Options
 from aot.passes.boxes import all_of, within
 from aot.passes.chunks import Operands, chunk_size, in_chunks
 from aot.passes.layouts import select, sliced, source
 from aot.passes.rewrite import in_every_region
 from aot.passes.time_axes import Stage, Time, stage_making, stage_reading, unflipped
+from aot.rounding import round_up
 from aot.targets import Target
 
 _LEAST_SAVING = 1 << 10
@@ -111,8 +114,7 @@ def _rows(group: _Group, options: Options, target: Target) -> int:
     outside = sum(_macs(node) for node in group.stages if not node.regions)
     share = outside / max(1, sum(map(_macs, group.stages)))
     rows = _FEWEST_ROWS_WITH_CACHE if target.cache else max(1, math.ceil(_BEST_ROWS * share))
-    # A blob stores the weights of a remainder again.
-    return chunk_size(group.steps, 1 if options.weights_blob else (rows + 1) // 2, rows)
+    return chunk_size(group.steps, (rows + 1) // 2, rows)
 
 
 def _macs(node: Node) -> int:
@@ -150,20 +152,36 @@ class _Chunking:
         self._captured = list(dict.fromkeys(x for x, time in read if not time and source(x)[0].data is None))
 
     def results(self) -> dict[Value, Value]:
-        group = self._group
-        whole = Operands(
-            [x for loop in self._loops for x in loop.inputs[1 : 1 + loop.carried]],
-            [(_in_order(x, time), time.axis) for x, time in self._sequences],
-            self._captured,
-        )
-        made = in_chunks(self._chunk, whole, group.steps, self._rows)
+        group, steps = self._group, self._group.steps
+        initial = [x for loop in self._loops for x in loop.inputs[1 : 1 + loop.carried]]
+        if steps % self._rows:
+            wholes = [x for x, _ in self._sequences]
+            whole = Operands([*initial, constant([0], I32)], [], [*self._captured, *wholes])
+            made = in_chunks(self._uneven_chunk, whole, round_up(steps, self._rows), self._rows)
+        else:
+            sequences = [(_in_order(x, time), time.axis) for x, time in self._sequences]
+            made = in_chunks(self._chunk, Operands(initial, sequences, self._captured), steps, self._rows)
         states = [y for loop in self._loops for y in loop.outputs[: loop.carried]]
-        sequences = zip(group.escaping, made.sequences, strict=True)
-        return dict(zip(states, made.carried, strict=True)) | {
-            y: _in_order(sequence, group.times[y]) for y, (sequence, _) in sequences
+        return dict(zip(states, made.carried, strict=False)) | {
+            y: _in_order(sliced(sequence, axis, 0, y.shape[axis]), group.times[y])
+            for y, (sequence, axis) in zip(group.escaping, made.sequences, strict=True)
         }
 
-    def _chunk(self, given: Operands, rows: int) -> Operands:
+    def _uneven_chunk(self, given: Operands, rows: int) -> Operands:
+        """The last chunk is filled up with copies of the last step, and its recurrences stop early.
+
+        Code of its own for a remainder would get other kernels, and store their weights a second time.
+        """
+        (*states, first), steps, count = given.carried, self._group.steps, len(self._captured)
+        numbers = ops.scalar("add", first, constant(range(rows), I32))
+        taken = ops.compute(lambda number: call("min", number, steps - 1), numbers)
+        wholes = zip(given.captured[count:], self._sequences, strict=True)
+        sequences = [(_steps_of(x, time, steps, taken), time.axis) for x, (_, time) in wholes]
+        goes_on = ops.compute(lambda number: number < steps - 1, numbers)
+        made = self._chunk(Operands(states, sequences, given.captured[:count]), rows, goes_on)
+        return Operands([*made.carried, ops.compute(lambda number: number + rows, first)], made.sequences)
+
+    def _chunk(self, given: Operands, rows: int, goes_on: Value | None = None) -> Operands:
         group, states, carried = self._group, iter(given.carried), list[Value]()
         inner: dict[tuple[Value, Time | None], Value] = {}
         inner.update((key, x) for key, (x, _) in zip(self._sequences, given.sequences, strict=True))
@@ -173,35 +191,40 @@ class _Chunking:
             with ops.standing_for(node.origin):
                 if isinstance(node, ops.Loop):
                     inputs[1 : 1 + node.carried] = [next(states) for _ in range(node.carried)]
-                    outputs = replace(node, inputs=tuple(inputs), trips=rows).outputs
+                    loop = replace(node, inputs=tuple(inputs), trips=rows)
+                    outputs = _stopping(loop, goes_on) if goes_on else loop.outputs
                     carried += outputs[: node.carried]
                 else:
-                    outputs = (self._shortened(node, stage, inputs, rows),)
+                    outputs = (self._shortened(node, stage.results[node.output].axis, inputs),)
             inner.update(((y, stage.results.get(y)), own) for y, own in zip(node.outputs, outputs, strict=True))
         return Operands(carried, [(inner[y, group.times[y]], group.times[y].axis) for y in group.escaping])
 
-    def _shortened(self, node: Node, stage: Stage, inputs: Sequence[Value], rows: int) -> Value:
+    def _shortened(self, node: Node, axis: int, inputs: Sequence[Value]) -> Value:
         assert isinstance(node, ops.Primitive)
-        axis = stage.results[node.output].axis
-        length = node.output.shape[axis] // self._group.steps * rows
-        if isinstance(node, ops.View):
-            layout = unflipped(node.layout, axis).sliced(axis, 0, length)
-            inside = within(all_of(inputs[0].shape), node.inputs[0].shape, layout)
-            assert inside
-            return select(inputs[0], inside)
-        if rows == self._rows or not isinstance(node, ops.Product):
+        if not isinstance(node, ops.View):
             return node.resized(inputs, {}).output
-        # A remainder is padded to a whole chunk, so that it shares the kernel and the packed weights of the others.
-        padded = [_padded(x, stage.operands.get(k), rows, self._rows) for k, x in enumerate(inputs)]
-        return sliced(node.resized(padded, {}).output, axis, 0, length)
+        length = node.output.shape[axis] // self._group.steps * self._rows
+        layout = unflipped(node.layout, axis).sliced(axis, 0, length)
+        inside = within(all_of(inputs[0].shape), node.inputs[0].shape, layout)
+        assert inside
+        return select(inputs[0], inside)
 
 
 def _in_order(x: Value, time: Time) -> Value:
     return sliced(x, time.axis, x.shape[time.axis] - 1, x.shape[time.axis], -1) if time.backwards else x
 
 
-def _padded(x: Value, time: Time | None, rows: int, wanted: int) -> Value:
-    if not time:
-        return x
-    amounts = [(0, size // rows * (wanted - rows) if axis == time.axis else 0) for axis, size in enumerate(x.shape)]
-    return ops.pad(x, amounts, constant(0, x.dtype))
+def _steps_of(x: Value, time: Time, steps: int, taken: Value) -> Value:
+    before, after = x.shape[: time.axis], x.shape[time.axis + 1 :]
+    places = ops.compute(lambda number: steps - 1 - number, taken) if time.backwards else taken
+    rows = ops.gather(ops.reshape(x, (*before, steps, -1, *after)), places, time.axis)
+    return ops.reshape(rows, (*before, -1, *after))
+
+
+def _stopping(loop: ops.Loop, goes_on: Value) -> tuple[Value, ...]:
+    """The loop with a flag for each trip, which says whether another follows."""
+    (body,), flag = loop.regions, placeholder(goes_on.dtype, ())
+    carried, scanned, captured = loop.split(loop.inputs[1:])
+    first = loop.carried + loop.scanned
+    stopping = Graph((*body.inputs[:first], flag, *body.inputs[first:]), (flag, *body.outputs[1:]))
+    return ops.loop(stopping, loop.trips, loop.inputs[0], carried, [*scanned, goes_on], captured)

@@ -57,3 +57,18 @@ def test_integer_attention_takes_a_head_at_a_time():
     assert_same(
         run_compiled(model, inputs, optimize="ram"), run_compiled(model, inputs, disable_passes=["fuse_attention"])
     )
+
+
+@pytest.mark.parametrize("queries_are", ["apart", "keys and values too", "read later"])
+def test_the_result_replaces_the_queries_only_if_nothing_else_needs_them(queries_are):
+    case, tokens = Case(), 48
+    projected = ops.matmul(case.input(F32, (tokens, 4)), case.weights(F32, (4, 192)))
+    q, k, v = (ops.slice_axis(projected, 1, first, first + 64) for first in (0, 64, 128))
+    sources = (q, q, q) if queries_are == "keys and values too" else (q, k, v)
+    queries, keys, values = (ops.transpose(ops.reshape(x, (tokens, 4, 16)), (1, 0, 2)) for x in sources)
+    weights = ops.softmax(ops.matmul(queries, ops.transpose(keys, (0, 2, 1))), 2)
+    joined = ops.reshape(ops.transpose(ops.matmul(weights, values), (1, 0, 2)), (tokens, 64))
+    y = ops.matmul(ops.scalar("add", joined, q) if queries_are == "read later" else joined, case.weights(F32, (64, 2)))
+    plan = compile_graph(plain(case.graph([y])), Options(optimize="ram"), resolve_target("generic")).plan
+    assert (plan.scratch_size < projected.nbytes + q.nbytes) == (queries_are == "apart")
+    case.check([y], tolerance=1e-4, optimize="ram", debug_memory="poison")

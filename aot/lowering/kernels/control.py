@@ -1,7 +1,9 @@
 """`if` and `loop`."""
 
+import numpy as np
+
 from aot import ops
-from aot.ir import Graph
+from aot.ir import Array, Graph, Value
 from aot.ir.expr import literal
 from aot.ir.strided import Strided
 from aot.lowering.builder import Builder, kernel
@@ -23,12 +25,47 @@ def _row(tensor: Tensor, counter: Counter) -> Tensor:
     return Tensor(tensor.buffer, tensor.dtype, layout, (*tensor.moves, (counter, tensor.strides[0])))
 
 
+def _stacked(builder: Builder, loop: ops.Loop, y: Value) -> Tensor:
+    """The last result may take the place of a scanned operand row by row, as attention's does that of its queries."""
+    first = 1 + loop.carried
+    for position in range(first, first + loop.scanned) if y is loop.outputs[-1] and loop.makes_all_trips else ():
+        if loop.inputs[position].type == y.type and _may_replace(builder, loop, position, y):
+            builder.tensors[y] = builder.read(loop.inputs[position])
+            return builder.tensors[y]
+    return builder.result(y, lambda tensor: tensor.has_dense_rows)
+
+
+def _may_replace(builder: Builder, loop: ops.Loop, position: int, y: Value) -> bool:
+    x, destination = loop.inputs[position], builder.destinations.get(y)
+    tensor = builder.read(x)
+    if tensor.buffer.kind != "scratch" or not tensor.has_dense_rows or not x.size:
+        return False
+    if not (destination and destination.tensor.coincides_with(tensor)):
+        while view := x.made_by(ops.View):
+            x = view.inputs[0]
+        if not x.node or (destination and not destination.is_optional):
+            return False
+    later = [value for node in builder.graph.nodes[builder.position + 1 :] for value in node.inputs]
+    needed = [*loop.inputs[:position], *loop.inputs[position + 1 :], *later, *builder.graph.outputs]
+    others = [other for other in map(builder.tensors.get, needed) if other and other.buffer is tensor.buffer]
+    own = _offsets(tensor)
+    if own.size < tensor.layout.size or any(other.moves != tensor.moves for other in others):
+        return False
+    return not any(np.isin(_offsets(other), own).any() for other in others)
+
+
+def _offsets(tensor: Tensor) -> Array:
+    """Of its elements, each once."""
+    steps = np.ix_(*(np.arange(size) * stride for size, stride in zip(tensor.shape, tensor.strides, strict=True)))
+    return np.unique(sum(steps, np.int64(tensor.layout.offset)))
+
+
 @kernel(ops.Loop)
 def _loop(builder: Builder, node: ops.Loop) -> None:
     (body,), counter = node.regions, Counter()
     initial, scanned, captured = node.split(node.inputs[1:])
     carried = [builder.result(value) for value in node.outputs[: len(initial)]]
-    stacked = [builder.result(value, lambda tensor: tensor.has_dense_rows) for value in node.outputs[len(initial) :]]
+    stacked = [_stacked(builder, node, value) for value in node.outputs[len(initial) :]]
     for value, tensor in zip(initial, carried, strict=True):
         builder.copy(builder.read(value), tensor)
     inputs = [*carried, *(_row(builder.read(value), counter) for value in scanned), *map(builder.read, captured)]
