@@ -5,7 +5,7 @@ import pytest
 from aot.compiler import compile_model
 from aot.harness.build import Build
 from aot.harness.devices import TappedProgram
-from aot.harness.verify import Request, verifier
+from aot.harness.verify import Request, judge, runs, verifier
 from aot.harness.verify.diagnosis import Fault
 from aot.options import Options
 from tests.budgets.networks import FLOAT, INT8, network
@@ -46,8 +46,8 @@ def test_every_step_that_matters_is_caught(name, optimize, tmp_path, monkeypatch
     program = TappedProgram(compilation, build)
     monkeypatch.setattr(verifier, "TappedProgram", lambda *_: program)
     # What follows a wrong step is slow, and has tests of its own.
-    monkeypatch.setattr(verifier, "blame_step", lambda _, wrong, *rest: Fault("run", "", "", "", wrong.step))
-    monkeypatch.setattr(verifier._Verifier, "_follow_ties", lambda *_: None)
+    monkeypatch.setattr(runs, "blame_step", lambda _, wrong, *rest: Fault("run", "", "", "", wrong.step))
+    monkeypatch.setattr(judge.Judge, "_follow_ties", lambda *_: None)
 
     def verdict():
         return verifier.verify(source, compilation, Request(samples=1, build=build))

@@ -13,7 +13,7 @@ from aot.errors import CompileError
 from aot.frontend import tflite_flatbuffer
 from aot.harness.devices import Answer
 from aot.harness.oracle import OnnxRuntime
-from aot.harness.samples import Sample
+from aot.harness.samples import Sample, first_states
 from aot.harness.tflite import TfliteRuntime
 from aot.harness.verify.answers import CAREFUL, in_numpy
 from aot.ir import Array
@@ -56,6 +56,15 @@ class Oracle:
     def remarks(self) -> list[str]:
         """For the user, once it has answered."""
         return []
+
+    def answers(self, samples: Sequence[Sample]) -> list[Answer]:
+        """It runs by itself, with a state of its own."""
+        answers, states = [], first_states(self.model)
+        for sample in samples:
+            answer = self.answer(sample, states)
+            states = answer.states if answer.states and not self.compilation.clock else first_states(self.model)
+            answers.append(replace(answer, states=[]))
+        return answers
 
     def answer(self, sample: Sample, states: Sequence[Array]) -> Answer:
         """As a user would get it."""
