@@ -8,6 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 DIGITS = ROOT / "examples/digits/digits.onnx"
 DIGITS_INT8 = ROOT / "examples/int8/digits_int8.onnx"
+DIGITS_TFLITE = ROOT / "examples/tflite/digits.tflite"
 BEEP = ROOT / "examples/streaming/beep.onnx"
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 

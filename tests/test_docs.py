@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.command import BEEP, DIGITS, DIGITS_INT8, ROOT, run
+from tests.command import BEEP, DIGITS, DIGITS_INT8, DIGITS_TFLITE, ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run: .*? -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -27,6 +27,7 @@ def test_the_snippets_run(page, tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for name, model in {"model.onnx": DIGITS, "model_int8.onnx": DIGITS_INT8, "beep.onnx": BEEP}.items():
         shutil.copy(model, tmp_path / name)
+    shutil.copy(DIGITS_TFLITE, tmp_path / "model.tflite")
     for script in blocks(page, "sh"):
         # `set -e` lets the left side of && fail, unless it is on the last line.
         checked = re.sub(r"(?m)^(.*&&.*[^\\\n])$", r"\1\ntest $? = 0", script)

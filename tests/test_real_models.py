@@ -13,11 +13,11 @@ import pytest
 from onnx import numpy_helper
 
 import aot
-from tests.command import BEEP, DIGITS, DIGITS_INT8, run
+from tests.command import BEEP, DIGITS, DIGITS_INT8, DIGITS_TFLITE, run
 
 pytestmark = pytest.mark.slow
 FOLDER = os.environ.get("AOTC_MODELS")
-EXAMPLES = [DIGITS, DIGITS_INT8, BEEP]
+EXAMPLES = [DIGITS, DIGITS_INT8, DIGITS_TFLITE, BEEP]
 MODELS = [*EXAMPLES, *(sorted(Path(FOLDER).glob("*/model.onnx")) if FOLDER else ())]
 WARNINGS = "-Wall -Wextra -Wshadow -Wdouble-promotion -Wvla -Werror"
 each_model = pytest.mark.parametrize("model", MODELS, ids=lambda path: path.parent.name)

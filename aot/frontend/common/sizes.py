@@ -9,16 +9,16 @@ from aot import ops
 from aot.frontend.common import limits
 from aot.frontend.common.node import SourceNode
 from aot.intervals import span
-from aot.ir import Value, constant
+from aot.ir import DType, Value, constant
 from aot.ir.expr import arg
 from aot.ir.strided import Strided
 from aot.ir.types import I64
 
 
-def entries(vector: Value) -> list[Value]:
+def entries(vector: Value, dtype: DType = I64) -> list[Value]:
     """Each element as a scalar. One that was only moved here is the scalar that it started as."""
     limits.check(vector.size, limits.RANK, "the length of a list of sizes")
-    return [ops.cast(_element(*_origin(vector, position)), I64) for position in range(vector.size)]
+    return [ops.cast(_element(*_origin(vector, position)), dtype) for position in range(vector.size)]
 
 
 def _element(x: Value, position: int) -> Value:

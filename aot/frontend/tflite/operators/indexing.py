@@ -15,14 +15,14 @@ from aot.frontend.tflite.operators.shapes import sizes_of
 from aot.frontend.tflite.registry import TfliteNode, operator
 from aot.ir import Value, constant
 from aot.ir.expr import call, clamp, where
-from aot.ir.types import BOOL, I32, is_float, is_integer
+from aot.ir.types import BOOL, I32, I64, is_float, is_integer
 
 
 def _entries(x: Operand, count: int, what: str) -> list[Value]:
     ops.require(
         is_integer(x.dtype) and x.value.size == count, f"{what} is {x.value.type}, and must be {count} integers"
     )
-    return entries(x.value)
+    return entries(x.value, x.dtype)
 
 
 def _run_from(node: TfliteNode, x: Value, axis: int, start: Value, count: int) -> Value:
@@ -148,7 +148,7 @@ def _dynamic_update_slice(node: TfliteNode, x: Operand, update: Operand, starts:
     corner = _entries(starts, x.rank, "the start")
     coordinates = [
         ops.compute(
-            lambda start, k, room=spare[axis]: clamp(start, 0, room) + k,
+            lambda start, k, room=spare[axis]: clamp(start.cast(I64), 0, room) + k,
             corner[axis],
             positions(update.shape[:depth], axis),
         )

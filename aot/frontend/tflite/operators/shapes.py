@@ -81,7 +81,9 @@ def _written_into(before: Item, rows: Item, after: Item) -> Value | None:
         return None
     if distance(before.stop, after.start) != rows.shape[0]:
         return None
-    return ops.scatter(before.source, ops.scalar("add", before.stop, positions(rows.shape[:1], 0)), rows)
+    return ops.scatter(
+        before.source, ops.scalar("add", before.stop, positions(rows.shape[:1], 0, before.stop.dtype)), rows
+    )
 
 
 @operator("CONCATENATION", structured=True)
