@@ -16,18 +16,16 @@ static void aot_lookup_bytes(void *destination, const void *source, const void *
 }
 
 /* NaN wins. One comparison finds both a new extreme and a NaN. */
-#define AOT_KEEP_EXTREME(best, holds, next) if (AOT_RARELY(!(best holds next))) { best = next; if (isnan(best)) return best; }
-
-#define AOT_ROW_EXTREME(holds) \
+#define AOT_ROW_EXTREME(holds, extreme) \
     const float *end = x + count - count % 4; \
     float best = *x; \
     for (; x != end; x += 4) { \
-        AOT_KEEP_EXTREME(best, holds, x[0]) AOT_KEEP_EXTREME(best, holds, x[1]) \
-        AOT_KEEP_EXTREME(best, holds, x[2]) AOT_KEEP_EXTREME(best, holds, x[3]) \
+        const float a = x[0], b = x[1], c = x[2], d = x[3]; \
+        if (AOT_RARELY(!(best holds a && best holds b && best holds c && best holds d))) best = extreme(extreme(extreme(extreme(best, a), b), c), d); \
     } \
-    for (end += count % 4; x != end; x++) AOT_KEEP_EXTREME(best, holds, *x) \
+    for (end += count % 4; x != end; x++) best = extreme(best, *x); \
     return best
 
-static float aot_row_max_f32(const float *x, ptrdiff_t count) { AOT_ROW_EXTREME(>=); }
+static float aot_row_max_f32(const float *x, ptrdiff_t count) { AOT_ROW_EXTREME(>=, aot_maxf); }
 
-static float aot_row_min_f32(const float *x, ptrdiff_t count) { AOT_ROW_EXTREME(<=); }
+static float aot_row_min_f32(const float *x, ptrdiff_t count) { AOT_ROW_EXTREME(<=, aot_minf); }

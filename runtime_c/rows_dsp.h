@@ -5,6 +5,7 @@
 
 AOT_INLINE int32_t aot_mulhi(int32_t a, int32_t b) { __asm__("smmul %0, %1, %2" : "=r"(a) : "r"(a), "r"(b)); return a; }
 AOT_INLINE int32_t aot_mulhi_add(int32_t a, int32_t b, int32_t c) { __asm__("smmla %0, %1, %2, %3" : "=r"(a) : "r"(a), "r"(b), "r"(c)); return a; }
+AOT_INLINE int32_t aot_rounded_mulhi_add(int32_t a, int32_t b, int32_t c) { __asm__("smmlar %0, %1, %2, %3" : "=r"(a) : "r"(a), "r"(b), "r"(c)); return a; }
 AOT_INLINE int32_t aot_add_without_overflow(int32_t a, int32_t b) { __asm__("qadd %0, %1, %2" : "=r"(a) : "r"(a), "r"(b)); return a; }
 AOT_INLINE void aot_store_word(void *to, int32_t word) { __asm__("str %1, %0" : "=m"(*(int8_t (*)[4])to) : "r"(word)); }
 AOT_INLINE void aot_copy_word(void *to, const void *from) { aot_store_word(to, aot_word(from)); }
@@ -20,6 +21,16 @@ static void aot_copy_bytes(void *destination, const void *source, ptrdiff_t coun
     }
     for (end += count & 12; x != end; x += 4, y += 4) aot_copy_word(y, x);
     for (end += count & 3; x != end; x++, y++) *y = *x;
+}
+
+/* Of 4 or more. */
+static void aot_fill_bytes(void *destination, int byte, ptrdiff_t count)
+{
+    int8_t *y = destination, *end = y + count - count % 16;
+    const int32_t word = (int32_t)((uint8_t)byte * 0x01010101u);
+    for (; y != end; y += 16) aot_store_word(y, word), aot_store_word(y + 4, word), aot_store_word(y + 8, word), aot_store_word(y + 12, word);
+    for (end += count & 12; y != end; y += 4) aot_store_word(y, word);
+    if (count & 3) aot_store_word(y + (count & 3) - 4, word); /* it overlaps the word before */
 }
 
 /* `sel` picks each part by the flags of the subtraction. */

@@ -53,6 +53,12 @@ AOT_INLINE void aot_copy_bytes(void *y, const void *x, ptrdiff_t count)
                      : [x] "+r"(x), [y] "+r"(y) : [count] "r"(count) : "lr", "d0", "d1", "memory");
 }
 
+AOT_INLINE void aot_fill_bytes(void *y, int byte, ptrdiff_t count)
+{
+    __asm__ volatile("vdup.8 q0, %[byte]\n\t" AOT_EACH_VECTOR(8, "vstrb.8 q0, [%[y]], #16")
+                     : [y] "+&r"(y) : [byte] "r"(byte), [count] "r"(count) : "lr", "d0", "d1", "memory");
+}
+
 /* y[i] = table[x[i]]. y may be x. */
 AOT_INLINE void aot_lookup_bytes(void *y, const void *x, const void *table, ptrdiff_t count)
 {

@@ -24,7 +24,15 @@ _Rule = Callable[[Expr], Expr | None]
 @lru_cache(maxsize=4096)
 def in_scalars(expr: Expr, target: Target, *, inlines: bool) -> Expr:
     idioms = _ScalarIdioms(target, inlines)
-    rules = (_without_round_trip, idioms.quantization, idioms.saturation, idioms.multiply_add, idioms.function)
+    rules = (
+        _without_round_trip,
+        _with_one_shift,
+        idioms.quantization,
+        idioms.saturation,
+        idioms.multiply_add,
+        idioms.doubling_product,
+        idioms.function,
+    )
     return _rewritten(expanded(expr), rules)
 
 
@@ -34,7 +42,7 @@ def in_vectors(expr: Expr, target: Target, uniform: frozenset[int], *, stored: b
     if offers(target, "aot_vf_quotient"):
         expr = expr.transform(_without_division)
     if stored and offers(target, _NARROWINGS["narrow8"]):
-        expr = _narrowed(expanded(expr))
+        expr = _narrowed(expanded(expr).transform(_with_one_shift))
     lifted = in_lanes(expr)
     assert lifted is not None, "lowering asks for vectors only where they can be had"
     idioms = _VectorIdioms(target, uniform)
@@ -56,6 +64,28 @@ def _without_round_trip(term: Expr) -> Expr | None:
         return None
     (low, high), (least, most) = expr_range(x), integer_range(narrow.dtype)
     return x.cast(term.dtype) if least <= low and high <= most else None
+
+
+def _with_literal(term: Expr, op: str) -> tuple[Expr, int] | None:
+    """The operands of an int32 operation whose second one is a number."""
+    matches = term.op == op and term.dtype == I32 and term.args[1].op == "literal"
+    return (term.args[0], int(term.args[1].value)) if matches else None
+
+
+def _with_one_shift(term: Expr) -> Expr | None:
+    """Moves additions ahead of a right shift and joins shifts, as in rounding twice, where nothing can overflow."""
+    if (outer := _with_literal(term, "shr")) and (inner := _with_literal(outer[0], "shr")):
+        return inner[0] >> (inner[1] + outer[1]) if min(inner[1], outer[1]) >= 0 and inner[1] + outer[1] < 32 else None
+    outer = _with_literal(term, "add")
+    inner = _with_literal(outer[0], "shr") if outer else None
+    if not outer or not inner or not 0 <= inner[1] < 32:
+        return None
+    (x, shift), addend = inner, outer[1] << inner[1]
+    (low, high), (least, most) = expr_range(x), integer_range(I32)
+    if low + addend < least or high + addend > most:
+        return None
+    x, earlier = _with_literal(x, "add") or (x, 0)
+    return (x + (earlier + addend)) >> shift
 
 
 def _is_narrow_quantization(term: Expr) -> bool:
@@ -136,6 +166,16 @@ class _ScalarIdioms:
         else:
             result = c_call("AOT_SATURATE", x, literal(bits, I32))
         return result if low == -(1 << (bits - 1)) else call("max", result, low)
+
+    def doubling_product(self, term: Expr) -> Expr | None:
+        """Twice a multiplier of a half or more wraps round by 2^32, and adding the other factor makes up for that."""
+        found = _with_literal(term, "mulq31")
+        if not found or found[1] < 0 or not offers(self.target, "aot_rounded_mulhi_add"):
+            return None
+        x, multiplier = found
+        return c_call(
+            "aot_rounded_mulhi_add", x, literal(2 * multiplier, I32), x if multiplier >= 2**30 else literal(0, I32)
+        )
 
     def multiply_add(self, term: Expr) -> Expr | None:
         """A sum of products becomes a chain, which starts at whatever is not a product."""

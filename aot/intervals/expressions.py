@@ -63,6 +63,11 @@ def _rule(term: Expr, operands: Sequence[Range]) -> Range | None:
         case "mulhi", [left, right]:
             low, high = product_range(left, right)
             return low >> 32, high >> 32
+        case "mulq31", [left, right]:
+            low, high = product_range(left, right)
+            return (low + 2**30) >> 31, (high + 2**30) >> 31
+        case "shr", [(a, b), (c, d)] if 0 <= c == d < 64:
+            return a >> c, b >> c
         case "div", [(a, b), (c, d)] if a >= 0 and c > 0:
             return a // d, b // c
         case "min", [(a, b), (c, d)]:

@@ -168,11 +168,22 @@ class _Map:
             for first in range(0, size, each)
         ]
 
+    def _repeated_byte(self, starts: Sequence[Element]) -> int | str | None:
+        if self.expr.op == "literal":
+            parts = set(self.expr.value.tobytes())
+            return parts.pop() if len(parts) == 1 else None
+        x = starts[self.expr.value] if self.expr.op == "arg" else None
+        return f"{x.pointer}[{x.index}]" if x and x.step == 0 and x.dtype in (I8, U8) else None
+
     def _routine(self, starts: Sequence[Element], size: int, lanes: int) -> Invoke | None:
         """A call that does a whole run of neighbouring elements, if it beats a loop."""
         expr, y = self.expr, starts[-1]
         length = size * y.dtype.itemsize
-        if any(place.step != 1 for place in starts) or length < _SHORTEST_FOR_A_ROUTINE:
+        if y.step != 1 or length < _SHORTEST_FOR_A_ROUTINE:
+            return None
+        if (byte := self._repeated_byte(starts)) is not None and offers(self.target, "aot_fill_bytes"):
+            return Invoke("aot_fill_bytes", [y, byte, length])
+        if any(place.step != 1 for place in starts):
             return None
         if expr.op == "arg" and offers(self.target, "aot_copy_bytes"):
             return Invoke("aot_copy_bytes", [y, starts[expr.value], length])

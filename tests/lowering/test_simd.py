@@ -1,5 +1,7 @@
 """Maps, tables, pools and reductions as microcontrollers get them, against the reference."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,7 @@ from aot.ir.expr import call, clamp, literal, quantize
 from aot.ir.types import F32, I8, I16, I32, U8
 from aot.ir.window import Window
 from aot.lowering.division import split_reciprocal
-from aot.ops.requantize import requantize
+from aot.ops.requantize import Rounding, requantize
 from tests.lowering.programs import Case, slow
 from tests.lowering.test_sliding import with_epilogue
 
@@ -36,6 +38,14 @@ def maps(case):
             return clamp((a.cast(I32) * 29_311 + b.cast(I32) * 5_471_003 + 70_001) >> shift, low, high).cast(a.dtype)
 
         outputs.append(ops.compute(added, case.input(dtype, (9, 27)), case.input(dtype, case.choice((27,), (9, 1)))))
+    sums = case.given(case.random.integers(-(2**31), 2**31, 99).astype(I32) >> np.arange(99, dtype=I32) % 32)
+    for multiplier, right in [(2**30, 14), (2**31 - 1, 2), (1_738_510_575, 7), (12_345_678, 1)]:
+        twice = partial(requantize, right=right, zero_point=-5, low=-128, high=127, rounding=Rounding.TWICE)
+        for x in (sums, case.input(I16, (99,))):
+            outputs.append(ops.compute(lambda each, m=multiplier, f=twice: f(each.cast(I32), m).cast(I8), x))
+    outputs += [
+        ops.pad(case.input(I8, (2, 3)), [(0, 0), (33, 46)], fill) for fill in (constant(-5, I8), case.input(I8, ()))
+    ]
     for table in (I8, I16, I32):
         for x in (case.input(I8, (203,)), ops.slice_axis(case.input(U8, (20, 23)), 1, 3, 13)):
             outputs.append(ops.gather(case.weights(table, (256,)), x))
