@@ -96,7 +96,7 @@ function(aotc_add_model target)
         cmake_language(EVAL CODE "cmake_language(DEFER CALL _aotc_keep_own_optimization ${target} [[${stem}.c]])")
     endif()
     # Firmware has its own CPU and ABI flags, and the C stops with an #error if they do not suit it.
-    if(DEFINED arg_TARGET AND NOT arg_TARGET MATCHES "^(cortex-m|rv32)")
+    if(DEFINED arg_TARGET AND NOT arg_TARGET MATCHES "^(cortex-m|rv32|mcu)")
         execute_process(COMMAND "${AOTC_EXECUTABLE}" --target-flags "${arg_TARGET}"
             OUTPUT_VARIABLE flags COMMAND_ERROR_IS_FATAL ANY)
         separate_arguments(flags UNIX_COMMAND "${flags}")

@@ -7,9 +7,12 @@ from aot.harness.build import Build
 from aot.harness.totals import measure_totals
 from aot.memory import limits
 from aot.memory.totals import Totals
-from aot.options import Budget
+from aot.options import Budget, PricedOptions
 
-RUNGS = range(2)
+_PRICES = (*(2 ** (step / 4) for step in range(-4, 44)), 1e9)
+"""In cycles for a byte of flash. Each layer takes the kernel that is cheapest at a price, so a higher one gives up
+speed first where that saves the most."""
+RUNGS = range(len(_PRICES))
 """From the fastest kernels to the smallest."""
 
 
@@ -26,15 +29,15 @@ class Builds:
     """Makes and measures each only once."""
 
     def __init__(self, unlimited: Compilation, build: Build, progress: Progress) -> None:
-        self._unlimited, self._build, self._progress = unlimited, build, progress
-        self._made: dict[tuple[int, int], Measured] = {}
+        self.unlimited, self.build, self.progress = unlimited, build, progress
+        self._made: dict[tuple[int, int, int], Measured] = {}
         self._totals: dict[str, Totals] = {}
 
-    def within(self, rung: int, ram: int) -> Measured:
+    def within(self, rung: int, ram: int, spare: int = 0) -> Measured:
         """The fastest on this rung that needs no more RAM in all, or the smallest if there is none."""
-        room = ram - self._unlimited.io_size
+        room = ram - self.unlimited.io_size
         while True:
-            found = self._planned(rung, max(room, 1))
+            found = self._planned(rung, max(room, 1), spare)
             planned = limits.ram(found.compilation.plan)
             if found.totals.ram <= ram or planned > room:
                 return found
@@ -49,20 +52,22 @@ class Builds:
             ram = totals.ram
         return Budget(ram, totals.flash)
 
-    def _planned(self, rung: int, room: int) -> Measured:
-        if (rung, room) not in self._made:
-            self._progress(f"fitting: build {len(self._made) + 1}")
-            options = replace(self._unlimited.options, max_ram=room, optimize="flash" if rung else "speed")
+    def _planned(self, rung: int, room: int, spare: int) -> Measured:
+        key = (rung, room, spare)
+        if key not in self._made:
+            self.progress(f"fitting: build {len(self._made) + 1}")
+            options = PricedOptions(**vars(self.unlimited.options), price=_PRICES[rung], spare=spare)
+            options = replace(options, max_ram=room, optimize="flash" if rung == RUNGS[-1] else "speed")
             try:
-                self._made[rung, room] = self._measured(regenerated(self._unlimited, options))
+                self._made[key] = self._measured(regenerated(self.unlimited, options))
             except limits.NoPlanFits as refusal:
                 if refusal.least <= room:
                     raise
-                self._made[rung, room] = self._planned(rung, refusal.least)
-        return self._made[rung, room]
+                self._made[key] = self._planned(rung, refusal.least, spare)
+        return self._made[key]
 
     def _measured(self, compilation: Compilation) -> Measured:
         source = compilation.sources.source
         if source not in self._totals:
-            self._totals[source] = measure_totals(compilation, self._build)
+            self._totals[source] = measure_totals(compilation, self.build)
         return Measured(compilation, self._totals[source])

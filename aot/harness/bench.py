@@ -166,7 +166,7 @@ class Bench:
         """With no figures for the steps."""
         model = self._workspace.compile("model.o", "-c")
         readings = _read(self._workspace, model, self._binding(HOOKED=0))
-        on_board = self._workspace.compilation.target.is_microcontroller
+        on_board = self._workspace.compilation.target.has_board
         measurement = Measurement(
             machine=self._toolchain.machine,
             unit="instructions" if self._toolchain.emulator else "microseconds",

@@ -14,6 +14,7 @@ from aot.harness.toolchains import run_tool, toolchain_for, words
 from aot.resources import RUNTIME_C
 
 DRIVERS = RUNTIME_C / "harness"
+_ABI_FLAGS = ("-mfloat-abi=", "-mfpu=", "-mabi=", "-march=", "-mcpu=", "-fshort-enums", "-fshort-wchar")
 _SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-g")
 
 
@@ -42,16 +43,24 @@ class Workspace:
         if build.sanitize and self.toolchain.emulator:
             raise UsageError(f"sanitizers do not run under {self.toolchain.machine}; choose a target of this machine")
         self.compiler = words(build.cc or "", "--cc") or list(self.toolchain.compiler)
-        self.flags = ["-std=c99", "-O2", *compilation.sources.flags, *_SANITIZERS * build.sanitize]
+        self.user_flags = words(build.cflags, "--cflags")
+        # gcc picks the wrong C library if it is given two ABIs.
+        replaced = tuple(flag.partition("=")[0] + "=" for flag in self.abi_flags)
+        needed = [flag for flag in compilation.sources.flags if not flag.startswith(replaced)]
+        self.flags = ["-std=c99", "-O2", *needed, *_SANITIZERS * build.sanitize]
         if compilation.target.is_microcontroller:
             self.flags += ["-ffunction-sections", "-fdata-sections"]
-        self.user_flags = words(build.cflags, "--cflags")
         self.folder = Path(tempfile.mkdtemp(prefix="aotc-"))
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
         self.source = self.folder / f"{compilation.stem}.c"
         for path, chunks in compilation.files(self.source).items():
             with path.open("wb") as file:
                 file.writelines(chunks)
+
+    @property
+    def abi_flags(self) -> list[str]:
+        """Those of the user's flags that every object of a program must agree on."""
+        return [flag for flag in self.user_flags if flag.startswith(_ABI_FLAGS)]
 
     @cached_property
     def macros(self) -> str:
@@ -69,7 +78,7 @@ class Workspace:
         """A board's program is linked by its own gcc, which knows the C library, whatever compiled the model."""
         if self.compilation.options.custom_ops and not self.build.link:
             raise CompileError("the model calls a custom operator; name the C file that defines it with --link")
-        linker = [*self.toolchain.compiler, *self.flags]
+        linker = [*self.toolchain.compiler, *self.flags, *self.abi_flags]
         if not self.toolchain.emulator:
             linker = [*self.compiler, *self.flags, *self.user_flags]
         path = self.folder / output

@@ -21,7 +21,9 @@ _INLINE_ASSEMBLY = re.compile(r'[@#](?: \d+ "[^\n]*" 1|APP)\n(.*?)[@#](?: 0 "" 2
 _LISTED_FUNCTION = re.compile(r"^[0-9a-f]+ <(.*)>:\n((?:.+\n?)*)", re.MULTILINE)
 _JUMP = re.compile(r"\t(?:b|cb|j|call|tail)[\w.]*[\t ][^<\n]*<([^>+]*)")
 _PUSH = re.compile(r"\bv?(?:push(?:\.w)?\s|stmdb(?:\.w)?\s+sp!,)\s*\{.*?\}")
-_RESERVE = re.compile(r"(?:\bsub(?:\.?w)?\s+sp,\s*(?:sp,\s*)?#|\baddi?\s+sp,\s*sp,\s*-|\[sp,\s*#-(?=\w+\]!))(\w+)")
+_RESERVE = re.compile(
+    r"(?:\bsub(?:\.?w)?\s+sp,\s*(?:sp,\s*)?#|\baddi?\s+sp,\s*sp,\s*-|\bentry\s+a1,\s*|\[sp,\s*#-(?=\w+\]!))(\w+)"
+)
 
 
 @dataclass(frozen=True)

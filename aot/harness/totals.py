@@ -40,7 +40,7 @@ def measure_totals(compilation: Compilation, build: Build) -> Totals:
 def _linker(workspace: Workspace) -> list[str | Path]:
     """The user's own gcc knows their C library. clang has none for a board, and borrows that of the board's gcc."""
     if workspace.toolchain.emulator and "__clang__" in workspace.macros:
-        return [*workspace.toolchain.compiler, *workspace.flags]
+        return [*workspace.toolchain.compiler, *workspace.flags, *workspace.abi_flags]
     return [*workspace.compiler, *workspace.flags, *workspace.user_flags]
 
 

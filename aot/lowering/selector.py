@@ -12,6 +12,7 @@ from aot.lowering.layers.layer import layer_label
 from aot.lowering.libraries import LIBRARIES
 from aot.lowering.program import Call, Candidate, Refusal, Selection
 from aot.lowering.tensors import Operands, overwritable
+from aot.options import PricedOptions
 
 _CYCLES_FOR_A_BYTE = 4
 """What a byte of flash is worth, until the model's size is known."""
@@ -51,6 +52,7 @@ def _call(request: Request, cost: Callable[[Candidate], tuple[float, ...]]) -> C
 
 def _cost_for(request: Request) -> Callable[[Candidate], tuple[float, ...]]:
     layer, goal = request.layer, request.options.optimize
+    price = request.options.price if isinstance(request.options, PricedOptions) else _CYCLES_FOR_A_BYTE
     x, y = (request.given.operands[name].buffer.size for name in "xy")
     y = min(y, layer.y.layout.size * layer.y.dtype.itemsize)
 
@@ -59,7 +61,7 @@ def _cost_for(request: Request) -> Callable[[Candidate], tuple[float, ...]]:
             return (candidate.cycles,)
         overlap = y if candidate.overlap_distance is None else min(candidate.overlap_distance, y)
         ram = max(x + overlap, y) + candidate.scratch + _OTHER_RAM[goal]
-        time = candidate.cost(_CYCLES_FOR_A_BYTE) * ram ** _WEIGHT_OF_RAM[goal]
+        time = candidate.cost(price) * ram ** _WEIGHT_OF_RAM[goal]
         return (candidate.flash, time) if goal == "flash" else (time,)
 
     return cost

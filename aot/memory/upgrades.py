@@ -10,7 +10,7 @@ from aot.lowering.program import Branch, Call, Candidate, Program, Step
 from aot.memory import limits
 from aot.memory.plan import Plan, Slot
 from aot.memory.steps import Rolling, start
-from aot.options import Options
+from aot.options import Options, PricedOptions
 from aot.rounding import round_up
 
 _WEIGHT_OF_RAM = 0.8
@@ -42,7 +42,7 @@ class _Layer:
 def upgraded(plan: Plan, options: Options) -> Plan:
     """Streamed weights are already laid out for their kernels, and large cores have no choice to make."""
     has_choice = plan.program.target.is_microcontroller and options.stream_weights is None
-    if not has_choice or options.optimize == "flash" or options.debug_memory == "no-reuse":
+    if not has_choice or (options.optimize == "flash" and not options.fit) or options.debug_memory == "no-reuse":
         return plan
     runs = dict(_runs(plan.program.steps))
     layers = [_layer(plan, k, call, runs[call], options) for k, call in enumerate(plan.calls) if call.selection]
@@ -51,6 +51,9 @@ def upgraded(plan: Plan, options: Options) -> Plan:
     chosen = [(layer.call.selection.chosen, layer.runs) for layer in layers if layer.call.selection]
     time = sum(candidate.cost(0) * times for candidate, times in chosen)
     cycles_for_a_byte = _WEIGHT_OF_FLASH * time / (sum(candidate.flash for candidate, _ in chosen) + _OTHER_FLASH)
+    weight_of_ram, spare = _WEIGHT_OF_RAM, 0
+    if isinstance(options, PricedOptions):  # a budget is there to be spent
+        weight_of_ram, spare, cycles_for_a_byte = 0, options.spare, options.price
 
     size = plan.arenas[-1].size
     priced = [
@@ -65,16 +68,32 @@ def upgraded(plan: Plan, options: Options) -> Plan:
         return [min((each for each in offers if each[1] <= growth), key=lambda each: each[0]) for offers in priced]
 
     def cost(growth: int) -> float:
-        return float(sum(each[0] for each in best(growth)) * (total_ram(plan, options) + growth) ** _WEIGHT_OF_RAM)
+        return float(sum(each[0] for each in best(growth)) * (total_ram(plan, options) + growth) ** weight_of_ram)
 
     growths = {growth for offers in priced for _, growth, _ in offers if growth <= _most_growth(plan, options)}
-    return _with_kernels(
-        plan,
-        {
-            layer.number: (layer, each[2])
-            for layer, each in zip(layers, best(min(sorted(growths), key=cost)), strict=True)
-        },
-    )
+    choices = [each[2] for each in best(min(sorted(growths), key=cost))]
+    affordable = [[each for _, growth, each in offers if growth in growths] for offers in priced]
+    choices = _with_spare_flash(choices, affordable, [layer.runs for layer in layers], spare)
+    return _with_kernels(plan, {layer.number: (layer, each) for layer, each in zip(layers, choices, strict=True)})
+
+
+def _with_spare_flash(
+    choices: list[Candidate], offers: Sequence[Sequence[Candidate]], runs: Sequence[int], spare: int
+) -> list[Candidate]:
+    """Takes the faster kernels that fit, those that gain the most for a byte first."""
+    while spare > 0:
+        swaps = [
+            ((now.cost(0) - other.cost(0)) * runs[k] / (other.flash - now.flash), k, other)
+            for k, now in enumerate(choices)
+            for other in offers[k]
+            if 0 < other.flash - now.flash <= spare and other.cost(0) < now.cost(0)
+        ]
+        if not swaps:
+            break
+        _, k, other = max(swaps, key=lambda swap: swap[0])
+        spare -= other.flash - choices[k].flash
+        choices = [*choices[:k], other, *choices[k + 1 :]]
+    return choices
 
 
 def leanest(program: Program) -> Program:

@@ -243,6 +243,16 @@ class Options:
     ).field()
 
 
+@dataclass(frozen=True, kw_only=True)
+class PricedOptions(Options):
+    """One of the builds that --fit tries."""
+
+    price: float
+    """The cycles that a byte of flash is worth."""
+    spare: int = 0
+    """Bytes of flash to spend on speed beyond what that price would."""
+
+
 COMPILE_OPTIONS = tuple(map(Option.of, fields(Options)))
 
 # The further keywords of `aot.verify`. Each reaches the field of its name in the harness's Request, Tolerance or Build.

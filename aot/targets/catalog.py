@@ -151,6 +151,11 @@ def _cortex_m(
     )
 
 
+def _mcu(name: str, features: set[str]) -> Target:
+    """Plain C for a small scalar core of any make, with about the registers of a Cortex-M3."""
+    return Target(name=name, family="mcu", libraries=("thumb2",), float_registers=12, align=8)
+
+
 def _rv32imc(name: str, features: set[str]) -> Target:
     return Target(
         name=name,
@@ -181,6 +186,7 @@ _CATALOG: dict[str, tuple[Callable[[str, set[str]], Target], tuple[str, ...]]] =
     "cortex-m55": (partial(_helium, timings=CORTEX_M55), _HELIUM_FEATURES),
     "cortex-m85": (partial(_helium, like=CORTEX_M55), _HELIUM_FEATURES),
     "rv32imc": (_rv32imc, ()),
+    "mcu": (_mcu, ()),
 }
 TARGET_NAMES = ("native", *_CATALOG)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 FLOATS = r"\b(float|double|aot_vf)\b"
-_ASSEMBLY = r"__asm__|__builtin_arm"
+_ASSEMBLY = r"__asm__"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,15 @@ AVX512 = Guard(
     _msvc("-march=x86-64-v4", "AVX512"),
 )
 VNNI = Guard("defined(__AVX512VNNI__) || (defined(_MSC_VER) && !defined(__clang__))", "VNNI", "-mavx512vnni")
-RV32 = Guard("defined(__riscv) && __riscv_xlen == 32", "a 32-bit RISC-V core", "-march=rv32imc -mabi=ilp32", "generic")
+RV32 = Guard("defined(__riscv) && __riscv_xlen == 32", "a 32-bit RISC-V core", "-march=rv32imc -mabi=ilp32", "mcu")
+# Before version 19, clang on bare metal assumes no unaligned access even where the core has it.
+_UNALIGNED = Guard(
+    "defined(__ARM_FEATURE_UNALIGNED) || (defined(__clang__) && __clang_major__ < 19 && !defined(__ARMCC_VERSION))",
+    "loads from any address",
+    "-munaligned-access",
+    "cortex-m3",
+    rf"(?s)^(?=.*\bu?int(8|16)_t\b).*{_ASSEMBLY}",
+)
 
 
 def aarch64(flag: str, *, dotprod: bool) -> tuple[Guard, ...]:
@@ -48,13 +56,14 @@ def cortex_m(
 ) -> tuple[Guard, ...]:
     """The first that fails is the one that is reported, so each comes after those that it builds on."""
     guards = [
-        Guard("defined(__GNUC__)", "GNU inline assembly", "gcc, clang or armclang", "generic", _ASSEMBLY),
-        Guard("defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'", "a Cortex-M", flags, "generic"),
+        Guard("defined(__GNUC__)", "GNU inline assembly", "gcc, clang or armclang", "mcu", _ASSEMBLY),
+        Guard("defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'", "a Cortex-M", flags, "mcu"),
     ]
     if thumb2:
         guards.append(Guard("__ARM_ARCH_ISA_THUMB >= 2", "Thumb-2", flags, "cortex-m0", _ASSEMBLY))
     if dsp:
         guards.append(Guard("defined(__ARM_FEATURE_DSP)", "the DSP extension", flags, "cortex-m3"))
+        guards.append(_UNALIGNED)
     if fpu:
         guards.append(Guard("defined(__ARM_FEATURE_FMA)", "the FPU", flags, f"{name}+nofp", FLOATS))
     if helium:

@@ -8,7 +8,7 @@ from aot.targets.timings import CORTEX_M3, Flash, Timings
 @dataclass(frozen=True, kw_only=True)
 class Target:
     name: str
-    family: Literal["any", "x86-64", "aarch64", "cortex-m", "rv32"]
+    family: Literal["any", "x86-64", "aarch64", "cortex-m", "rv32", "mcu"]
     flags: tuple[str, ...] = ()
     """What gcc needs to build for this CPU."""
     guards: tuple[Guard, ...] = ()
@@ -40,6 +40,11 @@ class Target:
     def has_plain_vectors(self) -> bool:
         """Whether a vector is an array and an operation on it a loop, which the C compiler may vectorise."""
         return self.family == "any"
+
+    @property
+    def has_board(self) -> bool:
+        """Whether the harness runs its code on an emulated 32-bit board."""
+        return self.family in ("cortex-m", "rv32")
 
     @property
     def is_microcontroller(self) -> bool:

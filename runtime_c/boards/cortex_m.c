@@ -19,7 +19,7 @@ static void fault(void) {
 void SysTick_Handler(void) __attribute__((weak, alias("fault")));
 
 void board_reset(void) {
-#if defined(__ARM_FP) || defined(__ARM_FEATURE_MVE)
+#if defined(__ARM_FEATURE_DSP) || defined(__ARM_FP) /* the model may use an FPU that this file was built without */
     *(volatile uint32_t *)0xE000ED88u = 0x00F00000u; /* CPACR: full access to coprocessors 10 and 11 */
     __asm__ volatile("dsb; isb" ::: "memory");
 #endif

@@ -97,6 +97,7 @@ def test_any_other_model_is_right_with_finite_maths(cc, target):
         ("cortex-m3", "mlp_int8", "-mcpu=cortex-m0", "Thumb-2"),
         ("cortex-m4", "mlp_int8", "-mcpu=cortex-m3", "the DSP extension"),
         ("cortex-m33", "mlp_int8", "-mcpu=cortex-m33+nodsp", "the DSP extension"),
+        ("cortex-m4", "mlp_int8", "-mcpu=cortex-m4 -mno-unaligned-access", "loads from any address"),
         ("cortex-m4", "mlp_f32", "-mcpu=cortex-m4 -mfloat-abi=soft", "the FPU"),
         ("cortex-m55", "mlp_int8", "-mcpu=cortex-m55 -mfloat-abi=soft", "Helium"),
         ("cortex-m55", "mlp_f32", "-mcpu=cortex-m55+nomve.fp -mfloat-abi=hard", "Helium's floats"),
