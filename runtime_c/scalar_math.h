@@ -6,6 +6,8 @@
 /* Whether |x| is above a limit, or NaN. Integers compare sooner than floats. */
 AOT_INLINE int aot_beyond(float x, float limit) { return AOT_RARELY(aot_bitsf(x) << 1 > aot_bitsf(limit) << 1); }
 
+AOT_INLINE float aot_with_sign(float magnitude, float x) { return aot_from_bitsf(aot_bitsf(magnitude) | (aot_bitsf(x) & 0x80000000u)); }
+
 /* Finds the whole n and the small result for which e^x = 2^n * (1 + result). n is given as a float's exponent field. */
 AOT_INLINE float aot_split_expf(float x, uint32_t *exponent)
 {
@@ -29,26 +31,30 @@ AOT_INLINE float aot_inline_expf(float x)
     return aot_from_bitsf(aot_bitsf(small + 1) + exponent);
 }
 
-/* e^x + addend, for x from -87 to 88. */
-AOT_INLINE float aot_exp_plusf(float x, float addend)
-{
-    uint32_t exponent;
-    float small = aot_split_expf(x, &exponent), power = aot_from_bitsf(exponent + 0x3f800000);
-    return small * power + (power + addend);
-}
-
+/* Pade's e^r = (even + odd) / (even - odd), with the even and the odd terms of one cubic, shares the sigmoid's division. */
 AOT_INLINE float aot_inline_sigmoidf(float x)
 {
+    float rounded, n, r, even, odd;
     if (aot_beyond(x, 87)) return x > 0 ? 1 : x < 0 ? 0 : x;
-    return 1 / aot_exp_plusf(-x, 1);
+    rounded = x * -1.442695f + 12583039.0f; /* its lowest bits are n + 127 */
+    n = rounded - 12583039.0f;
+    r = (x + n * 0.693359375f) - n * 2.1219444e-4f;
+    even = r * r * 0.1f + 1;
+    odd = r * (r * r * 0.008333333f + 0.5f);
+    return (even + odd) / ((even - odd) * aot_from_bitsf(aot_bitsf(rounded) << 23) + (even + odd));
 }
 
+/* The same for e^2|x| = 2^n e^2r. */
 AOT_INLINE float aot_inline_tanhf(float x)
 {
-    float t;
-    if (aot_beyond(x, 10)) return x > 0 ? 1 : x < 0 ? -1 : x;
-    t = aot_exp_plusf(x + x, -1);
-    return t / (t + 2);
+    float rounded, r, even, odd, above;
+    if (aot_beyond(x, 9.1f)) return x > 0 ? 1 : x < 0 ? -1 : x;
+    rounded = aot_fabsf(x) * 2.88539f + 12583038.0f;
+    r = aot_fabsf(x) - (rounded - 12583038.0f) * 0.3465736f;
+    even = r * r * 0.4f + 1;
+    odd = r * r * 0.06666667f * r + r;
+    above = (aot_from_bitsf(aot_bitsf(rounded) << 23) - 0.5f) * (even + odd) + odd;
+    return aot_with_sign(above / (above + (even - odd)), x);
 }
 
 static float aot_expf(float x) { return aot_inline_expf(x); }
@@ -59,8 +65,12 @@ static float aot_tanhf(float x) { return aot_inline_tanhf(x); }
 
 static float aot_expm1f(float x)
 {
+    uint32_t exponent;
+    float small, power;
     if (aot_beyond(x, 20)) return x < 0 ? -1 : aot_expf(x);
-    return aot_exp_plusf(x, -1);
+    small = aot_split_expf(x, &exponent);
+    power = aot_from_bitsf(exponent + 0x3f800000);
+    return small * power + (power - 1);
 }
 
 /* A polynomial round each multiple of a quarter. */
@@ -93,7 +103,7 @@ static float aot_erff(float x)
     square = d * d;
     c = pieces[aot_bitsf(rounded) & 31];
     d = c[0] + d * (c[1] + (d * c[2] + square * ((c[3] + d * c[4]) + square * c[5])));
-    return aot_from_bitsf(aot_bitsf(d) | (aot_bitsf(x) & 0x80000000u));
+    return aot_with_sign(d, x);
 }
 
 /* x = 2^n * (1 + f), with 1 + f between the square roots of a half and of two. */

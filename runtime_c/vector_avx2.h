@@ -82,6 +82,7 @@ AOT_INLINE aot_vi aot_vi_load_i8(const int8_t *p) { return _mm256_cvtepi8_epi32(
 AOT_INLINE aot_vi aot_vi_load_u8(const uint8_t *p) { return _mm256_cvtepu8_epi32(_mm_loadu_si64(p)); }
 AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { return _mm256_maskload_epi32(p, aot_vi_first(n)); }
 AOT_INLINE void aot_vi_store(int32_t *p, aot_vi x) { _mm256_storeu_si256((void *)p, x); }
+AOT_INLINE aot_vi aot_vi_lookup(const int32_t *table, aot_vi i) { return _mm256_i32gather_epi32((const int *)table, i, 4); }
 AOT_INLINE aot_vi aot_vi_add(aot_vi a, aot_vi b) { return _mm256_add_epi32(a, b); }
 AOT_INLINE aot_vi aot_vi_sub(aot_vi a, aot_vi b) { return _mm256_sub_epi32(a, b); }
 AOT_INLINE aot_vi aot_vi_mul(aot_vi a, aot_vi b) { return _mm256_mullo_epi32(a, b); }

@@ -144,6 +144,7 @@ AOT_INLINE void aot_vi_store_i8(int8_t *p, aot_vi x) { _mm_storeu_si128((void *)
 AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { _mm512_mask_storeu_epi32(p, aot_vm_first(n), x); }
 AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { _mm256_mask_storeu_epi16(p, aot_vm_first(n), _mm512_cvtepi32_epi16(x)); }
 AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { _mm_mask_storeu_epi8(p, aot_vm_first(n), _mm512_cvtepi32_epi8(x)); }
+AOT_INLINE aot_vi aot_vi_lookup(const int32_t *table, aot_vi i) { return _mm512_i32gather_epi32(i, table, 4); }
 AOT_INLINE aot_vi aot_vi_add(aot_vi a, aot_vi b) { return _mm512_add_epi32(a, b); }
 AOT_INLINE aot_vi aot_vi_sub(aot_vi a, aot_vi b) { return _mm512_sub_epi32(a, b); }
 AOT_INLINE aot_vi aot_vi_mul(aot_vi a, aot_vi b) { return _mm512_mullo_epi32(a, b); }

@@ -10,6 +10,7 @@ from aot import ops
 from aot.ir import Value
 from aot.ir.expr import Expr, arg, literal
 from aot.ir.types import F64
+from aot.reference import is_foldable, known
 
 _CLOSE = 2e-6
 """Exporters print constants with as few as six digits."""
@@ -33,7 +34,10 @@ class Term:
 
     @property
     def number(self) -> float | None:
-        return float(self.expr.value) if self.expr.op == "literal" else None
+        if self.expr.op == "literal":
+            return float(self.expr.value)
+        data = known(self.value) if self.value and self.value.size == 1 and is_foldable(self.value) else None
+        return None if data is None else float(data.item())
 
     def opened(self) -> Term:
         """An operand that a map makes is that map's expression."""

@@ -36,3 +36,11 @@ def test_only_an_index_that_is_in_range_for_certain_is_a_lookup(highest, expecte
     x = placeholder(I32, (5,))
     found = ops.gather(constant(np.arange(9) ** 2, I32), ops.compute(lambda each: clamp(each, 0, highest), x))
     assert fused(Graph((x,), (found,)), [np.arange(-1, 4, dtype=I32)]) == expected
+
+
+def test_arithmetic_on_a_byte_joins_its_table():
+    x = placeholder(I8, (256,))
+    y = ops.compute(lambda each: each * 3 + 1, ops.gather(constant(np.arange(256) // 3, I8), x))
+    graph = Graph((x,), (y,))
+    assert fused(graph, [np.arange(256).astype(I8)]) == ["map"]
+    assert fuse_tables(graph).nodes[-1].expr.op == "lookup"

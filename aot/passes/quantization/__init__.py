@@ -11,6 +11,7 @@ from aot.passes.quantization.signs import make_signed
 from aot.passes.quantization.survey import float_nodes, is_quantized
 from aot.passes.quantization.tables import merge_tables
 from aot.passes.quantization.weight_only import narrow_weights
+from aot.passes.recognize_normalizations import recognize_normalizations
 from aot.passes.rewrite import rewrite
 
 __all__ = ["eliminate_constant_channels", "float_nodes", "is_quantized", "left_in_float", "rewrite_quantization"]
@@ -18,7 +19,7 @@ __all__ = ["eliminate_constant_channels", "float_nodes", "is_quantized", "left_i
 
 def rewrite_quantization(graph: Graph, *, updatable: bool = False) -> Graph:
     if is_quantized(graph):
-        graph = make_signed(eliminate_common_subexpressions(graph))
+        graph = make_signed(recognize_normalizations(eliminate_common_subexpressions(graph)))
         for rule in (integer_product, partial(requantize, updatable=updatable), merge_tables, narrow_weights):
             graph = rewrite(graph, rule)
     return graph

@@ -35,6 +35,13 @@ def test_normalization(call, count, dtype):
     check(layer, dtype)
 
 
+@pytest.mark.parametrize("deviation", ["m = ReduceMean(x, last) d = Sub(x, m)", "d = Identity(x)"])
+def test_normalization_that_is_spelled_out(deviation):
+    rest = "p = Pow(d, two) v = ReduceMean(p, last) e = Add(v, epsilon) s = Sqrt(e) n = Div(d, s) real = Mul(n, gamma)"
+    numbers = {"last": np.int64([-1]), "two": np.float32(2), "epsilon": np.float32(1e-5), "gamma": random(48)}
+    check(Layer(f"{deviation} {rest}", **numbers).input("x", (30, 48)), np.int8)
+
+
 @pytest.mark.parametrize("call", ["InstanceNormalization", "GroupNormalization<num_groups=2>"])
 def test_normalization_of_images(call):
     layer = Layer(f"n = {call}(x, gamma, beta) real = Relu(n)", gamma=random(6), beta=random(6, seed=1))
