@@ -46,6 +46,10 @@ def checked_target(options: Options) -> Target:
         raise UsageError(
             "--fit chooses what to favour and sets the limits; leave out --optimize, --max-ram and --max-flash"
         )
+    if options.updatable and options.max_noise is not None:
+        raise UsageError(
+            "--max-noise chooses types by the weights' values, so the code cannot be --updatable; drop one"
+        )
     if options.updatable and not options.weights_blob:
         raise UsageError("--updatable keeps what retraining changes in a separate file; add --weights-blob")
     try:

@@ -52,6 +52,7 @@ class Builder:
     position: int = 0
     """Of the node in hand, among the graph's nodes."""
     origin: tuple[str, ...] = ()
+    least_weight: int = -128
     _contents: dict[Tensor, Value] = field(default_factory=dict)
     """What each tensor held when it was last read or copied to."""
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from aot import ops
 from aot.ir import Graph
+from aot.ir.types import I8
 from aot.lowering.builder import Builder
 from aot.lowering.destinations import find_destinations
 from aot.lowering.program import Step, Tensor
@@ -16,6 +18,8 @@ def lower_graph(
     """Steps that leave the graph's results in `outputs`, which may be the very tensors of some `inputs`."""
     destinations = find_destinations(graph, inputs, outputs, target)
     builder = Builder(options, target, graph, dict(zip(graph.inputs, inputs, strict=True)), destinations)
+    if options.updatable:
+        builder.least_weight = _least_weight(graph)
     for builder.position, node in enumerate(graph.nodes):
         if any(value.size for value in node.outputs):
             builder.lower(node)
@@ -32,3 +36,9 @@ def lower_graph(
         builder.origin = value.node.origin if value.node else ()
         builder.copy(source, output)
     return builder.steps
+
+
+def _least_weight(graph: Graph) -> int:
+    """A quantiser that uses -128 at all uses it somewhere, though not in every layer."""
+    weights = [node.inputs[1].data for node in graph.nodes if isinstance(node, ops.Product)]
+    return -128 if any(w is not None and w.dtype == I8 and (w == -128).any() for w in weights) else -127

@@ -30,8 +30,8 @@ def rounded_twice(layer: ops.Product, zero_point: int, bias: Array, multiplier: 
         extremes = _extremes(layer, bias)
         lowest, highest = _known(multiplier.applied(constant(extremes, I32), levels)).astype(I64)
         fixed = (lowest == highest) & (np.abs(extremes).max(axis=0) << multiplier.exponent.clip(0) <= _INT32_MAX)
-        weights, bias = _without(layer, fixed), np.where(fixed, 4 * (lowest - levels.zero_point), bias)
-        multiplier = Multiplier(np.where(fixed, 2**30, multiplier.mantissa), np.where(fixed, -1, multiplier.exponent))
+        weights, bias = _without(layer, fixed), np.where(fixed, 8 * (lowest - levels.zero_point), bias)
+        multiplier = Multiplier(np.where(fixed, 2**30, multiplier.mantissa), np.where(fixed, -2, multiplier.exponent))
     return multiplier.as_epilogue(_with_parameters(layer, weights, bias, zero_point), levels)
 
 

@@ -65,7 +65,7 @@ def compact_candidates(microkernels: Sequence[Microkernel], request: Request) ->
     layer = request.layer
     if layer.sums != I32 or layer.groups > 1 or len(layer.windows) > 2 + request.takes_rows:
         return
-    if (weights := layer.constant("w")) is None or request.weights is Weights.NIBBLES:
+    if (weights := request.judged_weights) is None or request.weights is Weights.NIBBLES:
         return
     is_small_depthwise = layer.kind == "depthwise" and layer.reduction <= _MOST_DEPTHWISE_TAPS
     for kernel in microkernels:

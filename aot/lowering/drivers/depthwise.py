@@ -10,7 +10,7 @@ import numpy as np
 
 from aot.ir import Array
 from aot.ir.window import Window
-from aot.lowering.drivers.costs import CALL_BYTES, CALL_CYCLES, KERNEL_BYTES, TRIP_CYCLES, fetch_stalls, read_stalls
+from aot.lowering.drivers.costs import CALL_BYTES, CALL_CYCLES, KERNEL_BYTES, fetch_stalls, read_stalls
 from aot.lowering.drivers.epilogue import Finish, finishing, finishing_cost
 from aot.lowering.drivers.packing import as_words, channels_of_blocks, joined
 from aot.lowering.drivers.request import Fused, Request
@@ -56,7 +56,7 @@ def depthwise_candidates(
         if request.objection(microkernel.inputs, microkernel.weights):
             continue
         strips = _strips(layer, microkernel.pixels)
-        if reason := _objection(layer, microkernel, strips):
+        if reason := _objection(request, microkernel, strips):
             yield Refusal(microkernel.name, reason, layer.macs / microkernel.channels)
         elif (microkernel.write, strips) not in cuts:
             cuts.add((microkernel.write, strips))
@@ -66,8 +66,9 @@ def depthwise_candidates(
                 yield Refusal("requantising in registers", fused.objection, 0)
 
 
-def _objection(layer: Layer, microkernel: DepthwiseMicrokernel, strips: Sequence[Strips]) -> str:
-    if (weights := layer.constant("w")) is None:
+def _objection(request: Request, microkernel: DepthwiseMicrokernel, strips: Sequence[Strips]) -> str:
+    layer = request.layer
+    if (weights := request.judged_weights) is None:
         return "the weights come at run time"
     if microkernel.objection and (reason := microkernel.objection(weights)):
         return reason

@@ -25,7 +25,7 @@ def gemm_candidates(microkernels: Sequence[GemmMicrokernel], request: Request) -
     layer = request.layer
     if layer.kind != "dense":
         return
-    matrices = layer.constant("w")
+    matrices = request.judged_weights
     if matrices is not None:
         matrices = matrices.reshape(layer.groups, -1, layer.channels)
 

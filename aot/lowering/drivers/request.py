@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from aot import ops
-from aot.ir import DType
+from aot.ir import Array, DType
+from aot.ir.types import I8
 from aot.lowering.drivers.packing import NIBBLES
 from aot.lowering.layers.activations import split_activation
 from aot.lowering.layers.layer import Layer
@@ -57,6 +58,8 @@ class Request:
     target: Target
     threads: int = 1
     takes_rows: bool = False
+    least_weight: int = -128
+    """Of the model's int8 weights: -127 unless its quantiser uses the whole range."""
     _fused: dict[StagePlanner | None, Fused] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -75,6 +78,14 @@ class Request:
             if packs and int(weights.min()) in NIBBLES and int(weights.max()) in NIBBLES
             else Weights.CONSTANT
         )
+
+    @cached_property
+    def judged_weights(self) -> Array | None:
+        """Those that decide which kernels are legal. For --updatable, the worst that retraining could bring."""
+        weights = self.layer.constant("w")
+        if weights is None or not self.options.updatable or weights.dtype != I8:
+            return weights
+        return np.full(weights.shape, self.least_weight, I8)
 
     def fused(self, planner: StagePlanner | None) -> Fused:
         if planner not in self._fused:

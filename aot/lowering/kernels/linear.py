@@ -17,4 +17,4 @@ def _layer(builder: Builder, node: ops.Product | ops.Pool) -> None:
     y = builder.result(node.output, lambda tensor: tensor.has_dense_rows or not (has_vectors or has_microkernels))
     layer = layer_of(builder, node, x, y)
     threads = builder.threads(layer.macs * (4 if by_channel or layer.pixels < 4 else 1))
-    builder.add(select(Request(node, layer, builder.options, target, threads)))
+    builder.add(select(Request(node, layer, builder.options, target, threads, least_weight=builder.least_weight)))

@@ -25,6 +25,8 @@ class Requantization:
     """Whether the least result is 0, and not the type's least."""
     keeps_negatives: bool
     """Whether a result can be below the zero point."""
+    is_updatable: bool = False
+    """Whether other numbers will come later, so that the code must serve any."""
 
 
 @dataclass(frozen=True)
@@ -41,41 +43,51 @@ Activation = Requantization | Rectifier
 def split_activation(layer: Layer) -> tuple[Activation | None, Layer]:
     """Also gives the layer with what is left of its epilogue, whose first argument is then the activation's result."""
     for term in reversed(layer.epilogue.terms()):
-        if found := _rectifier(term) or _requantization(term, layer):
+        if found := _rectifier(term, layer) or _requantization(term, layer):
             activation, result = found
-            stand_in = arg(len(layer.extras) + 1, activation.dtype)
-            rest = _replaced(layer.epilogue, term, result.substitute([stand_in]))
+            stand_in = _stand_in(layer, activation.dtype)
+            rest = _replaced(layer.epilogue, term, result)
             if arg(0, layer.sums) not in rest.terms():
                 return activation, layer.with_epilogue(_replaced(rest, stand_in, arg(0, stand_in.dtype)))
     return None, layer
 
 
-def _rectifier(term: Expr) -> tuple[Activation, Expr] | None:
+def _rectifier(term: Expr, layer: Layer) -> tuple[Activation, Expr] | None:
     rectified = call("max", arg(0, F32), 0)
     if term.op == "min" and term.args[0] is rectified and term.args[1].op == "literal" and term.args[1].value > 0:
-        return Rectifier(float(term.args[1].value)), arg(0, F32)
-    return (Rectifier(None), arg(0, F32)) if term is rectified else None
+        return Rectifier(float(term.args[1].value)), _stand_in(layer, F32)
+    return (Rectifier(None), _stand_in(layer, F32)) if term is rectified else None
 
 
 def _requantization(term: Expr, layer: Layer) -> tuple[Activation, Expr] | None:
     found = Requantize.of(term)
     if not found or found.accumulator is not arg(0, I32):
         return None
-    if any(operand.op != "literal" for operand in (found.zero_point, found.low, found.high)):
+    numbers = [_per_channel(operand, layer) for operand in (found.zero_point, found.low, found.high)]
+    uniform = [int(each.flat[0]) for each in numbers if each is not None and (each == each.flat[0]).all()]
+    if len(uniform) < len(numbers):
         return None
     multiplier, left, right = (_per_channel(operand, layer) for operand in (found.multiplier, found.left, found.right))
-    low, high, zero_point = int(found.low.value), int(found.high.value), int(found.zero_point.value)
+    zero_point, low, high = uniform
     dtype = next((each for each in (I8, I16) if np.iinfo(each).min <= low <= high <= np.iinfo(each).max), None)
     if multiplier is None or left is None or right is None or dtype is None:
         return None
-    result = arg(0, dtype).cast(I32)
-    if low not in (np.iinfo(dtype).min, 0):
-        result = call("max", result, literal(low, I32))
-    if high != np.iinfo(dtype).max:
-        result = clamp(arg(0, dtype).cast(I32), low, high)
+    result = _stand_in(layer, dtype).cast(I32)
+    rectifies = found.low is literal(0, I32)
+    if found.high is not literal(np.iinfo(dtype).max, I32):
+        result = clamp(result, found.low, found.high)
+    elif not rectifies and found.low is not literal(np.iinfo(dtype).min, I32):
+        result = call("max", result, found.low)
+    is_updatable = found.zero_point.op != "literal"
+    keeps_negatives = low < zero_point or is_updatable
     return Requantization(
-        found.rounding, multiplier, left, right, zero_point, dtype, low == 0, low < zero_point
+        found.rounding, multiplier, left, right, zero_point, dtype, rectifies, keeps_negatives, is_updatable
     ), result
+
+
+def _stand_in(layer: Layer, dtype: DType) -> Expr:
+    """For the activation's result."""
+    return arg(len(layer.extras) + 1, dtype)
 
 
 def _per_channel(operand: Expr, layer: Layer) -> Array | None:

@@ -44,9 +44,15 @@ class StageConstants:
     """[groups, channels] for each of the stage's rows but the bias."""
 
     @staticmethod
-    def of(kind: Kind, dtype: DType, constants: Mapping[str, Array | int]) -> StageConstants:
+    def of(kind: Kind, dtype: DType, constants: Mapping[str, Array | int], *, shares: bool = True) -> StageConstants:
+        """With `shares`, an array whose channels agree is a literal, as a plain number always is."""
         arrays = {name: np.asarray(values) for name, values in constants.items()}
-        literals = {name: int(values.flat[0]) for name, values in arrays.items() if (values == values.flat[0]).all()}
+        shared = [
+            name
+            for name, values in arrays.items()
+            if (shares or not values.ndim) and np.ptp(values.astype(np.int64)) == 0
+        ]
+        literals = {name: int(arrays[name].flat[0]) for name in shared}
         rows = {name: values.astype(np.int32) for name, values in arrays.items() if name not in literals}
         return StageConstants(OutputStage(kind, dtype, tuple(literals.items()), ("bias", *rows)), tuple(rows.values()))
 

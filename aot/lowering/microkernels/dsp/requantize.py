@@ -22,7 +22,9 @@ def _once(given: Requantization) -> StageConstants | str:
     if given.right.min() < 1 or np.abs(addend).max() >= 2**30:
         return "its shift leaves no room for the zero point"
     constants = {"left": given.left, "multiplier": given.multiplier, "addend": addend, "right": given.right}
-    return StageConstants.of("once", given.dtype, {**constants, "rectifies": given.rectifies})
+    return StageConstants.of(
+        "once", given.dtype, {**constants, "rectifies": given.rectifies}, shares=not given.is_updatable
+    )
 
 
 def _twice(given: Requantization) -> StageConstants | str:
@@ -41,7 +43,10 @@ def _twice(given: Requantization) -> StageConstants | str:
     factor = np.where(given.multiplier == 0, 0, 2 ** (32 - headroom) >> given.right)
     constants = {"left": given.left, "multiplier": 2 * given.multiplier - 2**32, "factor": factor}
     flags = {"headroom": headroom, "breaks_ties": breaks_ties, "rectifies": given.rectifies}
-    return StageConstants.of("twice", given.dtype, {**constants, "addend": given.zero_point, **flags})
+    addend = np.full_like(factor, given.zero_point)
+    return StageConstants.of(
+        "twice", given.dtype, {**constants, "addend": addend, **flags}, shares=not given.is_updatable
+    )
 
 
 def store_channel(constants: Constants, block: Pointer, channel: int, sums: dict[int, Register], y: Pointer) -> None:

@@ -25,6 +25,10 @@ def _once(given: Requantization) -> StageConstants | str:
 
     `vqshrn`, which would not, is of no use: binutils 2.40 assembles it as `vqrshrn`.
     """
+    if given.is_updatable:
+        addend = (2 * given.zero_point + 1) << (given.right - 1)
+        rows = {"left": given.left, "multiplier": given.multiplier, "addend": addend, "shift": -given.right}
+        return StageConstants.of("once", given.dtype, {**rows, "rectifies": given.rectifies}, shares=False)
     right = int(given.right.flat[0]) + 1
     if (given.right != right - 1).any():
         return "its channels differ in their shift"
@@ -41,9 +45,11 @@ def _twice(given: Requantization) -> StageConstants | str:
     if breaks_ties and not given.right[given.multiplier != 0].all():
         return "some of its channels shift right, and others do not"
     factor = np.minimum(2**31 >> given.right, 2**31 - 1)
-    constants = {"left": given.left, "multiplier": given.multiplier, "factor": factor, "addend": given.zero_point}
+    constants = {"left": given.left, "multiplier": given.multiplier, "factor": factor}
+    flags = {"breaks_ties": breaks_ties, "rectifies": given.rectifies}
+    addend = np.full_like(factor, given.zero_point)
     return StageConstants.of(
-        "twice", given.dtype, {**constants, "breaks_ties": breaks_ties, "rectifies": given.rectifies}
+        "twice", given.dtype, {**constants, "addend": addend, **flags}, shares=not given.is_updatable
     )
 
 
@@ -55,6 +61,12 @@ def scale(constants: Constants, block: Pointer, channel: int, vectors: Sequence[
         for total in vectors:
             asm("vshl.s32", total, total, left)
     multipliers = constants.vector(block, "multiplier", channel)
+    if "shift" in stage.rows:
+        for total in vectors:
+            asm("vmulh.s32", total, total, multipliers)
+        _apply(constants, block, channel, vectors, "vadd.i32", "addend")
+        _apply(constants, block, channel, vectors, "vshl.s32", "shift")
+        return
     if stage.kind == "once":
         for total in vectors:
             asm("vqdmlash.s32", total, multipliers, constants.literal("addend"))
@@ -65,9 +77,21 @@ def scale(constants: Constants, block: Pointer, channel: int, vectors: Sequence[
         asm("vqrdmulh.s32", total, total, multipliers)
         if stage.has("breaks_ties"):
             asm("vqadd.s32", total, total, asm.new("sign", "vshr.s32", total, 31, kind=VECTOR))
+    if "addend" in stage.rows:
+        _apply(constants, block, channel, vectors, "vqrdmulh.s32", "factor")
+        _apply(constants, block, channel, vectors, "vqadd.s32", "addend")
+        return
     factors = constants.vector(block, "factor", channel)
     for total in vectors:
         asm("vqrdmlash.s32", total, factors, constants.literal("addend"))
+
+
+def _apply(
+    constants: Constants, block: Pointer, channel: int, vectors: Sequence[Register], mnemonic: str, row: str
+) -> None:
+    operand = constants.vector(block, row, channel)
+    for total in vectors:
+        constants.asm(mnemonic, total, total, operand)
 
 
 def narrow(constants: Constants, vectors: Sequence[Register]) -> None:
