@@ -24,6 +24,7 @@ from aot.lowering import lower
 from aot.lowering.program import Program, calls
 from aot.memory import Plan, finished, limits, plan_memory, plan_to_fit, weight_size
 from aot.memory.streaming import staged_size
+from aot.memory.thrift import estimated_cycles
 from aot.memory.totals import Totals
 from aot.memory.upgrades import leanest
 from aot.options import Options
@@ -243,28 +244,29 @@ def _best_plan(choices: Iterable[Model], target: Target, journal: _Journal) -> P
 
 
 def _plan(model: Model, target: Target, journal: _Journal) -> Plan:
-    """The first that is within the limits, or else the smallest."""
+    """The best of the first attempt that is within the limits, or else the smallest."""
     options = journal.options
     limits.check_limits(options, target)
-    plans = []
+    rivals = []
     if options.optimize == "ram" and target.is_microcontroller:
         # Kernels are chosen a layer at a time, and those for speed may happen to fit together better.
         usual = replace(options, optimize="speed", max_ram=None)
-        plans.append(finished(next(_attempts(model, usual, target, journal)), usual))
-    for plan in _attempts(model, options, target, journal):
-        if limits.fits(plan, options):
-            plans = [each for each in plans if options.optimize == "ram" and limits.fits(each, options)]
-            return min([finished(plan, options), *plans], key=limits.ram)
-        plans.append(plan)
-    return min(plans, key=limits.ram)
+        rivals = [finished(plan, usual) for plan in next(_attempts(model, usual, target, journal))]
+    too_large: list[Plan] = []
+    for plans in _attempts(model, options, target, journal):
+        fitting = [finished(plan, options) for plan in plans if limits.fits(plan, options)]
+        if fitting := fitting + [plan for plan in rivals if limits.fits(plan, options)]:
+            return min(fitting, key=limits.ram if options.optimize == "ram" else estimated_cycles)
+        too_large += plans
+    return min(too_large + rivals, key=limits.ram)
 
 
-def _attempts(model: Model, options: Options, target: Target, journal: _Journal) -> Iterator[Plan]:
+def _attempts(model: Model, options: Options, target: Target, journal: _Journal) -> Iterator[list[Plan]]:
     """With the kernels that were asked for, unless their weights pass the limit, and then with those that save RAM."""
 
-    def planned(planner: Callable[[Program, Options], Plan], program: Program) -> Plan:
+    def planned(planner: Callable[[Program, Options], Plan], program: Program) -> list[Plan]:
         with journal.stage("plan", "planning memory"):
-            return planner(program, options)
+            return [planner(program, options)]
 
     program = _lowered(model, options, target, journal)
     if (
@@ -278,9 +280,11 @@ def _attempts(model: Model, options: Options, target: Target, journal: _Journal)
     if options.optimize == "flash":
         yield planned(plan_to_fit, program)
     if options.optimize != "ram":
+        # Rolling the fast kernels often costs less than lean ones do.
+        fast = planned(plan_to_fit, program) if options.optimize == "speed" and target.is_microcontroller else []
         options = replace(options, optimize="ram")
         program = _lowered(model, options, target, journal)
-        yield planned(plan_to_fit, program)
+        yield planned(plan_to_fit, program) + fast
     if target.is_microcontroller:
         yield planned(plan_to_fit, leanest(program))
 

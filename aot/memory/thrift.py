@@ -20,7 +20,7 @@ _CYCLES_IN_PLAIN_C = 6
 def thriftiest(whole: Plan, program: Program, options: Options) -> Plan:
     """Of the fastest plan and those that roll. Each is judged with the kernels that it would be upgraded to."""
     best, fastest = whole, upgraded(whole, options)
-    cycles, ram = _cycles(fastest), total_ram(fastest, options)
+    cycles, ram = estimated_cycles(fastest), total_ram(fastest, options)
     if not cycles:
         return whole
     besides_scratch, tried, lowest_cost = ram - fastest.scratch_size, ram, 1.0
@@ -28,18 +28,18 @@ def thriftiest(whole: Plan, program: Program, options: Options) -> Plan:
         if candidate.bound + besides_scratch > tried * _LEAST_SAVING:
             continue
         tried = candidate.bound + besides_scratch
-        if _cycles(upgraded(candidate.without_moves, options)) > _MOST_SLOWDOWN * cycles:
+        if estimated_cycles(upgraded(candidate.without_moves, options)) > _MOST_SLOWDOWN * cycles:
             break  # later candidates roll more still
         for plan in candidate.plans:
             final = upgraded(plan, options)
-            slowdown, share = _cycles(final) / cycles, total_ram(final, options) / ram
+            slowdown, share = estimated_cycles(final) / cycles, total_ram(final, options) / ram
             cost = slowdown * share**_WEIGHT_OF_RAM
             if slowdown <= _MOST_SLOWDOWN and share <= _LEAST_SAVING and cost < lowest_cost:
                 best, lowest_cost = plan, cost
     return best
 
 
-def _cycles(plan: Plan) -> float:
+def estimated_cycles(plan: Plan) -> float:
     """Those of the layers, and what rolling and moves add. A move takes about a cycle for a byte."""
     chains = [step for step in walk(plan.program.steps) if isinstance(step, Rolling)]
     turns = sum(chain.trips * len(chain.body) for chain in chains)

@@ -25,7 +25,7 @@ from aot.targets import Target
 
 _LEAST_SAVING = 1 << 10
 """The bytes that a tensor must exceed to be worth cutting up."""
-_BEST_ROWS = 16
+_BEST_ROWS = 8
 """A product is a few percent slower on this many rows than on all. A smaller share of the work can do with fewer."""
 _FEWEST_ROWS_WITH_CACHE = 64
 

@@ -1,6 +1,9 @@
 import pytest
 
+from aot import ops, reference
+from aot.ir import Graph, placeholder
 from aot.lowering.program import Counter, Repeat
+from tests.memory.networks import assert_agree, inputs_for, plan_of, run
 from tests.memory.programs import part, planned, result, step, tensor
 
 
@@ -48,3 +51,11 @@ def test_without_reuse_every_buffer_has_its_own_place():
     a, b, c = tensor(64), tensor(64), tensor(64)
     steps = step(a), step(b, a, in_place=("x0",)), step(c, b, overlap_distances={"x0": 0}), step(result(), c)
     assert planned(*steps, debug_memory="no-reuse").scratch_size == 192
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_a_spectrum_overwrites_its_samples(parts):
+    x = placeholder("float32", (5, 32 // parts, parts))
+    graph = Graph((x,), (ops.reduce(ops.fft(ops.scalar("mul", x, x)), "add", [2]),))
+    assert plan_of(graph).scratch_size < 1.5 * x.nbytes
+    assert_agree(run(graph), reference.run(graph, inputs_for(graph)))

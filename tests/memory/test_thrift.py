@@ -7,18 +7,19 @@ from aot.compiler import compile_model
 from aot.harness.build import Build
 from aot.ir import Graph, placeholder
 from aot.ir.window import Window
-from aot.memory import limits
+from aot.memory import finished, limits, plan_to_fit
 from aot.memory.steps import Move
+from aot.memory.thrift import estimated_cycles
 from aot.options import Options
 from tests.budgets.networks import network
-from tests.memory.networks import Layers, assert_agree, inputs_for, plan_of, run
+from tests.memory.networks import Layers, assert_agree, inputs_for, plan_of, program_of, run
 
 M4 = {"target": "cortex-m4"}
 
 
-def image_classifier():
-    layers, x = Layers(), placeholder("float32", (1, 32, 32, 3))
-    return Graph((x,), (layers.conv(layers.same(x, 16), 8, [Window(3, 2, 1, 1, 1)] * 2),))
+def inverted_bottleneck():
+    layers, x = Layers(), placeholder("float32", (1, 32, 40, 8))
+    return Graph((x,), (layers.same(layers.same(layers.same(x, 32, 1), 32, 3, groups=32), 4, 1),))
 
 
 def pooled_signal(dtype="float32"):
@@ -30,7 +31,7 @@ def pooled_signal(dtype="float32"):
 
 
 def test_layers_roll_by_default_where_that_costs_hardly_any_time():
-    usual, roomy = plan_of(image_classifier(), **M4), plan_of(image_classifier(), **M4, max_ram=1 << 20)
+    usual, roomy = plan_of(inverted_bottleneck(), **M4), plan_of(inverted_bottleneck(), **M4, max_ram=1 << 20)
     assert usual.rolled and not roomy.rolled
     assert usual.scratch_size < roomy.scratch_size / 4
 
@@ -43,7 +44,7 @@ def test_a_signal_does_not_roll_by_default_but_its_pools_overwrite_their_inputs(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
-@pytest.mark.parametrize("graph", [image_classifier(), pooled_signal(), pooled_signal("int8")])
+@pytest.mark.parametrize("graph", [inverted_bottleneck(), pooled_signal(), pooled_signal("int8")])
 def test_thrifty_plans_are_right(graph, target):
     assert_agree(run(graph, Build(), target=target, debug_memory="poison"), reference.run(graph, inputs_for(graph)))
 
@@ -66,3 +67,14 @@ def test_a_limit_on_ram_keeps_the_small_kernels():
     limited, fast = (plan("mobilenet_int8", optimize=goal, max_ram=limit) for goal in ("flash", "speed"))
     assert limited.rolled
     assert flash(limited) <= 1.05 * flash(free) < flash(fast)
+
+
+@pytest.mark.slow
+def test_a_limit_is_met_by_the_faster_of_the_lean_and_the_fast_kernels():
+    limit = limits.ram(plan("resnet_int8", max_ram=1 << 20)) * 3 // 4
+    options = Options(**M4, max_ram=limit)
+    compilation = compile_model(network("resnet_int8"), options)
+    for goal in ("speed", "ram"):
+        program = program_of(compilation.model.graph, **M4, optimize=goal)
+        rival = finished(plan_to_fit(program, options), options)
+        assert not limits.fits(rival, options) or estimated_cycles(compilation.plan) <= estimated_cycles(rival)

@@ -25,6 +25,16 @@ def _row(tensor: Tensor, counter: Counter) -> Tensor:
     return Tensor(tensor.buffer, tensor.dtype, layout, (*tensor.moves, (counter, tensor.strides[0])))
 
 
+def _carried(builder: Builder, loop: ops.Loop, position: int) -> Tensor:
+    """A state that an outer loop carries too stays where it is."""
+    y, initial = loop.outputs[position], builder.tensors.get(loop.inputs[1 + position])
+    destination = builder.destinations.get(y)
+    if not initial or not destination or not destination.tensor.coincides_with(initial):
+        return builder.result(y)
+    readers = [x for x in map(builder.tensors.get, loop.inputs) if x and x.buffer is initial.buffer]
+    return builder.result(y, in_place=len(readers) == 1)
+
+
 def _stacked(builder: Builder, loop: ops.Loop, y: Value) -> Tensor:
     """The last result may take the place of a scanned operand row by row, as attention's does that of its queries."""
     first = 1 + loop.carried
@@ -64,7 +74,7 @@ def _offsets(tensor: Tensor) -> Array:
 def _loop(builder: Builder, node: ops.Loop) -> None:
     (body,), counter = node.regions, Counter()
     initial, scanned, captured = node.split(node.inputs[1:])
-    carried = [builder.result(value) for value in node.outputs[: len(initial)]]
+    carried = [_carried(builder, node, position) for position in range(len(initial))]
     stacked = [_stacked(builder, node, value) for value in node.outputs[len(initial) :]]
     for value, tensor in zip(initial, carried, strict=True):
         builder.copy(builder.read(value), tensor)

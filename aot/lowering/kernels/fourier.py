@@ -70,6 +70,8 @@ def _fft(builder: Builder, node: ops.Fft) -> None:
         operands["turns"] = builder.constant((roots_of_unity(2 * size)[: size // 2 + 1] / 2).astype(x.dtype))
     operands |= {"work": builder.temporary(x.dtype, (size, 2)), "y": builder.result(node.output)}
     call = Call(Fourier(x.size // (2 * size), size, stages, real), operands, temporaries=("work",))
+    if stages[0].destination == "work":  # a row is then read before any of its result is written
+        call.overlap_distances = {"x": node.output.nbytes - x.nbytes}
     call.label = f"{'real_fft' if real else 'fft'}{x.shape[-2]}_{type_label(x.dtype)}"
     call.macs = x.size * sum(2 * radix if radix % 2 else 2 for radix in radices)
     builder.add(call)
