@@ -38,6 +38,12 @@ def test_one_wrong_step_fails(tmp_path, monkeypatch):
     assert (result.outputs[0].max_error, result.fault.stage) == (1, "import")
 
 
+def test_a_later_wheel_may_differ_and_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "version", lambda package: "0.dev20261023182759")
+    monkeypatch.setattr(Interpreter, "run", lambda self, inputs: [np.zeros((1, 3), np.float32)])
+    assert "derives the multiplier of FULLY_CONNECTED in another way" in verified(tmp_path, classifier()).excuse
+
+
 def test_litert_judges_the_rest_and_says_where_it_differs(tmp_path):
     x, y = Tensor("float32", (1, 8)), Tensor("float32", (1, 4))
     weights = constant(np.arange(-112, 112, 7).reshape(4, 8), "int8", scale=0.01)

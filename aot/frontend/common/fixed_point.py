@@ -20,7 +20,7 @@ _LARGEST_FACTOR = 2.0**31
 def round_away(x: npt.ArrayLike) -> Array:
     """C's `round`: a tie goes away from zero."""
     whole = np.trunc(x)
-    return np.asarray(np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole))
+    return np.asarray(np.where(np.abs(np.modf(x)[0]) >= 0.5, whole + np.sign(x), whole))
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Chooses an interpreter for a model, and gives it the interface that the C has."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from importlib.metadata import version
 
 import numpy as np
 
@@ -20,8 +21,12 @@ _ARENA_BYTES_AN_ELEMENT = 16
 _SPARE_ARENA_BYTES = 1 << 20
 _PRODUCTS = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL", "SVDF", "LSTM", "RNN"}
 _PRODUCTS |= {"UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"}
-_ROUNDED_OTHERWISE = {"FULLY_CONNECTED", "UNIDIRECTIONAL_SEQUENCE_LSTM", "GELU", "EXP", "LOG", "SQRT", "REDUCE_PROD"}
-"""What LiteRT rounds in another way than aotc, where it is quantised."""
+_ROUNDED_BY_LITERT = {"FULLY_CONNECTED", "UNIDIRECTIONAL_SEQUENCE_LSTM", "GELU", "EXP", "LOG", "SQRT", "REDUCE_PROD"}
+"""In another way than by aotc, where they are quantised."""
+_LAST_IN_FLOAT32 = "0.dev20261012203412"
+_SCALED_IN_DOUBLE = {"FULLY_CONNECTED", "BATCH_MATMUL", "UNIDIRECTIONAL_SEQUENCE_LSTM", "SVDF", "DIV", "ABS", "RSQRT"}
+_SCALED_IN_DOUBLE |= {"RELU", "LEAKY_RELU", "HARD_SWISH"}
+"""Those whose multipliers later wheels of TensorFlow Lite Micro derive in double."""
 
 
 class TfliteRuntime:
@@ -50,7 +55,9 @@ class TfliteRuntime:
         try:
             arrays = self._interpreter.run(inputs) if self._interpreter else self._first_run(inputs)
         except RefusalError as error:
-            raise CompileError(f"--against tflite: the interpreter cannot run this sample. It says: {error}") from None
+            raise CompileError(
+                f"TensorFlow Lite cannot run the model; use --against reference. It says: {error}"
+            ) from None
         results = dict(zip(self._wanted, arrays, strict=True))
         ports = (*self._model.outputs, *self._states)
         found = [as_c_gives(p, results[name], self._options) for p, name in zip(ports, self._results, strict=True)]
@@ -77,6 +84,7 @@ class TfliteRuntime:
             room = _ARENA_BYTES_AN_ELEMENT * sum(math.prod(tensor.shape) + 16 for tensor in tensors)
             try:
                 self._interpreter, self.note = Interpreter(), f"the oracle is {MICRO.title}"
+                self.difference = next(_differences_of_micro(self._subgraphs), "")
                 self._interpreter.load_micro(self._flatbuffer, len(self._wanted), room + _SPARE_ARENA_BYTES)
                 return self._interpreter.run(inputs)
             except RefusalError as error:
@@ -118,6 +126,17 @@ def _is_dynamic_range(subgraphs: Sequence[Subgraph]) -> Iterator[bool]:
 def _differences_of_litert(subgraphs: Sequence[Subgraph]) -> Iterator[str]:
     if any(_is_dynamic_range(subgraphs)):
         yield "LiteRT quantises the activations of a dynamic-range model, which aotc keeps in float"
-    for record in (record for graph in subgraphs for record in graph.operators if record.name in _ROUNDED_OTHERWISE):
+    for name in _quantized_among(subgraphs, _ROUNDED_BY_LITERT):
+        yield f"LiteRT rounds {name} in its own way"
+
+
+def _differences_of_micro(subgraphs: Sequence[Subgraph]) -> Iterator[str]:
+    if version(MICRO.package) > _LAST_IN_FLOAT32:
+        for name in _quantized_among(subgraphs, _SCALED_IN_DOUBLE):
+            yield f"{MICRO.package} after {_LAST_IN_FLOAT32} derives the multiplier of {name} in another way"
+
+
+def _quantized_among(subgraphs: Sequence[Subgraph], names: Collection[str]) -> Iterator[str]:
+    for record in (record for graph in subgraphs for record in graph.operators if record.name in names):
         if record.outputs and record.outputs[0].type_name in ("int8", "uint8", "int16"):
-            yield f"LiteRT rounds {record.name} in its own way"
+            yield record.name

@@ -50,7 +50,7 @@ class Oracle:
     @property
     def _has_tflite_bits(self) -> bool:
         options = self.compilation.options
-        return bool(self._flatbuffer) and options.rounding == "tflite" and not getattr(options, "quantize", None)
+        return bool(self._flatbuffer) and options.rounding == "tflite" and not options.quantize
 
     @property
     def remarks(self) -> list[str]:

@@ -192,7 +192,7 @@ def depth_and_space(b):
 
 @step((FLOAT, INT8), LITERT_TYPES)
 def batch_and_space(b):
-    x, pads = b.take(b.between(3, 4)), int(b.is_float or b.interpreter == LITERT)  # Micro's int8 padding is never set
+    x, pads = b.take(b.between(3, 4)), int(b.interpreter == LITERT)  # Micro never sets its padding
     blocks = [b.choice([n for n in (1, 2, 3, 4) if pads or size % n == 0]) for size in x.shape[1:-1]]
     amounts = [(pads, -(size + pads) % block) for size, block in zip(x.shape[1:], blocks, strict=False)]
     space = [(size + sum(pair)) // block for size, pair, block in zip(x.shape[1:], amounts, blocks, strict=False)]

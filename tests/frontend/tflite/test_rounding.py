@@ -45,6 +45,14 @@ def test_the_gates_on_every_int16(agree, name, scale):
 
 
 @needs_interpreters
+@pytest.mark.parametrize("name", ["ABS", "RELU", "LEAKY_RELU", "RSQRT"])
+def test_multipliers_are_derived_in_float32(agree, name):
+    x = WORDS.clip(0) if name == "RSQRT" else WORDS
+    options = {"alpha": 0.3} if name == "LEAKY_RELU" else None
+    agree(single(name, [Tensor("int16", x.shape, 0.00013421)], Tensor("int16", x.shape, 0.00010618), options), x)
+
+
+@needs_interpreters
 @pytest.mark.parametrize("name", ["ADD", "SUB", "MUL"])
 @pytest.mark.parametrize("scales", [(0.0829, 0.073, 0.12), (0.5, 0.5, 1.0), (0.011, 0.3, 0.02)])
 def test_arithmetic_on_every_pair_of_bytes(agree, name, scales):

@@ -104,7 +104,7 @@ def _integer_abs(node: TfliteNode, x: Operand) -> Value:
 @integer_kernel("RSQRT")
 def _integer_rsqrt(node: TfliteNode, x: Operand) -> Value:
     """A negative number stops TensorFlow Lite Micro, and here counts as zero."""
-    multiplier, levels = Multiplier.of(np.divide(1, math.sqrt(x.scale) * float(node.output.scale))), node.output.levels
+    multiplier, levels = Multiplier.of(np.divide(1, float(np.sqrt(x.scale) * node.output.scale))), node.output.levels
     lowered = Multiplier(multiplier.mantissa, np.maximum(multiplier.exponent - 20, -31))
 
     def formula(element: Expr) -> Expr:
