@@ -40,13 +40,14 @@ class _Quantizer:
         self.imported, self.calibration, model = imported, calibration, calibration.model
         is_wide = options.quantize == "int16"
         self.marked = with_sites(model, self.calibration.first, wide=is_wide, integer_ports=options.quantized_io)
-        self.fitter = Fitter(self.marked.graph, self.calibration)
+        self.fitter = Fitter(self.marked.graph, self.calibration, per_tensor=options.updatable)
         self.bits: dict[Part, int] = {site: 16 if site.wide else 8 for site in self.fitter.channels}
         self.bits |= dict.fromkeys(self.fitter.layers, 4 if options.quantize == "int4" else 8)
         self.probe = Probe(self.marked, self.calibration, len(self.bits))
         self.powers: dict[Part, Array] = {}
         self.widened: list[Part] = []
-        if options.quantize == "int4":
+        self.updatable = options.updatable
+        if options.quantize == "int4" and not options.updatable:
             losses = self.probe.powers(self.fitter.scheme(self.bits), self.fitter.layers)
             self.bits |= dict.fromkeys(layers_for_8_bits(losses), 8)
 
@@ -57,7 +58,8 @@ class _Quantizer:
         changed = refine(self.fitter, self.probe, self.bits, self.powers)
         scheme = self.fitter.scheme(self.bits)
         self.powers |= self.probe.powers(scheme, changed)
-        model = written(self.marked, correct_biases(graph, scheme, calibration.batches("correcting biases")))
+        corrected = correct_biases(graph, scheme, calibration.batches("correcting biases"))
+        model = written(self.marked, corrected, updatable=self.updatable)
         integers = rewrite_quantization(model.graph)
         return Quantization(
             original=self.imported,

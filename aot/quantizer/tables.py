@@ -14,8 +14,8 @@ _TOLERANCE = 16
 """Of an entry's 2^16 units."""
 
 
-def interpolated(function: Expr, x: Value, source: Grid, result: Grid) -> Value:
-    """The integers of `result` for the function of the int16 `x`."""
+def interpolated(function: Expr, x: Value, source: Grid, result: Grid, *, finest: bool = False) -> Value:
+    """The integers of `result` for the function of the int16 `x`. The `finest` table's size depends on no scale."""
     spare = 16 - 8 * result.dtype.itemsize
 
     def entries(bits: int) -> Array:
@@ -28,7 +28,9 @@ def interpolated(function: Expr, x: Value, source: Grid, result: Grid) -> Value:
         fine = entries(bits + 1)
         return np.asarray(fine[1::2] - (fine[:-1:2] + fine[2::2]) / 2)
 
-    bits = next((bits for bits in _INDEX_BITS if np.abs(bulges(bits)).max() <= _TOLERANCE), _INDEX_BITS[-1])
+    bits = next(
+        (bits for bits in _INDEX_BITS if not finest and np.abs(bulges(bits)).max() <= _TOLERANCE), _INDEX_BITS[-1]
+    )
     # Each entry moves toward the curve between it and its neighbours, which halves the largest error.
     sag = np.pad(bulges(bits), 1)
     shift = np.where(sag[:-1] * sag[1:] > 0, np.where(np.abs(sag[:-1]) < np.abs(sag[1:]), sag[:-1], sag[1:]), 0) / 2

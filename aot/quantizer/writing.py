@@ -23,9 +23,9 @@ _UNIT_BITS = 14
 """A unit with no more digits than these is exact as a multiplier, even beside far larger ones."""
 
 
-def written(model: Model, scheme: Scheme) -> Model:
+def written(model: Model, scheme: Scheme, *, updatable: bool = False) -> Model:
     """States are integers, and so are the ports that have a site for that."""
-    writer, graph = _Writer(scheme), model.graph
+    writer, graph = _Writer(scheme, updatable), model.graph
     entries = {node.inputs[0]: node for node in graph.nodes if isinstance(node, Round)}
     inputs = [writer.port_grid(entries.get(x)) for x in graph.inputs[: len(model.inputs)]]
     states = [writer.grid(entries.get(x)) for x in graph.inputs[len(model.inputs) :]]
@@ -53,15 +53,17 @@ def _on(grid: Grid, integers: Value) -> Quantized:
     return Quantized(integers, ops.with_rank(scale, integers.rank), ops.with_rank(zero_point, integers.rank))
 
 
-def _integers(x: Value, grid: Grid) -> Value:
+def _integers(x: Value, grid: Grid, *, updatable: bool = False) -> Value:
     if (source := dequantized(x)) and grid.is_that_of(source):
         return source.integers
     if grid.shift:
         x = ops.compute(lambda element: element - grid.shift, x)
-    return _from_table(x, grid) or ops.compute(quantize, x, constant(grid.scale), constant(grid.zero_point, grid.dtype))
+    return _from_table(x, grid, updatable) or ops.compute(
+        quantize, x, constant(grid.scale), constant(grid.zero_point, grid.dtype)
+    )
 
 
-def _from_table(y: Value, grid: Grid) -> Value | None:
+def _from_table(y: Value, grid: Grid, updatable: bool) -> Value | None:
     """For a function of 16 bits. The rewrite holds those to a small part of a step, which takes far longer to run."""
     function = y.made_by(ops.Map)
     source = dequantized(function.inputs[0]) if function and is_function(function) else None
@@ -71,12 +73,13 @@ def _from_table(y: Value, grid: Grid) -> Value | None:
     with ops.standing_for(function.origin):
         if is_gate(function) and gates.ARGUMENTS[function.expr.op].is_that_of(source):
             return _integers(_real(gates.gate(function.expr.op, source.integers), gates.RESULT), grid)
-        return interpolated(function.expr, source.integers, own, grid)
+        return interpolated(function.expr, source.integers, own, grid, finest=updatable)
 
 
 class _Writer:
-    def __init__(self, scheme: Scheme) -> None:
+    def __init__(self, scheme: Scheme, updatable: bool) -> None:
         self._scheme = scheme
+        self._updatable = updatable
 
     def grid(self, node: Round | None) -> Grid | None:
         return self._scheme.grids[node.site] if node else None
@@ -101,7 +104,7 @@ class _Writer:
     def _node(self, node: Node, inputs: list[Value]) -> Sequence[Value]:
         if isinstance(node, Round):
             grid = self._scheme.grids[node.site]
-            return [_real(_integers(inputs[0], grid), grid)]
+            return [_real(_integers(inputs[0], grid, updatable=self._updatable), grid)]
         if isinstance(node, ops.Product) and node in self._scheme.weights:
             return [_layer(node, inputs[0], self._scheme.weights[node])]
         if not node.regions:

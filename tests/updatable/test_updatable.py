@@ -5,6 +5,12 @@ import pytest
 from onnxruntime.quantization import QuantFormat, QuantType
 
 import aot
+from aot.compiler import compile_model
+from aot.harness.bench import Bench
+from aot.harness.build import Build
+from aot.harness.runners import load
+from aot.options import Options
+from tests.budgets.networks import inputs_for, network
 from tests.emit.c_programs import run_main, write
 from tests.models import parse, run_onnxruntime
 from tests.updatable.retraining import NETWORKS, requantised, samples, trained
@@ -93,3 +99,41 @@ def test_trees_are_refused():
         target_treeids = [0, 0], target_nodeids = [1, 2], target_ids = [0, 0], target_weights = [1.0, 2.0]>(x) }"""
     with pytest.raises(aot.CompileError, match="training decides the size of each tree"):
         aot.compile(parse(text, domains={"ai.onnx.ml": 3}), **UPDATABLE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "quantize"), [("cnn", "int8"), ("gru", "int8"), ("gru", "int16")])
+def test_variants_that_aotc_quantises_share_their_code(name, quantize):
+    runner, sources = None, set()
+    for seed in range(4):
+        model = trained(name, seed)
+        calibration = samples(model, seed, 32)
+        compiled = aot.compile(model, **UPDATABLE, quantize=quantize, calibration=[{"x": calibration}])
+        sources.add(compiled.source + compiled.header)
+        runner = runner or compiled.load()
+        runner._arguments.bytes_of("weights")[:] = blob_of(compiled)
+        exact = np.array([run_onnxruntime(model, {"x": x})[0] for x in calibration])
+        found = np.array([runner({"x": x})["y"] for x in calibration])
+        assert np.abs(found - exact).mean() < 0.05 * np.abs(exact).mean()
+    assert len(sources) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
+def test_it_keeps_the_bits_and_most_of_the_speed(target):
+    model, results = network("resnet_int8"), []
+    for options in ({}, UPDATABLE):
+        compilation = compile_model(model, Options(target=target, quantized_io=True, **options))
+        inputs = inputs_for(compilation)
+        cycles = Bench(compilation, inputs, Build()).whole_call().modelled_cycles.total
+        results.append((cycles, [y.tolist() for y in load(compilation, Build()).listed(inputs)]))
+    (usual, bits), (updatable, own_bits) = results
+    assert own_bits == bits
+    assert updatable <= 1.15 * usual
+
+
+def test_max_noise_is_refused():
+    with pytest.raises(aot.CompileError, match="--max-noise chooses types by the weights"):
+        aot.compile(
+            trained("gru", 0), **UPDATABLE, quantize="int8", calibration=[{"x": np.zeros((6, 1, 10))}], max_noise=0.1
+        )

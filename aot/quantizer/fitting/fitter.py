@@ -1,6 +1,7 @@
 """Fits a scheme to the samples, for given widths."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,8 +20,10 @@ from aot.quantizer.structure.channels import channels_of
 class Fitter:
     """Remembers what it has fitted, as widening changes little at a time."""
 
-    def __init__(self, graph: Graph, calibration: Calibration) -> None:
+    def __init__(self, graph: Graph, calibration: Calibration, *, per_tensor: bool = False) -> None:
         self.channels = channels_of(graph)
+        if per_tensor:
+            self.channels = {site: replace(c, groups=np.zeros_like(c.groups)) for site, c in self.channels.items()}
         self._statistics = Statistics(self.channels)
         self._statistics.gather(graph, calibration.batches("calibrating"))
         self._progress = calibration.progress
