@@ -124,8 +124,11 @@ class Candidate:
         return self.code + self.weights
 
     def cost(self, cycles_for_a_byte: float) -> float:
-        """Half of the stalls count, so that a kernel suits chips with slow flash and chips without."""
-        return self.cycles + self.stalls / 2 + cycles_for_a_byte * self.flash
+        """Half of the stalls count, so that a kernel suits chips with slow flash and chips without.
+
+        A third of the code counts, since layers share routines.
+        """
+        return self.cycles + self.stalls / 2 + cycles_for_a_byte * (self.weights + self.code / 3)
 
 
 @dataclass(frozen=True)

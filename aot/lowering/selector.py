@@ -14,10 +14,10 @@ from aot.lowering.program import Call, Candidate, Refusal, Selection
 from aot.lowering.tensors import Operands, overwritable
 from aot.options import PricedOptions
 
-_CYCLES_FOR_A_BYTE = 4
-"""What a byte of flash is worth, until the model's size is known."""
 _WEIGHT_OF_RAM = {"speed": 1.0, "flash": 1.0, "ram": 8.0}
 """A further percent of a layer's RAM must gain so many percent of its time."""
+_WEIGHT_OF_FLASH = 0.5
+_OTHER_FLASH = 8192
 _OTHER_RAM = {"speed": 4096, "flash": 4096, "ram": 256}
 """Is counted with it, as a few bytes matter little beside what any firmware needs."""
 
@@ -51,8 +51,7 @@ def _call(request: Request, cost: Callable[[Candidate], tuple[float, ...]]) -> C
 
 
 def _cost_for(request: Request) -> Callable[[Candidate], tuple[float, ...]]:
-    layer, goal = request.layer, request.options.optimize
-    price = request.options.price if isinstance(request.options, PricedOptions) else _CYCLES_FOR_A_BYTE
+    layer, options, goal = request.layer, request.options, request.options.optimize
     x, y = (request.given.operands[name].buffer.size for name in "xy")
     y = min(y, layer.y.layout.size * layer.y.dtype.itemsize)
 
@@ -61,7 +60,11 @@ def _cost_for(request: Request) -> Callable[[Candidate], tuple[float, ...]]:
             return (candidate.cycles,)
         overlap = y if candidate.overlap_distance is None else min(candidate.overlap_distance, y)
         ram = max(x + overlap, y) + candidate.scratch + _OTHER_RAM[goal]
-        time = candidate.cost(price) * ram ** _WEIGHT_OF_RAM[goal]
+        if isinstance(options, PricedOptions):
+            time = candidate.cost(options.price)
+        else:
+            time = candidate.cost(0) * (candidate.flash + _OTHER_FLASH) ** _WEIGHT_OF_FLASH
+        time *= ram ** _WEIGHT_OF_RAM[goal]
         return (candidate.flash, time) if goal == "flash" else (time,)
 
     return cost

@@ -15,7 +15,9 @@ from aot.rounding import round_up
 
 _WEIGHT_OF_RAM = 0.8
 """A further percent of the model's RAM must gain so many percent of its time."""
-_WEIGHT_OF_FLASH = 0.25
+_WEIGHT_OF_FLASH = 0.7
+_MOST_GROWTH = 0.1
+"""As a share of the RAM, unless --max-ram says how much there is."""
 _OTHER_RAM = 4096
 _OTHER_FLASH = 2048
 
@@ -126,7 +128,9 @@ def total_ram(plan: Plan, options: Options) -> int:
 def _most_growth(plan: Plan, options: Options) -> int:
     if options.optimize == "ram" or options.memories:
         return 0
-    return limits.ram(plan) if options.max_ram is None else max(options.max_ram - limits.ram(plan), 0)
+    if options.max_ram is not None:
+        return max(options.max_ram - limits.ram(plan), 0)
+    return int(_MOST_GROWTH * (total_ram(plan, options) - _OTHER_RAM))
 
 
 def _runs(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Call, int]]:

@@ -95,19 +95,29 @@ class Assembler:
     def offset(self, name: str, source: Register, amount: int | Register = 0) -> Register:
         return self.add(Register(name), source, amount)
 
+    def label(self) -> int:
+        return next(self._labels)
+
     @contextmanager
-    def loop(self, trips: int | None, comment: str) -> Iterator[str]:
-        """Gives the label for the body to branch back to. `trips` is for the cost, and None if the caller decides."""
-        label = next(self._labels)
+    def loop(self, trips: int | None, comment: str, entry: int | None = None) -> Iterator[str]:
+        """Gives the label for the body to branch back to.
+
+        `trips` is for the cost, and None if the caller decides. The first starts at the label `entry`, if there is one.
+        """
+        label = self.label()
+        if entry:
+            self("b", f"{entry}f")
         self._loop = Loop(trips, self._loop)
         self._code.append(Instruction(f"{label}:", loop=self._loop, comment=comment))
         yield f"{label}b"
         self._loop = self._loop.outer
 
     @contextmanager
-    def loop_until(self, pointer: Register, end: Register, trips: int | None, comment: str) -> Iterator[None]:
+    def loop_until(
+        self, pointer: Register, end: Register, trips: int, comment: str, entry: int | None
+    ) -> Iterator[None]:
         """Repeats the body, which moves `pointer`, until that is at `end`."""
-        with self.loop(trips, comment) as top:
+        with self.loop(trips, comment, entry) as top:
             yield
             self("cmp", pointer, end)
             self("bne", top)
@@ -126,7 +136,7 @@ class Assembler:
 
     @contextmanager
     def repeat_if_any(self, trips: str, comment: str) -> Iterator[None]:
-        count, after = self.argument("trips", trips), next(self._labels)
+        count, after = self.argument("trips", trips), self.label()
         self("cmp", count, 0)
         self("beq", f"{after}f")
         with self.loop(None, comment) as top:
@@ -136,14 +146,14 @@ class Assembler:
         self(f"{after}:")
 
     @contextmanager
-    def repeat_innermost(self, trips: Size, comment: str) -> Iterator[None]:
+    def repeat_innermost(self, trips: Size, comment: str, entry: int | None = None) -> Iterator[None]:
         """Like `repeat`, and free of overhead on a core that has such loops."""
         if trips == 1 or not self.has_free_loops:
             with self.repeat(trips, comment):
                 yield
             return
         count = self.new("trips", "dls", self.constant("trips", trips), kind=LOOP_COUNT)
-        with self.loop(trips if isinstance(trips, int) else None, comment) as top:
+        with self.loop(trips if isinstance(trips, int) else None, comment, entry) as top:
             yield
             self("le", count, top)
 

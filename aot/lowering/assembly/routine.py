@@ -37,7 +37,7 @@ class Assembly:
         lines = []
         for each in self.code:
             # A branch to an instruction that straddles two words takes a cycle more.
-            alignment = ".balign 4; " if each.is_label and each.loop else ""
+            alignment = ".balign 4; " if each.is_label and each.comment else ""
             lines.append((alignment + each.text(self.names.__getitem__), each.comment or _legend(each)))
         if self.stack_words:
             size = 4 * self.stack_words

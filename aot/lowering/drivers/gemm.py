@@ -14,8 +14,8 @@ from aot.lowering.program import Candidate, Refusal
 from aot.rounding import ceil_div, round_up
 
 _MOST_SCRATCH = 48 << 10
-_LOOP_BYTES = (760, 380, 180, 0)
-"""About how much code the steps of a tile may take."""
+_TILE_BYTES = (1010, 660, 440, 0)
+"""About how much code a tile may take. The most fits the cache of a typical flash."""
 _WORTH_MORE_SCRATCH = 1.005
 _WORTH_PRICING = 1.25
 """How much slower than the best a microkernel's tiles may be."""
@@ -96,8 +96,9 @@ def _promising(products: Sequence[Product]) -> list[Product]:
 
 def _worthwhile(product: Product) -> Iterator[Candidate]:
     """A larger chunk needs more scratch, so it must be faster than the smaller ones."""
-    step_bytes = cost_of_tile(product).step_bytes
-    most, *fewer = sorted({min(max(int(size / step_bytes), 1), product.steps) for size in _LOOP_BYTES}, reverse=True)
+    tile = cost_of_tile(product)
+    unrolls = {int((size - tile.size(1, 1)) / tile.step_bytes) for size in _TILE_BYTES}
+    most, *fewer = sorted({min(max(unroll, 1), product.steps) for unroll in unrolls}, reverse=True)
     best: dict[Staging, float] = {}
     for position, (rows, columns) in enumerate(_chunks(product)):
         for staging in _stagings(product, rows * columns):

@@ -9,7 +9,7 @@ from aot.lowering.drivers.epilogue import finishing_cost
 from aot.lowering.drivers.gemm_call import gemm_call
 from aot.lowering.drivers.gemm_plan import GemmPlan, Product, Staging
 from aot.lowering.drivers.request import Weights
-from aot.lowering.microkernels.gemm_loops import depth_loop
+from aot.lowering.microkernels.gemm_loops import DepthLoop
 from aot.lowering.microkernels.output_stage import OutputStage
 from aot.lowering.microkernels.records import Copy, Gemm, GemmMicrokernel
 from aot.lowering.microkernels.routines import Job, Routine
@@ -34,12 +34,13 @@ class TileCost:
     bytes: float
 
     def time(self, steps: int, unroll: int) -> float:
-        return self.cycles + steps * self.step_cycles + depth_loop(steps, unroll)[0] * TRIP_CYCLES
+        loop = DepthLoop.of(steps - 1, unroll)
+        return self.cycles + steps * self.step_cycles + (loop.trips + bool(loop.skipped)) * TRIP_CYCLES
 
     def size(self, steps: int, unroll: int) -> int:
-        trips, unrolled = depth_loop(steps, unroll)
-        written = steps - max(trips - 1, 0) * unrolled
-        return int(self.bytes + written * self.step_bytes) + _LOOP_BYTES * (1 + bool(trips))
+        loop = DepthLoop.of(steps - 1, unroll)
+        written = 1 + loop.before + loop.unrolled
+        return int(self.bytes + written * self.step_bytes) + _LOOP_BYTES * (1 + bool(loop.trips))
 
 
 @cache
@@ -147,7 +148,9 @@ def _add_weights(bill: _Bill, plan: GemmPlan, chunks: float) -> None:
 
 def _description(plan: GemmPlan) -> str:
     product = plan.product
-    parts = [product.microkernel.name, f"{plan.rows * plan.columns} pixels at a time"]
+    parts = [product.microkernel.name]
+    if plan.rows * plan.columns > 1:
+        parts.append(f"{plan.rows * plan.columns} pixels at a time")
     if product.has_panel:
         parts.append("inputs in a panel")
     if plan.staging is not Staging.NONE:

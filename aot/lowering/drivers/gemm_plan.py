@@ -44,7 +44,7 @@ class Product:
     @cached_property
     def dtype(self) -> DType:
         """Of the inputs that the microkernel reads."""
-        return self.microkernel.packer.widens_to or self.microkernel.inputs
+        return self.microkernel.panel_type
 
     @cached_property
     def panel(self) -> Panel:
@@ -91,7 +91,7 @@ class Product:
 
     @cached_property
     def weight_bytes(self) -> int:
-        return self.steps * len(self.microkernel.order) * self.microkernel.weights.itemsize
+        return self.steps * self.microkernel.step_bytes
 
     @cached_property
     def block_bytes(self) -> int:

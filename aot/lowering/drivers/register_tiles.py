@@ -21,8 +21,8 @@ from aot.targets.timings import Kind, Rule
 
 GENERAL = "general tiles in C"
 
-_CYCLES_AN_INSTRUCTION = 1.6
-"""Of C on a microcontroller."""
+_CYCLES_AN_INSTRUCTION = 2.5
+"""On a microcontroller, for each that the tiling counts. The compiler adds more, and loads take longer."""
 _BYTES_OF_A_SMALL_TILE = 1200
 _WINOGRAD_DOUBT = 1 / 0.9
 """Its estimate is the less sure, so it must win clearly."""

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 
 from aot.lowering.assembly import Assembler, Pointer, Stream, advancing, tiles
 from aot.lowering.microkernels.constants import Constants
@@ -64,7 +66,7 @@ class GemmTile(ABC):
 def _all_tiles(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> None:
     """Channels are outermost, so that a block of weights serves all the pixels while it is in the flash's cache."""
     asm, gemm, kernel = tile.asm, tile.gemm, tile.microkernel
-    block_bytes = gemm.constant_bytes + ceil_div(depth, kernel.depth) * len(kernel.order) * kernel.weights.itemsize
+    block_bytes = gemm.constant_bytes + ceil_div(depth, kernel.depth) * kernel.step_bytes
     by_channel = {y: gemm.stage.dtype.itemsize, x: 0}
     with tiles(asm, "each block of channels", [gemm.channels], kernel.channels, by_channel, {w: block_bytes}) as block:
         x, w, y = block[x], block[w], block[y]
@@ -88,36 +90,67 @@ def _tile(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> Non
     weights = Stream(w, gemm.constant_bytes)
     steps = ceil_div(depth, kernel.depth)
     ends_apart = tile.has_last_step and steps > 1
-    trips, unrolled = depth_loop(steps - ends_apart, gemm.unroll)
+    loop = DepthLoop.of(steps - 1 - ends_apart, gemm.unroll)
 
     tile.start(w)
     (tile.step if steps > 1 else tile.last_step)(inputs, weights)
     for stream in inputs:
-        stream.offset -= -depth % kernel.depth * (kernel.packer.widens_to or kernel.inputs).itemsize
-    for _ in range(steps - 1 - ends_apart - trips * unrolled):
+        stream.offset -= -depth % kernel.depth * kernel.panel_type.itemsize
+    for _ in range(loop.before):
         tile.step(inputs, weights)
-    if trips:
-        comment = f"{unrolled * kernel.depth} inputs a trip"
-        if tile.spares_link_register and asm.has_free_loops:
-            loop = asm.repeat_innermost(trips, comment)
-        else:
-            end = asm.offset("end", w.register, trips * unrolled * len(kernel.order) * kernel.weights.itemsize)
-            loop = asm.loop_until(w.register, end, trips, comment)
-        with loop, advancing([*inputs, weights], trips):
-            for _ in range(unrolled):
-                tile.step(inputs, weights)
+    if loop.trips:
+        _loop_over_depth(tile, loop, inputs, weights)
     if ends_apart:
         tile.last_step(inputs, weights)
     tile.finish(w, y)
 
 
-def depth_loop(steps: int, unroll: int) -> tuple[int, int]:
-    """The trips of the loop and the steps in each, such that at most `unroll` + 1 steps are written out."""
-    if steps <= unroll + 1:
-        return 0, 0
-    unrolled = next(size for size in range(unroll, 0, -1) if size + (steps - 1) % size <= unroll)
-    trips = (steps - 1) // unrolled
-    return trips, unrolled
+@dataclass(frozen=True)
+class DepthLoop:
+    """Some steps `before` the loop, and then its trips, of which the first leaves out the `skipped` steps."""
+
+    before: int
+    trips: int = 0
+    unrolled: int = 0
+    skipped: int = 0
+
+    @staticmethod
+    @cache
+    def of(steps: int, most: int) -> "DepthLoop":
+        """With few trips, and at most so many steps written out."""
+        if steps <= most:
+            return DepthLoop(steps)
+        unrolled = next(size for size in range(most, 0, -1) if size + steps % size <= most)
+        trips = ceil_div(steps, most)
+        if steps // unrolled <= trips + 1:
+            return DepthLoop(steps % unrolled, steps // unrolled, unrolled)
+        unrolled = ceil_div(steps, trips)
+        return DepthLoop(0, trips, unrolled, -steps % unrolled)
+
+
+def _loop_over_depth(tile: GemmTile, loop: DepthLoop, inputs: Sequence[Stream], weights: Stream) -> None:
+    asm, kernel = tile.asm, tile.microkernel
+    step_bytes = dict.fromkeys(inputs, kernel.depth * kernel.panel_type.itemsize) | {weights: kernel.step_bytes}
+    if loop.skipped:
+        for stream, size in step_bytes.items():
+            stream.offset -= loop.skipped * size
+        for pointer, stream in {stream.pointer: stream for stream in reversed(step_bytes)}.items():
+            pointer.move_to(min(stream.offset // 4 * 4, pointer.position))
+    positions = {stream.pointer: stream.pointer.position for stream in step_bytes}
+
+    comment, entry = f"{loop.unrolled * kernel.depth} inputs a trip", asm.label() if loop.skipped else None
+    if tile.spares_link_register and asm.has_free_loops:
+        trips = asm.repeat_innermost(loop.trips, comment, entry)
+    else:
+        end = asm.offset("end", weights.pointer.register, loop.trips * loop.unrolled * kernel.step_bytes)
+        trips = asm.loop_until(weights.pointer.register, end, loop.trips, comment, entry)
+    with trips, advancing(list(step_bytes), loop.trips):
+        for step in range(loop.unrolled):
+            if entry and step == loop.skipped:
+                for pointer, position in positions.items():
+                    pointer.move_to(position)
+                asm(f"{entry}:")
+            tile.step(inputs, weights)
 
 
 def _tile_of_any_depth(tile: GemmTile, x: Pointer, w: Pointer, y: Pointer) -> None:

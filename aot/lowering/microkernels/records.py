@@ -81,6 +81,16 @@ class GemmMicrokernel:
     """Whether to use it in the kernels that layers of any size share."""
     write: Callable[[Gemm, Timings], Routine]
 
+    @property
+    def panel_type(self) -> DType:
+        """Of the inputs as it reads them."""
+        return self.packer.widens_to or self.inputs
+
+    @property
+    def step_bytes(self) -> int:
+        """Of weights."""
+        return len(self.order) * self.weights.itemsize
+
 
 @dataclass(frozen=True, kw_only=True)
 class Gemm:

@@ -19,7 +19,7 @@ _LOADS_IN_A_RUN = 5
 def _blend(weights: Array, biases: Array) -> tuple[Array, Array]:
     blended = weights.copy()
     blended[:, 1::2] -= weights[:, 0::2] < 0
-    return blended, biases
+    return blended, np.hstack([biases[:, 0::2], biases[:, 1::2]])
 
 
 def _cannot_blend(weights: Array) -> str | None:
@@ -32,6 +32,7 @@ _BLENDED = Encoding(encode=_blend, objection=_cannot_blend)
 """Two channels' weights a and b as the int16 256b + a, which needs no unpacking.
 
 Its products sum to 256B + A. With A summed on its own that gives B, as long as B fits in 24 bits.
+The odd channels' biases are added last, so they come after the others, in lines of flash of their own.
 """
 
 
@@ -64,7 +65,7 @@ class _Tile(GemmTile):
     def _multiply_pair(self, inputs: Sequence[Register], word: Register, even: int) -> None:
         asm = self.asm
         if self.microkernel.encoding:
-            bias = self._bias(even)
+            bias = self._bias(even // 2)
             self._accumulate(inputs, word, even + 1, bias)
         else:
             self._accumulate(inputs, asm.new("odd", "sxtb16", word, "ror #8"), even + 1, self._bias(even + 1))
@@ -82,7 +83,7 @@ class _Tile(GemmTile):
         asm, gemm = self.asm, self.gemm
         for even in range(0, self.microkernel.channels, 2):
             if self.microkernel.encoding:
-                bias = self.constants.scalar(block, "bias", even + 1)
+                bias = self.constants.scalar(block, "bias", (self.microkernel.channels + even) // 2)
                 for sums in self.sums:
                     asm("sub", sums[even + 1], sums[even + 1], sums[even])
                     asm("add", sums[even + 1], bias, sums[even + 1], "asr #8")
