@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from aot.ir import Array, DType, Graph, Model, Node, Shape, Value
@@ -112,12 +113,16 @@ class Candidate:
     stalls: float = 0
     """Further cycles if the flash has wait states."""
     code: int = 0
-    """Bytes, as are the next three."""
+    """Bytes, as are the rest."""
     weights: int = 0
-    scratch: int = 0
+    temporaries: tuple[int, ...] = ()
     overlap_distance: int | None = None
     """For `x`, at most. None if the result may not overlap it."""
     build: Callable[[], Call]
+
+    @cached_property
+    def scratch(self) -> int:
+        return sum(self.temporaries)
 
     @property
     def flash(self) -> int:

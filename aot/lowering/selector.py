@@ -18,7 +18,7 @@ _WEIGHT_OF_RAM = {"speed": 1.0, "flash": 1.0, "ram": 8.0}
 """A further percent of a layer's RAM must gain so many percent of its time."""
 _WEIGHT_OF_FLASH = 0.5
 _OTHER_FLASH = 8192
-_OTHER_RAM = {"speed": 4096, "flash": 4096, "ram": 256}
+_OTHER_RAM = {"speed": 8192, "flash": 8192, "ram": 256}
 """Is counted with it, as a few bytes matter little beside what any firmware needs."""
 
 

@@ -5,6 +5,7 @@ Nothing moves: a kernel's temporaries go in a gap, or on top of the scratch if t
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from aot.lowering.program import Branch, Call, Candidate, Program, Step
 from aot.memory import limits
@@ -29,16 +30,29 @@ class _Layer:
     runs: int
     candidates: Sequence[Candidate]
     """Those that suit the places of its input and its result."""
-    gap: tuple[int, int, int]
-    """The arena, offset and size of the largest stretch that is free at its step."""
-    top: int
-    """Where the last arena is free from."""
+    gaps: Sequence[tuple[int, int, int]]
+    """The arena, offset and size of each stretch that is free at its step, the smallest first."""
+    top: tuple[int, int]
+    """The last arena, and where it is free from."""
+
+    def places(self, sizes: Sequence[int]) -> tuple[list[tuple[int, int]], int]:
+        """The arena and offset for temporaries of these sizes, and how far they reach at the top."""
+        gaps, (last, top), places = list(self.gaps), self.top, {}
+        for position in sorted(range(len(sizes)), key=lambda position: -sizes[position]):
+            size = round_up(sizes[position], 4)
+            fitting = next((k for k, gap in enumerate(gaps) if gap[2] >= size), None)
+            if fitting is None:
+                places[position], top = (last, top), top + size
+            else:
+                arena, offset, room = gaps[fitting]
+                places[position], gaps[fitting] = (arena, offset), (arena, offset + size, room - size)
+        return [places[position] for position in range(len(sizes))], top if top > self.top[1] else 0
 
     def growth(self, candidate: Candidate, arena_size: int) -> int:
         """How much larger the scratch must be."""
-        if candidate.scratch <= self.gap[2] or (self.call.selection and candidate is self.call.selection.chosen):
+        if self.call.selection and candidate is self.call.selection.chosen:
             return 0
-        return max(self.top + candidate.scratch - arena_size, 0)
+        return max(self.places(candidate.temporaries)[1] - arena_size, 0)
 
 
 def upgraded(plan: Plan, options: Options) -> Plan:
@@ -102,16 +116,11 @@ def leanest(program: Program) -> Program:
     """With the kernels that need the least RAM."""
 
     def ram(call: Call, candidate: Candidate) -> tuple[int, float]:
-        size = call.operands["y"].buffer.size
-        return candidate.scratch + min(
-            size, size if candidate.overlap_distance is None else candidate.overlap_distance
-        ), candidate.cycles
+        size, distance = call.operands["y"].buffer.size, candidate.overlap_distance
+        return candidate.scratch + (size if distance is None else min(size, distance)), candidate.cycles
 
-    layers = [(call, call.selection) for call, _ in _runs(program.steps) if call.selection]
-    changes = {
-        call: call.with_kernel(min(selection.candidates, key=lambda each: ram(call, each)))
-        for call, selection in layers
-    }
+    layers = [(call, call.selection.candidates) for call, _ in _runs(program.steps) if call.selection]
+    changes = {call: call.with_kernel(min(offers, key=partial(ram, call))) for call, offers in layers}
     return replace(program, steps=_replaced(program.steps, changes))
 
 
@@ -150,10 +159,9 @@ def _layer(plan: Plan, number: int, call: Call, runs: int, options: Options) -> 
         (arena, round_up(offset, 4), size - -offset % 4)
         for arena, offset, size in plan.gaps([buffer for buffer in plan.live[number] if buffer not in own])
     ]
-    last = len(plan.arenas) - 1
-    top = next(
-        (offset for arena, offset, size in free if arena == last and offset + size >= plan.arenas[last].size), None
-    )
+    last, top = len(plan.arenas) - 1, round_up(plan.arenas[-1].size, 4)
+    if free and free[-1][0] == last and free[-1][1] + free[-1][2] >= plan.arenas[last].size:
+        top = free.pop()[1]
     slack = _overlap_distance(plan, call)
 
     def suits(candidate: Candidate) -> bool:
@@ -162,8 +170,7 @@ def _layer(plan: Plan, number: int, call: Call, runs: int, options: Options) -> 
         return slack is None or (candidate.overlap_distance is not None and candidate.overlap_distance <= slack)
 
     candidates = [each for each in call.selection.candidates if each is chosen or suits(each)]
-    gap = max(free, key=lambda each: each[2], default=(0, 0, 0))
-    return _Layer(number, call, runs, candidates, gap, round_up(plan.arenas[last].size, 4) if top is None else top)
+    return _Layer(number, call, runs, candidates, sorted(free, key=lambda gap: gap[2]), (last, top))
 
 
 def _overlap_distance(plan: Plan, call: Call) -> int | None:
@@ -185,12 +192,10 @@ def _with_kernels(plan: Plan, choices: Mapping[int, tuple[_Layer, Candidate]]) -
         call = changes[layer.call] = layer.call.with_kernel(candidate)
         for name in layer.call.temporaries:
             del slots[layer.call.operands[name].buffer]
-        arena, offset = layer.gap[:2] if candidate.scratch <= layer.gap[2] else (len(arenas) - 1, layer.top)
-        for name in call.temporaries:
-            buffer = call.operands[name].buffer
+        buffers = [call.operands[name].buffer for name in call.temporaries]
+        for buffer, (arena, offset) in zip(buffers, layer.places([each.size for each in buffers])[0], strict=True):
             slots[buffer] = Slot(arena, offset, number, number)
             arenas[arena] = replace(arenas[arena], size=max(arenas[arena].size, offset + buffer.size))
-            offset += round_up(buffer.size, 4)
     program = replace(plan.program, steps=_replaced(plan.program.steps, changes))
     return replace(plan, program=program, arenas=arenas, slots=slots)
 

@@ -80,7 +80,7 @@ def compact_candidates(microkernels: Sequence[Microkernel], request: Request) ->
             return
 
 
-def _candidate(request: Request, kernel: Microkernel, cycles: float, weights: int, scratch: int) -> Candidate:
+def _candidate(request: Request, kernel: Microkernel, cycles: float, weights: int, *scratch: int) -> Candidate:
     layer = request.layer
     windows = layer.pixels * layer.reduction / layer.depth
     if isinstance(kernel, GemmMicrokernel):
@@ -93,7 +93,7 @@ def _candidate(request: Request, kernel: Microkernel, cycles: float, weights: in
         stalls=read_stalls(request.target.flash, weights * ceil_div(layer.pixels, kernel.pixels)),
         code=_SHARE_OF_CODE,
         weights=weights + 4 * layer.channels * len(layer.extras),
-        scratch=scratch,
+        temporaries=scratch,
         overlap_distance=request.overlap_distance(0),
         build=build,
     )
@@ -137,9 +137,9 @@ def _dense_candidate(request: Request, kernel: GemmMicrokernel) -> Candidate:
         * blocks
         * (tile.time(depth.size // kernel.depth, depth.unroll) + 2 * CALL_CYCLES)
     )
-    scratch = sum(tensor.buffer.size for tensor in _dense_temporaries(request, kernel, depth.size).values())
+    scratch = (tensor.buffer.size for tensor in _dense_temporaries(request, kernel, depth.size).values())
     weights = blocks * round_up(kernel.channels * (4 + depth.size), 4)
-    return _candidate(request, kernel, cycles + 4 * layer.pixels * layer.reduction, weights, scratch)
+    return _candidate(request, kernel, cycles + 4 * layer.pixels * layer.reduction, weights, *scratch)
 
 
 def _dense_call(request: Request, kernel: GemmMicrokernel) -> Call:

@@ -17,18 +17,19 @@ from aot.lowering.drivers.request import Fused, Request
 from aot.lowering.layers.layer import Layer
 from aot.lowering.layers.windows import inside, sources
 from aot.lowering.microkernels.output_stage import OutputStage
-from aot.lowering.microkernels.records import Depthwise, DepthwiseMicrokernel, Strips
+from aot.lowering.microkernels.records import Copy, Depthwise, DepthwiseMicrokernel, Strips
 from aot.lowering.microkernels.routines import Job, Routine
 from aot.lowering.program import Call, Candidate, Refusal, Template
 from aot.lowering.sliding.tiling import even_parts
 from aot.lowering.statements import Element, Index, Loop, element, offset
 from aot.lowering.tensors import constant_tensor, scratch_tensor
-from aot.rounding import ceil_div
+from aot.rounding import ceil_div, round_up
 from aot.targets.timings import Timings
 
 _MOST_PRODUCTS = 1500
 """That a layer's routine may spell out."""
 _MOST_ROWS = 32
+_CYCLES_TO_COPY_A_BYTE = 0.7
 _ROW_CYCLES = 5
 """To find a row's inputs."""
 
@@ -40,6 +41,7 @@ class _DepthwiseKernel(Template):
     rows: list[tuple[str, Index]]
     """For each row of taps, the test that it is no padding, and its first input."""
     results: Index
+    stage: Job | None
     routine: Job
     pixels: Loop
     finish: Finish
@@ -61,7 +63,9 @@ def depthwise_candidates(
         elif (microkernel.write, strips) not in cuts:
             cuts.add((microkernel.write, strips))
             fused = request.fused(microkernel.output_stages)
-            yield _candidate(request, fused, microkernel, strips)
+            yield _candidate(request, fused, microkernel, strips, stages=False)
+            if microkernel.stager and request.may_stage:
+                yield _candidate(request, fused, microkernel, strips, stages=True)
             if fused.objection:
                 yield Refusal("requantising in registers", fused.objection, 0)
 
@@ -114,14 +118,16 @@ def _probe(
     return kernel.write(job, timings)
 
 
-def _candidate(request: Request, fused: Fused, kernel: DepthwiseMicrokernel, strips: tuple[Strips, ...]) -> Candidate:
+def _candidate(
+    request: Request, fused: Fused, kernel: DepthwiseMicrokernel, strips: tuple[Strips, ...], *, stages: bool
+) -> Candidate:
     layer, target, rows = fused.layer, request.target, _rows(fused.layer)
     window = Window(layer.windows[-1].size, layer.windows[-1].stride, layer.windows[-1].dilation)
     widest = max(len(each.sources) for each in strips)
     probe = _probe(kernel, fused.stage.typical, rows, window, widest, target.tuning)
     blocks, output_rows = ceil_div(layer.channels, kernel.channels), layer.pixels // layer.y.shape[-2]
     weights = blocks * (4 * len(fused.stage.rows) * kernel.channels + _block_of_ones(kernel, layer).nbytes)
-    is_cached = target.flash is not None and weights < target.flash.data_cache_bytes
+    is_cached = stages or (target.flash is not None and weights < target.flash.data_cache_bytes)
 
     cycles, stalls, code = float(CALL_CYCLES + rows * _ROW_CYCLES), 0.0, KERNEL_BYTES + CALL_BYTES + 20 * rows
     for each in strips:
@@ -131,16 +137,27 @@ def _candidate(request: Request, fused: Fused, kernel: DepthwiseMicrokernel, str
         stalls += each.count * read_stalls(target.flash, 0 if is_cached else weights)
         code += int(probe.size * share)
     stalls += fetch_stalls(target.flash, code)
-    rest, rest_code = (0.0, 0) if layer.is_finished else finishing_cost(layer, target)
+    cycles, stalls, temporaries = cycles * output_rows, stalls * output_rows, []
+    if stages:
+        calls = layer.y.shape[1] if request.takes_rows else 1
+        cycles += calls * (CALL_CYCLES + weights * _CYCLES_TO_COPY_A_BYTE)
+        stalls += calls * read_stalls(target.flash, weights)
+        code += 4 * CALL_BYTES
+        temporaries.append(round_up(weights, 4))
+    if not layer.is_finished:
+        rest, rest_code = finishing_cost(layer, target)
+        cycles += rest
+        code += rest_code
+        temporaries.append(layer.y.shape[-2] * layer.channels * fused.stage.dtype.itemsize)
     return Candidate(
-        name=kernel.name,
-        cycles=cycles * output_rows + rest,
-        stalls=stalls * output_rows,
-        code=code + rest_code,
+        name=kernel.name + ", all weights in RAM" * stages,
+        cycles=cycles,
+        stalls=stalls,
+        code=code,
         weights=weights,
-        scratch=0 if layer.is_finished else layer.y.shape[-2] * layer.channels * fused.stage.dtype.itemsize,
+        temporaries=tuple(temporaries),
         overlap_distance=request.overlap_distance(widest if layer.is_finished else 0),
-        build=partial(_call, request, fused, kernel, strips),
+        build=partial(_call, request, fused, kernel, strips, stages=stages),
     )
 
 
@@ -159,7 +176,9 @@ def depthwise_blocks(fused: Fused, kernel: DepthwiseMicrokernel, rows: int) -> A
     return as_words(joined([*constants, kernel.pack(taps)]))
 
 
-def _call(request: Request, fused: Fused, kernel: DepthwiseMicrokernel, strips: tuple[Strips, ...]) -> Call:
+def _call(
+    request: Request, fused: Fused, kernel: DepthwiseMicrokernel, strips: tuple[Strips, ...], *, stages: bool
+) -> Call:
     layer, target, dtype = fused.layer, request.target, fused.stage.dtype
     *loops, pixels = request.loops(layer)
     at = [loop.index for loop in loops]
@@ -173,9 +192,13 @@ def _call(request: Request, fused: Fused, kernel: DepthwiseMicrokernel, strips: 
         reach = max(source or 0 for each in strips for pixel in each.sources for source in pixel)
         size = reach // layer.x.dtype.itemsize + layer.channels
         operands["padding"] = constant_tensor(np.full(size, layer.fill, layer.x.dtype), 4)
+    temporaries, stage = {}, None
+    if stages and kernel.stager:
+        temporaries["staged"] = scratch_tensor(packed.dtype, packed.shape, target)
+        stage = Job(kernel.stager.write, Copy(packed.dtype, packed.size), target.tuning)
     finish: Finish = []
     if not layer.is_finished:
-        operands["tile"] = scratch_tensor(dtype, [layer.y.shape[-2], layer.channels], target)
+        temporaries["tile"] = scratch_tensor(dtype, [layer.y.shape[-2], layer.channels], target)
         places = {name: element(name, layer.operands[name], [*at, pixels.index]) for name in (*layer.extras, "y")}
         finish = finishing(layer, Element("tile", dtype, pixels.index * layer.channels), places, target)
     job = Depthwise(
@@ -187,5 +210,7 @@ def _call(request: Request, fused: Fused, kernel: DepthwiseMicrokernel, strips: 
         fill=layer.fill,
         y_pitch=(layer.channels if finish else layer.y.strides[-2]) * dtype.itemsize,
     )
-    template = _DepthwiseKernel(loops, rows, offset(layer.y, at), Job(kernel.write, job, target.tuning), pixels, finish)
-    return Call(template, operands, temporaries=("tile",) if finish else ())
+    template = _DepthwiseKernel(
+        loops, rows, offset(layer.y, at), stage, Job(kernel.write, job, target.tuning), pixels, finish
+    )
+    return Call(template, operands | temporaries, temporaries=tuple(temporaries))

@@ -135,7 +135,7 @@ def _stagings(product: Product, pixels: int) -> list[Staging]:
     is_one_chunk = pixels * product.layer.groups >= product.layer.pixels
     if product.weights is not Weights.CONSTANT:
         return [Staging.BLOCK] if is_one_chunk else [Staging.BLOCK, Staging.ALL]
-    if not product.request.target.flash or product.request.options.stream_weights:
+    if not product.request.may_stage:
         return [Staging.NONE]
     stagings = [Staging.NONE]
     if pixels >= 3 * kernel.pixels:

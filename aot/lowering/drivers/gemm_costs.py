@@ -102,7 +102,7 @@ def candidate(plan: GemmPlan) -> Candidate:
         stalls=bill.stalls,
         code=bill.code,
         weights=layer.groups * product.blocks * product.stored_bytes,
-        scratch=sum(plan.scratch.values()),
+        temporaries=tuple(plan.scratch.values()),
         overlap_distance=plan.overlap_distance,
         build=partial(gemm_call, plan),
     )

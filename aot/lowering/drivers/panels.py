@@ -1,7 +1,7 @@
 """A *panel* is a copy in scratch of the inputs of a row of pixels, with their padding, and perhaps widened.
 
-It has one column of taps after another. Windows that overlap share their columns, so that an input is copied once for each
-row of taps, where im2col would copy it for each tap.
+It has one column of taps after another. Windows that overlap share their columns, so that an input is copied once for
+each row of taps, where im2col would copy it for each tap.
 """
 
 import math

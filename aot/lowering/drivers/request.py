@@ -87,6 +87,11 @@ class Request:
             return weights
         return np.full(weights.shape, self.least_weight, I8)
 
+    @property
+    def may_stage(self) -> bool:
+        """Whether a copy of the weights in RAM could be faster. Streamed ones are there already."""
+        return self.target.flash is not None and self.options.stream_weights is None
+
     def fused(self, planner: StagePlanner | None) -> Fused:
         if planner not in self._fused:
             self._fused[planner] = _fused(self.layer, planner)

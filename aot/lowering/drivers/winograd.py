@@ -1,7 +1,7 @@
 """The driver of Winograd's F(2x2, 3x3) on microcontrollers.
 
-The inputs of a chunk of tiles are transformed once. Each block of channels then takes 16 matrix products, whose sums are
-transformed to its results.
+The inputs of a chunk of tiles are transformed once. Each block of channels then takes 16 matrix products, whose sums
+are transformed to its results.
 """
 
 from __future__ import annotations
@@ -234,7 +234,7 @@ def _candidate(plan: _Plan) -> Candidate:
         stalls=chunks * (stalls + fetch_stalls(target.flash, code)),
         code=code,
         weights=plan.blocks * plan.stored_bytes,
-        scratch=sum(plan.scratch.values()),
+        temporaries=tuple(plan.scratch.values()),
         overlap_distance=plan.request.overlap_distance(layer.y.shape[-2] * is_part_of_a_row),
         build=partial(_call, plan),
     )

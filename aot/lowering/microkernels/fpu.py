@@ -149,6 +149,7 @@ def _depthwise(pixels: int) -> DepthwiseMicrokernel:
         inputs=F32,
         weights=F32,
         pack=lambda weights: weights,
+        stager=_COPIER,
         output_stages=rectifier_stages,
         write=_Strip.write,
     )

@@ -81,7 +81,7 @@ def _all_tiles(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -
 
 
 def _tile(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> None:
-    asm, gemm, kernel = tile.asm, tile.gemm, tile.microkernel
+    gemm, kernel = tile.gemm, tile.microkernel
     inputs, origin, pointer = [], 0, x
     for start in (pixel * gemm.x_pitch for pixel in range(kernel.pixels)):
         if start - origin > tile.reach:

@@ -135,6 +135,8 @@ class DepthwiseMicrokernel:
     """From [blocks, rows, taps, channels], the weights of each block as they are stored."""
     lanes: tuple[int, ...] = (0,)
     """The channel of each word in a row of constants."""
+    stager: Copier | None = None
+    """Brings weights into RAM, for cores whose flash may be slow."""
     objection: Callable[[Array], str | None] | None = None
     """Why it cannot take these weights, if there are any that it cannot."""
     output_stages: StagePlanner | None = None

@@ -6,6 +6,7 @@ from aot.ir import Array, DType
 from aot.ir.types import I8, I16
 from aot.lowering.assembly import ACCUMULATOR, SCALAR_REACH, Pointer, Register, Stream
 from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, Sources, users
+from aot.lowering.microkernels.dsp.copies import COPIER
 from aot.lowering.microkernels.dsp.requantize import output_stages, store_channel
 from aot.lowering.microkernels.records import DepthwiseMicrokernel
 from aot.rounding import ceil_div
@@ -78,6 +79,7 @@ def _microkernel(inputs: DType, pixels: int) -> DepthwiseMicrokernel:
         inputs=inputs,
         weights=I8,
         pack=_pack,
+        stager=COPIER,
         output_stages=output_stages,
         is_shared=pixels == 1,
         write=_Strip.write,

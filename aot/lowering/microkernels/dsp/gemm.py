@@ -46,7 +46,7 @@ class _Tile(GemmTile):
         self.is_started = False
 
     def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
-        """Loads that follow each other take a cycle less, and the scheduler joins as many as there are registers for."""
+        """Loads that follow each other take a cycle less, and the scheduler joins as many as find registers."""
         asm, kernel = self.asm, self.microkernel
         if self.is_started:
             asm.make_room(min(len(CORE.choices) - _POINTERS - kernel.pixels * kernel.channels, _LOADS_IN_A_RUN))
