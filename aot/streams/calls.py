@@ -16,11 +16,11 @@ from aot.ir.window import Window
 from aot.passes.boxes import boxed, within
 from aot.passes.layouts import broadcast, select, sliced
 from aot.state import Variable, variables_of, with_variables
-from aot.streams.operands import equal_frames, name_of, padding_of
+from aot.streams.batches import with_frames
+from aot.streams.operands import box_of, equal_frames, name_of, padding_of, shape_with
 from aot.streams.recurrences import continued_cumulate, continued_loop
-from aot.streams.schedule import Schedule, box_of, start_padding
+from aot.streams.schedule import Schedule, start_padding
 from aot.streams.start import Start
-from aot.streams.timelines import is_recurrence
 
 _SPARSE = 4
 """A window whose taps are so many times as far apart as it has outputs reads each tap by itself."""
@@ -28,6 +28,7 @@ _SPARSE = 4
 
 def one_call(model: Model, schedule: Schedule, warmup: int = 0) -> Model:
     """The model's own state is left as it is until the call `warmup`."""
+    model = replace(model, graph=schedule.trace.graph)
     graph, count = model.graph, len(model.inputs)
     built = _Call(schedule)
     with ops.standing_for(["the outputs"]):
@@ -62,7 +63,7 @@ class _Call:
         """The frames that are kept, old and new."""
         for x in (x for x in self._trace.graph.inputs if x in self._timelines):
             timeline = self._timelines[x]
-            self.arguments[x] = placeholder(x.dtype, _resized(x, timeline.axis, timeline.step), x.name)
+            self.arguments[x] = placeholder(x.dtype, shape_with(x, timeline.axis, timeline.step), x.name)
             with ops.standing_for([f"input {x.name!r}"]):
                 self._add(x, {timeline.steady[-timeline.step :]: self.arguments[x]})
         whole = set(schedule.whole)
@@ -102,7 +103,7 @@ class _Call:
         if kept.fill is not None:
             new = self.start.padded(new, axis, self._at_first_call(x, kept.new), len(kept.new), kept.fill)
         name = name_of(x.node) if x.node else x.name
-        old = placeholder(x.dtype, _resized(x, axis, len(kept.old)), f"frames of {name}")
+        old = placeholder(x.dtype, shape_with(x, axis, len(kept.old)), f"frames of {name}")
         self._fifos[x] = ops.concat([old, new], axis)
         first = None if kept.fill is None else np.asarray(kept.fill)
         self.variables.append(Variable.of(old, sliced(self._fifos[x], axis, len(kept.new), len(kept.old)), first))
@@ -165,7 +166,11 @@ class _Call:
             first if first and k == 0 else self._operand(node, k, reads[k]) if k in reads else self.read(x, range(0))
             for k, x in enumerate(node.inputs)
         ]
-        if is_recurrence(node, timeline):
+        if link.batch:
+            return replace(
+                node, inputs=tuple(inputs), regions=(with_frames(node.regions[0], link.batch, len(frames)),)
+            ).outputs
+        if link.recurs:
             return self._continued(node, inputs, self._at_first_call(y, frames))
         assert isinstance(node, ops.Primitive)
         if isinstance(node, ops.Pad) and node.resized(inputs, windows).output.shape == inputs[0].shape:
@@ -190,7 +195,7 @@ class _Call:
         axis, (read, window) = along.axis, along.needed(frames, x.shape[along.axis])
         if not read:
             length = (len(frames) - 1) * window.stride + window.reach
-            padding = broadcast(constant(padding_of(node), x.dtype), _resized(x, axis, length))
+            padding = broadcast(constant(padding_of(node), x.dtype), shape_with(x, axis, length))
             return padding, {axis: replace(window, before=0, after=0)}
         if x not in self._timelines:
             return self._operand(node, 0, read), {axis: window}
@@ -235,10 +240,6 @@ def _reduced(node: ops.Reduce, pieces: Sequence[Value], extras: Sequence[Value])
     total = reduce(partial(call, node.kind), arguments[: len(partials)])
     formula = total if node.epilogue is None else node.epilogue.substitute([total, *arguments[len(partials) :]])
     return ops.map_expr(formula, [*partials, *extras])
-
-
-def _resized(x: Value, axis: int, frames: int) -> tuple[int, ...]:
-    return (*x.shape[:axis], frames, *x.shape[axis + 1 :])
 
 
 def _moved(frames: range, distance: int) -> range:

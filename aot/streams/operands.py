@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from aot import ops
-from aot.ir import Array, Node, Value
+from aot.ir import Array, Node, Shape, Value
 from aot.ir.graph import producers
 from aot.ops.reductions import neutral
+from aot.passes.boxes import Box, all_of
 from aot.passes.layouts import compact
 from aot.reference import known, run_node
 
@@ -61,3 +62,11 @@ def copied_frames(part: Value, x: Value, axis: int) -> Array | None:
     copies, frames = (np.moveaxis(places[value], axis, 0).reshape(value.shape[axis], -1) for value in (part, x))
     found = np.searchsorted(frames[:, 0], copies[:, 0]).clip(max=len(frames) - 1)
     return found if (frames[found] == copies).all() else None
+
+
+def box_of(x: Value, axis: int, frames: range) -> Box:
+    return (*all_of(x.shape[:axis]), frames, *all_of(x.shape[axis + 1 :]))
+
+
+def shape_with(x: Value, axis: int, frames: int) -> Shape:
+    return (*x.shape[:axis], frames, *x.shape[axis + 1 :])

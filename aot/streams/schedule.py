@@ -10,9 +10,9 @@ import numpy as np
 
 from aot import ops
 from aot.ir import Node, Value
-from aot.passes.boxes import all_of, bounding_box, within
-from aot.streams.operands import padding_of
-from aot.streams.timelines import MOVEMENTS, Trace, is_recurrence, overlap
+from aot.passes.boxes import bounding_box, within
+from aot.streams.operands import box_of, padding_of
+from aot.streams.timelines import MOVEMENTS, Trace, overlap
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class Schedule:
         if not (steady := list(filter(None, steady))):
             return parts
         span = steady[-1] if keep is Keep.RECENT else _hull(steady)
-        if len(span) <= timeline.step and not is_recurrence(node, timeline):
+        if len(span) <= timeline.step and not self.trace.links[node].recurs:
             return parts
         for y in results:
             self._keep(y, span)
@@ -149,10 +149,6 @@ def start_padding(trace: Trace, node: Node) -> Any:
     """What the node finds before the first frame of its first operand, if it looks there."""
     along = trace.links[node].operands.get(0)
     return padding_of(node) if along and along.window.before > 0 else None
-
-
-def box_of(x: Value, axis: int, frames: range) -> tuple[range, ...]:
-    return (*all_of(x.shape[:axis]), frames, *all_of(x.shape[axis + 1 :]))
 
 
 def _hull(parts: Sequence[range]) -> range:

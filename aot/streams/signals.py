@@ -19,7 +19,8 @@ from aot.streams.calls import one_call
 from aot.streams.clock import Clock, clock_of
 from aot.streams.operands import name_of
 from aot.streams.schedule import Schedule
-from aot.streams.timelines import Trace, with_fewest_frames
+from aot.streams.timelines import Trace
+from aot.streams.untangle import untangled
 
 Importer = Callable[[Options], Model]
 
@@ -42,7 +43,9 @@ def import_signal(load: Importer, options: Options) -> tuple[Model, Clock, Optio
     problem = None
     for model, probing, calls in _imports(load, options, frames):
         clock = clock_of(model, probing)
-        feeds = {k: replace(feed, frames=frames[model.inputs[k].name]) for k, feed in clock.feeds.items()}
+        feeds = {
+            k: replace(feed, frames=frames[model.inputs[k].name], is_given=True) for k, feed in clock.feeds.items()
+        }
         clock = Clock(feeds, calls // 2)
         try:
             schedule = _schedule(model, clock)
@@ -52,7 +55,8 @@ def import_signal(load: Importer, options: Options) -> tuple[Model, Clock, Optio
         ports = [(model.inputs[k], feed) for k, feed in feeds.items()]
         longer = {port.name: port.type.shape[feed.axis] + calls * feed.frames for port, feed in ports}
         _check_length_is_free(model, schedule, load(with_lengths(options, longer)), calls)
-        return model, clock, probing
+        # The passes could cut merged rows in ways that no longer split.
+        return replace(model, graph=schedule.trace.graph), clock, probing
     assert problem
     raise problem
 
@@ -64,6 +68,7 @@ def with_lengths(options: Options, lengths: Mapping[str, int]) -> Options:
 
 def signal_call(model: Model, clock: Clock) -> Model:
     schedule = _schedule(model, clock)
+    model = replace(model, graph=schedule.trace.graph)
     timelines = [schedule.trace.timelines.get(y) for y in model.graph.outputs[: len(model.outputs)]]
     delays = [
         schedule.trace.origin(y) - schedule.given(y).start if timeline else 0
@@ -98,11 +103,10 @@ def _imports(load: Importer, options: Options, frames: dict[str, int]) -> Iterat
 def _fewest_frames(load: Importer, options: Options, frames: dict[str, int]) -> int:
     fewest = 1
     for model, probing, _ in _imports(load, options, frames):
-        clock = with_fewest_frames(model.graph, replace(clock_of(model, probing), call=1))
+        clock = untangled(model.graph, replace(clock_of(model, probing), call=0)).clock
         (fewest,) = {feed.frames for feed in clock.feeds.values()}
-        middle = min(model.inputs[k].type.shape[feed.axis] for k, feed in clock.feeds.items()) // fewest // 2
         try:
-            _schedule(model, replace(clock, call=middle))
+            _schedule(model, clock)
         except _TooShortError:
             continue
         break
@@ -113,8 +117,8 @@ def _schedule(model: Model, clock: Clock) -> Schedule:
     if model.states:
         problem = f"the model keeps {model.states[0].name!r} from call to call, so it has no meaning on one long signal"
         raise CompileError(f"--stream: {problem}; leave out --stream, and give the frames of a call with --shape")
-    trace = Trace(model.graph, clock)
-    for y in model.graph.outputs:
+    trace = untangled(model.graph, clock)
+    for y in trace.graph.outputs:
         if y in trace.breaks:
             raise _refusal(model, trace, y)
     schedule = Schedule(trace)
@@ -130,12 +134,12 @@ def _schedule(model: Model, clock: Clock) -> Schedule:
 def _refusal(model: Model, trace: Trace, y: Value) -> CompileError:
     cause = trace.breaks[y]
     if cause.multiple > 1:
-        multiple = with_fewest_frames(model.graph, _reopened(trace.clock)).feeds
+        multiple = untangled(trace.graph, _reopened(trace.clock)).clock.feeds
         frames = " and ".join(f"{feed.frames:,} for {model.inputs[k].name!r}" for k, feed in multiple.items())
         return CompileError(
             f"--stream: {name_of(cause.node)} has a stride that FRAMES does not fit; give {frames}, or leave it out"
         )
-    others = [port.name for port, x in zip(model.outputs, model.graph.outputs, strict=False) if x not in trace.breaks]
+    others = [port.name for port, x in zip(model.outputs, trace.graph.outputs, strict=False) if x not in trace.breaks]
     choice = f", or keep only {' '.join(f'--outputs {quote(name)}' for name in others)}" if others else ""
     problem = f"{name_of(cause.node)} {cause.reason}, so it cannot follow a signal that has no end"
     return _TooShortError(f"--stream: {problem}{_way_out(model, trace.clock)}{choice}")
@@ -159,7 +163,7 @@ def _check_length_is_free(model: Model, schedule: Schedule, other: Model, calls:
     trace, clock = schedule.trace, schedule.trace.clock
     again = _schedule(other, clock)
     culprit = _first_difference(one_call(model, schedule).graph, one_call(other, again).graph)
-    for y, more in zip(model.graph.outputs, other.graph.outputs, strict=True):
+    for y, more in zip(trace.graph.outputs, again.trace.graph.outputs, strict=True):
         if not culprit and (timeline := trace.timelines.get(y)):
             is_free = more.shape[timeline.axis] - y.shape[timeline.axis] == calls * timeline.step
             culprit = None if is_free and schedule.given(y) == again.given(more) else name_of(y.node)

@@ -8,6 +8,7 @@ from aot import ops
 from aot.ir import Array, Graph, Node, Value
 from aot.ops import Along, AxisMap
 from aot.rounding import ceil_div
+from aot.streams.batches import Axes, batch_axes
 from aot.streams.clock import Clock
 from aot.streams.operands import copied_frames, equal_frames, padding_of
 
@@ -50,6 +51,10 @@ class Link:
     """The position of an operand that moves. In a concat along time, the others only come before or after it."""
     copies: Mapping[int, Array] = field(default_factory=dict)
     """For those before a signal that are copies of its frames: of which."""
+    recurs: bool = False
+    """Whether each frame of a result depends on all earlier ones."""
+    batch: Axes | None = None
+    """For a loop that takes the frames side by side: the time axes in its body."""
 
 
 class _BreakError(Exception):
@@ -100,6 +105,10 @@ class Trace:
             self.breaks.update(dict.fromkeys(node.outputs, earlier or Break(node, error.reason, error.multiple)))
             return
         self.links[node] = link
+        if isinstance(node, ops.Loop) and link.batch:
+            axes = _result_axes(node, link.batch)
+            self.timelines.update({y: replace(timeline, axis=axis) for y, axis in zip(node.outputs, axes, strict=True)})
+            return
         carried = node.carried if isinstance(node, ops.Loop) else 0
         self.breaks.update(dict.fromkeys(node.outputs[:carried], Break(node, "gives its state after the last frame")))
         self.timelines.update(dict.fromkeys(node.outputs[carried:], timeline))
@@ -116,10 +125,14 @@ class Trace:
             if not all(k in operands and operands[k].axis == timeline.axis for k, timeline in moving.items()):
                 continue
             if not self._joins_frames(node):
-                return axis, Link(operands, min(moving))
+                return axis, Link(operands, min(moving), recurs=self.clock.is_signal and axis == _recurrence_axis(node))
             if not self.clock.is_signal:
                 return axis, Link(operands, max(moving, key=lambda k: len(moving[k].steady)))
             return axis, Link(operands, min(moving), self._copies(node, min(moving), axis))
+        if isinstance(node, ops.Loop) and (batch := batch_axes(node, {k: each.axis for k, each in moving.items()})):
+            scanned, taken = node.split(range(1, len(node.inputs)))[1], enumerate(node.regions[0].inputs, 1)
+            operands = {k: Along(batch[x] + (k in scanned)) for k, x in taken if x in batch}
+            return _result_axes(node, batch)[-1], Link(operands, min(moving), batch=batch)
         if isinstance(node, ops.Loop):
             raise _BreakError("is recurrent, and starts again with each window" if not self.clock.is_signal else _WHOLE)
         raise _BreakError(_why_not_followed(node))
@@ -189,7 +202,7 @@ class Trace:
         for frames in link.copies.values():
             at_first_call = self.timelines[stream].steady.stop - self.origin(stream)
             ready = max(ready, ceil_div(int(frames.max()) + 1 - at_first_call, timeline.step))
-        if isinstance(node, (*MOVEMENTS, ops.Map)) or not (ready or is_recurrence(node, timeline)):
+        if isinstance(node, (*MOVEMENTS, ops.Map)) or not (ready or link.recurs):
             return replace(timeline, ready=ready)
         return replace(timeline, steady=overlap(timeline.steady, range((call + 1 - ready) * timeline.step)), ready=0)
 
@@ -205,15 +218,14 @@ def _why_not_followed(node: Node) -> str:
     return _WHOLE
 
 
+def _result_axes(loop: ops.Loop, batch: Axes) -> list[int]:
+    return [batch[y] + (position >= loop.carried) for position, y in enumerate(loop.regions[0].outputs[1:])]
+
+
 def _recurrence_axis(node: Node) -> int | None:
     if isinstance(node, ops.Loop) and node.makes_all_trips and len(node.outputs) > node.carried:
         return 0
     return node.axis if isinstance(node, ops.Cumulate) else None
-
-
-def is_recurrence(node: Node, timeline: Timeline) -> bool:
-    """Whether each frame of its result depends on all earlier ones."""
-    return _recurrence_axis(node) == timeline.axis
 
 
 def overlap(first: range, second: range) -> range:
@@ -228,10 +240,10 @@ def _through(along: Along, frames: range) -> range:
 
 
 def with_fewest_frames(graph: Graph, clock: Clock) -> Clock:
-    """Where the user left FRAMES open, the fewest that every stride divides."""
+    """Where the user left FRAMES open, the fewest that every stride divides. A signal is then planned at its middle."""
     while not all(feed.is_given for feed in clock.feeds.values()):
-        call = clock.call and _middle_call(graph, clock)
-        breaks = Trace(graph, replace(clock, call=call)).breaks.values()
+        clock = replace(clock, call=_middle_call(graph, clock)) if clock.is_signal else clock
+        breaks = Trace(graph, clock).breaks.values()
         slower = clock.slower(next((each.multiple for each in breaks if each.multiple > 1), 1))
         if slower == clock or any(feed.frames > graph.inputs[k].shape[feed.axis] for k, feed in slower.feeds.items()):
             break

@@ -8,18 +8,15 @@ from aot.ir.model import Streaming
 from aot.rounding import ceil_div
 from aot.streams.calls import one_call
 from aot.streams.clock import Clock
-from aot.streams.epilogues import split_epilogues
 from aot.streams.operands import name_of
 from aot.streams.savings import choices, graph_work, scheduled_work, work_of
 from aot.streams.schedule import Schedule
-from aot.streams.timelines import Trace, with_fewest_frames
+from aot.streams.untangle import untangled
 
 
 def window_calls(model: Model, clock: Clock) -> Iterator[Model]:
     """Ways to make a call: first the fastest, and then some that keep less and less."""
-    clock = with_fewest_frames(model.graph, clock)
-    model = replace(model, graph=split_epilogues(model.graph, clock))
-    trace = Trace(model.graph, with_fewest_frames(model.graph, clock))
+    trace = untangled(model.graph, clock)
     return (_streamed(model, Schedule(trace, savings)) for savings in choices(trace))
 
 

@@ -1,5 +1,7 @@
 """Runs batches of seeds."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fuzz.streams.checks import check_code, prepared
@@ -9,6 +11,9 @@ from fuzz.streams.graphs import generate
 @np.errstate(all="ignore")
 def run_batch(seeds, setting, tally, *, code=True):
     """Gives each case that fails, or None for the batch's program, with the error."""
+    # In floats, a rounding tie that went the other way at an earlier call would stay in the state.
+    disabled = tuple(name for name in setting.options.disable_passes if name != "rewrite_quantization")
+    setting = replace(setting, options=replace(setting.options, disable_passes=disabled))
     finds, trials = [], []
     for seed in seeds:
         case = generate(seed)

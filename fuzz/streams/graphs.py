@@ -169,6 +169,25 @@ def _recurrent(b, x):
     return b.rounded(b.node("Transpose", b.node("Squeeze", y, [1]), perm=[1, 2, 0]))
 
 
+def _across_bands(b, x):
+    """The half of a dual-path block in which time is the batch, or a dense layer on rows that mix it with the bands."""
+    need(x.rank == 4 and x.shape[0] == 1)
+    _, channels, frames, bands = x.shape
+    steps, hidden = b.node("Transpose", b.node("Squeeze", x, [0]), perm=[2, 1, 0]), b.integer(1, 4)
+    if b.chance(0.4):
+        rows = b.node("Reshape", steps, [-1, channels])
+        y = b.node("Gemm", rows, b.filters((channels, hidden), channels), b.constant(b.data(F32, hidden)))
+        y = b.node("Reshape", b.rounded(y), [bands, -1, hidden])
+        return b.node("Unsqueeze", b.node("Transpose", y, perm=[2, 1, 0]), [0])
+    kind, sides = b.choice(("GRU", "LSTM")), b.choice((1, 2))
+    width, direction = hidden * (3 if kind == "GRU" else 4), ("forward", "bidirectional")[sides - 1]
+    weights = [b.constant(b.data(F32, (sides, width, depth), 0.5)) for depth in (channels, hidden)]
+    y = b.node("Transpose", b.node(kind, steps, *weights, hidden_size=hidden, direction=direction), perm=[1, 3, 2, 0])
+    return b.rounded(
+        b.node("Reshape", y, [1, sides * hidden, -1, bands], like=[x.sized(1, sides * hidden, frames, bands)])
+    )
+
+
 def _running_sum(b, x):
     return b.rounded(b.node("Tanh", b.node("CumSum", x, b.constant(TIME, np.int64))))
 
@@ -212,7 +231,15 @@ def _head(b, x):
 
 
 _ALONG_TIME = {_conv: 8, _branches: 5, _framewise: 2, _pool: 2, _transposed: 2, _pad: 2, _slice: 1.5, _recurrent: 1.5}
-_ALONG_TIME |= {_dense: 1, _spectrum: 3, _repeat: 0.7, _prefix: 0.5, _running_sum: 0.4, _conditioned: 0.4}
+_ALONG_TIME |= {
+    _dense: 1,
+    _spectrum: 3,
+    _repeat: 0.7,
+    _prefix: 0.5,
+    _running_sum: 0.4,
+    _conditioned: 0.4,
+    _across_bands: 3,
+}
 _ON_A_WINDOW = _ALONG_TIME | {_positional: 0.3, _excited: 0.4, _reversed: 0.2}
 
 

@@ -49,6 +49,16 @@ def test_a_centred_spectrogram_waits_only_for_its_first_frame():
     check_signal(model, compilation, 96)
 
 
+def test_a_recurrence_across_bands_takes_time_as_its_batch():
+    text = """g (float[1,5,T,4] x) => (y) {
+        bands = Squeeze(x, zero) y = LSTM<hidden_size=4, direction="bidirectional">(bands, r, r)
+    }"""
+    model = parse(text, zero=[0], r=random(2, 16, 4) / 3)
+    recording = random(1, 5, 6, 4)
+    given = np.concatenate(fed(streamed(model, 2), recording), 2)
+    np.testing.assert_allclose(given, run_onnxruntime(model, {"x": recording})[0], rtol=1e-4, atol=1e-5)
+
+
 def test_a_reach_of_thousands_of_frames_is_a_ring():
     compilation = streamed(convolutions("T", (2, "pads=[3000,0], dilations=[3000]")), 1)
     assert [port.type.shape for port in compilation.model.states] == [(3001, 1, 4), (1,)]
