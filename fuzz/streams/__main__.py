@@ -36,7 +36,7 @@ def main():
             (folder / "find.txt").write_text(text)
             tally["finds"] += 1
             print(f"{folder}: {type(error).__name__}: {str(error)[:200]}", flush=True)
-    print(", ".join(f"{count} {what}" for what, count in tally.items()))
+        print(", ".join(f"{count} {what}" for what, count in tally.items()), flush=True)
     return 1 if tally["finds"] else 0
 
 

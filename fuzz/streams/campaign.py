@@ -19,15 +19,19 @@ def run_batch(seeds, setting, tally, *, code=True):
         case = generate(seed)
         tally[f"{case.kind}s"] += 1
         try:
-            trial = prepared(case, setting.options, seed)
-            trial.check("numpy", trial.in_numpy())
-            trials.append(trial)
+            trials.append(prepared(case, setting.options, seed))
         except Exception as error:  # every graph that is drawn can be streamed, so a refusal is a find too
             finds.append((case, error))
     if code and trials:
         try:
             check_code(trials, setting)
             tally[f"on {setting.options.target}"] += len(trials)
+            return finds
         except Exception as error:
             finds.append((None, error))
+    for trial in trials:  # where the C is wrong, this tells a wrong graph from wrong code
+        try:
+            trial.check("numpy", trial.in_numpy())
+        except Exception as error:
+            finds.append((trial.case, error))
     return finds
