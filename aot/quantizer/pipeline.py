@@ -13,9 +13,10 @@ from aot.quantizer.calibration import Calibration
 from aot.quantizer.fitting.biases import correct_biases
 from aot.quantizer.fitting.fitter import Fitter
 from aot.quantizer.leftovers import float_work
+from aot.quantizer.names import part_labels
 from aot.quantizer.noise import measure_noise
 from aot.quantizer.refining import refine
-from aot.quantizer.result import Quantization, layer_noises, part_labels
+from aot.quantizer.result import Quantization, layer_noises
 from aot.quantizer.scheme import Part
 from aot.quantizer.sensitivity import Probe
 from aot.quantizer.structure import with_sites
@@ -25,6 +26,7 @@ from aot.quantizer.writing import written
 _ACCEPTED = 0.85
 """Of --max-noise, as samples that nothing was fitted to have more noise."""
 _AIMED_AT = 0.75
+_HIGH_NOISE = 0.1
 _CAREFUL_ROUNDS = 5
 """After these, everything is widened."""
 
@@ -32,7 +34,15 @@ _CAREFUL_ROUNDS = 5
 def quantize(imported: Model, calibration: Calibration, options: Options) -> Quantization:
     """Quantises what is float in the calibration's model, which is the imported one after the passes."""
     quantizer = _Quantizer(imported, calibration, options)
-    return quantizer.attempt() if options.max_noise is None else quantizer.within(options.max_noise)
+    if options.max_noise is not None:
+        return quantizer.within(options.max_noise)
+    result = quantizer.attempt()
+    if result.worst_noise > _HIGH_NOISE and quantizer.widen_the_ruinous():
+        result = min(result, quantizer.attempt(), key=lambda each: each.worst_noise)
+    if result.worst_noise <= _HIGH_NOISE:
+        return result
+    note = "the noise is high; check the accuracy with verify --labels, or widen what causes it with --max-noise 0.05"
+    return replace(result, model=replace(result.model, notes=(*result.model.notes, note)))
 
 
 class _Quantizer:
@@ -61,15 +71,27 @@ class _Quantizer:
         corrected = correct_biases(graph, scheme, calibration.batches("correcting biases"))
         model = written(self.marked, corrected, updatable=self.updatable)
         integers = rewrite_quantization(model.graph)
+        noise = measure_noise(replace(model, graph=integers), calibration)
         return Quantization(
             original=self.imported,
             model=replace(model, notes=(*model.notes, *calibration.notes)),
             samples=calibration.count,
-            noise=measure_noise(replace(model, graph=integers), calibration),
+            noise=noise,
             layers=layer_noises(graph, self.bits, self.powers),
             widened=part_labels(graph, self.widened),
             floats=float_work(integers),
         )
+
+    def widen_the_ruinous(self) -> bool:
+        """Some tensors, such as features in their own units, cannot have 8 bits at all. Ports are as the user asked."""
+        narrow = [site for site in self.fitter.channels if self.bits[site] == 8 and not (site.fixed or site.is_port)]
+        ruinous: list[Part] = [site for site in narrow if self.powers[site].max(initial=0) > _HIGH_NOISE**2]
+        self._widen(ruinous)
+        return bool(ruinous)
+
+    def _widen(self, parts: list[Part]) -> None:
+        self.bits |= {part: 2 * self.bits[part] for part in parts}
+        self.widened += parts
 
     def within(self, limit: float) -> Quantization:
         """Widens until the noise is safely under the limit, or nothing is left to widen."""
@@ -81,8 +103,7 @@ class _Quantizer:
             more = best_buys(self.marked.graph, self.bits, self.powers, kept if round_ < _CAREFUL_ROUNDS else None)
             if not more:
                 break
-            self.bits |= {part: 2 * self.bits[part] for part in more}
-            self.widened += more
+            self._widen(more)
             latest = self.attempt()
             best = min(best, latest, key=lambda result: result.worst_noise)
         if best.worst_noise > limit:

@@ -1,15 +1,15 @@
 """What the quantiser hands on."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from aot.ir import Array, Graph, Model, Node
+from aot.quantizer.names import part_names
 from aot.quantizer.noise import port_grid
 from aot.quantizer.scheme import Part
-from aot.quantizer.sites import Round
 from aot.samples import Sample
 
 
@@ -37,7 +37,7 @@ class Quantization:
     """On the calibration samples, by output."""
     layers: tuple[LayerNoise, ...]
     widened: tuple[str, ...]
-    """What --max-noise gave more bits."""
+    """What got more bits than --quantize gives."""
     floats: tuple[str, ...]
     """The nodes that stay in float."""
 
@@ -53,40 +53,10 @@ class Quantization:
         return replace(sample, inputs=inputs, unrounded=sample.inputs)
 
 
-def part_labels(marked: Graph, parts: Sequence[Part]) -> tuple[str, ...]:
-    names = _names(marked)
-    labels = (f"the weights of {names[part]}" if isinstance(part, Node) else names[part] for part in parts)
-    return tuple(dict.fromkeys(labels))
-
-
-def _names(marked: Graph) -> dict[Part, str]:
-    """The model's node behind each part, in the graph's order. A tensor goes by the layer that makes it."""
-    names: dict[Part, str] = {}
-    for node in _in_order(marked):
-        if isinstance(node, Round):
-            names[node.site] = names.get(node.site) or _maker(node)
-        else:
-            names[node] = node.origin[0] if node.origin else node.op
-    return names
-
-
-def _in_order(graph: Graph) -> list[Node]:
-    return [each for node in graph.nodes for each in (*(x for body in node.regions for x in _in_order(body)), node)]
-
-
-def _maker(node: Round) -> str:
-    value = node.inputs[0]
-    while isinstance(value.node, Round) or (value.node and value.node.op == "view"):
-        value = value.node.inputs[0]
-    if value.node is None and value.name:
-        return f"input {value.name!r}"
-    return next(iter(value.node.origin if value.node else node.origin), "")
-
-
 def layer_noises(marked: Graph, bits: Mapping[Part, int], powers: Mapping[Part, Array]) -> tuple[LayerNoise, ...]:
     total = sum(float(power.sum()) for power in powers.values()) or np.inf
     grouped: dict[str, list[Part]] = defaultdict(list)
-    for part, name in _names(marked).items():
+    for part, name in part_names(marked).items():
         if part in powers:
             grouped[name].append(part)
 

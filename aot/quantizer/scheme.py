@@ -1,5 +1,6 @@
 """All the numbers of a quantised graph, and a simulation of them in float."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aot.ir import Node
@@ -16,6 +17,10 @@ Part = Site | Node
 class Scheme:
     grids: dict[Site, Grid]
     weights: dict[Node, Weights]
+
+    def only(self, parts: Sequence[Part]) -> "Scheme":
+        grids = {part: self.grids[part] for part in parts if isinstance(part, Site)}
+        return Scheme(grids, {part: self.weights[part] for part in parts if isinstance(part, Node)})
 
     def changes(self, node: Node) -> bool:
         if isinstance(node, Round):

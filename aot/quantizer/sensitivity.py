@@ -12,6 +12,7 @@ from aot.quantizer.batches import Runner, looked_up
 from aot.quantizer.calibration import Calibration
 from aot.quantizer.fitting.statistics import fold_of
 from aot.quantizer.matrices import has_weights, multiply_adds
+from aot.quantizer.names import part_names
 from aot.quantizer.noise import Noise, judged_outputs
 from aot.quantizer.scheme import Part, Scheme, Simulation
 from aot.quantizer.sites import Site
@@ -28,6 +29,7 @@ class Probe:
 
     def __init__(self, marked: Model, calibration: Calibration, parts: int) -> None:
         self._graph, self._progress = marked.graph, calibration.progress
+        self._names = part_names(marked.graph)
         # An error in a state shows in later frames.
         self._judged = [*judged_outputs(marked.outputs), *(len(marked.outputs) + k for k in range(len(marked.states)))]
         count = int(np.clip(_EFFORT / max(parts * _work(marked.graph), 1), 2, _MOST_SAMPLES))
@@ -45,14 +47,18 @@ class Probe:
         return [{value: x[self._folds == k] if len(x) > 1 else x for value, x in self._exact.items()} for k in (0, 1)]
 
     def powers(self, scheme: Scheme, parts: Sequence[Part]) -> dict[Part, Array]:
-        """The squared noise in each output. Independent errors add up in these."""
+        """The squared noise in each output. Independent errors add up in these.
+
+        A cell has many 16-bit sites, which lose little. Those of one of the model's nodes are tried together.
+        """
+        groups: dict[object, list[Part]] = {}
+        for part in parts:
+            is_wide = isinstance(part, Site) and scheme.grids[part].dtype.itemsize > 1
+            groups.setdefault(self._names[part] if is_wide else part, []).append(part)
         found: dict[Part, Array] = {}
-        for done, part in enumerate(parts):
-            self._progress("finding what loses most", done, len(parts))
-            if isinstance(part, Site):
-                found[part] = self.power(Scheme({part: scheme.grids[part]}, {}))
-            else:
-                found[part] = self.power(Scheme({}, {part: scheme.weights[part]}))
+        for done, group in enumerate(groups.values()):
+            self._progress("finding what loses most", done, len(groups))
+            found |= dict.fromkeys(group, self.power(scheme.only(group)) / len(group))
         return found
 
     def power(self, scheme: Scheme, fold: int | None = None) -> Array:

@@ -1,9 +1,8 @@
-"""From PyTorch's export to int8 to C for a Cortex-M4, checked from Python.
+"""From PyTorch's export to integer C for a Cortex-M4, checked from Python.
 
 Usage: python quantize.py FOLDER, after ../digits/train.py has filled that folder.
 """
 
-import os
 import sys
 from pathlib import Path
 
@@ -11,37 +10,23 @@ import numpy as np
 
 import aot
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-from onnxruntime.quantization import CalibrationDataReader, quantize_static
-
 folder = Path(sys.argv[1])
-original, quantized = folder / "digits.onnx", folder / "digits_int8.onnx"
+model = folder / "digits.onnx"
+# With integer inputs and outputs, the firmware needs no float at all.
+options = {"quantize": "int8", "calibration": folder / "calibration.npy", "quantized_io": True}
 
-
-class Images(CalibrationDataReader):
-    def __init__(self):
-        self.images = iter(np.load(folder / "calibration.npy"))
-
-    def get_next(self):
-        image = next(self.images, None)
-        return None if image is None else {"image": image[None]}
-
-
-quantize_static(original, quantized, Images(), per_channel=True)
-
-# Is the C right, and what did quantisation cost?
-result = aot.verify(quantized, inputs=folder / "held_out.npz", float_model=original)
+# Is the C right, and what did quantising cost on images that calibration has not seen?
+result = aot.verify(model, inputs=folder / "held_out.npz", labels=folder / "labels.npy", **options)
 if not result.passed:
     sys.exit(f"the C is wrong: {result.fault}")
-print(f"int8 and float choose the same digit for {result.float_outputs[0].top1:.1%} of the images")
+print(f"{result.accuracy.compiled:.1%} of the digits are right in int8, and {result.accuracy.float_model:.1%} in float")
+print(f"the noise in the scores is {result.float_outputs[0].noise:.3f}")
 
-# Without the leading Quantize and trailing Dequantize, the firmware needs no float at all.
-compiled = aot.compile(quantized, quantized_io=True)
-run, (port,) = compiled.load(), compiled.inputs
-images = np.load(folder / "held_out.npz")["image"]
-steps = (np.rint(images / port.scale) + port.zero_point).clip(-128, 127).astype(np.int8)
-answers = [run({"image": image[None]})["scores"].argmax() for image in steps]
-print(f"{np.sum(answers == np.load(folder / 'labels.npy'))} of {len(answers)} held-out digits are right in int8 C")
+# The caller rounds its inputs with the port's scale and zero point, which the header has too.
+compiled = aot.compile(model, **options)
+(port,) = compiled.inputs
+image = np.load(folder / "held_out.npz")["image"][:1]
+steps = (np.rint(image / port.scale) + port.zero_point).clip(-128, 127).astype(np.int8)
+print(f"the first image shows a {compiled.load()({'image': steps})['scores'].argmax()}")
 
-# Integer results are the same on every target, so that accuracy holds for this file too.
-aot.compile(quantized, quantized_io=True, target="cortex-m4").write(folder / "digits_int8.c")
+aot.compile(model, target="cortex-m4", **options).write(folder / "digits_int8.c", report=[folder / "digits_int8.html"])

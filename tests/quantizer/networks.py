@@ -199,6 +199,20 @@ def delay_line():
     return Network(model, {"x": samples(1, 4, 1)}, {"states": {"next": "state"}})
 
 
+def cache():
+    """Each call writes one row of its state, and attends to all."""
+    text = """g (float[1,8] x, int64[1,1] position, float[6,8] state) => (y, next) {
+        row = MatMul(x, w)
+        next = ScatterND(state, position, row)
+        keys = Transpose(next)
+        scores = MatMul(x, keys)
+        shares = Softmax(scores)
+        y = MatMul(shares, next)
+    }"""
+    inputs = {"x": samples(1, 8) / 2, "position": np.arange(2 * COUNT).reshape(-1, 1, 1) % 6}
+    return Network(parse(text, w=weights(8, 8)), inputs, {"states": {"next": "state"}})
+
+
 def spectrogram():
     text = """g (float[1,64,1] audio) => (y) {
         spectrum = STFT(audio, hop, window)

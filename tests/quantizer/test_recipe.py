@@ -35,6 +35,15 @@ def test_unequal_channels_get_scales_of_their_own():
     assert network.noise(network.compile()) < 0.04
 
 
+def test_features_in_their_own_units_are_widened():
+    units = np.float32(10) ** np.linspace(-2, 2, 8, dtype=np.float32)
+    network = dense((samples(1, 8) + 5) * units, weights(8, 8) / units[:, None])
+    compiled = network.compile()
+    assert compiled.report()["quantization"]["widened"] == ["input 'x'"]
+    assert network.noise(compiled) < 0.01
+    assert "the noise is high" in network.compile(quantized_io=True).report()["notes"][0]
+
+
 def test_the_bias_makes_up_for_an_input_that_always_rounds_one_way():
     x = samples(1, 64)
     x[..., 2:] = 0.013
@@ -58,7 +67,7 @@ def test_values_off_any_lattice_have_none():
 def noisy_input():
     """Loud samples set the input's range, and quiet ones decide the output."""
     text = "g (float[1,16] x) => (y) { a = MatMul(x, w1)\n b = Tanh(a)\n y = MatMul(b, w2) }"
-    loudness = np.where(np.arange(2 * COUNT) % 8, 1, 30).astype(np.float32)
+    loudness = np.where(np.arange(2 * COUNT) % 8, 1, 14).astype(np.float32)
     model = parse(text, w1=weights(16, 16), w2=weights(16, 64))
     return Network(model, {"x": samples(1, 16) * loudness[:, None, None]})
 

@@ -8,7 +8,9 @@ from tests.quantizer import networks
 from tests.quantizer.test_networks import has_float
 
 
-@pytest.mark.parametrize(("build", "dtype"), [(networks.packed_state, "int16"), (networks.delay_line, "int8")])
+@pytest.mark.parametrize(
+    ("build", "dtype"), [(networks.packed_state, "int16"), (networks.delay_line, "int8"), (networks.cache, "int8")]
+)
 def test_a_stream_loses_little_and_starts_from_zero_bytes(build, dtype):
     network = build()
     compiled = network.compile()
@@ -20,6 +22,6 @@ def test_a_stream_loses_little_and_starts_from_zero_bytes(build, dtype):
     assert np.sqrt(np.mean((actual - expected) ** 2)) < 0.025 * expected.std()
 
 
-@pytest.mark.parametrize("build", [networks.packed_state, networks.delay_line])
+@pytest.mark.parametrize("build", [networks.packed_state, networks.delay_line, networks.cache])
 def test_the_state_needs_no_float(build):
     assert not has_float(build().compile(quantized_io=True))

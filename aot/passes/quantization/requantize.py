@@ -101,6 +101,9 @@ class _Output:
                 return None
             inputs = [part or self._in_float(real) for part, real in zip(parts, node.inputs, strict=True)]
             return ops.rebuild(node, inputs).output
+        if isinstance(node, ops.Scatter) and node.combine is None:
+            whole, rows = (self.of(node.inputs[k], depth) for k in (0, 2))
+            return whole and ops.rebuild(node, [whole, node.inputs[1], rows or self._in_float(node.inputs[2])]).output
         if not isinstance(node, ops.View | ops.Gather) and not selects_extreme(node):
             return None
         stored = dequantized(node.output)

@@ -65,9 +65,13 @@ class Chooser:
         rows = sum(fold.count for fold in folds)
         has_few = rows * self._channels.groups.size < _FEW_VALUES
         coverages = (HEADROOM,) if self._wide else (1.35, 1.2) if has_few else _COVERAGES
-        exponents = _EXPONENTS if self._has_channels and rows >= _FEW_ROWS else (0.0,)
+        exponents: tuple[float, ...] = (0.0,)
+        if self._has_channels and (self._wide or rows >= _FEW_ROWS):
+            exponents = (*_EXPONENTS, 1.0) if self._wide else _EXPONENTS
         if self._given or not all(fold.count for fold in folds) or len(coverages) == len(exponents) == 1:
             return Choice(0.0, coverages[0])
+        if self._wide:
+            coverages = (HEADROOM, 2 * HEADROOM, 4 * HEADROOM)
         errors = {}
         for exponent in exponents:
             in_weights = sum(map(self.estimates.in_weights, self.fitted_to_each_fold(Choice(exponent, 1))))

@@ -20,6 +20,8 @@ from aot.reference import evaluate_expr
 HEADROOM = 1.5
 """The least coverage of a 16-bit grid."""
 _LEAST_SHARE = 1 / 8
+_LEAST_WIDE_SHARE = 2**-14
+"""Features in their own units may differ this much."""
 _CROWD = 24
 """This many values within a hundredth of the extreme."""
 
@@ -53,8 +55,8 @@ class Span:
         peaks = np.maximum(-self.low, self.high)
         return np.asarray(peaks / peaks.max()) if peaks.any() else np.ones(peaks.size)
 
-    def factors(self, exponent: float) -> Array:
-        return np.asarray(np.maximum(self.shares**exponent, _LEAST_SHARE))
+    def factors(self, exponent: float, least: float = _LEAST_SHARE) -> Array:
+        return np.asarray(np.where(self.shares > 0, np.maximum(self.shares**exponent, least), 1))
 
 
 def _by_group(sizes: Array, groups: Array) -> Array:
@@ -82,7 +84,7 @@ def narrow_grid(site: Site, span: Span, channels: Channels, choice: Choice) -> G
 
 def wide_grid(site: Site, span: Span, channels: Channels, choice: Choice) -> Grid:
     """Symmetric, and but for a port with a step that is a power of two, so that rescaling is a shift."""
-    factors = span.factors(choice.exponent) if channels.layers else _spacious_factors(span)
+    factors = span.factors(choice.exponent, _LEAST_WIDE_SHARE) if channels.layers else _spacious_factors(span)
     low, high = float((span.low / factors).min()), float((span.high / factors).max())
     low, high = _where_it_varies(site.function, low * choice.coverage, high * choice.coverage)
     peak = max(-low, high) if high - low > 1e-12 else 1.0

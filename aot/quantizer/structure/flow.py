@@ -60,7 +60,7 @@ def _moves(node: Node) -> Iterator[tuple[Value, Value]]:
     if only_selects(node):
         yield node.inputs[0], node.output
     elif joins(node):
-        yield from ((part, node.output) for part in node.inputs)
+        yield from ((part, node.output) for part in node.inputs if part.dtype == node.output.dtype)
     for region in node.regions:
         yield from zip(node.inputs[1:], region.inputs, strict=True)
         yield from zip(results_of(node, region), node.outputs, strict=True)

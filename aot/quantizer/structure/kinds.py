@@ -21,6 +21,8 @@ def only_selects(node: Node) -> bool:
 
 def joins(node: Node) -> bool:
     """Whether the result is elements of several operands."""
+    if isinstance(node, ops.Scatter):
+        return node.combine is None
     return isinstance(node, ops.Concat | ops.Pad) and not only_selects(node)
 
 

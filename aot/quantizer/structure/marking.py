@@ -137,8 +137,8 @@ class _Marker:
             return result
         site = Site(self._is_wide(old))
         for part in parts:
-            # With 16 bits there are enough to rescale, and each part keeps a range of its own.
-            if part in self.sites and not site.wide:
+            # 16 bits are enough to rescale the parts of a concat, so that each keeps a range of its own.
+            if part in self.sites and not (site.wide and isinstance(node, ops.Concat)):
                 site.join(self.sites[part])
         return self._round(result, site)
 
