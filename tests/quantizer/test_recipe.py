@@ -67,7 +67,7 @@ def test_values_off_any_lattice_have_none():
 def noisy_input():
     """Loud samples set the input's range, and quiet ones decide the output."""
     text = "g (float[1,16] x) => (y) { a = MatMul(x, w1)\n b = Tanh(a)\n y = MatMul(b, w2) }"
-    loudness = np.where(np.arange(2 * COUNT) % 8, 1, 14).astype(np.float32)
+    loudness = np.where(np.arange(2 * COUNT) % 8, 1, 6).astype(np.float32)
     model = parse(text, w1=weights(16, 16), w2=weights(16, 64))
     return Network(model, {"x": samples(1, 16) * loudness[:, None, None]})
 
@@ -81,9 +81,9 @@ def test_the_report_finds_the_tensor_that_loses_most():
 
 def test_max_noise_widens_only_that_tensor():
     network = noisy_input()
-    compiled = network.compile(max_noise=0.04)
+    compiled = network.compile(max_noise=0.025)
     assert compiled.report()["quantization"]["widened"] == ["input 'x'"]
-    assert network.noise(compiled) < 0.04 < network.noise(network.compile()) / 2
+    assert network.noise(compiled) < 0.025 < network.noise(network.compile()) / 2
 
 
 def test_max_noise_that_is_out_of_reach_names_one_that_is_not():

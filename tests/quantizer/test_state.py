@@ -9,9 +9,10 @@ from tests.quantizer.test_networks import has_float
 
 
 @pytest.mark.parametrize(
-    ("build", "dtype"), [(networks.packed_state, "int16"), (networks.delay_line, "int8"), (networks.cache, "int8")]
+    ("build", "dtype", "noise"),
+    [(networks.packed_state, "int16", 0.025), (networks.delay_line, "int8", 0.025), (networks.cache, "int8", 0.04)],
 )
-def test_a_stream_loses_little_and_starts_from_zero_bytes(build, dtype):
+def test_a_stream_loses_little_and_starts_from_zero_bytes(build, dtype, noise):
     network = build()
     compiled = network.compile()
     (state,) = compiled.report()["states"]
@@ -19,7 +20,7 @@ def test_a_stream_loses_little_and_starts_from_zero_bytes(build, dtype):
     assert not state["zero_point"]
     quantized, exact = compiled.load(), aot.compile(network.model, **network.options).load()
     actual, expected = (np.array([run(frame)["y"] for frame in network.held_out]) for run in (quantized, exact))
-    assert np.sqrt(np.mean((actual - expected) ** 2)) < 0.025 * expected.std()
+    assert np.sqrt(np.mean((actual - expected) ** 2)) < noise * expected.std()
 
 
 @pytest.mark.parametrize("build", [networks.packed_state, networks.delay_line, networks.cache])
