@@ -6,7 +6,7 @@ from aot.ops.core import IllFormedError, Primitive, rebuild, require, standing_f
 from aot.ops.elementwise import Map, WithEpilogue, broadcast_shape, cast, compute, formula_of, map_expr, scalar
 from aot.ops.linear import Conv, MatMul, Pool, Product, conv, matmul, pool
 from aot.ops.movement import Concat, Gather, Pad, Scatter, Sort, concat, gather, pad, scatter, sort
-from aot.ops.parameter import Parameter
+from aot.ops.parameter import Parameter, parameter
 from aot.ops.reductions import (
     Cumulate,
     Normalize,
@@ -71,6 +71,7 @@ __all__ = [
     "move_axis",
     "normalize",
     "pad",
+    "parameter",
     "pool",
     "rebuild",
     "reduce",

@@ -1,9 +1,19 @@
 """`parameter`: numbers that retraining changes."""
 
+import itertools
 from dataclasses import dataclass
 
-from aot.ir import TensorType
+import numpy as np
+
+from aot.ir import Array, TensorType, Value, constant
 from aot.ops.core import Primitive, require
+
+_numbers = itertools.count()
+
+
+def parameter(data: Array, rank: int = 0) -> Value:
+    own = np.array(data).reshape((1,) * (rank - data.ndim) + data.shape)
+    return Parameter((constant(own),), number=next(_numbers)).output
 
 
 @dataclass(frozen=True, eq=False)

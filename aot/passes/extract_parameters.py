@@ -3,7 +3,6 @@
 Arrays are data already. Each scalar becomes a `parameter`, one for each place where it is used.
 """
 
-import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -12,7 +11,7 @@ import numpy as np
 
 from aot import ops
 from aot.errors import CompileError
-from aot.ir import Array, Graph, Node, Value, constant
+from aot.ir import Array, Graph, Node, Value
 from aot.ir.expr import Expr, arg, call
 from aot.ir.types import I32, integer_range, is_float, is_integer
 from aot.ops.requantize import REQUANTIZATIONS, Rounding
@@ -31,7 +30,7 @@ def extract_quantization(graph: Graph, goal: Goal) -> Graph:
     """Scales, zero points, and the multipliers and shifts that come from them."""
     if not goal.updatable:
         return graph
-    parameters, quantized = _Parameters(graph), set[Value]()
+    quantized = set[Value]()
 
     def rule(node: Node, uses: Uses) -> Value | None:
         if isinstance(node, ops.Trees):
@@ -42,8 +41,8 @@ def extract_quantization(graph: Graph, goal: Goal) -> Graph:
         if node.outputs[0].static:
             return None
         on_steps = any(x in quantized or x.dtype in STEP_TYPES for x in (*node.inputs, *node.outputs))
-        new = parameters.in_padding(node)
-        new = parameters.in_formula(new, partial(_is_of_steps, _saturations(node)) if on_steps else _is_of_conversion)
+        new = _in_padding(node)
+        new = _in_formula(new, partial(_is_of_steps, _saturations(node)) if on_steps else _is_of_conversion)
         if on_steps and not (isinstance(node, ops.Reduce) and node.kind.startswith("arg")):
             quantized.update(y for y in new.outputs if is_integer(y.dtype))
         return None if new is node else new.output
@@ -55,10 +54,9 @@ def extract_scalars(graph: Graph, goal: Goal) -> Graph:
     """The floats that are left once formulas have been recognised, such as a lone bias or a slope."""
     if not goal.updatable:
         return graph
-    parameters = _Parameters(graph)
 
     def rule(node: Node, uses: Uses) -> Value | None:
-        new = parameters.in_formula(node, _is_learned_float)
+        new = _in_formula(node, _is_learned_float)
         return None if new is node else new.output
 
     return rewrite(graph, rule)
@@ -89,64 +87,56 @@ def _is_learned_float(term: Expr, position: int, number: Array) -> bool:
     return bool(is_learned) or _is_of_conversion(term, position, number)
 
 
-class _Parameters:
-    def __init__(self, graph: Graph) -> None:
-        taken = [node.number for node in graph.all_nodes() if isinstance(node, ops.Parameter)]
-        self._numbers = itertools.count(max(taken, default=-1) + 1)
+def _in_padding(node: Node) -> Node:
+    """Padding holds the zero point. A convolution's own is part of its kernel, so a `pad` takes that over."""
+    if node.inputs[:1] and node.inputs[0].dtype not in STEP_TYPES:
+        return node
+    if isinstance(node, ops.Pad) and (fill := known(node.inputs[1])) is not None:
+        return ops.rebuild(node, [node.inputs[0], ops.parameter(fill)])
+    if not isinstance(node, ops.Conv):
+        return node
+    x, *others = node.inputs
+    if any(window.is_padded for window in node.windows):
+        amounts = [(0, 0), *((window.before, window.after) for window in node.windows), (0, 0)]
+        x = ops.pad(x, amounts, ops.parameter(np.asarray(node.fill, x.dtype)))
+    windows = tuple(replace(window, before=0, after=0) for window in node.windows)
+    return replace(node, inputs=(x, *others), windows=windows, fill=0)
 
-    def new(self, number: Array, rank: int) -> Value:
-        data = np.array(number).reshape((1,) * (rank - number.ndim) + number.shape)
-        return ops.Parameter((constant(data),), number=next(self._numbers)).output
 
-    def in_padding(self, node: Node) -> Node:
-        """Padding holds the zero point. A convolution's own is part of its kernel, so a `pad` takes that over."""
-        if node.inputs[:1] and node.inputs[0].dtype not in STEP_TYPES:
-            return node
-        if isinstance(node, ops.Pad) and (fill := known(node.inputs[1])) is not None:
-            return ops.rebuild(node, [node.inputs[0], self.new(fill, 0)])
-        if not isinstance(node, ops.Conv):
-            return node
-        x, *others = node.inputs
-        if any(window.is_padded for window in node.windows):
-            amounts = [(0, 0), *((window.before, window.after) for window in node.windows), (0, 0)]
-            x = ops.pad(x, amounts, self.new(np.asarray(node.fill, x.dtype), 0))
-        windows = tuple(replace(window, before=0, after=0) for window in node.windows)
-        return replace(node, inputs=(x, *others), windows=windows, fill=0)
+def _in_formula(node: Node, is_learned: IsLearned) -> Node:
+    formula = ops.formula_of(node)
+    if formula is None:
+        return node
+    # An epilogue's argument 0 is the plain result, and its others come after the main inputs.
+    skipped = node.main_count - 1 if isinstance(node, ops.WithEpilogue) else 0
+    first = int(isinstance(node, ops.WithEpilogue))
+    inputs = list(node.inputs)
 
-    def in_formula(self, node: Node, is_learned: IsLearned) -> Node:
-        formula = ops.formula_of(node)
-        if formula is None:
-            return node
-        # An epilogue's argument 0 is the plain result, and its others come after the main inputs.
-        skipped = node.main_count - 1 if isinstance(node, ops.WithEpilogue) else 0
-        first = int(isinstance(node, ops.WithEpilogue))
-        inputs = list(node.inputs)
+    def numbers(term: Expr, most: float) -> Array | None:
+        if term.op == "arg" and term.value >= first and inputs[term.value + skipped].size <= most:
+            return known(inputs[term.value + skipped])
+        return np.asarray(term.value) if term.op == "literal" else None
 
-        def numbers(term: Expr, most: float) -> Array | None:
-            if term.op == "arg" and term.value >= first and inputs[term.value + skipped].size <= most:
-                return known(inputs[term.value + skipped])
-            return np.asarray(term.value) if term.op == "literal" else None
+    def parameter(data: Array) -> Expr:
+        inputs.append(ops.parameter(data, node.output.rank))
+        return arg(len(inputs) - 1 - skipped, data.dtype)
 
-        def parameter(data: Array) -> Expr:
-            inputs.append(self.new(data, node.output.rank))
-            return arg(len(inputs) - 1 - skipped, data.dtype)
+    def change(term: Expr) -> Expr | None:
+        operands = list(term.args)
+        scaling = [numbers(each, np.inf) for each in operands[_SCALING]] if term.op == Rounding.TWICE.value else []
+        if len(arrays := [each for each in scaling if each is not None]) == 3:
+            # Channels may agree on a shift by chance, so each has its own if it has its own multiplier.
+            operands[_SCALING] = map(parameter, np.broadcast_arrays(*arrays))
+        for position, given in enumerate(operands):
+            number = numbers(given, 1)
+            if number is not None and is_learned(term, position, number.reshape(())):
+                operands[position] = parameter(number.reshape(()))
+        return call(term.op, *operands, dtype=term.dtype) if operands else None
 
-        def change(term: Expr) -> Expr | None:
-            operands = list(term.args)
-            scaling = [numbers(each, np.inf) for each in operands[_SCALING]] if term.op == Rounding.TWICE.value else []
-            if len(arrays := [each for each in scaling if each is not None]) == 3:
-                # Channels may agree on a shift by chance, so each has its own if it has its own multiplier.
-                operands[_SCALING] = map(parameter, np.broadcast_arrays(*arrays))
-            for position, given in enumerate(operands):
-                number = numbers(given, 1)
-                if number is not None and is_learned(term, position, number.reshape(())):
-                    operands[position] = parameter(number.reshape(()))
-            return call(term.op, *operands, dtype=term.dtype) if operands else None
-
-        new = formula.transform(change)
-        if new is formula:
-            return node
-        if isinstance(node, ops.Map):
-            return replace(node, inputs=tuple(inputs), expr=new)
-        assert isinstance(node, ops.WithEpilogue)
-        return replace(node, inputs=tuple(inputs), epilogue=new)
+    new = formula.transform(change)
+    if new is formula:
+        return node
+    if isinstance(node, ops.Map):
+        return replace(node, inputs=tuple(inputs), expr=new)
+    assert isinstance(node, ops.WithEpilogue)
+    return replace(node, inputs=tuple(inputs), epilogue=new)

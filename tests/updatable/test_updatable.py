@@ -56,6 +56,27 @@ def test_so_do_those_of_other_schemes(name, settings):
     check_variants(variants, target="native")
 
 
+def test_numbers_that_coincide_change_no_code():
+    text = """g (int8[4,8] a, int8[8,4] b) => (y, z) {
+        left = DequantizeLinear(a, first, zero_a)
+        right = DequantizeLinear(b, second, zero_b)
+        product = MatMul(left, right)
+        y = QuantizeLinear(product, third, zero_a)
+        turned = Transpose(right)
+        sum = Add(left, turned)
+        joined = Concat<axis = 0>(left, sum)
+        z = QuantizeLinear(joined, third, zero_b)
+    }"""
+
+    def code(scales, zero_points):
+        numbers = zip(
+            ("first", "second", "third", "zero_a", "zero_b"), [*np.float32(scales), *np.int8(zero_points)], strict=True
+        )
+        return aot.compile(parse(text, **dict(numbers)), **UPDATABLE).source
+
+    assert code([1, 1, 1], [0, 0]) == code([0.03, 0.7, 2.1], [3, -128])
+
+
 def accumulator(scale, zero_point):
     text = """g (int8[2] x, float[2] h) => (y, next) {
         a = DequantizeLinear(x, scale, zero_point)

@@ -20,7 +20,8 @@ __all__ = ["eliminate_constant_channels", "float_nodes", "is_quantized", "left_i
 def rewrite_quantization(graph: Graph, *, updatable: bool = False) -> Graph:
     if is_quantized(graph):
         graph = make_signed(recognize_normalizations(eliminate_common_subexpressions(graph)))
-        for rule in (integer_product, partial(requantize, updatable=updatable), merge_tables, narrow_weights):
+        products, roundings = partial(integer_product, updatable=updatable), partial(requantize, updatable=updatable)
+        for rule in (products, roundings, merge_tables, narrow_weights):
             graph = rewrite(graph, rule)
     return graph
 

@@ -1,5 +1,7 @@
 """Convolutions, matrix products and sums of dequantised values become exact integer sums, scaled afterwards."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from aot import ops
@@ -11,7 +13,7 @@ from aot.passes.quantization.operands import INT32_MAX, STEP_TYPES, Quantized, d
 from aot.passes.rewrite import Uses
 
 
-def integer_product(node: Node, uses: Uses) -> Value | None:
+def integer_product(node: Node, uses: Uses, *, updatable: bool = False) -> Value | None:
     if not isinstance(node, ops.Product | ops.Pool | ops.Reduce) or node.epilogue is not None or node.output.static:
         return None
     if any(value.size == 0 for value in node.inputs):
@@ -26,10 +28,19 @@ def integer_product(node: Node, uses: Uses) -> Value | None:
     x, weights, bias = dequantized(node.inputs[0]), dequantized(node.inputs[1]), node.inputs[2]
     if x is None or weights is None or node.fill:
         return None
+    if updatable and not weights.integers.static:
+        x, weights = _hidden(x), _hidden(weights)
     result = _scaled_product(node, x, weights) if node.output.dtype == F32 else exact_sum(node, x, weights)
     if result is None or (bias.static and not elements(bias).any()):
         return result
     return ops.scalar("add", result, bias)
+
+
+def _hidden(x: Quantized) -> Quantized:
+    """A product of two activations would drop a term for a zero point that is 0 by chance."""
+    if x.integers.dtype != I8 or not x.zero_point.static:
+        return x
+    return replace(x, zero_point=ops.parameter(elements(x.zero_point)))
 
 
 def _summed(node: ops.Pool | ops.Reduce) -> Value | None:
