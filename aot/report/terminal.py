@@ -118,9 +118,7 @@ def verification(result: Verification, *, per_layer: bool = False) -> str:
             f"note: no sample exercises {counted(len(idle), 'step')} ({listed}); give real inputs with --inputs"
         )
     if result.checked_steps:
-        lines.append(
-            f"The results of {result.checked_steps:,} of {counted(result.steps, 'step')} were seen, and are right."
-        )
+        lines.append(f"{result.checked_steps:,} of {counted(result.steps, 'step')} showed a result, and each is right.")
     if result.bit_exact:
         lines.append("The C equals the numpy reference of the optimised graph, bit for bit.")
     if result.quantized_layers:

@@ -80,3 +80,12 @@ def test_one_wrong_bit_of_a_weight_fails(tmp_path):
     source = write(tmp_path, parse("g (float[2] x) => (y) { y = Mul(x, w) }", w=np.float32([1.5, 2])), self_test=True)
     source.write_text(source.read_text().replace("1.5f", "1.5000001f", 1))
     assert run_main(tmp_path, SELF_TEST) == "4"
+
+
+def test_a_table_between_floats_is_followed(tmp_path):
+    text = """g (float[64] x) => (y) {
+        q = QuantizeLinear(x, step, zero)  d = DequantizeLinear(q, step, zero)  t = Tanh(d)
+        r = QuantizeLinear(t, step, zero)  y = DequantizeLinear(r, step, zero)
+    }"""
+    write(tmp_path, parse(text, step=np.float32(0.03), zero=np.int8(0)), self_test=True)
+    assert run_main(tmp_path, SELF_TEST) == "0"

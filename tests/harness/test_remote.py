@@ -5,9 +5,11 @@ import socket
 import struct
 import subprocess
 import sys
+import time
 from functools import partial
 
 import numpy as np
+import onnx
 import pytest
 
 import aot
@@ -47,6 +49,7 @@ def test_a_wrong_step_on_the_board_is_named_and_no_stage_is_blamed(tmp_path):
     assert "the same C is right on this machine" in fault.detail
 
 
+@pytest.mark.slow
 def test_a_fault_that_comes_once_late_in_a_long_run_fails(tmp_path):
     hook = "static int calls;\n#define MODEL_STEP_HOOK(step, y, size) if (step == 0 && ++calls == 6) *(float *)(y) += 9"
     with Line(firmware(tmp_path, MODEL, hook, states=STATES)).plugged_in() as url:
@@ -143,6 +146,31 @@ def test_a_bad_line_changes_nothing_but_a_note(healthy, line, note):
     assert note in " ".join(result.notes)
 
 
+class Distant(Line):
+    def to_board(self, data):
+        time.sleep(0.25)
+        return data
+
+
+@pytest.mark.slow
+def test_the_host_learns_to_wait_for_a_slow_line(healthy):
+    with Distant(healthy).plugged_in() as url:
+        result = verify(port=url, samples=1)
+    assert result.passed
+    assert all(int(note.split()[0]) < 8 for note in result.notes if "sent again" in note)
+
+
+@pytest.mark.slow
+def test_a_stream_is_verified_and_measured_call_by_call(tmp_path, capsys):
+    model = parse("g (float[1, 2, 12] x) => (y) { a = Conv(x, w) b = Relu(a) y = Conv(b, w) }", w=random(2, 2, 3))
+    onnx.save(model, tmp_path / "model.onnx")
+    streams = {"x": aot.Stream(axis=2, frames=1)}
+    with Line(firmware(tmp_path, model, streams=streams)).plugged_in() as url:
+        assert aot.verify(model, streams=streams, port=url)
+        assert main(["bench", str(tmp_path / "model.onnx"), "--stream", "x:2=1", "--port", url]) == 0
+    assert "cycles: mean 7, worst 7" in capsys.readouterr().out
+
+
 class Unplugged(Line):
     def to_board(self, data):
         if self.requests == 9:
@@ -161,6 +189,7 @@ class OtherFirmware(Line):
         return b""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -174,6 +203,7 @@ def test_a_line_that_stays_bad_is_an_error_and_no_verdict(healthy, line, message
         verify(port=url, timeout=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mishap", "message"), [("exit(1)", "reset or lost 4 times"), ("for (;;) getchar()", "hung")])
 def test_a_board_that_crashes_or_hangs_is_an_error(tmp_path, mishap, message):
     program = firmware(tmp_path, MODEL, f"#define MODEL_STEP_HOOK(step, y, size) if (!step) {mishap}", states=STATES)

@@ -22,7 +22,7 @@ _POLL = 0.02
 _BITS_A_BYTE = 10
 _FRAMING_BYTES = 64
 _LEAST_CHUNK = 16
-_MOST_QUOTED = 120
+_MOST_QUOTED = 60
 _TRANSFER = struct.Struct("<III")
 
 
@@ -43,6 +43,8 @@ class Link:
         """The end of what has come since the last reply."""
         self._chunk = float(MOST_READ)
         """The bytes to move at once. It shrinks on a noisy line, where a long frame seldom gets through."""
+        self._latency = _FIRST_WAIT
+        """What a reply may take beyond the time of its bytes. It grows when one comes late, as over a network."""
         self.retries = 0
         try:
             self._port = self._opened()
@@ -104,9 +106,10 @@ class Link:
         """The reply's payload, if it comes in time. About `size` bytes of data go one way or the other."""
         self._sequence += 1
         request = Frame(command, self._session, self._sequence, payload)
-        wait = _FIRST_WAIT + 2 * (size + _FRAMING_BYTES) * _BITS_A_BYTE / self._baud
+        on_the_wire = 2 * (size + _FRAMING_BYTES) * _BITS_A_BYTE / self._baud
+        start, quiet = time.monotonic(), 0.0
         while time.monotonic() < deadline:
-            self._heard = self._heard[-_MOST_QUOTED:]
+            wait = max(self._latency, quiet) + on_the_wire
             try:
                 self._port.write(request.encoded())
                 reply = self._reply_to(request, min(time.monotonic() + wait, deadline))
@@ -118,13 +121,15 @@ class Link:
             if reply and reply.kind != Reply.DONE:
                 raise LinkError(f"the board on {self._url} refused a {command.name}; its memory may be damaged")
             if reply:
+                enough = min(max(2 * (time.monotonic() - start), _FIRST_WAIT), self._latency)
+                self._latency += (enough - self._latency) / 8
                 return reply.payload
             if command in (Command.READ, Command.WRITE, Command.BEGIN):  # the others may just take long
                 self.retries += 1
             if once:
                 break
-            if not self._heard:
-                wait = min(1.5 * wait, max(wait, _LONGEST_WAIT))
+            if not self._heard:  # a board that is busy is asked less and less often
+                quiet = min(1.5 * wait, _LONGEST_WAIT)
         return None
 
     def _reply_to(self, request: Frame, deadline: float) -> Frame | None:
@@ -133,9 +138,12 @@ class Link:
             data = self._port.read(self._port.in_waiting or 1)
             self._heard = (self._heard + data)[-_MOST_QUOTED:]
             for frame in self._decoder.feed(data):
-                if frame.kind >= Reply.DONE and frame[1:3] == request[1:3]:
+                if frame.kind < Reply.DONE or frame.session != request.session:
+                    continue
+                if frame.sequence == request.sequence:
                     self._heard = b""
                     return frame
+                self._latency = min(2 * self._latency, _LONGEST_WAIT)
         return None
 
     def _reopen(self, error: OSError) -> None:

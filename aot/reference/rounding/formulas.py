@@ -10,13 +10,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from aot.ir import Array
-from aot.ir.expr import Expr, arg, call, literal, quantize
+from aot.ir.expr import Expr, arg, call, literal, lookup, quantize
 from aot.ir.types import F32, F64, is_float, is_narrow
 from aot.reference.interpreter import evaluate_expr
 from aot.reference.rounding.estimates import EXACTLY, Accuracy, Bounds, Estimate, distance, magnitude
 
 _EDGES = {"floor", "ceil", "trunc", "round", "sign", "mod", "fmod", "bitcast"}
-_UNROUNDED = {"min", "max", "neg", "abs", "where", "floor", "ceil", "trunc", "round", "sign", "fmod", "bitcast"}
+_UNROUNDED = {"min", "max", "neg", "abs", "where", "lookup"} | _EDGES - {"mod"}
 _ROUNDED_ONCE = {"add", "sub", "mul", "div", "mod", "sqrt", "cast", "dequantize"}
 _SATURATING = {"sigmoid", "tanh", "erf"}
 _LIBRARY_ROUNDINGS = 8
@@ -113,7 +113,9 @@ def _pushed(term: Expr, operands: Sequence[Estimate], direction: int) -> list[Es
 
 
 def _apply(term: Expr, operands: Sequence[Array], dtype: np.dtype[np.generic]) -> Array:
-    arguments = (arg(position, operand.dtype) for position, operand in enumerate(operands))
+    arguments = [arg(position, operand.dtype) for position, operand in enumerate(operands)]
+    if term.op == "lookup":
+        return evaluate_expr(lookup(term.value, arguments[0], dtype), operands)
     return evaluate_expr(call(term.op, *arguments, dtype=dtype), operands)
 
 
