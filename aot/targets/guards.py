@@ -44,6 +44,8 @@ _UNALIGNED = Guard(
     "cortex-m3",
     rf"(?s)^(?=.*\bu?int(8|16)_t\b).*{_ASSEMBLY}",
 )
+# Assembly borrows r9 and puts it back, which an interrupt that finds its data through r9 cannot wait for.
+_R9 = Guard("!defined(__ARM_RWPI)", "r9", "-fno-rwpi", "cortex-m3", r"\bpush \{[^}]*\br9\b")
 
 
 def aarch64(flag: str, *, dotprod: bool) -> tuple[Guard, ...]:
@@ -66,6 +68,8 @@ def cortex_m(
         guards.append(_UNALIGNED)
     if fpu:
         guards.append(Guard("defined(__ARM_FEATURE_FMA)", "the FPU", flags, f"{name}+nofp", FLOATS))
+    if dsp or fpu:
+        guards.append(_R9)
     if helium:
         guards.append(Guard("defined(__ARM_FEATURE_MVE)", "Helium", flags, f"{name}+nomve"))
     if float_helium:

@@ -114,6 +114,15 @@ def test_a_missing_feature_is_named_with_two_ways_out(tmp_path, target, name, fl
 
 
 @pytest.mark.slow
+def test_assembly_that_borrows_r9_refuses_to_share_it_with_interrupts(tmp_path):
+    clang = ("clang", "--target=arm-none-eabi", "--sysroot=/usr/lib/arm-none-eabi", "-mcpu=cortex-m4", "-frwpi")
+    write(tmp_path, network("ds_cnn_int8"), target="cortex-m4", quantized_io=True)
+    fallback = first_error(tmp_path, *clang).split("--target ")[1]
+    write(tmp_path, network("ds_cnn_int8"), target=fallback, quantized_io=True)
+    tool(tmp_path, *clang, "-c", "model.c")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "flags"),
     [

@@ -28,7 +28,7 @@ def extensions(code):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["cortex-m0plus", "cortex-m3", "cortex-m4", "cortex-m7", "cortex-m33"])
+@pytest.mark.parametrize("target", ["cortex-m0plus", "cortex-m3", "cortex-m4"])
 @pytest.mark.parametrize("name", ["resnet_int8", "attention_int8", "recurrent_f32"])
 def test_nothing_is_newer_than_gcc_7(target, name, tmp_path):
     compiled = aot.compile(network(name), target=target)

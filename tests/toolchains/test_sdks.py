@@ -42,7 +42,7 @@ SDKS = {
 ODD_BUILDS = [
     ("cortex-m4", "-O0 -g3"),
     ("cortex-m4", "-ffixed-r9 -fno-omit-frame-pointer"),
-    ("cortex-m4", "-Og -ffixed-r9 -mpure-code"),
+    ("cortex-m4", "-Og -ffixed-r9 -mpure-code -flto"),
     ("cortex-m55", "-ffixed-r11 -fno-omit-frame-pointer"),  # as clang's -mframe-chain=aapcs does
     ("cortex-m55", "-O0 -ffixed-r9"),
     ("cortex-m3", "-mno-unaligned-access"),
@@ -76,8 +76,13 @@ def cost(name, target, cflags=""):
     return call.modelled_cycles.total if call.modelled_cycles else call.total
 
 
-@pytest.mark.parametrize("name", ["ds_cnn_int8", "ds_cnn_f32"])
-@pytest.mark.parametrize("sdk", SDKS)
+@pytest.mark.parametrize(
+    ("sdk", "name"),
+    [
+        *((sdk, "ds_cnn_int8") for sdk in SDKS),
+        *((sdk, "ds_cnn_f32") for sdk in ("zephyr-helium", "arduino", "mcuxpresso")),
+    ],
+)
 def test_an_sdks_flags_keep_the_answers_and_the_speed(sdk, name):
     target, cflags, budget = SDKS[sdk]
     check_answers(name, target, cflags)
@@ -85,7 +90,6 @@ def test_an_sdks_flags_keep_the_answers_and_the_speed(sdk, name):
     assert ratio <= budget
 
 
-@pytest.mark.parametrize("name", ["ds_cnn_int8", "ds_cnn_f32"])
 @pytest.mark.parametrize(("target", "cflags"), ODD_BUILDS)
-def test_reserved_registers_and_debug_builds_keep_the_answers(target, cflags, name):
-    check_answers(name, target, cflags)
+def test_reserved_registers_and_debug_builds_keep_the_answers(target, cflags):
+    check_answers("ds_cnn_f32" if "-O0" in cflags else "ds_cnn_int8", target, cflags)

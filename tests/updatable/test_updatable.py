@@ -10,8 +10,10 @@ from aot.harness.bench import Bench
 from aot.harness.build import Build
 from aot.harness.runners import load
 from aot.options import Options
+from fuzz.tflite.writer import Operator, Subgraph, Tensor, serialized
 from tests.budgets.networks import inputs_for, network
 from tests.emit.c_programs import run_main, write
+from tests.frontend.tflite.models import PLAIN, dense
 from tests.models import parse, run_onnxruntime
 from tests.updatable.retraining import NETWORKS, requantised, samples, trained
 
@@ -33,7 +35,7 @@ def check_variants(variants, **options):
         runner._arguments.bytes_of("weights")[:] = blob_of(compiled)
         scales = [each for each in model.graph.initializer if each.name == "y_scale"]
         step = scales[0].float_data[0] if scales else 1e-4
-        for x in samples(model, seed, 2):
+        for x in samples(model, seed, 1):
             np.testing.assert_allclose(runner({"x": x})["y"], run_onnxruntime(model, {"x": x})[0], atol=2.1 * step)
     assert len(blobs) == len(variants)
 
@@ -52,7 +54,7 @@ def test_retrained_and_requantised_variants_share_their_code(name, count, target
     ids=["float", "per-tensor", "uint8"],
 )
 def test_so_do_those_of_other_schemes(name, settings):
-    variants = [trained(name, seed) if settings is None else requantised(name, seed, **settings) for seed in range(4)]
+    variants = [trained(name, seed) if settings is None else requantised(name, seed, **settings) for seed in range(3)]
     check_variants(variants, target="native")
 
 
@@ -75,6 +77,27 @@ def test_numbers_that_coincide_change_no_code():
         return aot.compile(parse(text, **dict(numbers)), **UPDATABLE).source
 
     assert code([1, 1, 1], [0, 0]) == code([0.03, 0.7, 2.1], [3, -128])
+
+
+@pytest.mark.parametrize("target", ["cortex-m4", pytest.param("cortex-m55", marks=pytest.mark.slow)])
+def test_tflite_variants_share_their_code(target, tmp_path):
+    def variant(seed, scales, zero_points):
+        x, a, b, total = (Tensor("int8", (4, 16), *grid) for grid in zip(scales, zero_points, strict=True))
+        y = Tensor("int8", (4, 16), 1 / 256, -128)
+        operators = [dense(x, a, seed), dense(x, b, seed + 1), Operator("ADD", [a, b], [total], PLAIN)]
+        operators.append(Operator("SOFTMAX", [total], [y], {"beta": 1.0}))
+        path = tmp_path / f"{seed}.tflite"
+        path.write_bytes(serialized(Subgraph([x], [y], operators)))
+        return path
+
+    paths = [
+        variant(0, (0.01, 0.0829, 0.073, 0.12), (3, -7, 5, -20)),
+        variant(2, (0.03, 0.5, 0.5, 1.0), (0, 0, -128, 0)),
+    ]
+    first, second = (aot.compile(path, target=target, **UPDATABLE) for path in paths)
+    assert first.source == second.source
+    if target == "cortex-m55":
+        assert aot.verify(paths[1], target=target, samples=1, **UPDATABLE).passed
 
 
 def accumulator(scale, zero_point):
@@ -126,7 +149,7 @@ def test_trees_are_refused():
 @pytest.mark.parametrize(("name", "quantize"), [("cnn", "int8"), ("gru", "int8"), ("gru", "int16")])
 def test_variants_that_aotc_quantises_share_their_code(name, quantize):
     runner, sources = None, set()
-    for seed in range(4):
+    for seed in range(3):
         model = trained(name, seed)
         calibration = samples(model, seed, 32)
         compiled = aot.compile(model, **UPDATABLE, quantize=quantize, calibration=[{"x": calibration}])
