@@ -70,16 +70,15 @@ class _Quantizer:
         self.powers |= self.probe.powers(scheme, changed)
         corrected = correct_biases(graph, scheme, calibration.batches("correcting biases"))
         model = written(self.marked, corrected, updatable=self.updatable)
-        integers = rewrite_quantization(model.graph)
-        noise = measure_noise(replace(model, graph=integers), calibration)
+        model = replace(model, graph=rewrite_quantization(model.graph, updatable=self.updatable))
         return Quantization(
             original=self.imported,
             model=replace(model, notes=(*model.notes, *calibration.notes)),
             samples=calibration.count,
-            noise=noise,
+            noise=measure_noise(model, calibration),
             layers=layer_noises(graph, self.bits, self.powers),
             widened=part_labels(graph, self.widened),
-            floats=float_work(integers),
+            floats=float_work(model.graph),
         )
 
     def widen_the_ruinous(self) -> bool:

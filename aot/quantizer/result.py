@@ -31,7 +31,7 @@ class Quantization:
     original: Model
     """As it was imported, with float ports."""
     model: Model
-    """With `quantize` and `dequantize`, as a quantised model is imported."""
+    """In integers, but not yet fused again."""
     samples: int
     noise: Mapping[str, float]
     """On the calibration samples, by output."""

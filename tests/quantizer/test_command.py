@@ -102,6 +102,27 @@ def test_verify_shows_the_loss_and_the_accuracy(quantized_io):
     assert "where the float model has 75.00%" in terminal.verification(result)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["int8", "int16", "int4"])
+def test_a_recurrent_layer_verifies_on_a_microcontroller(mode):
+    network = networks.recurrent("LSTM")
+    result = aot.verify(
+        network.model, quantize=mode, calibration=network.calibration, target="cortex-m4", quantized_io=True
+    )
+    assert result.passed
+    assert result.outputs[0].max_error == 0
+
+
+@pytest.mark.parametrize(("length", "frames"), [("12", 12), ("T", 40)], ids=["window", "signal"])
+def test_a_stream_is_calibrated_on_recordings(length, frames):
+    text = f"g (float[1,4,{length}] x) => (y) {{ a = Conv(x, w1)\n b = Relu(a)\n y = Conv(b, w2) }}"
+    model = parse(text, w1=weights(8, 4, 3), w2=weights(2, 8, 3))
+    options = {"quantize": "int8", "calibration": {"x": random(1, 4, 600)}, "streams": {"x": aot.Stream(2)}}
+    result = aot.verify(model, inputs={"x": random(1, 4, frames)}, **options)
+    assert result.passed
+    assert 0.002 < result.float_outputs[0].noise < 0.04
+
+
 def test_verify_catches_a_fault_in_a_late_sample():
     x = samples(1, 4)
     hook = "-DMODEL_STEP_HOOK(s,o,n)=(s==0&&*(const signed char*)(o)==127?(void)memset((void*)(o),0,n):(void)0)"
