@@ -13,6 +13,8 @@ _MOST_SLOWDOWN = 1.03
 _LEAST_SAVING = 0.95
 """A plan is tried only if it may need less than this share of the RAM of the last one that was."""
 _CYCLES_FOR_A_TURN = 30
+_CYCLES_TO_MOVE = 6
+"""For a byte, on a core whose timings are unknown. Small C libraries move one at a time."""
 _CYCLES_IN_PLAIN_C = 6
 """For a multiply-add."""
 
@@ -40,9 +42,10 @@ def thriftiest(whole: Plan, program: Program, options: Options) -> Plan:
 
 
 def estimated_cycles(plan: Plan) -> float:
-    """Those of the layers, and what rolling and moves add. A move takes about a cycle for a byte."""
+    """Those of the layers, and what rolling and moves add."""
     chains = [step for step in walk(plan.program.steps) if isinstance(step, Rolling)]
     turns = sum(chain.trips * len(chain.body) for chain in chains)
     plain = sum(call.macs for call in calls(chains) if not call.selection)
     moved = sum(call.operands["y"].buffer.size for call in plan.calls if isinstance(call, Move))
+    moved *= 1 if plan.program.target.timings else _CYCLES_TO_MOVE
     return layer_cycles(plan) + moved + _CYCLES_FOR_A_TURN * turns + _CYCLES_IN_PLAIN_C * plain

@@ -13,6 +13,7 @@ from aot.compiler import Compilation
 from aot.ir import Model, Port
 from aot.lowering.program import Branch, Call, Repeat, Step
 from aot.passes.quantization import float_nodes, is_quantized, left_in_float
+from aot.report.kernels import selection_facts, slow_facts
 from aot.report.limits import limit_warnings
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ def report_of(
         ],
         "passes": _passes(compilation),
         "float_nodes": _in_float(compilation),
+        "slow": slow_facts(dict(_runs(plan.program.steps)), compilation.target),
         "quantization": _quantization(compilation),
         "notes": [
             *model.notes,
@@ -174,6 +176,7 @@ def _steps(compilation: Compilation) -> list[Facts]:
             "weight_bytes": weights(call),
             "live_bytes": live,
             "by_rows": call in plan.rolled,
+            "selection": selection_facts(call),
         }
         for call, kernel, live in zip(plan.calls, compilation.sources.kernels, plan.live_bytes, strict=False)
     ]

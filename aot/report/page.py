@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from aot.report.facts import Facts
-from aot.report.wording import headlines, noise_table, passes_table, share_of_noise, steps_table
+from aot.report.wording import headlines, kernels_table, noise_table, passes_table, share_of_noise, steps_table
 from aot.resources import TEMPLATES
 from aot.rounding import ceil_div
 
@@ -94,5 +94,6 @@ def page(facts: Facts) -> str:
         steps=steps_table(facts),
         noise=noise,
         noise_picture=noise_picture(facts["quantization"]["layers"]) if noise.rows else "",
+        kernels=kernels_table(facts),
         passes=passes_table(facts),
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from aot.compiler import Stage
 from aot.report.facts import Facts
-from aot.report.wording import Table, headlines, noise_table, passes_table, share_of_noise, steps_table
+from aot.report.wording import Table, headlines, kernels_table, noise_table, passes_table, share_of_noise, steps_table
 from aot.text import counted, printable
 
 if TYPE_CHECKING:
@@ -51,7 +51,9 @@ def bench(facts: Facts) -> str:
 
 def report(facts: Facts) -> str:
     noise = [table(_with_bars(facts))] if facts["quantization"] else []
-    return "\n\n".join([table(passes_table(facts)), *noise, bench(facts)])
+    kernels = kernels_table(facts)
+    layers = [table(kernels, widest=None)] if kernels.rows else []
+    return "\n\n".join([table(passes_table(facts)), *noise, *layers, bench(facts)])
 
 
 def _with_bars(facts: Facts) -> Table:

@@ -8,6 +8,9 @@ from aot.report.facts import Facts
 from aot.text import counted
 
 _MOST_NAMES = 6
+_MOST_SLOW_NODES = 3
+_LEAST_SHARE = 0.05
+"""Of the cycles, for the summary to name what is slow."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ def headlines(facts: Facts) -> list[tuple[str, str]]:
         lines.append(("in float", some(facts["float_nodes"]) or _no_float_nodes(facts)))
     return [
         *lines,
+        *_slow(facts),
         *_stream(facts),
         *_fit(facts),
         *_measured(facts),
@@ -60,6 +64,30 @@ def headlines(facts: Facts) -> list[tuple[str, str]]:
         *_stack(facts),
         *(("note", note) for note in facts["notes"]),
     ]
+
+
+def _slow(facts: Facts) -> list[tuple[str, str]]:
+    lines = []
+    for part in facts["slow"]:
+        if part["share"] < _LEAST_SHARE:
+            continue
+        where = "in float" if part["kind"] == "float" else "on the general kernel"
+        lines += [
+            (
+                "slow",
+                f"{part['share']:.0%} of the estimated cycles are {where}: {some(part['nodes'], _MOST_SLOW_NODES)}",
+            ),
+            ("", _way_out(part, facts)),
+        ]
+    return lines
+
+
+def _way_out(part: Facts, facts: Facts) -> str:
+    if part["kind"] == "fallback":
+        return f"{some(part['reasons'], 2)}; tuned kernels take float32, or int8 or int16 by constant int8 weights"
+    if facts["quantization"] or facts["float_nodes"] == []:
+        return "--quantized-io leaves the conversion of inputs and outputs to the caller, and the rest needs floats"
+    return "--quantize int8 --calibration SAMPLES runs in integers what can"
 
 
 def _fit(facts: Facts) -> list[tuple[str, str]]:
@@ -198,6 +226,17 @@ def steps_table(facts: Facts) -> Table:
     for row, step in zip(rows, facts["steps"], strict=True):
         row.append(", ".join(step["nodes"]))
     return Table("Steps", [*columns, "model's nodes"], rows)
+
+
+def kernels_table(facts: Facts) -> Table:
+    rows = []
+    for number, step in enumerate(facts["steps"]):
+        if selection := step["selection"]:
+            rows.append([str(number), f"{selection['estimated_cycles']:,}", selection["name"]])
+            rows += [["", "", f"not {each['name']}: {each['reason']}"] for each in selection["refused"]]
+    return Table(
+        "Kernels of the layers", [">step", ">estimated cycles", "chosen, and faster ones that are not legal"], rows
+    )
 
 
 def noise_table(facts: Facts) -> Table:

@@ -38,6 +38,7 @@ Microkernel = GemmMicrokernel | DepthwiseMicrokernel
 _MOST_DEPTHWISE_TAPS = 64
 """Each is written out, and has two words on the stack."""
 _INPUTS_A_TRIP = 8
+_CHANNELS_FOR_ONE_TILE = 32
 _SHARE_OF_CODE = 180
 """The bytes that a layer is charged for its table and for the kernel that it shares."""
 _CYCLES_FOR_A_TAP = 30
@@ -54,6 +55,7 @@ class _CompactKernel(Template):
     outputs: Operands
     microkernel: Microkernel
     routines: dict[str, Job]
+    span: int
     taps: int
     """Of a depthwise layer, and else 0."""
     takes_rows: bool
@@ -117,10 +119,15 @@ class _Depth:
         return _Depth(positions, unroll, trips, (1 + trips * unroll) * kernel.depth)
 
 
+def _span(kernel: GemmMicrokernel) -> int:
+    """The most channels for one call. A routine that takes one tile of pixels prepares it, so it gets many."""
+    return kernel.channels if kernel.walks else round_up(_CHANNELS_FOR_ONE_TILE, kernel.channels)
+
+
 def _dense_temporaries(request: Request, kernel: GemmMicrokernel, depth: int) -> Operands:
     pitch, widened = round_up(depth, 4), kernel.packer.widens_to
     shapes = {
-        "tile": (I32, kernel.pixels * kernel.channels),
+        "tile": (I32, kernel.pixels * _span(kernel)),
         "panel": (widened or kernel.inputs, kernel.pixels * pitch),
         "patch": (kernel.inputs, pitch if widened else 0),
         "workspace": (I32, kernel.workspace * pitch // 4),
@@ -159,9 +166,9 @@ def _dense_call(request: Request, kernel: GemmMicrokernel) -> Call:
         stage=OutputStage("store", I32),
         depth=None,
         unroll=depth.unroll,
-        channels=kernel.channels,
+        channels=_span(kernel),
         pixels=(kernel.pixels,),
-        y_pitch=4 * kernel.channels,
+        y_pitch=4 * _span(kernel),
     )
     routines = {"multiply": Job(kernel.write, gemm, timings)}
     if kernel.packer.widens_to:
@@ -170,7 +177,7 @@ def _dense_call(request: Request, kernel: GemmMicrokernel) -> Call:
         "inputs": layer.depth,
         "pitch": round_up(depth.size, 4),
         "trips": depth.trips,
-        "block": packed.shape[1] // 4,
+        "block": packed.shape[1] // 4 * _span(kernel) // kernel.channels,
     }
     return _call(request, kernel, routines, as_words(packed), sizes, _dense_temporaries(request, kernel, depth.size))
 
@@ -212,8 +219,9 @@ def _call(
         "padding": constant_tensor(padding, 4),
         "sizes": constant_tensor(np.array(list(sizes.values()), I32)),
     }
+    span = _span(kernel) if isinstance(kernel, GemmMicrokernel) else 0
     taps = 0 if is_dense else layer.reduction
-    template = _CompactKernel(list(sizes), outputs, kernel, routines, taps, request.takes_rows, finish)
+    template = _CompactKernel(list(sizes), outputs, kernel, routines, span, taps, request.takes_rows, finish)
     label = f"any_{layer.kind}_{type_label(layer.x.dtype)}"
     return Call(template, operands | temporaries, temporaries=tuple(temporaries), label=label)
 

@@ -104,19 +104,21 @@ class _Plan:
 
     @cached_property
     def scratch(self) -> dict[str, int]:
-        """Bytes. The panel is done with before there are sums, so it shares their place."""
-        transformed = _POSITIONS * self.layer.depth * self.dtype.itemsize
-        sizes = {
-            "spectra": transformed * self.tiles,
-            "sums": max(4 * _POSITIONS * self.tiles * self.block, self.panel.row(self.columns) * self.dtype.itemsize),
-            "staged": transformed * self.block * self.transforms_weights,
-            "tile": 4
-            * self.tiles
-            * self.layer.channels
-            * self.fused.stage.dtype.itemsize
-            * (not self.layer.is_finished),
-        }
-        return {name: round_up(size, 4) for name, size in sizes.items() if size}
+        """Bytes for each temporary."""
+        layer = self.layer
+        transformed = _POSITIONS * layer.depth * self.dtype.itemsize
+        sizes = {"spectra": transformed * self.tiles, "sums": 4 * _POSITIONS * self.tiles * self.block}
+        if self.transforms_weights:
+            sizes["staged"] = transformed * self.block
+        if not layer.is_finished:
+            sizes["tile"] = 4 * self.tiles * layer.channels * self.fused.stage.dtype.itemsize
+        sizes[self.panel_place] = max(sizes[self.panel_place], self.panel.row(self.columns) * self.dtype.itemsize)
+        return {name: round_up(size, 4) for name, size in sizes.items()}
+
+    @property
+    def panel_place(self) -> str:
+        """The panel is done with before a block's work begins, so it shares a temporary of that."""
+        return "staged" if self.transforms_weights else "sums"
 
     @cached_property
     def jobs(self) -> dict[str, Job]:

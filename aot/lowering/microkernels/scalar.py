@@ -73,7 +73,7 @@ def _gemm_routine(gemm: Gemm, body: Template, step: float) -> Routine:
     if kernel.workspace:
         parameters["workspace"] = "void *"
     if gemm.depth is None:
-        parameters |= {"x_pitch": "ptrdiff_t", "trips": "ptrdiff_t"}
+        parameters |= {"x_pitch": "ptrdiff_t", "trips": "ptrdiff_t", "channels": "ptrdiff_t"}
     steps = (gemm.depth or 0) // kernel.depth
     rest = 20 + 2 * kernel.pixels * kernel.channels
     size = _BYTES_AN_INSTRUCTION * int(rest + step * min(steps, gemm.unroll + 1))
@@ -138,7 +138,7 @@ def _gemm(inputs: DType, pixels: int, channels: int, instructions: int, *, unsig
         packer=_COPIER,
         stager=_UNSIGNED_COPIER if unsigned else _COPIER,
         walks=False,
-        is_shared=pixels in (1, 3) and channels <= 4,
+        is_shared=channels <= 4,
         write=partial(_write_gemm, instructions),
     )
 
@@ -184,6 +184,6 @@ THUMB_2: Library = (
     *(_depthwise(inputs, pixels) for inputs in (I8, I16) for pixels in (5, 1)),
 )
 RISC_V: Library = (
-    *(_gemm(inputs, *tile, 2) for inputs in (I8, I16) for tile in ((4, 4), (3, 4), (1, 8), (1, 4))),
+    *(_gemm(inputs, *tile, 2) for inputs in (I8, I16) for tile in ((3, 4), (4, 4), (1, 8), (1, 4))),
     *(_depthwise(inputs, pixels) for inputs in (I8, I16) for pixels in (8, 1)),
 )
