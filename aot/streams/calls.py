@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any
-
-import numpy as np
 
 from aot import ops
 from aot.ir import Graph, Model, Node, Value, constant, placeholder
@@ -15,9 +12,10 @@ from aot.ir.types import I32
 from aot.ir.window import Window
 from aot.passes.boxes import boxed, within
 from aot.passes.layouts import broadcast, select, sliced
+from aot.reference import known
 from aot.state import Variable, variables_of, with_variables
 from aot.streams.batches import with_frames
-from aot.streams.operands import box_of, equal_frames, name_of, padding_of, shape_with
+from aot.streams.operands import box_of, equal_frames, is_same_constant, name_of, padding_of, shape_with
 from aot.streams.recurrences import continued_cumulate, continued_loop
 from aot.streams.schedule import Schedule, start_padding
 from aot.streams.start import Start
@@ -76,12 +74,12 @@ class _Call:
                     for position, y in enumerate(node.outputs):
                         self._add(y, {frames: results[position] for frames, results in made.items()})
 
-    def read(self, x: Value, frames: range, fill: Any = None) -> Value:
+    def read(self, x: Value, frames: range, fill: Value | None = None) -> Value:
         """Some frames of a value, or all of one that is not along time. `fill` stands before a signal's start."""
         if x not in self._timelines:
             return self._whole.get(x, x)
         kept, timeline = self._schedule.kept.get(x), self._timelines[x]
-        is_filled = kept is not None and kept.fill is not None and fill is not None and _same(kept.fill, fill)
+        is_filled = bool(kept and kept.fill and fill and is_same_constant(kept.fill, fill))
         if x in self._parts:
             result = self._assembled(x, frames, from_fifo=is_filled)
         else:
@@ -90,7 +88,9 @@ class _Call:
                 (result,) = self._in_part(x.node, frames)
         if fill is None or is_filled:
             return result
-        return self.start.padded(result, timeline.axis, self._at_first_call(x, frames), timeline.step, fill)
+        return self.start.padded(
+            result, timeline.axis, self._at_first_call(x, frames), timeline.step, self._whole.get(fill, fill)
+        )
 
     def _at_first_call(self, x: Value, frames: range) -> range:
         return _moved(frames, -self._trace.origin(x))
@@ -105,7 +105,7 @@ class _Call:
         name = name_of(x.node) if x.node else x.name
         old = placeholder(x.dtype, shape_with(x, axis, len(kept.old)), f"frames of {name}")
         self._fifos[x] = ops.concat([old, new], axis)
-        first = None if kept.fill is None else np.asarray(kept.fill)
+        first = known(kept.fill) if kept.fill else None
         self.variables.append(Variable.of(old, sliced(self._fifos[x], axis, len(kept.new), len(kept.old)), first))
 
     def _assembled(self, x: Value, frames: range, *, from_fifo: bool = False) -> Value:
@@ -193,9 +193,9 @@ class _Call:
         if along is None:
             return None, {}
         axis, (read, window) = along.axis, along.needed(frames, x.shape[along.axis])
-        if not read:
+        if not read and (fill := padding_of(node)):
             length = (len(frames) - 1) * window.stride + window.reach
-            padding = broadcast(constant(padding_of(node), x.dtype), shape_with(x, axis, length))
+            padding = broadcast(self._whole.get(fill, fill), shape_with(x, axis, length))
             return padding, {axis: replace(window, before=0, after=0)}
         if x not in self._timelines:
             return self._operand(node, 0, read), {axis: window}
@@ -248,7 +248,3 @@ def _moved(frames: range, distance: int) -> range:
 
 def _joined(parts: Sequence[Value], axis: int) -> Value:
     return parts[0] if len(parts) == 1 else ops.concat(parts, axis)
-
-
-def _same(first: Any, second: Any) -> bool:
-    return bool(first.tobytes() == second.tobytes())

@@ -1,11 +1,9 @@
 """What a node's operands hold along time, besides the stream itself."""
 
-from typing import Any
-
 import numpy as np
 
 from aot import ops
-from aot.ir import Array, Node, Shape, Value
+from aot.ir import Array, Node, Shape, Value, constant
 from aot.ir.graph import producers
 from aot.ops.reductions import neutral
 from aot.passes.boxes import Box, all_of
@@ -18,17 +16,28 @@ def name_of(node: Node | None) -> str:
     return node.origin[0] if node and node.origin else "the model"
 
 
-def padding_of(node: Node) -> Any:
-    """The number that stands outside the first operand. None if there is none, or if it only comes at run time."""
+def padding_of(node: Node) -> Value | None:
+    """The scalar that stands outside the first operand, if any does."""
     dtype = node.inputs[0].dtype
     match node:
         case ops.Conv():
-            return dtype.type(node.fill)
+            return constant(node.fill, dtype)
         case ops.Pool():
-            return dtype.type(neutral(node.kind, dtype))
-        case ops.Pad() if (fill := known(node.inputs[1])) is not None:
-            return fill[()]
+            return constant(neutral(node.kind, dtype), dtype)
+        case ops.Pad():
+            return node.inputs[1]
     return None
+
+
+def is_fixed(x: Value) -> bool:
+    """Whether it is the same at every call: a constant, or a number that --updatable reads from the weights."""
+    while view := x.made_by(ops.View):
+        x = view.inputs[0]
+    return x.static or x.made_by(ops.Parameter) is not None
+
+
+def is_same_constant(x: Value, other: Value) -> bool:
+    return x.static and other.static and np.asarray(known(x)).tobytes() == np.asarray(known(other)).tobytes()
 
 
 def equal_frames(x: Value, axis: int) -> range:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ class Kept:
 
     old: range
     new: range
-    fill: Any = None
+    fill: Value | None = None
     """What a signal's readers want to find before its start."""
 
 
@@ -41,7 +40,7 @@ class Schedule:
         """The other nodes that the outputs need, last first."""
         self.kept: dict[Value, Kept] = {}
         self.needed: dict[Value, list[range]] = defaultdict(list)
-        self._fills: dict[Value, Any] = {}
+        self._fills: dict[Value, Value] = {}
         for y in trace.graph.outputs:
             self.needed[y].append(self.given(y))
         for node in reversed(trace.graph.nodes):
@@ -114,7 +113,7 @@ class Schedule:
         for position, x in enumerate(node.inputs):
             if position not in link.operands or (x not in self.trace.breaks and x not in self.trace.timelines):
                 self.needed[x].append(range(0))
-        if self.trace.clock.is_signal and (fill := start_padding(self.trace, node)) is not None:
+        if self.trace.clock.is_signal and (fill := start_padding(self.trace, node)) and fill.static:
             self._fills.setdefault(node.inputs[0], fill)
 
     def _may_keep(self, node: Node, stop: int) -> bool:
@@ -145,7 +144,7 @@ class Schedule:
             self.kept[x] = Kept(range(span.start, new.start), new, self._fills.get(x))
 
 
-def start_padding(trace: Trace, node: Node) -> Any:
+def start_padding(trace: Trace, node: Node) -> Value | None:
     """What the node finds before the first frame of its first operand, if it looks there."""
     along = trace.links[node].operands.get(0)
     return padding_of(node) if along and along.window.before > 0 else None

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from shlex import quote
 
-import numpy as np
-
 from aot import ops
 from aot.errors import CompileError
 from aot.frontend.common.limits import LimitError
@@ -13,11 +11,10 @@ from aot.ir import Graph, Model, Node, Value
 from aot.ir.model import Streaming
 from aot.options import Options
 from aot.options.values import Signal
-from aot.reference import known
 from aot.rounding import ceil_div
 from aot.streams.calls import one_call
 from aot.streams.clock import Clock, clock_of
-from aot.streams.operands import name_of
+from aot.streams.operands import is_same_constant, name_of
 from aot.streams.schedule import Schedule
 from aot.streams.timelines import Trace
 from aot.streams.untangle import untangled
@@ -142,7 +139,9 @@ def _refusal(model: Model, trace: Trace, y: Value) -> CompileError:
     others = [port.name for port, x in zip(model.outputs, trace.graph.outputs, strict=False) if x not in trace.breaks]
     choice = f", or keep only {' '.join(f'--outputs {quote(name)}' for name in others)}" if others else ""
     problem = f"{name_of(cause.node)} {cause.reason}, so it cannot follow a signal that has no end"
-    return _TooShortError(f"--stream: {problem}{_way_out(model, trace.clock)}{choice}")
+    return (_TooShortError if cause.is_short else CompileError)(
+        f"--stream: {problem}{_way_out(model, trace.clock)}{choice}"
+    )
 
 
 def _reopened(clock: Clock) -> Clock:
@@ -186,6 +185,4 @@ def _essence(node: Node) -> object:
 
 
 def _is_same(x: Value, twin: Value) -> bool:
-    if x.type != twin.type or x.static != twin.static:
-        return False
-    return not x.static or np.asarray(known(x)).tobytes() == np.asarray(known(twin)).tobytes()
+    return x.type == twin.type and (is_same_constant(x, twin) or not (x.static or twin.static))

@@ -1,9 +1,5 @@
 """What the first calls of a stream do differently. They are counted, and the count stops once it no longer matters."""
 
-from typing import Any
-
-import numpy as np
-
 from aot import ops
 from aot.ir import Value, constant, placeholder
 from aot.ir.expr import call, clamp, where
@@ -39,8 +35,8 @@ class Start:
         positions = reshaped(self.positions(frames, step, position), (len(frames), *[1] * (later.rank - axis - 1)))
         return ops.compute(lambda at, x, y: where(at < position, x, y), positions, early, later)
 
-    def padded(self, x: Value, axis: int, frames: range, step: int, fill: Any) -> Value:
-        return self.until(0, constant(np.asarray(fill, x.dtype)), x, axis, frames, step)
+    def padded(self, x: Value, axis: int, frames: range, step: int, fill: Value) -> Value:
+        return self.until(0, fill, x, axis, frames, step)
 
     def looked_up(self, table: Value, axis: int, frames: range, step: int) -> Value:
         """The table's frame at each position, or the nearest that it has."""

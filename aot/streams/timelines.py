@@ -10,7 +10,7 @@ from aot.ops import Along, AxisMap
 from aot.rounding import ceil_div
 from aot.streams.batches import Axes, batch_axes
 from aot.streams.clock import Clock
-from aot.streams.operands import copied_frames, equal_frames, padding_of
+from aot.streams.operands import copied_frames, equal_frames, is_fixed
 
 MOVEMENTS = (ops.View, ops.Pad, ops.Concat)
 """They cost no more than keeping their results would."""
@@ -40,6 +40,8 @@ class Break:
     reason: str
     multiple: int = 1
     """So many times the frames to a call would mend it."""
+    is_short: bool = False
+    """Whether more frames in the whole might."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ class Link:
 
 
 class _BreakError(Exception):
-    def __init__(self, reason: str, multiple: int = 1) -> None:
-        self.reason, self.multiple = reason, multiple
+    def __init__(self, reason: str, multiple: int = 1, *, is_short: bool = False) -> None:
+        self.details = reason, multiple, is_short
 
 
 class Trace:
@@ -102,7 +104,7 @@ class Trace:
             axis, link = self._link(node)
             timeline = self._timeline(node, axis, link)
         except _BreakError as error:
-            self.breaks.update(dict.fromkeys(node.outputs, earlier or Break(node, error.reason, error.multiple)))
+            self.breaks.update(dict.fromkeys(node.outputs, self._cause(Break(node, *error.details), earlier)))
             return
         self.links[node] = link
         if isinstance(node, ops.Loop) and link.batch:
@@ -112,6 +114,9 @@ class Trace:
         carried = node.carried if isinstance(node, ops.Loop) else 0
         self.breaks.update(dict.fromkeys(node.outputs[:carried], Break(node, "gives its state after the last frame")))
         self.timelines.update(dict.fromkeys(node.outputs[carried:], timeline))
+
+    def _cause(self, own: Break, earlier: Break | None) -> Break:
+        return replace(earlier, is_short=earlier.is_short or own.is_short) if earlier else own
 
     def _joins_frames(self, node: Node) -> bool:
         moving = (self.timelines[x].axis for x in node.inputs if x in self.timelines)
@@ -150,7 +155,7 @@ class Trace:
             if part in self.breaks:
                 frames = copied_frames(part, node.inputs[stream], axis)
                 if frames is None or frames.max() >= self.origin(node.inputs[stream]):
-                    raise _BreakError("puts later frames first")
+                    raise _BreakError("puts later frames first", is_short=frames is not None)
                 copies[position] = frames
         return copies
 
@@ -172,7 +177,7 @@ class Trace:
                 node.inputs[k].static and len(self._steady(node.inputs[k], along.axis)) < 2 < size
                 for k, along in operands.items()
             )
-            raise _BreakError("treats each position in its own way" if varies else _WHOLE)
+            raise _BreakError("treats each position in its own way" if varies else _WHOLE, is_short=not varies)
         if len(steps) > 1:
             raise _BreakError("joins frames that come at different rates")
         if step.denominator > 1:
@@ -191,9 +196,8 @@ class Trace:
 
     def _check_still(self, node: Node, operands: AxisMap) -> None:
         """A window's outputs are those for the other inputs as they are now. A signal's frame keeps what it met."""
-        if all(x.static for position, x in enumerate(node.inputs) if position not in operands):
-            return
-        if not self.clock.is_signal or (isinstance(node, ops.Pad) and padding_of(node) is None):
+        others = (x for position, x in enumerate(node.inputs) if position not in operands)
+        if not self.clock.is_signal and not all(map(is_fixed, others)):
             raise _BreakError("reads a value that may change from call to call")
 
     def _causal(self, node: Node, link: Link, timeline: Timeline, call: int) -> Timeline:

@@ -10,6 +10,7 @@ from aot.passes.layouts import is_reshape, reshaped
 from aot.passes.rewrite import Uses, sweep
 from aot.passes.simplify_reshapes import compose_views
 from aot.streams.clock import Clock
+from aot.streams.operands import is_fixed
 from aot.streams.savings import work_of
 from aot.streams.timelines import Trace, with_fewest_frames
 
@@ -80,7 +81,7 @@ def _with_epilogues_split(trace: Trace) -> Graph:
 
 
 def _is_per_channel(x: Value) -> bool:
-    return x.static and x.size == x.shape[-1]
+    return is_fixed(x) and x.size == x.shape[-1]
 
 
 def _longest_head(epilogue: Expr, allowed: set[Expr]) -> Expr | None:

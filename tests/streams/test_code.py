@@ -9,9 +9,10 @@ import onnx
 import pytest
 
 import aot
+from aot.ir import constant
 from aot.streams import schedule
 from tests.command import aotc, run
-from tests.models import random, run_onnxruntime
+from tests.models import parse, random, run_onnxruntime
 from tests.streams.calls import convolutions
 
 MEAN = {"ending": "y = ReduceMean(last, time)", "time": [2]}
@@ -52,8 +53,8 @@ def test_verify_wants_a_whole_window():
 
 def test_verify_notices_calls_that_do_not_add_up(monkeypatch):
     kept = schedule.Kept
-    monkeypatch.setattr(schedule, "Kept", lambda *parts: replace(kept(*parts), fill=np.float32(1)))
-    monkeypatch.setattr("aot.streams.calls._same", lambda *_: True)
+    monkeypatch.setattr(schedule, "Kept", lambda *parts: replace(kept(*parts), fill=constant(np.float32(1))))
+    monkeypatch.setattr("aot.streams.calls.is_same_constant", lambda *_: True)
     result = aot.verify(convolutions("T", (3, "pads=[2,0]")), samples=1, **QUICK)
     assert (result.fault.stage, result.fault.name) == ("pass", "stream")
 
@@ -72,6 +73,25 @@ def test_a_model_that_aotc_quantises_keeps_its_bits(model):
     result = aot.verify(model, quantize="int8", calibration=calibration, inputs={"x": random(1, channels, 50)}, **QUICK)
     assert result.passed
     assert result.bit_exact
+
+
+def trained(length, seed):
+    text = f"""g (float[1,4,{length}] x) => (y) {{
+        q = QuantizeLinear(x, scale, zero) d = DequantizeLinear(q, scale, zero) w = DequantizeLinear(integers, step)
+        c = Conv<pads=[2,0]>(d, w) y = QuantizeLinear(c, scale, zero)
+    }}"""
+    numbers = {"scale": np.float32(0.02 + seed / 100), "zero": np.int8(-7 * seed), "step": np.float32(0.01)}
+    return parse(text, integers=random(4, 4, 3, dtype=np.int8, seed=seed), **numbers)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("length", ["T", 20])
+def test_updatable_code_streams_and_does_not_depend_on_a_zero_point(length):
+    options = {"weights_blob": True, "updatable": True, **STREAM}
+    first, second = (aot.compile(trained(length, seed), **options) for seed in (0, 1))
+    assert first.source == second.source
+    assert first.report()["macs"] <= 4 * 4 * 3 * 4
+    assert aot.verify(trained(length, 1), samples=1, **options).bit_exact
 
 
 @pytest.mark.slow

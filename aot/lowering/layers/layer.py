@@ -186,7 +186,7 @@ def layer_of(builder: Builder, node: ops.Product | ops.Pool, x: Tensor, y: Tenso
     sums = accumulator_type(node.kind, x.dtype) if isinstance(node, ops.Pool) else node.inputs[2].dtype
     epilogue = arg(0, sums) if node.epilogue is None else node.epilogue
     if isinstance(node, ops.Pool):
-        return Layer({"x": x, **extras, "y": y}, (Window(), *node.windows), sums, epilogue, node.kind)
+        return Layer({"x": x, **extras, "y": y}, _windows(node), sums, epilogue, node.kind)
 
     w, bias = _with_dense_outputs(builder, node), builder.read(node.inputs[2])
     is_uniform = bias.strides[-1] == 0
@@ -196,11 +196,11 @@ def layer_of(builder: Builder, node: ops.Product | ops.Pool, x: Tensor, y: Tenso
         first = w.seen_as(Strided(y.shape, (*batch, 0, w.strides[-1]), w.layout.offset))
         operands = {"x": x.broadcast((*y.shape[:-1], x.shape[-1])), "w": first, "bias": bias, **extras, "y": y}
         axes = len(y.shape) - 1
-        return Layer(operands, (Window(),) * axes, sums, epilogue, "dense", (0,) * axes, w.strides[-2])
+        return Layer(operands, _windows(node), sums, epilogue, "dense", (0,) * axes, w.strides[-2])
 
     first = w.seen_as(Strided(y.shape, (0,) * (len(y.shape) - 1) + w.strides[:1], w.layout.offset))
     operands = {"x": x, "w": first, "bias": bias, **extras, "y": y}
-    windows, taps, groups = (Window(), *node.windows), (0, *w.strides[1:-1]), node.groups
+    windows, taps, groups = _windows(node), (0, *w.strides[1:-1]), node.groups
     fill = node.fill if any(window.is_padded for window in windows) else 0
     if groups > 1 and is_depthwise(node):
         return Layer(operands, windows, sums, epilogue, "depthwise", taps, 0, fill)
@@ -208,6 +208,12 @@ def layer_of(builder: Builder, node: ops.Product | ops.Pool, x: Tensor, y: Tenso
         operands = {name: _in_groups(tensor, groups) for name, tensor in operands.items()}
         windows, taps = (*windows, Window()), (*taps, 0)
     return Layer(operands, windows, sums, epilogue, "dense", taps, w.strides[-1], fill)
+
+
+def _windows(node: ops.Product | ops.Pool) -> tuple[Window, ...]:
+    """From the axis mapping, which so also says what rows a rolling buffer must hold."""
+    followed = ((node.follows(axis) or {}).get(0) for axis in range(node.output.rank - 1))
+    return tuple(along.window if along else Window() for along in followed)
 
 
 def layer_label(layer: Layer, node: Node) -> str:
