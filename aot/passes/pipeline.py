@@ -87,7 +87,7 @@ def pipeline(goal: Goal) -> list[Pass]:
         trim_loops,
         eliminate_pad,
         rewrite_pooling,
-        partial(simplify_convolutions, goal=goal),
+        simplify_convolutions,
         sink_transposes,
         simplify_concats,
         absorb_transposes,

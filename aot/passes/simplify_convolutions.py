@@ -1,4 +1,4 @@
-"""Drops taps that only ever see padding, makes tiny groups one dense layer, and whole-image windows a `matmul`."""
+"""Drops taps that only ever see padding, and makes whole-image windows a `matmul`."""
 
 from dataclasses import replace
 
@@ -6,19 +6,18 @@ import numpy as np
 
 from aot import ops
 from aot.ir import Graph, Value, constant
-from aot.ir.types import F32, is_float
+from aot.ir.types import is_float
 from aot.ir.window import Window
-from aot.passes.goal import Goal
 from aot.passes.layouts import has_unit_stride, is_copy, reshaped, sliced, source, transposed
 from aot.passes.rewrite import Uses, rewrite
 
 
-def simplify_convolutions(graph: Graph, goal: Goal) -> Graph:
+def simplify_convolutions(graph: Graph) -> Graph:
     def simplify(node: ops.Conv, uses: Uses) -> Value | None:
         if any(x.size == 0 for x in node.inputs):
             return None
-        dense = _without_groups(_without_gaps(_without_idle_taps(node)), goal)
-        return _as_matmul(dense) or (None if dense is node else dense.output)
+        lean = _without_gaps(_without_idle_taps(node))
+        return _as_matmul(lean) or (None if lean is node else lean.output)
 
     return rewrite(graph, simplify, ops.Conv)
 
@@ -56,21 +55,6 @@ def _without_gaps(node: ops.Conv) -> ops.Conv:
     return (
         node if tuple(windows) == node.windows else replace(node, inputs=(x, *node.inputs[1:]), windows=tuple(windows))
     )
-
-
-def _without_groups(node: ops.Conv, goal: Goal) -> ops.Conv:
-    """Where all the groups together fit in a vector, its other lanes would only idle."""
-    (x, weights, *others), groups = node.inputs, node.groups
-    depthwise = weights.shape[-1] == 1 and weights.shape[0] == groups
-    if groups == 1 or depthwise or weights.data is None or weights.dtype != F32:
-        return node
-    if not goal.spends_memory or weights.shape[0] > goal.target.float_lanes:
-        return node
-    dense = np.zeros((*weights.shape[:-1], x.shape[-1]), F32)
-    outputs, inputs = len(dense) // groups, weights.shape[-1]
-    for group, block in enumerate(np.split(weights.data, groups)):
-        dense[group * outputs : (group + 1) * outputs, ..., group * inputs : (group + 1) * inputs] = block
-    return replace(node, inputs=(x, constant(dense), *others), groups=1)
 
 
 def _as_matmul(node: ops.Conv) -> Value | None:

@@ -1,12 +1,14 @@
-from functools import partial
+import numpy as np
+import pytest
 
 from aot.passes.simplify_convolutions import simplify_convolutions
-from tests.passes.graphs import DESKTOP, MICROCONTROLLER, keeps, rewrites
+from tests.models import check, random, run_compiled, single
+from tests.passes.graphs import keeps, rewrites
 
 
 def test_taps_that_only_see_padding_go():
     rewrites(
-        partial(simplify_convolutions, goal=DESKTOP),
+        simplify_convolutions,
         """
         graph(%0: f32[1,1,6,3])
           %1: f32[1,1,4,8] = conv(%0, f32[8,3,3,3]{...}, f32[8]{...}, windows=(k3p1:1,k3), groups=1, fill=0)
@@ -22,7 +24,7 @@ def test_taps_that_only_see_padding_go():
 
 def test_what_they_added_of_the_fill_joins_the_bias():
     rewrites(
-        partial(simplify_convolutions, goal=DESKTOP),
+        simplify_convolutions,
         """
         graph(%0: i8[1,1,6,3])
           %1: i32[1,1,4,8] = conv(%0, i8[8,3,3,3]{...}, i32[8]{...}, windows=(k3p1:1,k3), groups=1, fill=5)
@@ -38,7 +40,7 @@ def test_what_they_added_of_the_fill_joins_the_bias():
 
 def test_an_infinite_weight_on_padding_is_nan():
     keeps(
-        partial(simplify_convolutions, goal=DESKTOP),
+        simplify_convolutions,
         """
         graph(%0: f32[1,1,1])
           %1: f32[1,1,1] = conv(%0, f32[1,3,1]{inf 1.0 1.0}, f32[1]{0.0}, windows=(k3p1:1,), groups=1, fill=0)
@@ -49,7 +51,7 @@ def test_an_infinite_weight_on_padding_is_nan():
 
 def test_a_window_over_the_whole_input_is_a_product():
     rewrites(
-        partial(simplify_convolutions, goal=DESKTOP),
+        simplify_convolutions,
         """
         graph(%0: f32[1,2,3,4])
           %1: f32[1,1,1,8] = conv(%0, f32[8,2,3,4]{...}, f32[8]{...}, windows=(k2,k3), groups=1, fill=0)
@@ -66,7 +68,7 @@ def test_a_window_over_the_whole_input_is_a_product():
 
 def test_a_dilated_window_with_one_position_reads_a_slice():
     rewrites(
-        partial(simplify_convolutions, goal=DESKTOP),
+        simplify_convolutions,
         """
         graph(%0: f32[1,5,6,4])
           %1: f32[1,1,4,8] = conv(%0, f32[8,3,3,4]{...}, f32[8]{...}, windows=(k3d2,k3), groups=1, fill=0)
@@ -81,39 +83,8 @@ def test_a_dilated_window_with_one_position_reads_a_slice():
     )
 
 
-def test_tiny_groups_become_dense():
-    rewrites(
-        partial(simplify_convolutions, goal=DESKTOP),
-        """
-        graph(%0: f32[1,6,4])
-          %1: f32[1,4,8] = conv(%0, f32[8,3,2]{...}, f32[8]{...}, windows=(k3,), groups=2, fill=0)
-          return %1
-        """,
-        """
-        graph(%0: f32[1,6,4])
-          %1: f32[1,4,8] = conv(%0, f32[8,3,4]{...}, f32[8]{...}, windows=(k3,), groups=1, fill=0)
-          return %1
-        """,
-    )
-
-
-def test_not_on_a_microcontroller():
-    keeps(
-        partial(simplify_convolutions, goal=MICROCONTROLLER),
-        """
-        graph(%0: f32[1,6,4])
-          %1: f32[1,4,8] = conv(%0, f32[8,3,2]{...}, f32[8]{...}, windows=(k3,), groups=2, fill=0)
-          return %1
-        """,
-    )
-
-
-def test_depthwise_stays():
-    keeps(
-        partial(simplify_convolutions, goal=DESKTOP),
-        """
-        graph(%0: f32[1,6,8])
-          %1: f32[1,4,8] = conv(%0, f32[8,3,1]{...}, f32[8]{...}, windows=(k3,), groups=8, fill=0)
-          return %1
-        """,
-    )
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose"])
+def test_a_nan_stays_in_its_group(op_type):
+    x = random(1, 4, 5)
+    x[0, 0, 2] = np.nan
+    check(single(op_type, {"x": x}, {"w": random(4, 2, 2)}, group=2), {"x": x}, run_compiled, target="native")
