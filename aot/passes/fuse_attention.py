@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from aot import ops
-from aot.ir import Graph, Node, Value
+from aot.ir import Graph, Node, Value, constant
 from aot.ir.types import is_integer, is_narrow
 from aot.options import Options
 from aot.passes.chunks import Operands, chunk_size, in_chunks
+from aot.passes.layouts import has_unit_stride, source, transposed
 from aot.passes.rewrite import Uses, rewrite
 from aot.targets import Target
 
@@ -27,7 +30,8 @@ def fuse_attention(graph: Graph, options: Options, target: Target) -> Graph:
         made = {link.output for link in chain}
         operands = {(k, i): x for k, link in enumerate(chain) for i, x in enumerate(link.inputs) if x not in made}
         with ops.standing_for(*(link.origin for link in chain)):
-            return _in_parts(chain, operands, chain[0].output.shape[:-1], rows)
+            keys_first = target.is_microcontroller and _suits_keys_first(chain[0])
+            return _in_parts(chain, operands, chain[0].output.shape[:-1], rows, keys_first=keys_first)
 
     return rewrite(graph, rule)
 
@@ -84,7 +88,23 @@ def _sums_rows(node: Node, x: Value) -> bool:
     return node.output.shape[:-1] == x.shape[:-1] and _keeps_rows_apart(node)
 
 
-def _in_parts(chain: Sequence[Node], operands: _Inputs, shape: Sequence[int], rows: int) -> Value:
+def _suits_keys_first(product: Node) -> bool:
+    """Whether float keys would have to be transposed, and nothing but the epilogue is added to the product."""
+    _, keys, bias, *_ = product.inputs
+    is_transposed = keys.data is None and not has_unit_stride(source(keys)[1])
+    return is_transposed and not is_integer(keys.dtype) and bias.data is not None and not bias.data.any()
+
+
+def _keys_first(product: Node, inputs: Sequence[Value]) -> Value:
+    """The same scores, from the keys as they lie and the few queries transposed."""
+    queries, keys, bias, *extras = inputs
+    order = [*range(queries.rank - 2), queries.rank - 1, queries.rank - 2]
+    no_bias = constant(np.zeros(queries.shape[-2], bias.dtype))
+    operands = [transposed(keys, order), transposed(queries, order), no_bias, *(transposed(x, order) for x in extras)]
+    return transposed(ops.rebuild(product, operands).output, order)
+
+
+def _in_parts(chain: Sequence[Node], operands: _Inputs, shape: Sequence[int], rows: int, *, keys_first: bool) -> Value:
     """The chain's result, from a loop over each axis of `shape` in turn. The last goes `rows` at a time."""
     last = len(shape) - 1
     axis = next((axis for axis, size in enumerate(shape) if size > (rows if axis == last else 1)), None)
@@ -93,7 +113,8 @@ def _in_parts(chain: Sequence[Node], operands: _Inputs, shape: Sequence[int], ro
         for k, link in enumerate(chain):
             inputs = [operands.get((k, i)) or made[x] for i, x in enumerate(link.inputs)]
             with ops.standing_for(link.origin):
-                made[link.output] = ops.rebuild(link, inputs).output
+                swaps = keys_first and k == 0
+                made[link.output] = _keys_first(link, inputs) if swaps else ops.rebuild(link, inputs).output
         return made[chain[-1].output]
 
     cut, captured = {}, {}
@@ -103,11 +124,13 @@ def _in_parts(chain: Sequence[Node], operands: _Inputs, shape: Sequence[int], ro
             cut[k, i] = x
         elif x.data is None:
             # Keys are transposed once, and not for every few queries.
-            captured[k, i] = ops.compute(lambda element: element, x) if (k, role) == (0, "weights") else x
+            is_copied = (k, role) == (0, "weights") and not keys_first
+            captured[k, i] = ops.compute(lambda element: element, x) if is_copied else x
 
     def part(chunk: Operands, count: int) -> Operands:
         own = zip([*cut, *captured], [*(x for x, _ in chunk.sequences), *chunk.captured], strict=True)
-        result = _in_parts(chain, {**operands, **dict(own)}, (*shape[:axis], count, *shape[axis + 1 :]), rows)
+        smaller = (*shape[:axis], count, *shape[axis + 1 :])
+        result = _in_parts(chain, {**operands, **dict(own)}, smaller, rows, keys_first=keys_first)
         return Operands([], [(result, axis)])
 
     whole = Operands([], [(x, axis) for x in cut.values()], list(captured.values()))

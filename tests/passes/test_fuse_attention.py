@@ -23,11 +23,14 @@ def attention(case, batch, heads, tokens, key_heads):
     return ops.matmul(weights, values)
 
 
-@pytest.mark.parametrize("optimize", ["speed", "ram"])
-def test_it_means_the_same_in_parts(optimize):
+@pytest.mark.parametrize(
+    ("target", "optimize"),
+    [("native", "speed"), ("native", "ram"), pytest.param("cortex-m4", "speed", marks=pytest.mark.slow)],
+)
+def test_it_means_the_same_in_parts(target, optimize):
     case = Case()
     outputs = [attention(case, 2, 3, 128, 3), attention(case, 1, 4, 67, 1)]
-    case.check(outputs, "native", optimize=optimize)
+    case.check(outputs, target, optimize=optimize)
 
 
 @pytest.mark.parametrize("tokens", [256, 257])
@@ -36,6 +39,12 @@ def test_the_scores_are_never_whole(tokens):
     graph = case.graph([attention(case, 1, 4, tokens, 4)])
     plan = compile_graph(plain(graph), Options(), resolve_target("x86-64-v3")).plan
     assert plan.scratch_size < 256 * 256 * 4 / 4
+
+
+def test_a_microcontroller_reads_the_keys_as_they_lie():
+    case = Case()
+    plan = compile_graph(plain(case.graph([attention(case, 1, 2, 67, 2)])), Options(), resolve_target("cortex-m4")).plan
+    assert not any(call.operands["y"].layout.size == 67 * 8 for call in plan.calls)
 
 
 def test_values_that_are_int4_weights():
