@@ -50,13 +50,20 @@ def _with_parameters(layer: ops.Product, weights: Array, bias: Array, fill: int)
 
 def rounded_once(layer: ops.Product, bias: Array, multiplier: Multiplier, levels: Levels) -> Value:
     """Sums in 64 bits, for int16 inputs, which have no zero point. Most such sums can be shown to fit in 32."""
-    mantissa, shift = _shortened(multiplier)
+    weights, (mantissa, shift), addends = _weights(layer), _shortened(multiplier), bias
+    extremes = _extremes(layer, bias.astype(I64)).astype(object)
+    lowest, highest = ((((extremes * mantissa) >> (shift - 1)) + 1) >> 1).clip(levels.low, levels.high).astype(I64)
+    fixed = lowest == highest
+    if mantissa.size > 1 and fixed.any() and not fixed.all():  # as in `rounded_twice`
+        usual = max(int(shift[~fixed].min()), 14)
+        weights, addends = _without(layer, fixed), np.where(fixed, lowest << (usual - 14), bias)
+        mantissa, shift = np.where(fixed, 2**14, mantissa), np.where(fixed, usual, shift)
     # All channels share the least shift. Each multiplier has 16 spare bits to make up for its own.
     shared = min(int(shift.min()) - 16, _LONGEST_SHIFT)
     right = max(shared, 1)
     left = right - shared
     multipliers = np.ldexp(mantissa, 32 + shared - shift)
-    if (multipliers % 1).any() or _reach(layer, bias) * 2**left > _INT32_MAX:
+    if (multipliers % 1).any() or _reach(layer, addends) * 2**left > _INT32_MAX:
         return scaled_in_64_bits(_wide_sums(layer), constant(bias, I64), multiplier, levels)
 
     def formula(total: Expr, factor: Expr) -> Expr:
@@ -65,7 +72,7 @@ def rounded_once(layer: ops.Product, bias: Array, multiplier: Multiplier, levels
         )
         return steps.cast(levels.dtype)
 
-    sums = ops.rebuild(layer, [layer.inputs[0], constant(_weights(layer)), constant(bias, I32)])
+    sums = ops.rebuild(layer, [layer.inputs[0], constant(weights), constant(addends, I32)])
     return with_epilogue(sums.output, formula, multipliers)
 
 

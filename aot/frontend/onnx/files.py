@@ -75,7 +75,9 @@ def _parse(path: Path) -> ModelProto:
                 raise CompileError(f"{path} is {problem}")
         model = _parse_text(content, path)
     if not model.HasField("graph"):
-        raise CompileError(f"{path} is not an ONNX model, or is cut off or damaged; export or download it again")
+        raise CompileError(
+            f"{path} is not an ONNX model or a TFLite one, or is cut off or damaged; export or download it again"
+        )
     if not model.opset_import:
         raise CompileError(f"{path} names no opset, so it is cut off or very old; export or download it again")
     return model

@@ -18,6 +18,8 @@ _OUTPUTS_FIELD = 8
 _HEAD_BYTES = 1 << 20
 """A C array has to start within this much of its file."""
 
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+"""PowerShell redirects in UTF-16."""
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)
 _NUMBER = r"-?(?:0[xX][0-9a-fA-F]{1,2}|[0-9]{1,3})[uU]?"
 _IDENTIFIER_IN_C = r"\s*,\s*".join(rf"(?:0[xX](?i:{byte:x})|{byte})[uU]?" for byte in _IDENTIFIER)
@@ -34,7 +36,8 @@ def is_tflite(path: Path) -> bool:
             head = file.read(_HEAD_BYTES)
     except (OSError, ValueError):
         return False
-    return head[4:8] == _IDENTIFIER or bool(_ARRAY.search(_source_text(head)))
+    is_text = b"\0" not in head or head.startswith(_WIDE_MARKS)
+    return head[4:8] == _IDENTIFIER or (is_text and bool(_ARRAY.search(_source_text(head))))
 
 
 def read_flatbuffer(path: Path) -> bytes:
@@ -52,10 +55,8 @@ def read_flatbuffer(path: Path) -> bytes:
 
 
 def _source_text(content: bytes) -> str:
-    """Without its comments. Nothing, if the content is not text."""
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell redirects
-    text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-    return "" if "\0" in text else _COMMENT.sub(" ", text)
+    """Without its comments."""
+    return _COMMENT.sub(" ", content.decode("utf-16" if content.startswith(_WIDE_MARKS) else "utf-8-sig", "replace"))
 
 
 def _byte(word: str, path: Path) -> int:

@@ -25,7 +25,7 @@ _ROUNDED_BY_LITERT = {"FULLY_CONNECTED", "UNIDIRECTIONAL_SEQUENCE_LSTM", "GELU",
 """In another way than by aotc, where they are quantised."""
 _LAST_IN_FLOAT32 = "0.dev20261012203412"
 _SCALED_IN_DOUBLE = {"FULLY_CONNECTED", "BATCH_MATMUL", "UNIDIRECTIONAL_SEQUENCE_LSTM", "SVDF", "DIV", "ABS", "RSQRT"}
-_SCALED_IN_DOUBLE |= {"RELU", "LEAKY_RELU", "HARD_SWISH"}
+_SCALED_IN_DOUBLE |= {"SUB", "RELU", "LEAKY_RELU", "HARD_SWISH"}
 """Those whose multipliers later wheels of TensorFlow Lite Micro derive in double."""
 
 

@@ -39,10 +39,11 @@ def test_a_c_array_is_the_file_that_it_was_made_from(tmp_path, content):
         (ARRAY[: len(ARRAY) // 2].encode(), "cut off before the end of its array"),
         ((ARRAY + ARRAY).encode(), "holds 2 models"),
         (ARRAY.replace("\n}", ", 0x1234\n}").encode(), "'0x1234' in its array, which is not a byte"),
+        ((ARRAY.replace("\n}", "," + " " * 2**20 + "\0}")).encode(), "which is not a byte"),
         (MODEL[: len(MODEL) // 2], "cut off or damaged"),
         (struct.pack("<I", 2**31) + MODEL[4:], "an offset leads outside the file"),
     ],
-    ids=["half an array", "two arrays", "no byte", "half a file", "wild root"],
+    ids=["half an array", "two arrays", "no byte", "a late NUL", "half a file", "wild root"],
 )
 def test_a_bad_file_gets_one_line_with_its_name(tmp_path, content, problem):
     (tmp_path / "bad").write_bytes(content)

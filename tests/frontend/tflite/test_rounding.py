@@ -1,7 +1,5 @@
 """Integer operators on every input, and the forms in which they reach the kernels."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -61,6 +59,15 @@ def test_arithmetic_on_every_pair_of_bytes(agree, name, scales):
 
 
 @needs_interpreters
+@pytest.mark.parametrize("name", ["ADD", "SUB", "MUL", "SQUARED_DIFFERENCE"])
+def test_arithmetic_on_int16(agree, name):
+    scales = 7.173538e-05, 2.835951e-05, 0.00017439484
+    a, b, y = (Tensor("int16", WORDS.shape, scale) for scale in scales)
+    options = None if name == "SQUARED_DIFFERENCE" else PLAIN
+    agree(single(name, [a, b], y, options), WORDS, np.random.default_rng(0).permutation(WORDS))
+
+
+@needs_interpreters
 @pytest.mark.parametrize("bias", ["int32", "int64", None])
 def test_the_bias_decides_how_an_int16_layer_rounds(agree, bias):
     x, y = Tensor("int16", (65536, 1), 0.00123), Tensor("int16", (65536, 1), 0.000917)
@@ -113,10 +120,11 @@ def test_an_add_is_a_line_unless_its_ties_need_both_roundings():
     assert Rounding.TWICE.value in add(0.375, 0.125, 1.0)
 
 
-def test_a_channel_that_no_input_can_change_loses_its_weights():
-    x, y = Tensor("int8", (1, 2), 0.1, 4), Tensor("int8", (1, 2), 0.1, -9)
+@pytest.mark.parametrize(("type_name", "zero_point", "bias_type"), [("int8", -9, "int32"), ("int16", 0, "int64")])
+def test_a_channel_that_no_input_can_change_loses_its_weights(type_name, zero_point, bias_type):
+    x, y = Tensor(type_name, (1, 2), 0.1), Tensor(type_name, (1, 2), 0.1, zero_point)
     weights = constant([[100, -50], [127, 127]], "int8", scale=[0.01, 1e-9])
-    bias = replace(constant([0, 2 * 10**9]), scale=[1e-3, 1e-10])
+    bias = constant([0, 2 * 10**9], bias_type, scale=[1e-3, 1e-10])
     model = imported(single("FULLY_CONNECTED", [x, weights, bias], y, PLAIN))
     assert model.graph.outputs[0].node.inputs[1].data.tolist() == [[100, 0], [-50, 0]]
-    assert run(model, np.int8([[14, 4]])).tolist() == [[1, -7]]
+    assert run(model, np.array([[10, 0]], type_name)).tolist() == [[10 + zero_point, 2 + zero_point]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -82,11 +83,11 @@ def _check_alike(*operands: Operand) -> None:
     ops.require(len({x.record.type_name for x in operands}) == 1, "its inputs differ in type")
 
 
-def _aligned(node: TfliteNode, x: Operand, bits: int, step: float) -> Callable[[Expr], Expr]:
-    """Brings an operand to a scale of `step / 2 ** bits`."""
+def _aligned(node: TfliteNode, x: Operand, bits: int, step: np.floating[Any]) -> Callable[[Expr], Expr]:
+    """Brings an operand to a scale of `step / 2 ** bits`. The multiplier is derived in the type of `step`."""
     ops.require(step, "the scales of its inputs are zero")
-    multiplier = Multiplier.of(float(x.scale) / step)
-    if float(x.scale) == step / 2 and bits and not node.scope.options.updatable:
+    multiplier = Multiplier.of(x.scale / step)
+    if x.scale == step / 2 and bits and not node.scope.options.updatable:
         return lambda element: x.centered(element) << (bits - 1)
     return lambda element: multiplier.times(x.centered(element) << bits)
 
@@ -95,12 +96,10 @@ def _aligned(node: TfliteNode, x: Operand, bits: int, step: float) -> Callable[[
 def _integer_add(node: TfliteNode, a: Operand, b: Operand) -> Value:
     _check_alike(a, b)
     levels, scale = activated_levels(node), float(node.output.scale)
-    bits, step = 20 if a.dtype == I8 else 15, 2 * float(max(a.scale, b.scale))
-    left, right, multiplier = (
-        _aligned(node, a, bits, step),
-        _aligned(node, b, bits, step),
-        Multiplier.of(step / (2**bits * scale)),
-    )
+    precision = np.float32 if node.op_type == "SUB" and not a.is_unsigned else np.float64
+    bits, step = 20 if a.dtype == I8 else 15, precision(2 * max(a.scale, b.scale))
+    left, right = _aligned(node, a, bits, step), _aligned(node, b, bits, step)
+    multiplier = Multiplier.of(step / (2**bits * scale))
     slopes = float(a.scale) / scale, float(b.scale) / scale * (1 if node.op_type == "ADD" else -1)
     combined = _BINARY[node.op_type]
     return elementwise(
@@ -152,7 +151,7 @@ def _integer_div(node: TfliteNode, a: Operand, b: Operand) -> Value:
 def _integer_squared_difference(node: TfliteNode, a: Operand, b: Operand) -> Value:
     _check_alike(a, b)
     levels = activated_levels(node)
-    bits, step = 7 if a.dtype == I8 else 0, 2 * float(max(a.scale, b.scale))
+    bits, step = 7 if a.dtype == I8 else 0, 2 * np.float64(max(a.scale, b.scale))
     left, right = _aligned(node, a, bits, step), _aligned(node, b, bits, step)
     multiplier = Multiplier.of(step * step / (4**bits * float(node.output.scale)))
     squared = _BINARY[node.op_type]
@@ -166,5 +165,5 @@ def _integer_comparison(node: TfliteNode, a: Operand, b: Operand) -> Value:
     compared = _COMPARISONS[node.op_type]
     if a.dtype != I8:
         return ops.compute(compared, a.value, b.value)
-    left, right = _aligned(node, a, 8, 1), _aligned(node, b, 8, 1)
+    left, right = (_aligned(node, x, 8, np.float64(1)) for x in (a, b))
     return ops.compute(lambda x, y: compared(left(x), right(y)), a.value, b.value)
