@@ -41,6 +41,8 @@ def gemm_candidates(microkernels: Sequence[GemmMicrokernel], request: Request) -
     for microkernel in microkernels:
         if request.objection(microkernel.inputs, microkernel.weights):
             continue
+        if microkernel.reads_nibbles and request.weights is not Weights.NIBBLES:
+            continue
         legal = list(_products(request, microkernel))
         if legal and (reason := objection(microkernel.encoding)):
             yield Refusal(microkernel.name, reason, min(map(_tile_cycles, legal)))

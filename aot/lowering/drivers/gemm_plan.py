@@ -39,7 +39,8 @@ class Product:
 
     @property
     def weights(self) -> Weights:
-        return self.request.weights
+        """To a microkernel that reads nibbles, they are constants like any others."""
+        return Weights.CONSTANT if self.microkernel.reads_nibbles else self.request.weights
 
     @cached_property
     def dtype(self) -> DType:

@@ -67,6 +67,8 @@ class GemmMicrokernel:
     order: tuple[tuple[int, int], ...]
     """The input and the channel of each weight of a step, as they are stored."""
     encoding: Encoding | None = None
+    reads_nibbles: bool = False
+    """Whether it takes only 4-bit weights, and reads them as its encoding packs them."""
     packer: Copier
     """Fills the panel. Unless it widens, inputs can also be read where they lie."""
     stager: Copier
@@ -89,7 +91,7 @@ class GemmMicrokernel:
     @property
     def step_bytes(self) -> int:
         """Of weights."""
-        return len(self.order) * self.weights.itemsize
+        return len(self.order) // 2 if self.reads_nibbles else len(self.order) * self.weights.itemsize
 
 
 @dataclass(frozen=True, kw_only=True)
