@@ -128,3 +128,8 @@ def test_a_channel_that_no_input_can_change_loses_its_weights(type_name, zero_po
     model = imported(single("FULLY_CONNECTED", [x, weights, bias], y, PLAIN))
     assert model.graph.outputs[0].node.inputs[1].data.tolist() == [[100, 0], [-50, 0]]
     assert run(model, np.array([[10, 0]], type_name)).tolist() == [[10 + zero_point, 2 + zero_point]]
+
+
+def test_the_uint8_sigmoid_is_worked_out_in_float32():
+    graph = single("LOGISTIC", [Tensor("uint8", (1,), 2.0**-7)], Tensor("uint8", (1,), 2.0**-8))
+    assert run(imported(graph), np.uint8([1])).tolist() == [128]

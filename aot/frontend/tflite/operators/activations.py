@@ -148,7 +148,7 @@ def _integer_sigmoid(node: TfliteNode, x: Operand) -> Value:
     if x.dtype == I16:
         return gates.sigmoid(x.value, _position(x, exact_shifts=(0,)))
     if x.is_unsigned:
-        return _from_floats(node, x, np.tanh if is_tanh else lambda v: 1 / (1 + np.exp(-v)))
+        return _from_floats(node, x, np.tanh if is_tanh else lambda v: 1 / (1 + np.exp(-v).astype(F32)))
     to_q4 = Multiplier.of(min(float(x.scale), 15) * 2**27)
     radius, levels = math.floor(math.ldexp(15, 27 - int(to_q4.exponent))), Levels.of(I8)
 
