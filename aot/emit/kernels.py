@@ -49,10 +49,8 @@ def kernel_body(call: Call, target: Target, invoke: Callable[[Job, Mapping[str, 
 
     In a template, `c(block)` writes out a block of assignments, and `invoke(job, arguments)` calls a routine.
     """
-    if isinstance(call.template, str):
-        file, parameters = call.template, call.params
-    else:
-        file, parameters = call.template.file, vars(call.template)
+    assert call.template
+    file, parameters = call.template.file, vars(call.template)
     template = ENVIRONMENT.get_template(f"kernels/{file}")
     names = itertools.count()
     text = template.render(

@@ -62,34 +62,49 @@ class Toolchain:
 
 
 def toolchain_for(target: Target) -> Toolchain:
-    if target.family == "cortex-m":
-        machine, script, megahertz = _CORTEX_M[target.name.split("+")[0]]
-        start_up = (str(BOARDS / "cortex_m.c"), "-nostartfiles", "--specs=rdimon.specs")
-        return Toolchain(
-            compiler=("arm-none-eabi-gcc",),
-            link_flags=(*start_up, f"-L{BOARDS}", f"-T{script}", "-Wl,--gc-sections"),
-            emulator=("qemu-system-arm", "-M", *machine, *_BARE_METAL, "-icount", f"shift={_ICOUNT_SHIFT}", "-kernel"),
-            machine=f"QEMU's {machine[0]}",
-            clock="clock_systick.c",
-            ticks_per_unit=megahertz * 2**_ICOUNT_SHIFT / 1000,
-        )
-    if target.family == "rv32":
-        return Toolchain(
-            compiler=("riscv64-unknown-elf-gcc", "--specs=picolibc.specs"),
-            link_flags=("--oslib=semihost", "--crt0=semihost", f"-L{BOARDS}", "-Tvirt-rv32.ld"),
-            emulator=("qemu-system-riscv32", "-M", "virt", "-bios", "none", *_BARE_METAL, "-icount", "0", "-kernel"),
-            machine="QEMU's virt",
-            clock="clock_instret.c",
-        )
-    if target.family == "aarch64" and platform.machine() not in ("aarch64", "arm64", "ARM64"):
-        return Toolchain(
-            compiler=("aarch64-linux-gnu-gcc",),
-            link_flags=("-static",),
-            emulator=("qemu-aarch64", "-cpu", "max"),
-            machine="qemu-aarch64",
-            clock="clock_trace.c",
-        )
+    return _TOOLCHAINS.get(target.family, _host)(target)
+
+
+def _host(target: Target) -> Toolchain:
     return Toolchain(compiler=host_compiler())
+
+
+def _cortex_m(target: Target) -> Toolchain:
+    machine, script, megahertz = _CORTEX_M[target.name.split("+")[0]]
+    start_up = (str(BOARDS / "cortex_m.c"), "-nostartfiles", "--specs=rdimon.specs")
+    return Toolchain(
+        compiler=("arm-none-eabi-gcc",),
+        link_flags=(*start_up, f"-L{BOARDS}", f"-T{script}", "-Wl,--gc-sections"),
+        emulator=("qemu-system-arm", "-M", *machine, *_BARE_METAL, "-icount", f"shift={_ICOUNT_SHIFT}", "-kernel"),
+        machine=f"QEMU's {machine[0]}",
+        clock="clock_systick.c",
+        ticks_per_unit=megahertz * 2**_ICOUNT_SHIFT / 1000,
+    )
+
+
+def _rv32(target: Target) -> Toolchain:
+    return Toolchain(
+        compiler=("riscv64-unknown-elf-gcc", "--specs=picolibc.specs"),
+        link_flags=("--oslib=semihost", "--crt0=semihost", f"-L{BOARDS}", "-Tvirt-rv32.ld"),
+        emulator=("qemu-system-riscv32", "-M", "virt", "-bios", "none", *_BARE_METAL, "-icount", "0", "-kernel"),
+        machine="QEMU's virt",
+        clock="clock_instret.c",
+    )
+
+
+def _aarch64(target: Target) -> Toolchain:
+    if platform.machine() in ("aarch64", "arm64", "ARM64"):
+        return _host(target)
+    return Toolchain(
+        compiler=("aarch64-linux-gnu-gcc",),
+        link_flags=("-static",),
+        emulator=("qemu-aarch64", "-cpu", "max"),
+        machine="qemu-aarch64",
+        clock="clock_trace.c",
+    )
+
+
+_TOOLCHAINS = {"cortex-m": _cortex_m, "rv32": _rv32, "aarch64": _aarch64}
 
 
 def host_compiler() -> tuple[str, ...]:

@@ -96,7 +96,7 @@ def _stage(operands: Operands, step: Expr) -> Call:
         return _call({name: replace(tensor, ring=rings.get(name)) for name, tensor in operands.items()}, step)
 
     offer = RowWise(shape[1], {"x": Window()}, with_rings)
-    return Call("", operands, row_wise=offer, macs=math.prod(shape) * ("w" in operands))
+    return Call(None, operands, row_wise=offer, macs=math.prod(shape) * ("w" in operands))
 
 
 def _call(operands: Operands, step: Expr) -> Call:

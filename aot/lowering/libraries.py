@@ -13,7 +13,7 @@ from aot.lowering.microkernels import dsp, fpu, helium, scalar
 from aot.lowering.microkernels.records import DepthwiseMicrokernel, GemmMicrokernel, Microkernel, WinogradMicrokernel
 
 
-def _drivers_of(microkernels: Sequence[Microkernel]) -> list[Driver]:
+def drivers_of(microkernels: Sequence[Microkernel]) -> list[Driver]:
     return [
         partial(gemm_candidates, [each for each in microkernels if isinstance(each, GemmMicrokernel)]),
         partial(depthwise_candidates, [each for each in microkernels if isinstance(each, DepthwiseMicrokernel)]),
@@ -22,13 +22,16 @@ def _drivers_of(microkernels: Sequence[Microkernel]) -> list[Driver]:
     ]
 
 
+MICROKERNELS: dict[str, Sequence[Microkernel]] = {
+    "dsp": dsp.MICROKERNELS,
+    "fpu": fpu.MICROKERNELS,
+    "helium": helium.INTEGER_MICROKERNELS,
+    "helium_float": helium.FLOAT_MICROKERNELS,
+    "thumb1": scalar.THUMB_1,
+    "thumb2": scalar.THUMB_2,
+    "risc_v": scalar.RISC_V,
+}
 LIBRARIES: dict[str, Sequence[Driver]] = {
-    "dsp": _drivers_of(dsp.MICROKERNELS),
-    "fpu": _drivers_of(fpu.MICROKERNELS),
-    "helium": _drivers_of(helium.INTEGER_MICROKERNELS),
-    "helium_float": _drivers_of(helium.FLOAT_MICROKERNELS),
-    "thumb1": _drivers_of(scalar.THUMB_1),
-    "thumb2": _drivers_of(scalar.THUMB_2),
-    "risc_v": _drivers_of(scalar.RISC_V),
+    **{name: drivers_of(microkernels) for name, microkernels in MICROKERNELS.items()},
     "large_core": [winograd_candidates, zero_skipping_candidates],
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from aot.ir import Array, DType, Graph, Model, Node, Shape, Value
 from aot.ir.strided import Strided
@@ -159,11 +159,10 @@ class Selection:
 class Call:
     """One call of a kernel. Calls whose kernels come out as the same text share one C function."""
 
-    template: Template | str
-    """Or, for a template whose `params` have no class yet, its file."""
+    template: Template | None
+    """None for a step that has no kernel, such as the planner's moves."""
     operands: dict[str, Tensor]
     """The kernel's pointer parameters, by name."""
-    params: dict[str, Any] = field(default_factory=dict)
     writes: tuple[str, ...] = ("y",)
     temporaries: tuple[str, ...] = ()
     """Operands that are written too, but mean nothing before or after the call."""

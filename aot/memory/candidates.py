@@ -55,7 +55,7 @@ class Candidate:
 def fastest_plan(program: Program, options: Options) -> Plan:
     program, cache = _ordered(program, options), program.target.cache
     alone = options.threads == 1 and options.stream_weights is None and options.debug_memory != "no-reuse"
-    if cache and alone and options.optimize == "speed" and program.target.family != "any":
+    if cache and alone and options.optimize == "speed" and not program.target.has_plain_vectors:
         program = depth_first(program, Liveness(program, options.io_in_scratch), cache)
     return _plan(program, options)
 

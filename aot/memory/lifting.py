@@ -42,7 +42,7 @@ def lifted(program: Program, liveness: Liveness, limit: int) -> tuple[Program, i
 
 def _move(source: Buffer, destination: Buffer, origin: tuple[str, ...]) -> Move:
     x, y = (Tensor(buffer, U8, Strided.dense([buffer.size])) for buffer in (source, destination))
-    return Move("", {"x": x, "y": y}, {}, overlap_distances={"x": -source.size}, label="move", origin=origin)
+    return Move(None, {"x": x, "y": y}, overlap_distances={"x": -source.size}, label="move", origin=origin)
 
 
 def _renamed(step: Step, names: Mapping[Buffer, Buffer]) -> Step:

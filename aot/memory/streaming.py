@@ -75,8 +75,8 @@ class _Streamer:
         x = Tensor(Buffer(size, "constant", align, data=data, name=name), U8, Strided.dense([size]))
         staging = Staging(round_up(size, CACHE_LINE), align=max(align, CACHE_LINE), name=name, half=next(self._halves))
         y = replace(x, buffer=staging)
-        start = CopyStart("", {"x": x, "y": y}, {}, label="copy_start", origin=step.origin)
-        wait = CopyWait("", {"y": y}, {}, label="copy_wait", origin=step.origin)
+        start = CopyStart(None, {"x": x, "y": y}, label="copy_start", origin=step.origin)
+        wait = CopyWait(None, {"y": y}, label="copy_wait", origin=step.origin)
         return _Unit(_redirected(step, y.buffer, offsets), start, wait)
 
 

@@ -16,6 +16,7 @@ from aot.passes.rewrite import Uses, rewrite
 from aot.passes.store_padding import fill_of, padded
 from aot.rounding import ceil_div
 from aot.targets import Target
+from aot.targets.target import DotProduct
 
 _WHOLE = np.float32(1.5 * 2**23)
 """Floats within 2^22 of this one are the whole numbers, and so their bits count as integers do."""
@@ -23,7 +24,7 @@ _MOST_TAPS_IN_FLOAT = 2**22 // (255 * 128)
 
 
 def widen_integers(graph: Graph, options: Options, target: Target) -> Graph:
-    if target.dot not in ("pairs", "vnni", "sdot"):
+    if not (dot := target.dot):
         return graph
 
     def rule(node: ops.Product, uses: Uses) -> Value | None:
@@ -33,19 +34,20 @@ def widen_integers(graph: Graph, options: Options, target: Target) -> Graph:
         if isinstance(node, ops.Conv) and 1 < node.groups == x.shape[-1] == node.output.shape[-1]:
             cached = options.optimize == "speed" and 4 * x.size <= (target.cache or 0) / 4
             return _in_floats(node, uses) if cached and w.size // len(w.data) <= _MOST_TAPS_IN_FLOAT else None
-        return _for_dot_products(node, uses, target, padding=options.optimize != "ram").output
+        return _for_dot_products(node, uses, dot, padding=options.optimize != "ram").output
 
     return rewrite(graph, rule, ops.Product)
 
 
-def _for_dot_products(node: ops.Product, uses: Uses, target: Target, *, padding: bool) -> Node:
+def _for_dot_products(node: ops.Product, uses: Uses, dot: DotProduct, *, padding: bool) -> Node:
     """Inputs become int16 for products of pairs, and uint8 for VNNI. `padding` allows a padded copy of them."""
     x, w, bias, *extras = node.inputs
     assert w.data is not None and bias.data is not None
     fill = fill_of(node)
-    if target.dot == "pairs" or (not padding and fill != (-128 if target.dot == "vnni" else 0)):
+    is_unsigned = dot.quads == U8.name
+    if not dot.quads or (not padding and fill != (-128 if is_unsigned else 0)):
         depth, shift, x = 2, -fill, _converted(x, uses, lambda e: e.cast(I16) - fill if fill else e.cast(I16))
-    elif target.dot == "vnni":
+    elif is_unsigned:
         depth, shift, x = 4, 128, _converted(x, uses, lambda e: (e.cast(I32) + 128).cast(U8))
     else:
         depth, shift = 4, 0

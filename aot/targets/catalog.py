@@ -7,7 +7,7 @@ from functools import partial
 from aot.errors import CompileError
 from aot.targets import guards
 from aot.targets.host import host_features
-from aot.targets.target import Target
+from aot.targets.target import DotProduct, Target
 from aot.targets.timings import (
     CORTEX_M0,
     CORTEX_M0PLUS,
@@ -50,7 +50,7 @@ def _x86_64_v3(name: str, features: set[str]) -> Target:
         float_lanes=8,
         registers=16,
         float_registers=16,
-        dot="pairs",
+        dot=DotProduct(suits_depthwise=True),
         align=32,
         cache=512 << 10,
     )
@@ -69,7 +69,7 @@ def _x86_64_v4(name: str, features: set[str]) -> Target:
         float_lanes=16,
         registers=32,
         float_registers=32,
-        dot="pairs",
+        dot=DotProduct(suits_depthwise=True),
         align=64,
         cache=1 << 20,
     )
@@ -79,7 +79,7 @@ def _x86_64_v4(name: str, features: set[str]) -> Target:
         target,
         flags=(*target.flags, "-mavx512vnni"),
         cpu_features=(*_V4, "avx512_vnni"),
-        dot="vnni",
+        dot=DotProduct(quads="uint8", suits_depthwise=True),
         guards=(*target.guards, guards.VNNI),
         headers=("vector_vnni.h", *target.headers),
     )
@@ -101,7 +101,7 @@ def _armv8_a(name: str, features: set[str]) -> Target:
         float_lanes=4,
         registers=32,
         float_registers=32,
-        dot="sdot" if dotprod else "pairs",
+        dot=DotProduct(quads="int8" if dotprod else None),
         cache=512 << 10,
     )
 
@@ -142,7 +142,6 @@ def _cortex_m(
         float_lanes=4 if float_helium else 1,
         registers=registers,
         float_registers=8 if float_helium else 32 if fpu else 6,
-        dot="helium" if helium else "dsp" if dsp else "scalar",
         align=16 if helium else 8,
         libraries=(integers, *floats),
         timings=timings,

@@ -6,6 +6,16 @@ from aot.targets.timings import CORTEX_M3, Flash, Timings
 
 
 @dataclass(frozen=True, kw_only=True)
+class DotProduct:
+    """Every such core sums two products of int16 in a lane."""
+
+    quads: Literal["int8", "uint8"] | None = None
+    """The inputs of which it also sums four products by int8. It then adds to a sum in the same instruction."""
+    suits_depthwise: bool = False
+    """Whether a pair, with one weight zero, is faster than a multiplication of int32."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Target:
     name: str
     family: Literal["any", "x86-64", "aarch64", "cortex-m", "rv32", "mcu"]
@@ -22,8 +32,8 @@ class Target:
     registers: int = 12
     """Vector registers, or usable integer registers where there are no vectors."""
     float_registers: int = 12
-    dot: Literal["scalar", "pairs", "vnni", "sdot", "dsp", "helium"] = "scalar"
-    """How 8-bit products are summed."""
+    dot: DotProduct | None = None
+    """How the vectors of a large core sum integer products."""
     align: int = 16
     cache: int | None = None
     """Bytes of level 2 cache to plan for. None on a microcontroller."""
@@ -40,6 +50,11 @@ class Target:
     def has_plain_vectors(self) -> bool:
         """Whether a vector is an array and an operation on it a loop, which the C compiler may vectorise."""
         return self.family == "any"
+
+    @property
+    def may_have_helium(self) -> bool:
+        """Whether its C may be built for a core that has it."""
+        return self.family in ("any", "cortex-m", "mcu")
 
     @property
     def has_board(self) -> bool:

@@ -73,7 +73,7 @@ class Case:
 
     def run(self, outputs, target="generic", cc=None, sanitize=False, cflags="", **options):
         target, flags = resolve_target(target), f"{STRICT} {cflags}"
-        if target.dot == "vnni" and "avx512_vnni" not in host_features():
+        if "avx512_vnni" in target.cpu_features and "avx512_vnni" not in host_features():
             target = replace(target, cpu_features=())
             flags += f" -include {Path(__file__).with_name('vnni_in_software.h')}"
         compilation = compile_graph(plain(self.graph(outputs)), Options(**options), target)

@@ -19,7 +19,7 @@ def part(whole, start, count):
 
 def step(y, *inputs, **fields):
     """Its operands are x0, x1... and y."""
-    return Call("", {**{f"x{k}": x for k, x in enumerate(inputs)}, "y": y}, {}, **fields)
+    return Call(None, {**{f"x{k}": x for k, x in enumerate(inputs)}, "y": y}, **fields)
 
 
 def program(*steps, inputs=(), outputs=()):

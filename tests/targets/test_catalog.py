@@ -7,8 +7,8 @@ from aot.targets.library import offers
 
 
 def test_features_change_the_record():
-    assert resolve_target("x86-64-v4+vnni").dot == "vnni"
-    assert resolve_target("cortex-m33+nodsp").dot == "scalar"
+    assert resolve_target("x86-64-v4+vnni").dot.quads == "uint8"
+    assert resolve_target("cortex-m33+nodsp").libraries == ("thumb2", "fpu")
     assert "-mfloat-abi=soft" in resolve_target("cortex-m4+nofp").flags
 
 

@@ -12,6 +12,7 @@ from aot.lowering.statements import Element, Index
 from aot.lowering.vectors import access, function, in_lanes, vector_type
 from aot.targets import Target
 from aot.targets.library import offers
+from aot.targets.target import DotProduct
 
 _PIXELS_THAT_REPAY_WIDE_WEIGHTS = 32
 
@@ -76,7 +77,8 @@ def _plain(layer: Layer, lanes: int, registers: int) -> Arithmetic:
 def _dot_products(layer: Layer, target: Target, compact: bool) -> list[Arithmetic]:
     if layer.sums != I32 or "w" not in layer.operands or layer.constant("w") is None:
         return []
-    x, w, fused = layer.x.dtype, layer.operands["w"].dtype, target.dot != "pairs"
+    x, w, dot = layer.x.dtype, layer.operands["w"].dtype, target.dot or DotProduct()
+    fused = not target.dot or bool(dot.quads)
     operands = [arg(position, I32) for position in range(3)]
 
     def choice(step: Expr, weights: DType, depth: int) -> list[Arithmetic]:
@@ -85,11 +87,11 @@ def _dot_products(layer: Layer, target: Target, compact: bool) -> list[Arithmeti
     if layer.kind == "depthwise":
         # A product of pairs, in which the weight's other half is zero.
         step = call("dot2", arg(0, x).cast(I32) - layer.fill if layer.fill else arg(0, x).cast(I32), *operands[1:])
-        fits = target.family == "x86-64" and x.itemsize == w.itemsize == 1 and not compact
+        fits = dot.suits_depthwise and x.itemsize == w.itemsize == 1 and not compact
         return choice(step, I32, 1) if fits else []
     if layer.fill or layer.x.strides[-1] != 1:
         return []
-    if (x, w, target.dot) in ((U8, I8, "vnni"), (I8, I8, "sdot")) and layer.depth % 4 == 0:
+    if (x.name, w) == (dot.quads, I8) and layer.depth % 4 == 0:
         return choice(call("dot4", *operands), I8, 4)
     if x == I16 and w in (I8, U8, I16) and layer.depth % 2 == 0:
         narrow = w == I8 and (compact or layer.pixels < _PIXELS_THAT_REPAY_WIDE_WEIGHTS)

@@ -8,7 +8,8 @@ from aot.ir import constant
 from aot.ir.types import F32, I8, I16
 from aot.ir.window import Window
 from aot.memory.steps import Rolling
-from tests.lowering.microkernels.layers import Layers
+from tests.lowering.microkernels import trial
+from tests.lowering.microkernels.layers import Layers, kernels_at_random
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +35,18 @@ def check_random(seed, count, target, dtype, **options):
 
 @pytest.mark.parametrize(("target", "dtype"), UNITS)
 def test_random_layers(target, dtype):
-    check_random(1, 40, target, dtype)
+    check_random(1, 20, target, dtype)
+
+
+@pytest.mark.parametrize(("target", "dtype"), UNITS)
+def test_kernels_and_plans_that_the_selector_would_not_take(target, dtype):
+    with kernels_at_random(11):
+        check_random(11, 40, target, dtype)
+
+
+@pytest.mark.parametrize("name", ["winograd_i8_2x2_dsp", "winograd_f32_2x2_fpu", "depthwise_i8_2x8_paired_helium"])
+def test_a_microkernel_alone(name):
+    assert trial.check(name) >= 2
 
 
 @pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55", "cortex-m0"])

@@ -1,0 +1,65 @@
+"""The assembler's own work. tests/lowering/microkernels runs what it writes."""
+
+import pytest
+
+from aot.lowering.assembly import VECTOR, Address, Assembler
+from aot.lowering.assembly.registers import OutOfRegistersError
+from aot.targets.timings import CORTEX_M4, CORTEX_M55
+
+
+def mnemonics(assembly):
+    return [each.mnemonic for each in assembly.code]
+
+
+def test_loads_are_joined_and_the_cycles_follow():
+    asm = Assembler(CORTEX_M4)
+    x, total = asm.argument("x"), asm.argument("total")
+    for offset in (0, 4, 8):
+        asm("add", total, total, asm.new("value", "ldr", Address(x, offset)))
+    assembly = asm.finish()
+    assert mnemonics(assembly) == ["ldr"] * 3 + ["add"] * 3
+    assert assembly.cycles() == 4 + 3
+
+
+def test_a_store_passes_no_load():
+    asm = Assembler(CORTEX_M55)
+    x, y = asm.argument("x"), asm.argument("y")
+    zeros = asm.new("zeros", "vmov.i32", 0, kind=VECTOR)
+    asm("vadd.i32", zeros, zeros, zeros)
+    asm.new("values", "vldrw.32", Address(x), kind=VECTOR)
+    asm("str", x, Address(y))
+    assert mnemonics(asm.finish())[-1] == "str"
+
+
+def test_what_a_loop_does_not_use_is_spilled_first():
+    asm = Assembler(CORTEX_M4)
+    cold = [asm.constant("cold", number) for number in range(6)]
+    hot = [asm.constant("hot", number) for number in range(11)]
+    with asm.repeat(9, "work"):
+        for register in hot:
+            asm("add", register, register, 1)
+    for register in cold:
+        asm("add", hot[0], hot[0], register)
+    assembly = asm.finish()
+    assert assembly.stack_words == 4
+    assert {each.mnemonic for each in assembly.code if each.loop} == {"1:", "add", "subs", "bne"}
+
+
+def test_reserved_registers_are_saved_and_never_clobbered():
+    asm = Assembler(CORTEX_M4)
+    values = [asm.constant("value", number) for number in range(14)]
+    for value in values:
+        asm("add", value, value, 1)
+    assembly = asm.finish()
+    assert assembly.lines[0][0] == "push {r7, r9, r11}"
+    assert not {"r7", "r9", "r11"} & set(assembly.clobbers)
+    assert ("mov r0, #0", "value") in assembly.lines
+
+
+def test_too_many_vectors_are_an_error():
+    asm = Assembler(CORTEX_M55)
+    vectors = [asm.new("vector", "vmov.i32", 0, kind=VECTOR) for _ in range(9)]
+    for vector in vectors:
+        asm("vadd.i32", vector, vector, vectors[0])
+    with pytest.raises(OutOfRegistersError):
+        asm.finish()
