@@ -34,8 +34,6 @@ from aot.rounding import ceil_div
 from aot.targets import Target
 from aot.targets.library import offers
 
-__all__ = ["copy_call", "cost", "map_call"]
-
 _SHORTEST_FOR_A_ROUTINE = 32
 """Bytes."""
 

@@ -6,9 +6,10 @@ from aot import ops
 from aot.ir.expr import literal
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.destinations import parts
-from aot.lowering.maps import cost, map_call
+from aot.lowering.maps import map_call
 from aot.lowering.program import Tensor
 from aot.lowering.tensors import constant_tensor
+from aot.lowering.unrolling import cost
 
 
 def _suits(y: Tensor, inputs: list[Tensor]) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from aot.lowering.layers.layer import Layer
-from aot.lowering.maps import cost
 from aot.lowering.statements import Assign, Block, Element, Index, Loop, Place, element, move, spans
+from aot.lowering.unrolling import cost
 from aot.lowering.vectors import lanes_for
 from aot.targets import Target
 

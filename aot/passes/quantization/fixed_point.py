@@ -5,7 +5,7 @@ than `TOLERANCE` steps off for any input.
 """
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from aot.passes.quantization.region import Bounds, Region, magnitude
 TOLERANCE = 2.0**-12
 _UPDATABLE_TOLERANCE = 2.0**-6
 """So wide that no likely scales need another form."""
+_FLOAT64_NOISE = 2.0**-30
 _WIDE_TOLERANCE = 2.0**-9
 """For a 16-bit result. float32 itself is only good to 2^-8 of a step there."""
 
@@ -31,6 +32,8 @@ class Levels:
     zero_point: int
     low: int
     high: int
+    ties_to_even: bool = False
+    """For sums that are exact, and so often on a tie that the difference shows."""
 
     @property
     def tolerance(self) -> float:
@@ -89,7 +92,15 @@ class HighProduct:
 
     def applied(self, region: Region, x: Expr, levels: Levels) -> Expr:
         multiplier = region.constant(self.multiplier, I32)
-        return requantize(x, multiplier, left=self.left, right=self.right, **asdict(levels))
+        return requantize(
+            x,
+            multiplier,
+            left=self.left,
+            right=self.right,
+            zero_point=levels.zero_point,
+            low=levels.low,
+            high=levels.high,
+        )
 
 
 def _headroom(factor: Array) -> int:
@@ -197,4 +208,12 @@ def _sum_of_products(region: Region, steps: Affine, levels: Levels, dtype: DType
     if total is None:
         return region.constant(addend, dtype)
     total = total + region.constant(addend, dtype) if addend.any() else total
-    return total >> (most - spare) if most > spare else total
+    if most <= spare:
+        return total
+    shift = most - spare
+    is_exact = np.max(drift + np.abs(np.ldexp(addend, -shift) - exact)) < _FLOAT64_NOISE
+    if levels.ties_to_even and is_exact:
+        # A tie that has gone up to an odd step goes back down.
+        step = total >> shift
+        total = total - ((~step if levels.zero_point % 2 else step) & 1)
+    return total >> shift

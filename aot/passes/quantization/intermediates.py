@@ -20,6 +20,8 @@ _DEEPEST = 16
 
 @dataclass
 class Intermediates:
+    interpolates: bool = False
+    """Whether a weighted sum has been found."""
     _found: dict[Value, Quantized | None] = field(default_factory=dict)
     _depth: int = 0
 
@@ -57,6 +59,7 @@ class Intermediates:
         if not 2.0**-80 < scale < np.inf:
             return None
         weights = Affine({term: factor / scale for term, factor in form.factors.items()}, form.offset / scale)
+        self.interpolates = True
         total, bits = _exact_sum(region, weights) or _rounded_sum(region, weights)
         with ops.standing_for(region.origin):
             integers = ops.broadcast(region.build(total, fuse=False), real.shape)

@@ -126,7 +126,8 @@ class _Output:
         return ops.concat([own.of(part, depth) or own._in_float(part) for own, part in pairs], node.axis)
 
     def _of_elementwise(self, real: Value) -> Value | None:
-        region = Region(real.rank, Intermediates().behind, updatable=self.updatable)
+        intermediates = Intermediates()
+        region = Region(real.rank, intermediates.behind, updatable=self.updatable)
         expr = region.inline(real)
         exact = quantize(expr, region.operand(self.scale), region.operand(self.zero_point))
         x, *others = region.reads(exact) or [real]
@@ -136,6 +137,7 @@ class _Output:
         if may_vanish and table is not None and table.dtype == x.dtype and (table == every_value(x.dtype)).all():
             return ops.broadcast(x, real.shape)
         levels = Levels(int(elements(self.zero_point).item()), *integer_range(self.zero_point.dtype))
+        levels = replace(levels, ties_to_even=intermediates.interpolates)
         with ops.standing_for(region.origin, self.origin):
             steps = self._steps(region, expr, levels, alone=not self.shared)
             if table is not None and x.dtype != I16 and (steps is None or _is_branching(steps)):

@@ -61,3 +61,13 @@ def test_normalization_of_images(call):
 def test_resize(attributes, sizes, dtype):
     layer = Layer(f'real = Resize<{attributes}>(x, "", "", sizes)', sizes=np.int64([1, 8, *sizes]))
     check(layer.input("x", (1, 8, 9, 11), dtype), dtype)
+
+
+@pytest.mark.parametrize(("scale", "zero_point"), [(0.25, -128), (49 / 1024, 5)])
+def test_an_exact_resize_rounds_ties_to_even(scale, zero_point):
+    layer = Layer('real = Resize<mode="linear">(x, "", "", sizes)', sizes=np.int64([1, 4, 18, 22]))
+    layer.input("x", (1, 4, 9, 11), scale=scale, zero_point=zero_point)
+    graph = optimized(layer.model(scale=scale, zero_point=zero_point))
+    assert float_nodes(graph) == []
+    (got,) = reference.run(graph, list(layer.inputs.values()))
+    np.testing.assert_array_equal(got, np.rint(layer.real() / scale) + zero_point)
