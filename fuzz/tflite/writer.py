@@ -102,7 +102,7 @@ def _tensor(tensor, position, buffers):
         "buffer": 0 if tensor.data is None else len(buffers) - 1,
         "quantization": quantization,
         "is_variable": tensor.is_variable,
-        "sparsity": tensor.sparsity and Table("SparsityParameters", tensor.sparsity),
+        "sparsity": tensor.sparsity and Table("SparsityParameters", dict(tensor.sparsity)),
     }
     return Table("Tensor", fields)
 
@@ -123,7 +123,7 @@ def _operator(operator, places, codes):
             )
         table = _TABLES.get(operator.name) or _TABLES[f"{operator.name.replace('_', '').lower()}options"]
         fields["builtin_options_type"] = getattr(tflite.BuiltinOptions, table)
-        fields["builtin_options"] = Table(table, operator.options)
+        fields["builtin_options"] = Table(table, dict(operator.options))
     return Table("Operator", fields)
 
 
