@@ -18,6 +18,10 @@ def with_numbers_in_a_table(expr: Expr) -> Expr:
     return expr.transform(lambda term: lookup(table, literal(numbers.index(term), I32)) if term in numbers else None)
 
 
+def looked_up(number: Expr) -> Expr:
+    return lookup(Table(number.value.tobytes(), number.dtype), literal(0, I32))
+
+
 def _is_large(number: int) -> bool:
     return number.bit_length() > 16 and number.bit_count() > 1
 

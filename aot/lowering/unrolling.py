@@ -41,7 +41,8 @@ def unroll_factor(exprs: Sequence[Expr], size: int, elements: int, target: Targe
         saved = LOOP_CYCLES * elements * (1 if factor == size else (size - size // factor - size % factor) / size)
         return saved - _CYCLES_FOR_A_BYTE * body * (factor - 1 + (size % factor > 0))
 
-    return max([1, *(factor for factor in (2, 3, 4, 8) if factor <= size)], key=lambda f: f > 1 and gain(f))
+    factors = [factor for factor in range(2, min(size, 8) + 1) if factor <= 4 or factor == size]
+    return max([1, *factors], key=lambda factor: gain(factor) if factor > 1 else 0)
 
 
 def vector_unroll_factor(expr: Expr, size: int, vectors: int, target: Target) -> int:

@@ -14,7 +14,7 @@ from aot.lowering.maps import map_call
 from aot.lowering.program import Call, Template
 from aot.lowering.reductions import Reduction, reduction_call
 from aot.lowering.statements import Assign, Block, Element, Index
-from aot.lowering.tables import Tables, with_numbers_in_a_table
+from aot.lowering.tables import Tables, looked_up, with_numbers_in_a_table
 from aot.lowering.tensors import overwritable
 from aot.lowering.unrolling import cost
 from aot.ops.reductions import accumulator_type
@@ -125,10 +125,18 @@ def _normalize(builder: Builder, node: ops.Normalize) -> None:
 @kernel(ops.ReduceMap)
 def _reduce_map(builder: Builder, node: ops.ReduceMap) -> None:
     main = max(range(len(node.inputs)), key=lambda k: (node.inputs[k].size, not node.inputs[k].static))
-    statistics = [
-        each if each.kind else replace(each, term=with_numbers_in_a_table(each.term)) for each in node.statistics
-    ]
-    reduction = Reduction(_names(node, main), statistics, node.result, node.reduces)
+    row = _Formulas(node)
+    for each in node.statistics:
+        row.statistic(each.term if each.kind else with_numbers_in_a_table(each.term), each.kind)
+
+    def with_addend_in_a_table(term: Expr) -> Expr | None:
+        """It holds the output's zero point, which would keep kernels that are otherwise equal apart."""
+        if term.op != "add" or term.args[0].op != "mulhi" or term.args[1].op != "literal":
+            return None
+        return term.args[0] + row.statistic(looked_up(term.args[1]))
+
+    result = node.result.transform(with_addend_in_a_table)
+    reduction = Reduction(_names(node, main), row.statistics, result, node.reduces)
     _lower(builder, node, node.axes, reduction, reduce_map_label(node))
 
 
