@@ -17,7 +17,7 @@ from aot.rounding import round_up
 _WEIGHT_OF_RAM = 0.8
 """A further percent of the model's RAM must gain so many percent of its time."""
 _WEIGHT_OF_FLASH = 0.7
-_MOST_GROWTH = 0.1
+_MOST_GROWTH = 0.05
 """As a share of the RAM, unless --max-ram says how much there is."""
 _OTHER_RAM = 4096
 _OTHER_FLASH = 2048
