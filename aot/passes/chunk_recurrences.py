@@ -13,7 +13,7 @@ from aot import ops
 from aot.ir import Graph, Node, Value, constant, placeholder
 from aot.ir.expr import call
 from aot.ir.graph import producers
-from aot.ir.types import I32
+from aot.ir.types import I8, I32
 from aot.options import Options
 from aot.passes.boxes import all_of, within
 from aot.passes.chunks import Operands, chunk_size, in_chunks
@@ -27,6 +27,8 @@ _LEAST_SAVING = 1 << 10
 """The bytes that a tensor must exceed to be worth cutting up."""
 _BEST_ROWS = 8
 """A product is a few percent slower on this many rows than on all. A smaller share of the work can do with fewer."""
+_BEST_ROWS_OF_4_BITS = 24
+"""Such weights are unpacked again for each chunk."""
 _FEWEST_ROWS_WITH_CACHE = 64
 
 
@@ -113,8 +115,14 @@ def _rows(group: _Group, options: Options, target: Target) -> int:
         return 1
     outside = sum(_macs(node) for node in group.stages if not node.regions)
     share = outside / max(1, sum(map(_macs, group.stages)))
-    rows = _FEWEST_ROWS_WITH_CACHE if target.cache else max(1, math.ceil(_BEST_ROWS * share))
+    best = _BEST_ROWS_OF_4_BITS if any(map(_has_4_bit_weights, group.stages)) else _BEST_ROWS
+    rows = _FEWEST_ROWS_WITH_CACHE if target.cache else max(1, math.ceil(best * share))
     return chunk_size(group.steps, (rows + 1) // 2, rows)
+
+
+def _has_4_bit_weights(node: Node) -> bool:
+    weights = node.inputs[1].data if isinstance(node, ops.Product) else None
+    return weights is not None and weights.dtype == I8 and bool(((weights >= -8) & (weights < 8)).all())
 
 
 def _macs(node: Node) -> int:

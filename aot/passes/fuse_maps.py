@@ -17,18 +17,19 @@ _Read = tuple[Value, Strided]
 
 @dataclass(eq=False)
 class _Group:
+    most_terms: int
     members: dict[_Read, list[_Read]] = field(default_factory=dict)
     """The maps and views inside, from the last to the first, each with what it reads."""
     leaves: dict[_Read, None] = field(default_factory=dict)
     terms: int = 0
 
 
-def fuse_maps(graph: Graph) -> Graph:
-    return in_every_region(graph, _fuse)
+def fuse_maps(graph: Graph, most_terms: int = MOST_TERMS) -> Graph:
+    return in_every_region(graph, lambda region: _fuse(region, most_terms))
 
 
-def _fuse(graph: Graph) -> Graph:
-    groups = _groups(graph)
+def _fuse(graph: Graph, most_terms: int) -> Graph:
+    groups = _groups(graph, most_terms)
     new: dict[Value, Value] = {}
 
     def visit(old: Node, node: Node, uses: Uses) -> Value | None:
@@ -40,7 +41,7 @@ def _fuse(graph: Graph) -> Graph:
     return sweep(graph, visit)
 
 
-def _groups(graph: Graph) -> dict[Node, _Group]:
+def _groups(graph: Graph, most_terms: int) -> dict[Node, _Group]:
     """By their last map. Groups grow upstream, so that all the readers of a value are settled before it is."""
     groups: dict[Node, _Group] = {}
     stored = set(graph.outputs)
@@ -68,7 +69,7 @@ def _groups(graph: Graph) -> dict[Node, _Group]:
         elif node.output not in stored and len(wanted) == 1 and _fits(node, *next(iter(wanted.items()))):
             join(*next((group, node, reads) for group, reads in wanted.items()))
         else:
-            groups[node] = _Group()
+            groups[node] = _Group(most_terms)
             join(groups[node], node, _reads(node, [_plain(Strided.dense(node.output.shape))]))
     return {
         node: group for node, group in groups.items() if sum(bool(x.made_by(ops.Map)) for x, _ in group.members) > 1
@@ -106,7 +107,7 @@ def _fits(node: Node, group: _Group, reads: dict[Strided, list[_Read]]) -> bool:
     leaves = {*group.leaves, *(read for operands in reads.values() for read in operands)}
     return (
         0 < sum(layout.size for layout in reads) <= node.output.size
-        and group.terms + len(reads) * _weight(node) <= MOST_TERMS - MOST_OPERANDS
+        and group.terms + len(reads) * _weight(node) <= group.most_terms - MOST_OPERANDS
         and len(leaves) - len(reads) <= MOST_OPERANDS
     )
 

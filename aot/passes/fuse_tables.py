@@ -11,11 +11,13 @@ from aot.passes.rewrite import Uses, rewrite
 from aot.reference import evaluate_expr
 
 _MOST_BYTES = 8192
+_MOST_TERMS = 192
+"""Enough for a whole integer GRU cell, many of whose terms are casts that cost nothing."""
 
 
 def fuse_tables(graph: Graph) -> Graph:
     with_lookups = rewrite(graph, _as_lookup, ops.Gather)
-    return graph if with_lookups is graph else rewrite(fuse_maps(with_lookups), _as_one_table, ops.Map)
+    return graph if with_lookups is graph else rewrite(fuse_maps(with_lookups, _MOST_TERMS), _as_one_table, ops.Map)
 
 
 def _as_lookup(node: ops.Gather, uses: Uses) -> Value | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from aot import ops
+from aot.frontend.common.interface.rewiring import behind_views
 from aot.ir import Array, Graph, Model, Node, Port, Value, constant, placeholder
 from aot.ir.expr import quantize
 from aot.ir.types import F32, I16
@@ -58,6 +59,9 @@ def _integers(x: Value, grid: Grid, *, updatable: bool = False) -> Value:
         return source.integers
     if grid.shift:
         x = ops.compute(lambda element: element - grid.shift, x)
+    elif behind_views(x)[0].node is None and not x.static:
+        # An exact quotient would cost several products, or a division.
+        x, grid = ops.scalar("mul", x, constant(1 / grid.scale)), replace(grid, scale=np.ones((), F32))
     return _from_table(x, grid, updatable) or ops.compute(
         quantize, x, constant(grid.scale), constant(grid.zero_point, grid.dtype)
     )
