@@ -54,8 +54,8 @@ class Options:
         CODE,
         "--target T",
         Text(),
-        "the CPU, with features as in cortex-m4+nofp (default: {default})",
-        "`generic` is plain C99; see [targets](targets.md)",
+        "the CPU (default: {default})",
+        "It may have features, as in `cortex-m4+nofp`. `generic` is plain C99; see [targets](targets.md)",
         default="generic",
     ).field()
     optimize: Literal["speed", "ram", "flash"] = Option(
@@ -65,7 +65,7 @@ class Options:
         CODE,
         "--name NAME",
         Text(),
-        "prefix of every symbol (default: the output's stem)",
+        "prefix of symbols (default: output's stem)",
         "Macros take it too. A stem is made into a C name",
     ).field()
     threads: int = Option(CODE, "--threads N", Whole(1), "split large kernels with OpenMP", default=1).field()
@@ -107,7 +107,7 @@ class Options:
         MODEL,
         "--rounding",
         Choice("tflite", "once"),
-        "how a .tflite model's integers round (default: {default})",
+        "for a .tflite model (default: {default})",
         "`tflite` gives the bits of TensorFlow Lite Micro, and `once` is [aotc's own rule](quantization.md)",
         default="tflite",
     ).field()
@@ -140,7 +140,7 @@ class Options:
         example='{"audio": aot.Stream(axis=1, frames=320)}',
     ).field()
     quantized_io: bool = Option(
-        INTERFACE, "--quantized-io", Switch(), "drop a leading Quantize and trailing Dequantize"
+        INTERFACE, "--quantized-io", Switch(), "no leading Quantize or trailing Dequantize"
     ).field()
     channels_last: Sequence[str] = Option(
         INTERFACE, "--channels-last NAME", Names(), "take or give this tensor channels-last", example='["image"]'
@@ -149,12 +149,12 @@ class Options:
         INTERFACE,
         "--pixels INPUT=MEAN:SCALE",
         PixelsByName(),
-        "take uint8; the model sees (x - MEAN) * SCALE",
+        "take uint8, seen as (x - MEAN) * SCALE",
         "Each is one number or one per channel, as in `image=124,116,104:1/58`",
         example='{"image": aot.Pixels(mean=[127.5], scale=[1 / 127.5])}',
     ).field()
     io_in_scratch: bool = Option(
-        INTERFACE, "--io-in-scratch", Switch(), "inputs and outputs live in the scratch buffer"
+        INTERFACE, "--io-in-scratch", Switch(), "inputs and outputs live in the scratch"
     ).field()
 
     quantize: Literal["int8", "int16", "int4"] | None = Option(
@@ -168,7 +168,7 @@ class Options:
         QUANTIZING,
         "--calibration PATH",
         Samples(),
-        "typical inputs to quantise for, about a hundred",
+        "about a hundred typical inputs",
         "See [input files](#input-files)",
         example='{"image": np.ones((100, 1, 8, 8), np.float32)}',
     ).field()
@@ -176,7 +176,7 @@ class Options:
         QUANTIZING,
         "--max-noise X",
         Tolerance(),
-        "widen tensors until the outputs' noise is at most X",
+        "widen tensors until the noise is at most X",
         "Noise is the RMS error on the calibration samples, over the output's standard deviation",
     ).field()
 
@@ -184,7 +184,7 @@ class Options:
         MEMORY,
         "--fit RAM,FLASH",
         RamAndFlash(),
-        "the fastest build whose totals fit, code and all",
+        "the fastest build that fits, code and all",
         "It measures with `--cc` and `--cflags`",
         example="(48 * 1024, 160 * 1024)",
     ).field()
@@ -210,22 +210,22 @@ class Options:
         MEMORY, "--scratch-section SECTION", Text(), "linker section of the scratch buffer"
     ).field()
     weights_blob: bool = Option(
-        MEMORY, "--weights-blob", Switch(), "weights in a separate file, passed at run time", "It is `model.bin`"
+        MEMORY, "--weights-blob", Switch(), "weights in a file, passed at run time", "It is `model.bin`"
     ).field()
     updatable: bool = Option(
         MEMORY,
         "--updatable",
         Switch(),
-        "with --weights-blob: the same code after retraining",
-        "Scales, zero points, shifts and tables go in the blob too",
+        "keep the same code after retraining",
+        "It needs `--weights-blob`. Scales, zero points, shifts and tables go in the blob too",
     ).field()
 
     dump_after: Sequence[str] = Option(
         DEBUGGING,
         "--dump-after PASS",
         Names(),
-        "print the graph after a pass, `import`, `state` or `all`",
-        "It goes to stderr",
+        "print the graph after a pass, or `all`",
+        "`import` and `state` count as passes. It goes to stderr",
         example='["import"]',
     ).field()
     disable_passes: Sequence[str] = Option(
@@ -270,7 +270,8 @@ HARNESS_OPTIONS = (
         COMPILER,
         "--cc COMMAND",
         Text(),
-        "the C compiler (default: $CC, cc, or the target's gcc)",
+        "the C compiler (default: the target's)",
+        "That is `$CC` or `cc` for this machine, or else a cross gcc. "
         "It compiles the model's C, as in `--cc 'clang --target=arm-none-eabi --sysroot=/usr/lib/arm-none-eabi'`",
     ),
     Option(

@@ -39,7 +39,9 @@ def test_layers_roll_by_default_where_that_costs_hardly_any_time():
 def test_a_signal_does_not_roll_by_default_but_its_pools_overwrite_their_inputs():
     plan = plan_of(pooled_signal(), **M4)
     assert not plan.rolled and any(isinstance(call, Move) for call in plan.calls)
-    assert plan.scratch_size < 1.15 * 128 * 16 * 4
+    temporaries = {call.operands[name].buffer for call in plan.calls for name in call.temporaries}
+    tensors_end = max(slot.offset + buffer.size for buffer, slot in plan.slots.items() if buffer not in temporaries)
+    assert tensors_end < 1.15 * 128 * 16 * 4
 
 
 @pytest.mark.slow

@@ -63,7 +63,7 @@ def test_test_data_sets_are_read_in_the_order_of_their_numbers(tmp_path):
     [
         (ONE, {"x": np.zeros((1, 3))}, r"must be f32\[1,3\], but is f64\[1,3\]"),
         (ONE, {"x": random(3, 1)}, r"but is f32\[3,1\]"),
-        (ONE, {"x": random(0, 3)}, r"but is f32\[0,3\]"),
+        (ONE, {"x": random(0, 3)}, "is empty, and so holds no samples"),
         (ONE, {"x": np.array([{}])}, "of numbers"),
         (TWO, {"a": A}, r"takes the inputs \['a', 'b'\]"),
         (TWO, {"arr_0": A}, "save them by name"),

@@ -100,6 +100,20 @@ def test_tflite_variants_share_their_code(target, tmp_path):
         assert aot.verify(paths[1], target=target, samples=1, **UPDATABLE).passed
 
 
+def test_a_streamed_signal_starts_from_the_blobs_zero_points():
+    text = """g (int8[1,2,T] x) => (y) {
+        real = DequantizeLinear(x, scale, zero_point)
+        weights = DequantizeLinear(w, scale)
+        filtered = Conv<pads = [2, 0]>(real, weights)
+        y = QuantizeLinear(filtered, scale, zero_point)
+    }"""
+    weights = np.arange(12, dtype=np.int8).reshape(2, 2, 3)
+    models = [parse(text, w=weights, scale=np.float32(0.01 + k / 100), zero_point=np.int8(k * 9)) for k in range(2)]
+    options = {**UPDATABLE, "streams": {"x": aot.Stream(2, 1)}}
+    assert len({aot.compile(model, **options).source for model in models}) == 1
+    assert aot.verify(models[1], samples=1, **options).passed
+
+
 def accumulator(scale, zero_point):
     text = """g (int8[2] x, float[2] h) => (y, next) {
         a = DequantizeLinear(x, scale, zero_point)

@@ -64,7 +64,9 @@ class Chooser:
         folds = self._seen.folds
         rows = sum(fold.count for fold in folds)
         has_few = rows * self._channels.groups.size < _FEW_VALUES
-        coverages = (HEADROOM,) if self._wide else (1.35, 1.2) if has_few else _COVERAGES
+        coverages: tuple[float, ...] = (1.35, 1.2) if has_few else _COVERAGES
+        if self._wide:
+            coverages = (HEADROOM,)
         exponents: tuple[float, ...] = (0.0,)
         if self._has_channels and (self._wide or rows >= _FEW_ROWS):
             exponents = (*_EXPONENTS, 1.0) if self._wide else _EXPONENTS
