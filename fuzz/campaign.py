@@ -14,7 +14,7 @@ from fuzz.checks import FindError, Setting, check_code, check_graph
 from fuzz.generate import Case, generate
 from fuzz.shrink import shrink
 
-_X86 = ("x86-64-v3", "x86-64-v4", "x86-64-v4+vnni")
+_X86 = ("x86-64-v3", "x86-64-v3+avxvnni", "x86-64-v4", "x86-64-v4+vnni")
 HOST = ("generic", *(name for name in _X86 if set(resolve_target(name).cpu_features) <= host_features()))
 ARM = ("cortex-m4", "cortex-m55", "armv8-a", "armv8-a+dotprod", "cortex-m0", "cortex-m3", "cortex-m7", "cortex-m33")
 GROUPS = {"host": HOST, "arm": ARM, "all": (*HOST, *ARM, "rv32imc")}

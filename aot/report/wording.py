@@ -42,6 +42,8 @@ def headlines(facts: Facts) -> list[tuple[str, str]]:
     ram += [f"{facts['state_bytes']:,} of state"] * bool(facts["state_bytes"])
     ram += [f"{facts['io_bytes']:,} of inputs and outputs"] * bool(facts["io_bytes"])
     lines = [("target", facts["target"] + flags)]
+    if facts["target"] == "generic":
+        lines.append(("", "naming the CPU is faster, as with --target native or --target cortex-m4"))
     for kind in ("input", "output", "state"):
         ports = facts[f"{kind}s"]
         lines += [(kind, _port(port)) for port in ports[:_MOST_NAMES]]

@@ -38,7 +38,7 @@ def _generic(name: str, features: set[str]) -> Target:
 
 
 def _x86_64_v3(name: str, features: set[str]) -> Target:
-    return Target(
+    target = Target(
         name=name,
         family="x86-64",
         flags=("-march=x86-64-v3",),
@@ -54,6 +54,9 @@ def _x86_64_v3(name: str, features: set[str]) -> Target:
         align=32,
         cache=512 << 10,
     )
+    if "avxvnni" not in features:
+        return target
+    return _with_vnni(target, guards.AVX_VNNI, "avx_vnni", "vector_avxvnni.h")
 
 
 def _x86_64_v4(name: str, features: set[str]) -> Target:
@@ -75,13 +78,17 @@ def _x86_64_v4(name: str, features: set[str]) -> Target:
     )
     if "vnni" not in features:
         return target
+    return _with_vnni(target, guards.VNNI, "avx512_vnni", "vector_vnni.h")
+
+
+def _with_vnni(target: Target, guard: guards.Guard, cpu_feature: str, header: str) -> Target:
     return replace(
         target,
-        flags=(*target.flags, "-mavx512vnni"),
-        cpu_features=(*_V4, "avx512_vnni"),
+        flags=(*target.flags, guard.flags),
+        cpu_features=(*target.cpu_features, cpu_feature),
         dot=DotProduct(quads="uint8", suits_depthwise=True),
-        guards=(*target.guards, guards.VNNI),
-        headers=("vector_vnni.h", *target.headers),
+        guards=(*target.guards, guard),
+        headers=(header, *target.headers),
     )
 
 
@@ -173,7 +180,7 @@ _helium = partial(_cortex_m, fpu=True, dsp=True, helium=True, flash=None)
 _HELIUM_FEATURES = ("nofp", "nodsp", "nomve", "nomve.fp")
 _CATALOG: dict[str, tuple[Callable[[str, set[str]], Target], tuple[str, ...]]] = {
     "generic": (_generic, ()),
-    "x86-64-v3": (_x86_64_v3, ()),
+    "x86-64-v3": (_x86_64_v3, ("avxvnni",)),
     "x86-64-v4": (_x86_64_v4, ("vnni",)),
     "armv8-a": (_armv8_a, ("dotprod",)),
     "cortex-m0": (partial(_cortex_m, timings=CORTEX_M0), ()),
@@ -192,7 +199,8 @@ TARGET_NAMES = ("native", *_CATALOG)
 
 def resolve_target(name: str) -> Target:
     if name == "native":
-        best_first = ("x86-64-v4+vnni", "x86-64-v4", "x86-64-v3", "armv8-a+dotprod", "armv8-a", "generic")
+        x86 = ("x86-64-v4+vnni", "x86-64-v4", "x86-64-v3+avxvnni", "x86-64-v3")
+        best_first = (*x86, "armv8-a+dotprod", "armv8-a", "generic")
         features = host_features()
         return next(target for target in map(resolve_target, best_first) if features.issuperset(target.cpu_features))
     base, *asked = name.split("+")

@@ -35,6 +35,9 @@ AVX512 = Guard(
     _msvc("-march=x86-64-v4", "AVX512"),
 )
 VNNI = Guard("defined(__AVX512VNNI__) || (defined(_MSC_VER) && !defined(__clang__))", "VNNI", "-mavx512vnni")
+AVX_VNNI = Guard(
+    "defined(__AVXVNNI__) || (defined(_MSC_VER) && !defined(__clang__))", "AVX-VNNI", "-mavxvnni", "x86-64-v3"
+)
 RV32 = Guard("defined(__riscv) && __riscv_xlen == 32", "a 32-bit RISC-V core", "-march=rv32imc -mabi=ilp32", "mcu")
 # Before version 19, clang on bare metal assumes no unaligned access even where the core has it.
 _UNALIGNED = Guard(

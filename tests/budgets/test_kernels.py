@@ -85,7 +85,12 @@ def test_a_map_with_short_rows_goes_along_a_longer_axis():
 
 @pytest.mark.parametrize(
     ("target", "inputs", "dot"),
-    [("x86-64-v3", "i16", "dot2"), ("x86-64-v4+vnni", "u8", "dot4"), ("armv8-a+dotprod", "i8", "dot4")],
+    [
+        ("x86-64-v3", "i16", "dot2"),
+        ("x86-64-v3+avxvnni", "u8", "dot4"),
+        ("x86-64-v4+vnni", "u8", "dot4"),
+        ("armv8-a+dotprod", "i8", "dot4"),
+    ],
 )
 def test_integer_layers_take_the_form_that_the_core_is_fastest_in(target, inputs, dot):
     """A first layer's taps become its channels, depthwise layers run in float, and producers convert for them."""

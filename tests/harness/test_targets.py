@@ -48,7 +48,9 @@ def test_clang_can_build_the_model_for_a_board(target):
     )
 
 
-@pytest.mark.parametrize("target", [name for name in (*TARGET_NAMES, "x86-64-v4+vnni") if name.startswith("x86")])
+@pytest.mark.parametrize(
+    "target", [name for name in (*TARGET_NAMES, "x86-64-v3+avxvnni", "x86-64-v4+vnni") if name.startswith("x86")]
+)
 def test_x86_builds_whatever_this_cpu_is(target, tmp_path):
     compiled = aot.compile(DIGITS_INT8, target=target)
     compiled.write(tmp_path / "m.c")

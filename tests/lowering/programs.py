@@ -23,7 +23,7 @@ from aot.targets.host import host_features
 
 STRICT = "-Wall -Wextra -Wshadow -Wdouble-promotion -Wvla -Werror"
 X86 = [name for name in ("x86-64-v3", "x86-64-v4") if host_features().issuperset(resolve_target(name).cpu_features)]
-VNNI = ["x86-64-v4+vnni"] * ("x86-64-v4" in X86)
+VNNI = [name for name in ("x86-64-v3+avxvnni", "x86-64-v4+vnni") if name.partition("+")[0] in X86]
 
 
 def slow(*names):
@@ -73,7 +73,7 @@ class Case:
 
     def run(self, outputs, target="generic", cc=None, sanitize=False, cflags="", **options):
         target, flags = resolve_target(target), f"{STRICT} {cflags}"
-        if "avx512_vnni" in target.cpu_features and "avx512_vnni" not in host_features():
+        if target.name in VNNI and not host_features().issuperset(target.cpu_features):
             target = replace(target, cpu_features=())
             flags += f" -include {Path(__file__).with_name('vnni_in_software.h')}"
         compilation = compile_graph(plain(self.graph(outputs)), Options(**options), target)

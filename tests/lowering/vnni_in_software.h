@@ -1,17 +1,26 @@
-/* VNNI's two instructions in plain AVX-512, for a CPU that lacks them. */
+/* VNNI's two instructions in plain AVX2 or AVX-512, for a CPU that lacks them. */
 #include <immintrin.h>
 
-static inline __m512i dot_words(__m512i sum, __m512i a, __m512i b)
-{
-    return _mm512_add_epi32(sum, _mm512_madd_epi16(a, b));
-}
-
-static inline __m512i dot_bytes(__m512i sum, __m512i unsigned_bytes, __m512i signed_bytes)
-{
-    __m512i low = _mm512_and_si512(unsigned_bytes, _mm512_set1_epi16(255));
-    sum = dot_words(sum, low, _mm512_srai_epi16(_mm512_slli_epi16(signed_bytes, 8), 8));
-    return dot_words(sum, _mm512_srli_epi16(unsigned_bytes, 8), _mm512_srai_epi16(signed_bytes, 8));
-}
-
+#ifdef __AVX512F__
+typedef __m512i vector;
+#define WIDEST(name) _mm512_##name
 #define _mm512_dpwssd_epi32 dot_words
 #define _mm512_dpbusd_epi32 dot_bytes
+#else
+typedef __m256i vector;
+#define WIDEST(name) _mm256_##name
+#define _mm256_dpwssd_avx_epi32 dot_words
+#define _mm256_dpbusd_avx_epi32 dot_bytes
+#endif
+
+static inline vector dot_words(vector sum, vector a, vector b)
+{
+    return WIDEST(add_epi32)(sum, WIDEST(madd_epi16)(a, b));
+}
+
+static inline vector dot_bytes(vector sum, vector unsigned_bytes, vector signed_bytes)
+{
+    vector low = WIDEST(srli_epi16)(WIDEST(slli_epi16)(unsigned_bytes, 8), 8);
+    sum = dot_words(sum, low, WIDEST(srai_epi16)(WIDEST(slli_epi16)(signed_bytes, 8), 8));
+    return dot_words(sum, WIDEST(srli_epi16)(unsigned_bytes, 8), WIDEST(srai_epi16)(signed_bytes, 8));
+}

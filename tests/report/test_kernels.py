@@ -30,3 +30,8 @@ def test_a_layer_on_the_general_kernel_is_named_with_the_cause():
     (part,) = facts(model)["slow"]
     assert (part["kind"], part["share"], part["reasons"]) == ("fallback", 1, ["none multiplies int32 by int32"])
     assert "large" in part["nodes"][0]
+
+
+def test_only_generic_is_told_to_name_the_cpu():
+    told = {name: "naming the CPU" in summary(facts(network("mlp_f32"), name)) for name in ("generic", "x86-64-v3")}
+    assert told == {"generic": True, "x86-64-v3": False}

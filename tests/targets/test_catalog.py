@@ -20,7 +20,8 @@ V4 = f"{V3} avx512f avx512bw avx512cd avx512dq avx512vl"
     ("features", "name"),
     [
         ("avx2 fma", "generic"),
-        (f"{V3} avx_vnni", "x86-64-v3"),
+        (V3, "x86-64-v3"),
+        (f"{V3} avx_vnni", "x86-64-v3+avxvnni"),
         (V4, "x86-64-v4"),
         (f"{V4} avx512_vnni", "x86-64-v4+vnni"),
         ("fp asimd asimddp", "armv8-a+dotprod"),
