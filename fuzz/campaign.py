@@ -16,13 +16,15 @@ from fuzz.shrink import shrink
 
 _X86 = ("x86-64-v3", "x86-64-v3+avxvnni", "x86-64-v4", "x86-64-v4+vnni")
 HOST = ("generic", *(name for name in _X86 if set(resolve_target(name).cpu_features) <= host_features()))
-ARM = ("cortex-m4", "cortex-m55", "armv8-a", "armv8-a+dotprod", "cortex-m0", "cortex-m3", "cortex-m7", "cortex-m33")
-GROUPS = {"host": HOST, "arm": ARM, "all": (*HOST, *ARM, "rv32imc")}
-CROSS_CLANG = {
-    name: "clang --target="
-    + ("aarch64-linux-gnu" if "armv8" in name else "arm-none-eabi --sysroot=/usr/lib/arm-none-eabi")
-    for name in ARM
+_CORTEX_M = ("cortex-m4", "cortex-m55", "cortex-m0", "cortex-m3", "cortex-m7", "cortex-m33")
+ARM = (*_CORTEX_M, "armv8-a", "armv8-a+dotprod", "armv7-a")
+GROUPS = {"host": HOST, "arm": ARM, "all": (*HOST, *ARM, "rv32imc", "rv64gcv", "rv64gcv+zvl256b", "wasm32")}
+_TRIPLES = {
+    "aarch64": "aarch64-linux-gnu",
+    "armv7": "arm-linux-gnueabihf",
+    "cortex-m": "arm-none-eabi --sysroot=/usr/lib/arm-none-eabi",
 }
+CROSS_CLANG = {name: f"clang --target={_TRIPLES[resolve_target(name).family]}" for name in ARM}
 
 _MEMORIES = (Memory("fast", 24 << 10), Memory("slow", 64 << 20))
 _MODES = (

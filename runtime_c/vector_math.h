@@ -21,6 +21,33 @@ AOT_INLINE void aot_vi_store_u16(uint16_t *p, aot_vi x) { aot_vi_store_i16((int1
 AOT_INLINE void aot_vi_store_u8_n(uint8_t *p, aot_vi x, int n) { aot_vi_store_i8_n((int8_t *)p, x, n); }
 AOT_INLINE void aot_vi_store_u16_n(uint16_t *p, aot_vi x, int n) { aot_vi_store_i16_n((int16_t *)p, x, n); }
 
+AOT_INLINE aot_vf aot_vf_with_sign(aot_vf size, aot_vf x) { return aot_vi_as_float(aot_vi_or(aot_vf_bits(size), aot_vi_and(aot_vf_bits(x), aot_vi_splat(INT32_MIN)))); }
+AOT_INLINE aot_vf aot_vf_ceil(aot_vf x) { return aot_vf_neg(aot_vf_floor(aot_vf_neg(x))); }
+AOT_INLINE aot_vf aot_vf_trunc(aot_vf x) { return aot_vf_with_sign(aot_vf_floor(aot_vf_abs(x)), x); }
+
+/* From 2^23 up, a float has no fraction bits. */
+AOT_INLINE aot_vf aot_vf_round(aot_vf x)
+{
+    aot_vf size = aot_vf_abs(x), whole = aot_vf_splat(8388608);
+    return aot_vf_where(aot_vf_lt(size, whole), aot_vf_with_sign(aot_vf_sub(aot_vf_add(size, whole), whole), x), x);
+}
+
+AOT_INLINE aot_vf aot_vf_floor(aot_vf x)
+{
+    aot_vf nearest = aot_vf_round(x);
+    return aot_vf_where(aot_vf_lt(x, nearest), aot_vf_sub(nearest, aot_vf_splat(1)), nearest);
+}
+
+/* As aot_from_float16 does it. */
+AOT_INLINE aot_vf aot_vf_load_f16(const uint16_t *p)
+{
+    aot_vi bits = aot_vi_load_u16(p), size = aot_vi_and(bits, aot_vi_splat(0x7fff));
+    aot_vi bias = aot_vi_where(aot_vi_lt(size, aot_vi_splat(0x7c00)), aot_vi_splat(112 << 23), aot_vi_splat(224 << 23));
+    aot_vf normal = aot_vi_as_float(aot_vi_add(aot_vi_shl(size, 13), bias));
+    aot_vf tiny = aot_vf_mul(aot_vi_to_float(size), aot_vf_splat(5.96046448e-8f));
+    return aot_vf_with_sign(aot_vf_where(aot_vi_lt(size, aot_vi_splat(0x400)), tiny, normal), aot_vi_as_float(aot_vi_shl(bits, 16)));
+}
+
 /* The top two bits of the low half decide the rounding. */
 AOT_INLINE aot_vi aot_vi_mulq31(aot_vi a, aot_vi b)
 {
@@ -123,12 +150,18 @@ AOT_INLINE aot_vf aot_vf_scale(aot_vf x, aot_vf n)
     return aot_vf_mul(aot_vf_mul(x, aot_vf_two_to(most)), aot_vf_add(aot_vf_sub(n, most), aot_vf_splat(1)));
 }
 
+/* x - n ln 2. */
+AOT_INLINE aot_vf aot_vf_less_ln2(aot_vf x, aot_vf n)
+{
+    return aot_vf_fma(n, aot_vf_splat(1.9046543e-09f), aot_vf_fma(n, aot_vf_splat(-0.6931472f), x));
+}
+
 /* Finds the whole n and the small result for which e^x = 2^n * (1 + result). */
 AOT_INLINE aot_vf aot_vf_split_exp(aot_vf x, aot_vf *n)
 {
     aot_vf r, p = aot_vf_splat(0.0013946458f);
     *n = aot_vf_sub(aot_vf_horner(x, aot_vf_splat(1.442695f), 12582912.0f), aot_vf_splat(12582912.0f));
-    r = aot_vf_fma(*n, aot_vf_splat(1.9046543e-09f), aot_vf_fma(*n, aot_vf_splat(-0.6931472f), x));
+    r = aot_vf_less_ln2(x, *n);
     p = aot_vf_horner(aot_vf_horner(p, r, 0.008366589f), r, 0.04166628f);
     p = aot_vf_horner(aot_vf_horner(p, r, 0.16666543f), r, 0.5f);
     return aot_vf_fma(p, aot_vf_mul(r, r), r);
@@ -174,7 +207,7 @@ AOT_INLINE aot_vf aot_vf_erf(aot_vf x)
     p = aot_vf_horner(aot_vf_horner(aot_vf_horner(p, a, 0.00036826887f), a, -0.0012214944f), a, -0.00023995666f);
     p = aot_vf_horner(aot_vf_horner(aot_vf_horner(p, a, 0.019340752f), a, -0.10281921f), a, -0.63661605f);
     p = aot_vf_abs(aot_vf_bounded_expm1(aot_vf_mul(aot_vf_horner(p, a, -1.1283792f), a)));
-    return aot_vi_as_float(aot_vi_or(aot_vf_bits(p), aot_vi_and(aot_vf_bits(x), aot_vi_splat(INT32_MIN))));
+    return aot_vf_with_sign(p, x);
 }
 
 /* x = 2^n * (1 + f), with 1 + f between the square roots of a half and of two. */

@@ -1,4 +1,4 @@
-/* NEON on AArch64. */
+/* What NEON has on both 32-bit and 64-bit Arm. */
 #include <arm_neon.h>
 
 #define AOT_LANES 4
@@ -16,20 +16,12 @@ AOT_INLINE aot_vm aot_vm_not(aot_vm a) { return vmvnq_u32(a); }
 
 AOT_INLINE aot_vf aot_vf_splat(float x) { return vdupq_n_f32(x); }
 AOT_INLINE aot_vf aot_vf_load(const float *p) { return vld1q_f32(p); }
-AOT_INLINE aot_vf aot_vf_load_f16(const uint16_t *p) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p))); }
 AOT_INLINE void aot_vf_store(float *p, aot_vf x) { vst1q_f32(p, x); }
 AOT_INLINE aot_vf aot_vf_add(aot_vf a, aot_vf b) { return vaddq_f32(a, b); }
 AOT_INLINE aot_vf aot_vf_sub(aot_vf a, aot_vf b) { return vsubq_f32(a, b); }
 AOT_INLINE aot_vf aot_vf_mul(aot_vf a, aot_vf b) { return vmulq_f32(a, b); }
-AOT_INLINE aot_vf aot_vf_div(aot_vf a, aot_vf b) { return vdivq_f32(a, b); }
-AOT_INLINE aot_vf aot_vf_fma(aot_vf a, aot_vf b, aot_vf sum) { return vfmaq_f32(sum, a, b); }
-AOT_INLINE aot_vf aot_vf_sqrt(aot_vf x) { return vsqrtq_f32(x); }
 AOT_INLINE aot_vf aot_vf_neg(aot_vf x) { return vnegq_f32(x); }
 AOT_INLINE aot_vf aot_vf_abs(aot_vf x) { return vabsq_f32(x); }
-AOT_INLINE aot_vf aot_vf_round(aot_vf x) { return vrndnq_f32(x); }
-AOT_INLINE aot_vf aot_vf_floor(aot_vf x) { return vrndmq_f32(x); }
-AOT_INLINE aot_vf aot_vf_ceil(aot_vf x) { return vrndpq_f32(x); }
-AOT_INLINE aot_vf aot_vf_trunc(aot_vf x) { return vrndq_f32(x); }
 AOT_INLINE aot_vf aot_vf_max(aot_vf a, aot_vf b) { return vmaxq_f32(a, b); }
 AOT_INLINE aot_vf aot_vf_min(aot_vf a, aot_vf b) { return vminq_f32(a, b); }
 AOT_INLINE aot_vf aot_vf_at_least(aot_vf x, aot_vf low) { return vmaxq_f32(x, low); }
@@ -42,14 +34,6 @@ AOT_INLINE aot_vi aot_vf_to_int(aot_vf x) { return vcvtq_s32_f32(x); }
 AOT_INLINE aot_vi aot_vf_bits(aot_vf x) { return vreinterpretq_s32_f32(x); }
 AOT_INLINE aot_vf aot_vf_splatx2(const float *p) { float32x2_t pair = vld1_f32(p); return vcombine_f32(pair, pair); }
 AOT_INLINE aot_vf aot_vf_splatx4(const float *p) { return vld1q_f32(p); }
-AOT_INLINE aot_vf aot_vf_even(aot_vf a, aot_vf b) { return vuzp1q_f32(a, b); }
-AOT_INLINE aot_vf aot_vf_odd(aot_vf a, aot_vf b) { return vuzp2q_f32(a, b); }
-AOT_INLINE aot_vf aot_vf_zip_low(aot_vf a, aot_vf b) { return vzip1q_f32(a, b); }
-AOT_INLINE aot_vf aot_vf_zip_high(aot_vf a, aot_vf b) { return vzip2q_f32(a, b); }
-AOT_INLINE aot_vf aot_vf_add_pairs(aot_vf a, aot_vf b) { return vpaddq_f32(a, b); }
-AOT_INLINE aot_vf aot_vf_add_lanes(aot_vf x) { return vdupq_n_f32(vaddvq_f32(x)); }
-AOT_INLINE aot_vf aot_vf_max_lanes(aot_vf x) { return vdupq_n_f32(vmaxvq_f32(x)); }
-AOT_INLINE aot_vf aot_vf_min_lanes(aot_vf x) { return vdupq_n_f32(vminvq_f32(x)); }
 
 AOT_INLINE aot_vi aot_vi_splat(int32_t x) { return vdupq_n_s32(x); }
 AOT_INLINE aot_vi aot_vi_load(const int32_t *p) { return vld1q_s32(p); }
@@ -57,6 +41,8 @@ AOT_INLINE aot_vi aot_vi_load_i16(const int16_t *p) { return vmovl_s16(vld1_s16(
 AOT_INLINE aot_vi aot_vi_load_u16(const uint16_t *p) { return vreinterpretq_s32_u32(vmovl_u16(vld1_u16(p))); }
 AOT_INLINE aot_vi aot_vi_load_i8(const int8_t *p) { return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(aot_word(p)))))); }
 AOT_INLINE aot_vi aot_vi_load_u8(const uint8_t *p) { return vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vreinterpret_u8_s32(vdup_n_s32(aot_word(p))))))); }
+AOT_INLINE aot_vi aot_vi_load_i16x2(const int16_t *p) { return vreinterpretq_s32_s16(vld1q_s16(p)); }
+AOT_INLINE aot_vi aot_vi_load_i8x2(const int8_t *p) { return vreinterpretq_s32_s16(vmovl_s8(vld1_s8(p))); }
 AOT_INLINE void aot_vi_store(int32_t *p, aot_vi x) { vst1q_s32(p, x); }
 AOT_INLINE void aot_vi_store_i16(int16_t *p, aot_vi x) { vst1_s16(p, vmovn_s32(x)); }
 AOT_INLINE aot_vi aot_vi_add(aot_vi a, aot_vi b) { return vreinterpretq_s32_u32(vaddq_u32(vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b))); }
@@ -79,36 +65,10 @@ AOT_INLINE aot_vm aot_vi_lt(aot_vi a, aot_vi b) { return vcltq_s32(a, b); }
 AOT_INLINE aot_vi aot_vi_where(aot_vm m, aot_vi a, aot_vi b) { return vbslq_s32(m, a, b); }
 AOT_INLINE aot_vf aot_vi_to_float(aot_vi x) { return vcvtq_f32_s32(x); }
 AOT_INLINE aot_vf aot_vi_as_float(aot_vi x) { return vreinterpretq_f32_s32(x); }
-AOT_INLINE aot_vi aot_vi_add_lanes(aot_vi x) { return vdupq_n_s32(vaddvq_s32(x)); }
-AOT_INLINE aot_vi aot_vi_max_lanes(aot_vi x) { return vdupq_n_s32(vmaxvq_s32(x)); }
 
 AOT_INLINE void aot_vi_store_i8(int8_t *p, aot_vi x)
 {
     int16x4_t halves = vmovn_s32(x);
     int32_t word = vget_lane_s32(vreinterpret_s32_s8(vmovn_s16(vcombine_s16(halves, halves))), 0);
     AOT_MEMCPY(p, &word, sizeof word);
-}
-
-AOT_INLINE aot_vi aot_vi_mulhi(aot_vi a, aot_vi b)
-{
-    int64x2_t low = vmull_s32(vget_low_s32(a), vget_low_s32(b));
-    return vuzp2q_s32(vreinterpretq_s32_s64(low), vreinterpretq_s32_s64(vmull_high_s32(a, b)));
-}
-
-/* `a` is one pair of int16. `b` holds the first of each lane's two weights, and then the second of each. */
-AOT_INLINE aot_vi aot_vi_dot2(aot_vi a, aot_vi b, aot_vi sum)
-{
-    int16x8_t pair = vreinterpretq_s16_s32(a), weights = vreinterpretq_s16_s32(b);
-    return vmlal_high_laneq_s16(vmlal_laneq_s16(sum, vget_low_s16(weights), pair, 0), weights, pair, 1);
-}
-
-AOT_INLINE aot_vi aot_vi_load_i16x2(const int16_t *p)
-{
-    static const uint8_t order[] = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
-    return vreinterpretq_s32_s8(vqtbl1q_s8(vreinterpretq_s8_s16(vld1q_s16(p)), vld1q_u8(order)));
-}
-
-AOT_INLINE aot_vi aot_vi_load_i8x2(const int8_t *p)
-{
-    return vreinterpretq_s32_s16(vmovl_s8(vtbl1_s8(vld1_s8(p), vcreate_s8(0x0705030106040200))));
 }

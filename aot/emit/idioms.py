@@ -17,6 +17,9 @@ _FUNCTIONS = {name: name for name in ("exp", "expm1", "log", "log1p", "sigmoid",
     "abs": "fabs"
 }
 _NARROWINGS = {"narrow8": "AOT_VI_NARROW_I8", "narrow16": "AOT_VI_NARROW_I16"}
+_IN_EITHER_ORDER = {"add", "mul", "min", "max", "fma", "mla"}
+_IN_ORDER = {"sub", "div", "at_least", "at_most"}
+"""Operations of which a target may have a form whose second operand is a scalar."""
 _LARGEST_IMMEDIATE = 4095
 _Rule = Callable[[Expr], Expr | None]
 
@@ -230,7 +233,9 @@ class _VectorIdioms:
         return next((each for each in found if each is not None), None)
 
     def scalar_operand(self, term: Expr) -> Expr | None:
-        if term.op not in ("add", "sub", "mul"):
+        if term.op not in _IN_EITHER_ORDER | _IN_ORDER or (term.op == "mla" and self.target.is_microcontroller):
             return None
-        found = (self._by_scalar(term.op, *pair) for pair in _both_ways(term)[: 1 if term.op == "sub" else 2])
+        a, b, *rest = term.args
+        orders = [(a, b), (b, a)] if term.op in _IN_EITHER_ORDER else [(a, b)]
+        found = (self._by_scalar(term.op, *pair, *rest) for pair in orders)
         return next((each for each in found if each is not None), None)

@@ -22,7 +22,7 @@ class Arguments:
     def __init__(self, compilation: Compilation, *, misalign: bool = False, size_t: int | None = None) -> None:
         """With `misalign`, inputs and outputs are aligned only as their element type needs. `size_t` is in bytes."""
         self.compilation = compilation
-        self._size_t = np.dtype(f"u{size_t or (4 if compilation.target.has_board else 8)}")
+        self._size_t = np.dtype(f"u{size_t or compilation.target.pointer_size}")
         self._blob = compilation.sources.files.get(f"{compilation.stem}.bin", ())
         self.places: dict[tuple[str, int], slice] = {}
         end = 1  # byte 0 is the driver's

@@ -144,7 +144,7 @@ class Bench:
         starts = {key: place.start for key, place in arguments.places.items()}
         starts |= arguments.homes_in_scratch() if self._in_scratch else {}
         places = "".join(f"{{{starts['input', k]}, {x.nbytes}}}, " for k, x in enumerate(series[0].values()))
-        rounds = 1 if self._toolchain.emulator else _HOST_ROUNDS
+        rounds = 1 if self._toolchain.counts_instructions else _HOST_ROUNDS
         binding = self._binding(CALLS=count, ROUNDS=rounds, INPUTS=places)
         model = workspace.compile("model.o", "-c")
         program = workspace.program("series.c", model, binding, DRIVERS / self._toolchain.clock)
@@ -169,7 +169,7 @@ class Bench:
         on_board = self._workspace.compilation.target.has_board
         measurement = Measurement(
             machine=self._toolchain.machine,
-            unit="instructions" if self._toolchain.emulator else "microseconds",
+            unit="instructions" if self._toolchain.counts_instructions else "microseconds",
             total=self._in_units(statistics.median(readings.per_call)),
             fastest=self._in_units(min(readings.per_call)),
             calls=readings.calls,
@@ -210,7 +210,7 @@ class Bench:
                 self._arguments.image[start : start + data.size] = data
 
     def _binding(self, **macros: int | str) -> str:
-        emulated = bool(self._toolchain.emulator)
+        emulated = self._toolchain.counts_instructions
         return self._arguments.binding(
             io_in_scratch=self._in_scratch,
             resets=self._resets,
@@ -223,13 +223,13 @@ class Bench:
 
     def _in_units(self, ticks: float) -> float:
         units = max(ticks, 0) / self._toolchain.ticks_per_unit
-        return round(units) if self._toolchain.emulator else units / 1000
+        return round(units) if self._toolchain.counts_instructions else units / 1000
 
 
 def _results(workspace: Workspace, program: Path, calls: int) -> list[int]:
     """Runs a driver that makes so many calls."""
     toolchain = workspace.toolchain
-    seconds = time_limit(workspace.compilation, workspace.build, slow=bool(toolchain.emulator), calls=calls)
+    seconds = time_limit(workspace.compilation, workspace.build, slow=toolchain.counts_instructions, calls=calls)
     if toolchain.clock == "clock_trace.c":
         _run_traced(workspace, program)
     else:

@@ -19,19 +19,29 @@ from aot.targets.host import host_features
 
 BOARDS = RUNTIME_C / "boards"
 _MOST_LINES_QUOTED = 25
+_WASI = "--target=wasm32-wasi"
 _PACKAGES = {
     "cc": "gcc",
     "arm-none-eabi-gcc": "gcc-arm-none-eabi libnewlib-arm-none-eabi",
     "arm-none-eabi-objdump": "binutils-arm-none-eabi",
     "riscv64-unknown-elf-gcc": "gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf",
     "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
+    "arm-linux-gnueabihf-gcc": "gcc-arm-linux-gnueabihf libc6-dev-armhf-cross",
+    "clang-19": "clang-19 lld-19 gcc-riscv64-linux-gnu libc6-dev-riscv64-cross",
     "qemu-system-arm": "qemu-system-arm",
     "qemu-system-riscv32": "qemu-system-misc",
     "qemu-aarch64": "qemu-user",
+    "qemu-arm": "qemu-user",
+    "qemu-riscv64": "qemu-user",
+    "node": "nodejs",
     "gcc": "gcc",
     "clang": "clang",
 }
-_MISSING_LIBRARY = ("rdimon.specs", "picolibc.specs", "math.h: No such", "stdint.h: No such", "string.h: No such")
+_WASI_PACKAGES = "lld wasi-libc libclang-rt-dev-wasm32"
+_MISSING_LIBRARY = re.compile(
+    r"(rdimon|picolibc)\.specs|(math|stdint|string)\.h(: No such|' file not found)|bits/[\w-]+\.h' file not found"
+    r"|cannot open \S*(crt\w*\.o|libclang_rt)|invalid linker name|wasm-ld\S* doesn't exist"
+)
 
 _BARE_METAL = ("-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none", "-semihosting")
 _ROOMY_MICROBIT = ("-global", f"nrf51-soc.flash-size={16 << 20}", "-global", f"nrf51-soc.sram-size={16 << 20}")
@@ -59,6 +69,10 @@ class Toolchain:
     clock: str = "clock_posix.c"
     ticks_per_unit: float = 1.0
     """Of that clock, in a nanosecond on this machine or in an instruction under an emulator."""
+
+    @property
+    def counts_instructions(self) -> bool:
+        return self.clock != "clock_posix.c"
 
 
 def toolchain_for(target: Target) -> Toolchain:
@@ -92,19 +106,49 @@ def _rv32(target: Target) -> Toolchain:
     )
 
 
-def _aarch64(target: Target) -> Toolchain:
-    if platform.machine() in ("aarch64", "arm64", "ARM64"):
-        return _host(target)
+def _under_qemu_user(compiler: tuple[str, ...], qemu: str, cpu: str, *link_flags: str) -> Toolchain:
     return Toolchain(
-        compiler=("aarch64-linux-gnu-gcc",),
-        link_flags=("-static",),
-        emulator=("qemu-aarch64", "-cpu", "max"),
-        machine="qemu-aarch64",
+        compiler=compiler,
+        link_flags=("-static", *link_flags),
+        emulator=(qemu, "-cpu", cpu),
+        machine=qemu,
         clock="clock_trace.c",
     )
 
 
-_TOOLCHAINS = {"cortex-m": _cortex_m, "rv32": _rv32, "aarch64": _aarch64}
+def _aarch64(target: Target) -> Toolchain:
+    if platform.machine() in ("aarch64", "arm64", "ARM64"):
+        return _host(target)
+    return _under_qemu_user(("aarch64-linux-gnu-gcc",), "qemu-aarch64", "max")
+
+
+def _armv7(target: Target) -> Toolchain:
+    if platform.machine() == "armv7l":
+        return _host(target)
+    return _under_qemu_user(("arm-linux-gnueabihf-gcc",), "qemu-arm", "cortex-a9")
+
+
+def _rv64(target: Target) -> Toolchain:
+    """The emulated vectors are the shortest that the flags allow."""
+    if platform.machine() == "riscv64":
+        return _host(target)
+    promised = re.search(r"zvl(\d+)b", target.flags[0])
+    cpu = f"rv64,v=true,vlen={promised[1] if promised else 128},vext_spec=v1.0"
+    clang = next(filter(shutil.which, (f"clang-{version}" for version in range(19, 30))), "clang-19")
+    return _under_qemu_user((clang, "--target=riscv64-linux-gnu"), "qemu-riscv64", cpu, "-fuse-ld=lld")
+
+
+def _wasm(target: Target) -> Toolchain:
+    """Without its baseline compiler, the engine runs optimised code from the first call."""
+    return Toolchain(
+        compiler=("clang", _WASI),
+        link_flags=(f"-Wl,-z,stack-size={2 << 20},--stack-first",),
+        emulator=("node", "--no-warnings", "--no-liftoff", str(RUNTIME_C / "harness" / "wasi.mjs")),
+        machine="Node.js",
+    )
+
+
+_TOOLCHAINS = {"cortex-m": _cortex_m, "rv32": _rv32, "aarch64": _aarch64, "armv7": _armv7, "rv64": _rv64, "wasm": _wasm}
 
 
 def host_compiler() -> tuple[str, ...]:
@@ -158,8 +202,9 @@ def run_tool(command: Sequence[str | Path], folder: Path | None = None, seconds:
         return done.stdout
     lines = [line for line in (done.stderr + done.stdout).splitlines() if not line.endswith("has no peer")]
     lines = lines[:_MOST_LINES_QUOTED]
-    if name in _PACKAGES and any(sign in done.stderr for sign in _MISSING_LIBRARY):
-        lines.append(f"Its C library is missing; on Debian or Ubuntu: apt install {_PACKAGES[name]}")
+    packages = _WASI_PACKAGES if _WASI in command else _PACKAGES.get(name)
+    if packages and _MISSING_LIBRARY.search(done.stderr):
+        lines.append(f"Its C library is missing; on Debian or Ubuntu: apt install {packages}")
     if "overflowed" in done.stderr:
         lines.append("The model is too large for the emulated board; --target generic checks it on this machine")
     how = signal.strsignal(-done.returncode) if done.returncode < 0 else f"exit status {done.returncode}"

@@ -102,13 +102,74 @@ def _armv8_a(name: str, features: set[str]) -> Target:
         flags=(flag,),
         cpu_features=("asimd", "asimddp") if dotprod else ("asimd",),
         guards=guards.aarch64(flag, dotprod=dotprod),
-        headers=("vector_sdot.h",) * dotprod + ("vector_neon.h", "large_core.h"),
+        headers=("vector_sdot.h",) * dotprod + ("vector_aarch64.h", "vector_neon.h", "large_core.h"),
         libraries=("large_core",),
         lanes=4,
         float_lanes=4,
         registers=32,
         float_registers=32,
-        dot=DotProduct(quads="int8" if dotprod else None),
+        dot=DotProduct(quads="int8" if dotprod else None, planar=True),
+        cache=512 << 10,
+    )
+
+
+def _armv7_a(name: str, features: set[str]) -> Target:
+    return Target(
+        name=name,
+        family="armv7",
+        flags=("-march=armv7-a", "-mfpu=neon"),
+        cpu_features=("neon",),
+        guards=(guards.ARMV7,),
+        headers=("vector_armv7.h", "vector_neon.h", "vector_unfused.h", "large_core.h"),
+        libraries=("large_core",),
+        lanes=4,
+        float_lanes=4,
+        registers=14,
+        float_registers=14,
+        unrolled=1,
+        dot=DotProduct(planar=True),
+        cache=256 << 10,
+    )
+
+
+def _rv64gcv(name: str, features: set[str]) -> Target:
+    """A vector is a group of registers, 512 bits in all."""
+    bits = 512 if "zvl512b" in features else 256 if "zvl256b" in features else 128
+    flag, groups = "-march=rv64gcv" + f"_zvl{bits}b" * (bits > 128), bits // 16
+    return Target(
+        name=name,
+        family="rv64",
+        flags=(flag,),
+        guards=guards.RVV,
+        headers=("vector_rvv.h", "large_core.h"),
+        libraries=("large_core",),
+        lanes=16,
+        float_lanes=16,
+        registers=groups,
+        float_registers=groups,
+        unrolled=1,
+        sums_in_flight=groups // 4,
+        dot=DotProduct(),
+        align=64,
+        cache=512 << 10,
+    )
+
+
+def _wasm32(name: str, features: set[str]) -> Target:
+    """An engine allocates the registers. On x86-64 it has 16, and keeps one for itself."""
+    return Target(
+        name=name,
+        family="wasm",
+        flags=("-msimd128",),
+        guards=(guards.WASM,),
+        headers=("vector_wasm.h", "vector_unfused.h"),
+        libraries=("large_core",),
+        lanes=4,
+        float_lanes=4,
+        registers=15,
+        float_registers=14,
+        unrolled=1,
+        dot=DotProduct(suits_depthwise=True),
         cache=512 << 10,
     )
 
@@ -183,6 +244,9 @@ _CATALOG: dict[str, tuple[Callable[[str, set[str]], Target], tuple[str, ...]]] =
     "x86-64-v3": (_x86_64_v3, ("avxvnni",)),
     "x86-64-v4": (_x86_64_v4, ("vnni",)),
     "armv8-a": (_armv8_a, ("dotprod",)),
+    "armv7-a": (_armv7_a, ()),
+    "rv64gcv": (_rv64gcv, ("zvl256b", "zvl512b")),
+    "wasm32": (_wasm32, ()),
     "cortex-m0": (partial(_cortex_m, timings=CORTEX_M0), ()),
     "cortex-m0plus": (partial(_cortex_m, timings=CORTEX_M0PLUS), ()),
     "cortex-m3": (partial(_cortex_m, timings=CORTEX_M3), ()),

@@ -39,6 +39,12 @@ AVX_VNNI = Guard(
     "defined(__AVXVNNI__) || (defined(_MSC_VER) && !defined(__clang__))", "AVX-VNNI", "-mavxvnni", "x86-64-v3"
 )
 RV32 = Guard("defined(__riscv) && __riscv_xlen == 32", "a 32-bit RISC-V core", "-march=rv32imc -mabi=ilp32", "mcu")
+ARMV7 = Guard("defined(__arm__) && defined(__ARM_NEON)", "32-bit Arm with NEON", "-march=armv7-a -mfpu=neon", "generic")
+RVV = (
+    Guard("defined(__riscv_v) && __riscv_xlen == 64", "RV64 with vectors", "-march=rv64gcv", "generic"),
+    Guard("__riscv_v_intrinsic >= 12000", "the standard vector intrinsics", "clang 19 or later", "generic"),
+)
+WASM = Guard("defined(__wasm_simd128__)", "WebAssembly's SIMD", "clang --target=wasm32-wasi -msimd128", "generic")
 # Before version 19, clang on bare metal assumes no unaligned access even where the core has it.
 _UNALIGNED = Guard(
     "defined(__ARM_FEATURE_UNALIGNED) || (defined(__clang__) && __clang_major__ < 19 && !defined(__ARMCC_VERSION))",

@@ -7,18 +7,20 @@ from aot.targets.timings import CORTEX_M3, Flash, Timings
 
 @dataclass(frozen=True, kw_only=True)
 class DotProduct:
-    """Every such core sums two products of int16 in a lane."""
+    """Layers get their inputs as int16, of which most such cores sum two products in a lane."""
 
     quads: Literal["int8", "uint8"] | None = None
     """The inputs of which it also sums four products by int8. It then adds to a sum in the same instruction."""
     suits_depthwise: bool = False
     """Whether a pair, with one weight zero, is faster than a multiplication of int32."""
+    planar: bool = False
+    """Whether a vector of pairs holds the first of each lane's two weights, and then the second of each."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
     name: str
-    family: Literal["any", "x86-64", "aarch64", "cortex-m", "rv32", "mcu"]
+    family: Literal["any", "x86-64", "aarch64", "armv7", "rv64", "wasm", "cortex-m", "rv32", "mcu"]
     flags: tuple[str, ...] = ()
     """What gcc needs to build for this CPU."""
     guards: tuple[Guard, ...] = ()
@@ -32,6 +34,10 @@ class Target:
     registers: int = 12
     """Vector registers, or usable integer registers where there are no vectors."""
     float_registers: int = 12
+    unrolled: int = 32
+    """About how many multiply-adds of vectors a loop should have. With more, some compilers run out of registers."""
+    sums_in_flight: int = 8
+    """How many independent vectors keep the multipliers busy, as with two units and a latency of four."""
     dot: DotProduct | None = None
     """How the vectors of a large core sum integer products."""
     align: int = 16
@@ -60,6 +66,11 @@ class Target:
     def has_board(self) -> bool:
         """Whether the harness runs its code on an emulated 32-bit board."""
         return self.family in ("cortex-m", "rv32")
+
+    @property
+    def pointer_size(self) -> int:
+        """In bytes, where the harness runs its code."""
+        return 4 if self.has_board or self.family in ("armv7", "wasm") else 8
 
     @property
     def is_microcontroller(self) -> bool:

@@ -30,7 +30,7 @@ def slow(*names):
     return [pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
-TARGETS = ["native", *slow("generic", *X86[:-1], "armv8-a", "cortex-m3")]
+TARGETS = ["native", *slow("generic", *X86[:-1], "armv8-a", "armv7-a", "rv64gcv", "wasm32", "cortex-m3")]
 INTEGER_TARGETS = [*TARGETS, *slow(*VNNI, "armv8-a+dotprod")]
 
 

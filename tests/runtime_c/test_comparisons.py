@@ -28,7 +28,9 @@ FORMULAS = [
 ]
 BUILDS = [
     *((target, cc) for target in ("generic", *X86) for cc in ("gcc", "clang")),
-    *((target, cc) for target in ("armv8-a", "cortex-m55") for cc in (None, CROSS_CLANG[target])),
+    *((target, cc) for target in ("armv8-a", "armv7-a", "cortex-m55") for cc in (None, CROSS_CLANG[target])),
+    ("rv64gcv", None),
+    ("wasm32", None),
 ]
 
 

@@ -8,9 +8,11 @@ from tests.lowering.programs import X86, Case, slow
 
 ULPS = {"exp": 2, "expm1": 3, "sigmoid": 3, "tanh": 4, "erf": 4, "log": 2, "log1p": 3}
 """The bounds that docs/targets.md states."""
+EMULATED = ["armv8-a", "armv7-a", "rv64gcv", "wasm32", "cortex-m4", "cortex-m55"]
+FLUSH_TO_ZERO = ["armv7-a", "cortex-m55"]
 
 
-@pytest.mark.parametrize("target", ["native", *slow(*X86[:-1], "armv8-a", "cortex-m4", "cortex-m55")])
+@pytest.mark.parametrize("target", ["native", *slow(*X86[:-1], *EMULATED)])
 def test_functions_keep_their_error_bounds(target):
     every_exponent = np.arange(0, 2**32, 16_411, np.uint64).astype(np.uint32).view(F32)
     edges = [0, np.inf, -np.inf, np.nan, 1, -1, 88.72, 88.73, -87.3, 1e-45]
@@ -18,7 +20,7 @@ def test_functions_keep_their_error_bounds(target):
     data = (
         data if "cortex" not in target else np.concatenate([data[: len(edges)], data[len(edges) :: 5]])
     )  # to fit the board
-    data = data[~((data != 0) & (np.abs(data) < 2**-126))] if target == "cortex-m55" else data  # zero to Helium
+    data = data[~((data != 0) & (np.abs(data) < 2**-126))] if target in FLUSH_TO_ZERO else data
     case = Case()
     x = case.given(data)
     for name, got in zip(ULPS, case.run([ops.scalar(name, x) for name in ULPS], target), strict=True):

@@ -33,6 +33,8 @@ class Arithmetic:
     """Neighbouring lanes that share one output channel and its step's depth, so that few channels fill a vector."""
     unrolled: int = 16
     """About how many steps a loop's body should have."""
+    planar: bool = False
+    """Whether a vector of weights goes through its channels for one input, and then for the next."""
 
     @property
     def outputs(self) -> int:
@@ -52,7 +54,7 @@ def arithmetics_for(layer: Layer, target: Target, *, compact: bool) -> list[Arit
     if compact:
         return [replace(best, registers=min(best.registers, 9), unrolled=1)]
     if best.lanes > 1:
-        best = replace(best, unrolled=1 if target.has_plain_vectors else 32)
+        best = replace(best, unrolled=1 if target.has_plain_vectors else target.unrolled)
     return [best, *(choice for choice in _spread_forms(best, layer) if _is_offered(choice, layer, target))]
 
 
@@ -95,7 +97,7 @@ def _dot_products(layer: Layer, target: Target, compact: bool) -> list[Arithmeti
         return choice(call("dot4", *operands), I8, 4)
     if x == I16 and w in (I8, U8, I16) and layer.depth % 2 == 0:
         narrow = w == I8 and (compact or layer.pixels < _PIXELS_THAT_REPAY_WIDE_WEIGHTS)
-        return choice(call("dot2", *operands), I8 if narrow else I16, 2)
+        return [replace(each, planar=dot.planar) for each in choice(call("dot2", *operands), I8 if narrow else I16, 2)]
     return []
 
 

@@ -85,4 +85,7 @@ def _blocked(weights: Array, panel: Panel, arithmetic: Arithmetic, rank: int) ->
     ordered = np.moveaxis(split, (-2, -3), (rank, -1))
     padded = np.zeros((*ordered.shape[:-2], round_up(panel.width, arithmetic.outputs), arithmetic.depth), stored.dtype)
     padded[..., : panel.width, :] = ordered
+    if arithmetic.planar:
+        vectors = padded.reshape(*padded.shape[:-2], padded.shape[-2] // arithmetic.lanes, arithmetic.lanes, 2)
+        return vectors.swapaxes(-1, -2).reshape(padded.shape)
     return padded

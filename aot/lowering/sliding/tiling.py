@@ -19,8 +19,6 @@ MEMORY_RATE = 4
 """Bytes a cycle from beyond level 2."""
 _PANEL_SHARE = 0.35
 """Of level 2, the most that one block's weights can hold while the next block's are fetched."""
-_SUMS_IN_FLIGHT = 8
-"""Two multiply-add units with a latency of four."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def partial_sums(layer: Layer, arithmetic: Arithmetic, target: Target) -> int:
     """Into how many parts each sum is split, so that a small layer does not wait for its own results."""
     sums = layer.y.shape[-2] * ceil_div(layer.channels, arithmetic.outputs)
     long = layer.kind == "dense" and layer.depth >= 16 * arithmetic.spread and not layer.sparse
-    if target.is_microcontroller or not long or arithmetic.instructions > 1 or sums >= _SUMS_IN_FLIGHT:
+    if target.is_microcontroller or not long or arithmetic.instructions > 1 or sums >= target.sums_in_flight:
         return 1
     return 4 if sums <= 2 else 2
 
@@ -139,7 +137,7 @@ def _tile_cost(pixels: int, width: int, tiling: Tiling, layer: Layer, target: Ta
     widening = width * (vector < 4 * arithmetic.lanes)
     limits = [(sums * arithmetic.instructions + widening) / 2, loads / 2]
     if arithmetic.instructions == 1:
-        limits.append(_SUMS_IN_FLIGHT / 2 / partial_sums(layer, arithmetic, target))
+        limits.append(target.sums_in_flight / 2 / partial_sums(layer, arithmetic, target))
     cycling = tiling.vectors if tiling.channels_first else ceil_div(layer.channels, arithmetic.outputs)
     if steps * cycling * vector > LEVEL_1:
         spills = tiling.channels_first and steps * cycling * vector > (target.cache or 0) * _PANEL_SHARE

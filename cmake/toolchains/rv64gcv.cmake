@@ -1,0 +1,10 @@
+# 64-bit RISC-V Linux with vectors. ctest runs programs under qemu-user.
+set(AOTC_TARGET rv64gcv)
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR riscv64)
+if(NOT CMAKE_C_COMPILER)
+    set(CMAKE_C_COMPILER clang-19)
+endif()
+set(CMAKE_C_COMPILER_TARGET riscv64-linux-gnu)
+set(CMAKE_EXE_LINKER_FLAGS_INIT "-static -fuse-ld=lld")
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-riscv64 -cpu rv64,v=true,vlen=128,vext_spec=v1.0)
