@@ -138,6 +138,16 @@ AOT_INLINE float aot_from_float16(uint16_t bits)
     return aot_from_bitsf(sign | (size < 0x400u ? aot_bitsf((float)size * 5.96046448e-8f) : normal));
 }
 
+/* Rounds to the nearest, with ties to even. The last place of 0.5f is that of a subnormal float16. */
+AOT_INLINE uint16_t aot_to_float16(float x)
+{
+    const uint32_t size = aot_bitsf(x) & 0x7FFFFFFFu, sign = aot_bitsf(x) >> 16 & 0x8000u;
+    const uint32_t normal = (size - (112u << 23) + 0xFFFu + (size >> 13 & 1u)) >> 13;
+    const uint32_t subnormal = aot_bitsf(aot_from_bitsf(size) + 0.5f) - aot_bitsf(0.5f);
+    if (size > 0x7F800000u) return 0x7E00u;
+    return (uint16_t)(sign | (size < 113u << 23 ? subnormal : normal < 0x7C00u ? normal : 0x7C00u));
+}
+
 /* Of a window that starts at `origin`, the first tap inside the input. */
 AOT_INLINE ptrdiff_t aot_first_tap(ptrdiff_t origin, ptrdiff_t dilation)
 {

@@ -20,6 +20,8 @@ AOT_INLINE aot_vf aot_vf_load(const float *p) { return _mm256_loadu_ps(p); }
 AOT_INLINE aot_vf aot_vf_load_f16(const uint16_t *p) { return _mm256_cvtph_ps(_mm_loadu_si128((const void *)p)); }
 AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { return _mm256_maskload_ps(p, aot_vi_first(n)); }
 AOT_INLINE void aot_vf_store(float *p, aot_vf x) { _mm256_storeu_ps(p, x); }
+AOT_INLINE void aot_vf_store_f16(uint16_t *p, aot_vf x) { _mm_storeu_si128((void *)p, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
+AOT_INLINE aot_vf aot_vf_round_f16(aot_vf x) { return _mm256_cvtph_ps(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
 AOT_INLINE aot_vf aot_vf_add(aot_vf a, aot_vf b) { return _mm256_add_ps(a, b); }
 AOT_INLINE aot_vf aot_vf_sub(aot_vf a, aot_vf b) { return _mm256_sub_ps(a, b); }
 AOT_INLINE aot_vf aot_vf_mul(aot_vf a, aot_vf b) { return _mm256_mul_ps(a, b); }

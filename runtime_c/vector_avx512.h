@@ -19,6 +19,8 @@ AOT_INLINE aot_vf aot_vf_splat(float x) { return _mm512_set1_ps(x); }
 AOT_INLINE aot_vf aot_vf_load(const float *p) { return _mm512_loadu_ps(p); }
 AOT_INLINE aot_vf aot_vf_load_f16(const uint16_t *p) { return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)p)); }
 AOT_INLINE void aot_vf_store(float *p, aot_vf x) { _mm512_storeu_ps(p, x); }
+AOT_INLINE void aot_vf_store_f16(uint16_t *p, aot_vf x) { _mm256_storeu_si256((void *)p, _mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT)); }
+AOT_INLINE aot_vf aot_vf_round_f16(aot_vf x) { return _mm512_cvtph_ps(_mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT)); }
 AOT_INLINE aot_vf aot_vf_add(aot_vf a, aot_vf b) { return _mm512_add_ps(a, b); }
 AOT_INLINE aot_vf aot_vf_sub(aot_vf a, aot_vf b) { return _mm512_sub_ps(a, b); }
 AOT_INLINE aot_vf aot_vf_mul(aot_vf a, aot_vf b) { return _mm512_mul_ps(a, b); }
@@ -68,12 +70,15 @@ AOT_INLINE aot_vf aot_vf_odd(aot_vf a, aot_vf b) { return _mm512_permutex2var_ps
 AOT_INLINE aot_vf aot_vf_zip_low(aot_vf a, aot_vf b) { return _mm512_permutex2var_ps(a, _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23), b); }
 AOT_INLINE aot_vf aot_vf_zip_high(aot_vf a, aot_vf b) { return _mm512_permutex2var_ps(a, _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31), b); }
 
-/* Of n elements a step of 2 to 4 apart, those in the given vector's worth of memory. */
-AOT_INLINE aot_vm aot_vm_stepping(int part, ptrdiff_t step, int n)
+/* Of 64 places, those that n elements a step of 2 to 4 apart take. */
+AOT_INLINE uint64_t aot_stepping(ptrdiff_t step, int n)
 {
     uint64_t every = step == 2 ? 0x5555555555555555 : step == 3 ? 0x9249249249249249 : 0x1111111111111111;
-    return (aot_vm)((every & (((uint64_t)2 << ((n - 1) * step & 63)) - 1)) >> 16 * part);
+    return every & (((uint64_t)2 << ((n - 1) * step & 63)) - 1);
 }
+
+/* Those in the given vector's worth of memory. */
+AOT_INLINE aot_vm aot_vm_stepping(int part, ptrdiff_t step, int n) { return (aot_vm)(aot_stepping(step, n) >> 16 * part); }
 
 AOT_INLINE aot_vf aot_vf_pick(aot_vf picked, const float *p, int part, ptrdiff_t step, int n)
 {
@@ -163,6 +168,51 @@ AOT_INLINE aot_vi aot_vi_where(aot_vm m, aot_vi a, aot_vi b) { return _mm512_mas
 AOT_INLINE aot_vf aot_vi_to_float(aot_vi x) { return _mm512_cvtepi32_ps(x); }
 AOT_INLINE aot_vf aot_vi_as_float(aot_vi x) { return _mm512_castsi512_ps(x); }
 AOT_INLINE aot_vi aot_vi_max_lanes(aot_vi x) { return _mm512_set1_epi32(_mm512_reduce_max_epi32(x)); }
+
+/* Word i of a table of 32, 64, 128 or 256. Permutations are several times as fast as a gather. */
+AOT_INLINE aot_vi aot_vi_of_32(const char *bytes, aot_vi i) { return _mm512_permutex2var_epi32(_mm512_loadu_si512(bytes), i, _mm512_loadu_si512(bytes + 64)); }
+AOT_INLINE aot_vi aot_vi_by_bit(aot_vi i, int32_t bit, aot_vi clear, aot_vi set) { return aot_vi_where(_mm512_test_epi32_mask(i, aot_vi_splat(bit)), set, clear); }
+AOT_INLINE aot_vi aot_vi_of_64(const char *bytes, aot_vi i) { return aot_vi_by_bit(i, 32, aot_vi_of_32(bytes, i), aot_vi_of_32(bytes + 128, i)); }
+AOT_INLINE aot_vi aot_vi_of_128(const char *bytes, aot_vi i) { return aot_vi_by_bit(i, 64, aot_vi_of_64(bytes, i), aot_vi_of_64(bytes + 256, i)); }
+AOT_INLINE aot_vi aot_vi_of_256(const char *bytes, aot_vi i) { return aot_vi_by_bit(i, 128, aot_vi_of_128(bytes, i), aot_vi_of_128(bytes + 512, i)); }
+AOT_INLINE aot_vi aot_vi_lookup_256(const int32_t *table, aot_vi i) { return aot_vi_of_256((const char *)table, i); }
+
+/* A narrower entry is rotated to the bottom of its word. */
+AOT_INLINE aot_vi aot_vi_byte_of_256(const void *table, aot_vi i) { return _mm512_rorv_epi32(aot_vi_of_64(table, aot_vi_shr(i, 2)), aot_vi_shl(i, 3)); }
+AOT_INLINE aot_vi aot_vi_half_of_256(const void *table, aot_vi i) { return _mm512_rorv_epi32(aot_vi_of_128(table, aot_vi_shr(i, 1)), aot_vi_shl(i, 4)); }
+AOT_INLINE aot_vi aot_vi_lookup_u8_256(const uint8_t *table, aot_vi i) { return aot_vi_and(aot_vi_byte_of_256(table, i), aot_vi_splat(255)); }
+AOT_INLINE aot_vi aot_vi_lookup_i8_256(const int8_t *table, aot_vi i) { return aot_vi_shr(aot_vi_shl(aot_vi_byte_of_256(table, i), 24), 24); }
+AOT_INLINE aot_vi aot_vi_lookup_i16_256(const int16_t *table, aot_vi i) { return aot_vi_shr(aot_vi_shl(aot_vi_half_of_256(table, i), 16), 16); }
+
+/* For each of the given 32 places, the low half of the lane that a scatter with this step puts there. */
+AOT_INLINE aot_vi aot_vi_spread(aot_vi x, int part, ptrdiff_t step)
+{
+    static const uint16_t counting[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
+    aot_vi places = _mm512_add_epi16(_mm512_loadu_si512(counting), _mm512_set1_epi16((short)(32 * part)));
+    aot_vi lanes = _mm512_mulhi_epu16(places, _mm512_set1_epi16((short)((65535 + step) / step)));
+    return _mm512_permutexvar_epi16(_mm512_add_epi16(lanes, lanes), x);
+}
+
+AOT_INLINE void aot_vi_scatter_i16(int16_t *p, aot_vi x, ptrdiff_t step, int n)
+{
+    if (step < 2 || step > 4) {
+        AOT_SCATTER_INTEGERS(int16_t, p, x, step, n);
+    } else {
+        uint64_t present = aot_stepping(step, n);
+        _mm512_mask_storeu_epi16(p, (__mmask32)present, aot_vi_spread(x, 0, step));
+        if (present >> 32) _mm512_mask_storeu_epi16(p + 32, (__mmask32)(present >> 32), aot_vi_spread(x, 1, step));
+    }
+}
+
+AOT_INLINE void aot_vi_scatter_i8(int8_t *p, aot_vi x, ptrdiff_t step, int n)
+{
+    if (step < 2 || step > 4) {
+        AOT_SCATTER_INTEGERS(int8_t, p, x, step, n);
+    } else {
+        __m256i low = _mm512_cvtepi16_epi8(aot_vi_spread(x, 0, step)), high = _mm512_cvtepi16_epi8(aot_vi_spread(x, 1, step));
+        _mm512_mask_storeu_epi8(p, aot_stepping(step, n), _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
+    }
+}
 
 AOT_INLINE aot_vi aot_vi_add_lanes(aot_vi x)
 {

@@ -58,12 +58,14 @@ AOT_INLINE aot_vi aot_vi_mulq31(aot_vi a, aot_vi b)
 /* The first n lanes, by way of the stack. */
 AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { float t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n * 4); return aot_vf_load(t); }
 AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { int32_t t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n * 4); return aot_vi_load(t); }
+AOT_INLINE aot_vf aot_vf_load_f16_n(const uint16_t *p, int n) { uint16_t t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n * 2); return aot_vf_load_f16(t); }
 AOT_INLINE aot_vf aot_vf_load_bf16(const uint16_t *p) { return aot_vi_as_float(aot_vi_shl(aot_vi_load_u16(p), 16)); }
 AOT_INLINE aot_vi aot_vi_load_i16_n(const int16_t *p, int n) { int16_t t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n * 2); return aot_vi_load_i16(t); }
 AOT_INLINE aot_vi aot_vi_load_u16_n(const uint16_t *p, int n) { uint16_t t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n * 2); return aot_vi_load_u16(t); }
 AOT_INLINE aot_vi aot_vi_load_i8_n(const int8_t *p, int n) { int8_t t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n); return aot_vi_load_i8(t); }
 AOT_INLINE aot_vi aot_vi_load_u8_n(const uint8_t *p, int n) { uint8_t t[AOT_LANES] = {0}; AOT_MEMCPY(t, p, (size_t)n); return aot_vi_load_u8(t); }
 AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n) { float t[AOT_LANES]; aot_vf_store(t, x); AOT_MEMCPY(p, t, (size_t)n * 4); }
+AOT_INLINE void aot_vf_store_f16_n(uint16_t *p, aot_vf x, int n) { uint16_t t[AOT_LANES]; aot_vf_store_f16(t, x); AOT_MEMCPY(p, t, (size_t)n * 2); }
 AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { int32_t t[AOT_LANES]; aot_vi_store(t, x); AOT_MEMCPY(p, t, (size_t)n * 4); }
 AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { int16_t t[AOT_LANES]; aot_vi_store_i16(t, x); AOT_MEMCPY(p, t, (size_t)n * 2); }
 AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { int8_t t[AOT_LANES]; aot_vi_store_i8(t, x); AOT_MEMCPY(p, t, (size_t)n); }

@@ -11,7 +11,7 @@ from aot.ir import DType
 from aot.ir.expr import Expr
 from aot.ir.types import BOOL, F32, I32, is_float
 from aot.lowering.statements import Assign, Block, Element, Index, Place, Variable
-from aot.lowering.vectors import access, function, vector_type
+from aot.lowering.vectors import access, function, lookup_function, vector_type
 from aot.targets import Target
 
 
@@ -115,7 +115,7 @@ class _Writer:
         return f"{access('load', place)}({address(place)}{f', {place.count}' if place.count else ''})"
 
     def operation(self, term: Expr, operands: tuple[_Term, ...]) -> _Term:
-        form = _vector_form(term) if self.vector else scalar_form(term)
+        form = _vector_form(term, self.target) if self.vector else scalar_form(term)
         if self.vector and term.op in ("shl", "shr"):
             operands = operands[:1]
         key = (form, *(operand.form if operand.simple and not operand.name else operand for operand in operands))
@@ -180,9 +180,9 @@ class _Writer:
 
 
 @lru_cache(maxsize=4096)
-def _vector_form(term: Expr) -> str:
+def _vector_form(term: Expr, target: Target) -> str:
     if term.op == "lookup":
-        return f"{function(term)}({term.value.pointer}, {{0}})"
+        return f"{lookup_function(term, target)}({term.value.pointer}, {{0}})"
     if term.op in ("shl", "shr"):
         return f"{function(term)}({{0}}, {term.args[1].value})"
     return call_form(term.value if term.op == "c_call" else function(term), term)

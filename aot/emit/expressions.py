@@ -90,8 +90,11 @@ def _form(term: Expr, dtype: DType) -> str:
 def _cast(source: DType, dtype: DType) -> str:
     if dtype == BOOL:
         return "{0} != 0"
-    if source in HALVES:  # only weights, as they are loaded
+    # `eliminate_data_type` leaves these only to and from float32.
+    if source in HALVES:
         return f"aot_from_{source.name}({{0}})"
+    if dtype in HALVES:
+        return f"aot_to_{dtype.name}({{0}})"
     if not is_float(source) or is_float(dtype):
         return f"({c_type(dtype)}){{0}}"
     # The comparisons are exact, as `low` and `high + 1` are powers of two.

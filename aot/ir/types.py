@@ -23,7 +23,8 @@ I32: DType = np.dtype(np.int32)
 I64: DType = np.dtype(np.int64)
 F32: DType = np.dtype(np.float32)
 F64: DType = np.dtype(np.float64)
-HALVES: tuple[DType, ...] = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
+F16: DType = np.dtype(np.float16)
+HALVES: tuple[DType, ...] = (F16, np.dtype(ml_dtypes.bfloat16))
 
 
 @cache

@@ -29,7 +29,7 @@ from aot.lowering.tables import Tables
 from aot.lowering.tensors import Operands, merged_axes, overwritable, read_by_row, regrouped, row_wise
 from aot.lowering.transposes import transposition
 from aot.lowering.unrolling import cost, is_worth_inlining, trips, unroll_factor, vector_unroll_factor
-from aot.lowering.vectors import access_cost, lanes_for
+from aot.lowering.vectors import access_cost, lanes_for, lookup_cost
 from aot.rounding import ceil_div
 from aot.targets import Target
 from aot.targets.library import offers
@@ -100,7 +100,7 @@ class _Map:
         if self.target.is_microcontroller:  # offsets must be short enough to be part of an instruction
             scalar += 6 / size + sum(not 0 <= place.step * place.dtype.itemsize <= 1024 for place in places)
         accesses = sum(access_cost(place, size, self.target) for place in places)
-        lookups = sum(term.op == "lookup" for term in self.expr.terms()) * lanes * (1 if lanes <= 4 else 3)
+        lookups = sum(lookup_cost(term, lanes, self.target) for term in self.expr.terms() if term.op == "lookup")
         vector = (ceil_div(size, lanes) * (work + accesses + lookups) + 3) / size
         alone = size == 1 and self.target.is_microcontroller
         return (vector, lanes) if lanes > 1 and vector < scalar and not alone else (scalar, 1)

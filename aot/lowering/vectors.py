@@ -10,7 +10,7 @@ from functools import lru_cache
 from aot.intervals import expr_range
 from aot.ir import DType
 from aot.ir.expr import Expr, arg, call, clamp, literal, lookup, where
-from aot.ir.types import BOOL, F32, I32, integer_range, is_float
+from aot.ir.types import BOOL, F16, F32, I32, integer_range, is_float
 from aot.lowering.statements import Element
 from aot.ops.requantize import expanded
 from aot.targets import Target
@@ -18,7 +18,7 @@ from aot.targets.library import offers
 
 _STORED = {"float32": "", "int32": "", "int16": "_i16", "uint16": "_u16", "int8": "_i8", "uint8": "_u8", "bool": "_u8"}
 _WIDENED = {"float16": "_f16", "bfloat16": "_bf16"}
-"""Types of weights that a load turns into float32."""
+"""Types that a load turns into float32. A store rounds to them."""
 _NEVER_WRAP = {"min", "max", "where", "and", "or", "xor", "eq", "lt", "le", "shr"}
 
 
@@ -35,6 +35,19 @@ def function(term: Expr) -> str:
     if term.op == "lookup":
         return f"aot_vi_lookup{_STORED[term.value.dtype.name]}"
     return f"{vector_type(term.args[-1].dtype if term.args else term.dtype)}_{term.op.replace('literal', 'splat')}"
+
+
+def lookup_function(term: Expr, target: Target) -> str:
+    """Some targets can hold a table of 256 entries in registers."""
+    held = f"{function(term)}_256"
+    return held if len(term.value.entries) == 256 and offers(target, held) else function(term)
+
+
+def lookup_cost(term: Expr, lanes: int, target: Target) -> int:
+    """About how many instructions it takes."""
+    if lookup_function(term, target) != function(term):
+        return 8
+    return lanes * (1 if lanes <= 4 else 3)
 
 
 def access(verb: str, place: Element) -> str:
@@ -61,7 +74,7 @@ def access_cost(place: Element, size: int, target: Target) -> int:
 def lanes_for(expr: Expr, target: Target, places: Sequence[Element] = (), lanes: int | None = None) -> int:
     """How many elements the target can compute at once. `places` are what is read, and then what is written."""
     lifted = in_lanes(expr)
-    if lifted is None or any(place.dtype.name not in _STORED for place in places):
+    if lifted is None or not all(map(_fits_lanes, places)):
         return 1
     if places and places[-1].step == 0 and places[-1].count != 1:
         return 1
@@ -70,10 +83,16 @@ def lanes_for(expr: Expr, target: Target, places: Sequence[Element] = (), lanes:
     return (lanes or target.lanes) if all(offers(target, name) for name in needs) else 1
 
 
+def _fits_lanes(place: Element) -> bool:
+    return place.dtype.name in _STORED or (place.dtype == F16 and place.step == 1)
+
+
 @lru_cache(maxsize=4096)
 def in_lanes(expr: Expr) -> Expr | None:
     """The same values in float32, int32 and masks. A result of fewer bits is right once a store has cut it short."""
-    expr = expanded(expr).transform(_widened_by_load)
+    expr = expanded(expr).transform(_without_halves)
+    if _rounds_to_float16(expr):
+        expr = expr.args[0]
     lifted: dict[Expr, Expr] = {}
     try:
         for term in expr.terms():
@@ -83,9 +102,21 @@ def in_lanes(expr: Expr) -> Expr | None:
     return _counted(lifted[expr])
 
 
-def _widened_by_load(term: Expr) -> Expr | None:
-    is_widening = term.op == "cast" and term.args[0].op == "arg" and term.args[0].dtype.name in _WIDENED
-    return arg(term.args[0].value, F32) if is_widening else None
+def _without_halves(term: Expr) -> Expr | None:
+    """Lanes hold a 16-bit float as the float32 that it is."""
+    if term.op not in ("cast", "bitcast"):
+        return None
+    (x,) = term.args
+    if term.op == "bitcast":
+        is_round_trip = term.dtype == F16 and x.op == "bitcast" and x.args[0].dtype == F16
+        return x.args[0] if is_round_trip else None
+    if x.op == "arg" and x.dtype.name in _WIDENED:
+        return arg(x.value, F32)
+    return call("round_f16", x.args[0]) if _rounds_to_float16(x) else None
+
+
+def _rounds_to_float16(term: Expr) -> bool:
+    return term.op == "cast" and term.dtype == F16
 
 
 def _counted(x: Expr) -> Expr:

@@ -80,6 +80,9 @@ ORDERS = {
     ),
     "store_halves": Order("the size of a layer's weights decides how it is split", before=("split_layers",)),
     "tie_embeddings": Order("its loop hides the weights", after=("store_halves", "chunk_recurrences")),
+    "unpack_weights": Order(
+        "its loop takes the epilogue along, and is no recurrence", after=("fuse_epilogues", "chunk_recurrences")
+    ),
     "trim_loops": Order("it needs the one view that takes a step", after=("simplify_reshapes", "eliminate_unread")),
     "chunk_recurrences": Order(
         "it needs whole layers that give only what is read, and would take a loop over heads for a recurrence",

@@ -48,6 +48,7 @@ from aot.passes.store_halves import store_halves
 from aot.passes.store_padding import store_padding
 from aot.passes.tie_embeddings import tie_embeddings
 from aot.passes.trim_loops import trim_loops
+from aot.passes.unpack_weights import unpack_weights
 from aot.passes.unroll_sums import unroll_sums
 from aot.passes.widen_integers import widen_integers
 from aot.reference import RunError
@@ -66,7 +67,7 @@ def pipeline(goal: Goal) -> list[Pass]:
         partial(extract_quantization, goal=goal),
         recognize_log_softmax,
         eliminate_convert,
-        eliminate_data_type,
+        partial(eliminate_data_type, target=goal.target),
         # Clutter.
         fold,
         simplify_control_flow,
@@ -121,6 +122,7 @@ def preparation(options: Options, target: Target, fits: Fits | None) -> list[Pas
         partial(widen_integers, options=options, target=target),
         partial(chunk_recurrences, options=options, target=target),
         partial(tie_embeddings, options=options, target=target),
+        partial(unpack_weights, options=options, target=target),
         fuse_tables,
         fuse_reductions,
         partial(fuse_attention, options=options, target=target),

@@ -13,7 +13,7 @@ from aot.ir import Graph, Node, Value, constant
 from aot.ir.expr import Expr, literal, where
 from aot.ir.types import F32, I32, I64, integer_range
 from aot.options import Options
-from aot.passes.chunks import Operands, in_chunks
+from aot.passes.panels import in_panels, product_by_panels
 from aot.passes.rewrite import Uses, in_every_region, sweep
 from aot.targets import Target
 
@@ -51,23 +51,16 @@ def _is_transpose(weights: Value, table: Value) -> bool:
 
 def _tie(graph: Graph, width: int) -> Graph:
     tables = tied_tables(graph)
-    panels = {table: _in_panels(table, width) for table in dict.fromkeys(tables.values())}
+    panels = {table: in_panels(np.asarray(table.data).T, width, table.name) for table in dict.fromkeys(tables.values())}
 
     def visit(old: Node, node: Node, uses: Uses) -> Value | None:
         if _is_lookup(node) and node.inputs[0] in panels:
             return _lookup(panels[node.inputs[0]], node, width)
         if isinstance(node, ops.MatMul) and node.inputs[1] in tables:
-            return _product(panels[tables[node.inputs[1]]], node, width)
+            return product_by_panels(node, [panels[tables[node.inputs[1]]]], width, lambda panel: panel)
         return None
 
     return sweep(graph, visit, ops.Gather, ops.MatMul) if tables else graph
-
-
-def _in_panels(table: Value, width: int) -> Value:
-    """One after another. The last may be narrower."""
-    data = np.asarray(table.data)
-    panels = [data[first : first + width].T.ravel() for first in range(0, len(data), width)]
-    return constant(np.concatenate(panels), name=table.name)
 
 
 def _lookup(panels: Value, gather: Node, width: int) -> Value:
@@ -86,24 +79,3 @@ def _lookup(panels: Value, gather: Node, width: int) -> Value:
     column = ops.reshape(ops.compute(token, indices), (indices.size, 1))
     places = ops.compute(place, column, constant(np.arange(features)[None], I32))
     return ops.reshape(ops.gather(panels, ops.reshape(places, (places.size,))), gather.output.shape)
-
-
-def _product(panels: Value, node: ops.MatMul, width: int) -> Value:
-    x, weights, *others = node.inputs
-    tokens, last = weights.shape[-1], node.output.rank - 1
-    cut = {k: operand for k, operand in enumerate(others) if operand.shape[-1] == tokens}
-    whole = {k: operand for k, operand in enumerate(others) if k not in cut}
-    if (bias := others[0].data) is not None and not bias.any():
-        del cut[0]
-
-    def part(chunk: Operands, count: int) -> Operands:
-        panel, *pieces = (piece for piece, _ in chunk.sequences)
-        own = dict(zip([*cut, *whole], [*pieces, *chunk.captured[1:]], strict=True))
-        own.setdefault(0, constant(np.zeros(count, F32)))
-        matrix = ops.reshape(panel, (*weights.shape[:-1], count))
-        inputs = [chunk.captured[0], matrix, *(own[k] for k in range(len(others)))]
-        return Operands([], [(ops.rebuild(node, inputs).output, last)])
-
-    sequences = [(panels, 0), *((operand, operand.rank - 1) for operand in cut.values())]
-    ((result, _),) = in_chunks(part, Operands([], sequences, [x, *whole.values()]), tokens, width).sequences
-    return result

@@ -29,9 +29,12 @@ def widen_integers(graph: Graph, options: Options, target: Target) -> Graph:
 
     def rule(node: ops.Product, uses: Uses) -> Value | None:
         x, w, bias = node.inputs[:3]
-        if w.data is None or bias.data is None or (x.dtype, w.dtype, bias.dtype) != (I8, I8, I32):
+        if w.data is None or bias.data is None or x.dtype not in (I8, I16) or (w.dtype, bias.dtype) != (I8, I32):
             return None
-        if isinstance(node, ops.Conv) and 1 < node.groups == x.shape[-1] == node.output.shape[-1]:
+        is_depthwise = isinstance(node, ops.Conv) and 1 < node.groups == x.shape[-1] == node.output.shape[-1]
+        if x.dtype == I16:
+            return None if is_depthwise or options.optimize == "ram" else _in_whole_steps(node, 2, padding=True).output
+        if isinstance(node, ops.Conv) and is_depthwise:
             cached = options.optimize == "speed" and 4 * x.size <= (target.cache or 0) / 4
             return _in_floats(node, uses) if cached and w.size // len(w.data) <= _MOST_TAPS_IN_FLOAT else None
         return _for_dot_products(node, uses, dot, padding=options.optimize != "ram").output
@@ -61,7 +64,12 @@ def _for_dot_products(node: ops.Product, uses: Uses, dot: DotProduct, *, padding
     bias = constant((bias.data.astype(np.int64) - shift * totals).astype(I32))
     inputs = (x, w, bias, *extras)
     node = replace(node, inputs=inputs, fill=fill + shift) if isinstance(node, ops.Conv) else ops.rebuild(node, inputs)
-    channels = w.shape[-1 if isinstance(node, ops.Conv) else -2]
+    return _in_whole_steps(node, depth, padding=padding)
+
+
+def _in_whole_steps(node: ops.Product, depth: int, *, padding: bool) -> Node:
+    """With channels for whole dot products of `depth` inputs, and with any padding that is not zero stored."""
+    channels = node.inputs[1].shape[-1 if isinstance(node, ops.Conv) else -2]
     if channels % depth and node.groups == 1:
         if isinstance(node, ops.Conv) and padding and node.windows[-1].size == node.windows[-1].reach > 1:
             return _with_long_pixels(node, depth)

@@ -46,3 +46,8 @@ def offers(target: Target, name: str) -> bool:
     """Whether the target has a definition, and all that it uses."""
     found = library(target).get(name)
     return found is not None and all(offers(target, used) for used in names_in(found.text) if used != name)
+
+
+def converts_float16(target: Target) -> bool:
+    """Whether its vectors are cast from float32 to float16 and back in an instruction."""
+    return offers(target, "aot_vf_round_f16")

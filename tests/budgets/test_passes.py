@@ -13,6 +13,8 @@ from tests.models import parse, random
 from tests.passes.test_merge_trees import isolation_forest
 
 CONSTANTS = {
+    "codes": (random(64, 256) * 20).astype(np.int8),
+    "steps": random(2, 256),
     "w": random(8, 8),
     "v": random(8, 8, seed=1),
     "tall": random(128, 8),
@@ -93,6 +95,7 @@ GRAPHS = {
     "hoist_transposes": (MATRIX, "a = Abs(x) t = Transpose(a) y = Reshape(t, flat)"),
     "store_halves": ("float[1,128]", "w32 = Cast<to=1>(halves) y = MatMul(x, w32)"),
     "tie_embeddings": ("int64[1]", "e = Gather(tall, x) t = Transpose(tall) y = MatMul(e, t)"),
+    "unpack_weights": ("float[64,64]", "d = DequantizeLinear<axis=0, block_size=32>(codes, steps) y = MatMul(x, d)"),
     "fuse_attention": ("float[256,8]", "t = Transpose(x) s = MatMul(x, t) p = Softmax(s) y = MatMul(p, x)"),
 }
 NETWORKS = {

@@ -46,12 +46,13 @@ def maps(case):
     outputs += [
         ops.pad(case.input(I8, (2, 3)), [(0, 0), (33, 46)], fill) for fill in (constant(-5, I8), case.input(I8, ()))
     ]
-    for table in (I8, I16, I32):
+    for table in (I8, U8, I16, I32):
         for x in (case.input(I8, (203,)), ops.slice_axis(case.input(U8, (20, 23)), 1, 3, 13)):
             outputs.append(ops.gather(case.weights(table, (256,)), x))
     for length in (8, 21, 77):
         outputs.append(ops.slice_axis(case.input(I8, (3, 80)), 1, 1, 1 + length))
     outputs += [ops.transpose(case.input(dtype, (3, 67)), (1, 0)) for dtype in (I8, I16, F32)]
+    outputs += [ops.transpose(case.input(dtype, (planes, 43)), (1, 0)) for dtype in (U8, I16) for planes in (2, 4)]
     outputs.append(ops.transpose(case.input(I8, (67, 3)), (1, 0)))
     for dtype, scale in [(I8, 0.037429724), (I16, 0.00014802943), (I8, 0.25)]:
         x = case.given(near_ties(scale, 300).reshape(3, -1))

@@ -41,7 +41,7 @@ def convolution(case, dtype, weights, sums):
     x, windows = image(case, dtype, groups * inputs)
     make = case.weights if case.integer(0, 4) else case.input
     w = make(weights, (groups * outputs, *(w.size for w in windows), inputs))
-    fill = case.choice(0, -128, 5) if dtype == I8 else 0
+    fill = case.choice(0, -128, 5) if dtype in (I8, I16) else 0
     return ops.conv(x, w, make(sums, (groups * outputs,)), windows, groups, fill)
 
 
@@ -75,7 +75,7 @@ def test_float_convolutions(target):
 def test_integer_convolutions(target):
     case = Case(2)
     outputs = [requantized(case, convolution(case, I8, I8, I32)) for _ in range(10)]
-    case.check([*outputs, *(convolution(case, x, I8, I32) for x in (I8, I8, U8, I16))], target)
+    case.check([*outputs, *(convolution(case, x, I8, I32) for x in (I8, I8, U8, I16, I16, I16))], target)
 
 
 @pytest.mark.slow

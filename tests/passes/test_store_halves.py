@@ -35,6 +35,13 @@ def test_weights_stay_narrow(layer, dtype):
     assert weight_bytes(model) <= 1.15 * w.nbytes * (1 + (layer == "recurrent"))
 
 
+@pytest.mark.parametrize(("taps", "stride"), [(1, 1), (3, 2)])
+def test_a_large_core_widens_no_convolution_that_winograd_cannot_take(taps, stride):
+    w = random(64, 64, taps, taps).astype(np.float16)
+    model = parse(f"g (float16[1,64,8,8] x) => (y) {{ y = Conv<strides=[{stride},{stride}]>(x, w) }}", w=w)
+    assert weight_bytes(model, "x86-64-v3") <= 1.15 * w.nbytes
+
+
 def test_a_table_that_is_cast_stays_narrow():
     table = random(100, 32).astype(np.float16)
     model = parse("g (int64[3] x) => (y) { t = Cast<to=1>(table) y = Gather(t, x) }", table=table)

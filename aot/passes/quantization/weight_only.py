@@ -16,7 +16,7 @@ from aot.passes.rewrite import Uses
 from aot.rounding import ceil_div
 
 _INT4: DType = np.dtype(ml_dtypes.int4)
-_SHORTEST_BLOCK = 4
+SHORTEST_BLOCK = 4
 
 
 def narrow_weights(node: Node, uses: Uses) -> Value | None:
@@ -76,10 +76,10 @@ def _conv(node: ops.Conv, weights: Quantized) -> Value | None:
 def _matmul(x: Value, weights: Quantized) -> Value | None:
     (integers, zero_point), scale = _signed(weights), elements(weights.scale)
     depth, columns = integers.shape[-2:]
-    block = math.gcd(*_changes(scale), *_changes(zero_point))
+    block = block_size(scale, zero_point)
     if block == 0:
         return _product(x, integers, scale[..., :1, :], zero_point[..., :1, :])
-    if block < max(_SHORTEST_BLOCK, x.size // depth) or integers.size != depth * columns:
+    if block < max(SHORTEST_BLOCK, x.size // depth) or integers.size != depth * columns:
         return None  # the partial sums would take more room than the dequantised weights
     # Each block of rows is a matrix of its own, with one scale per column.
     spare, blocks = -depth % block, ceil_div(depth, block)
@@ -92,6 +92,11 @@ def _matmul(x: Value, weights: Quantized) -> Value | None:
     rows = ops.transpose(ops.reshape(rows, (-1, blocks, block)), (1, 0, 2))
     parts = _product(rows, matrices.reshape(blocks, block, columns), scale, zero_point)
     return ops.reshape(ops.reduce(parts, "add", [0]), (*x.shape[:-1], columns))
+
+
+def block_size(scale: Array, zero_point: Array) -> int:
+    """How many rows of a matrix share them. 0 if all do."""
+    return math.gcd(*_changes(scale), *_changes(zero_point))
 
 
 def _changes(parameter: Array) -> list[int]:
