@@ -23,13 +23,6 @@ Times = dict[str, float]
 """Seconds for one run, by engine."""
 
 
-def find_models(paths: list[Path]) -> list[Path]:
-    def inside(folder: Path) -> list[Path]:
-        return sorted([*folder.glob("*.onnx"), *folder.glob("*/model.onnx")])
-
-    return [model for path in paths for model in (inside(path) if path.is_dir() else [path])]
-
-
 def race(runs: dict[str, engines.Once], turns: int) -> Times:
     best = {name: min(timeit.repeat(once, number=1, repeat=3)) for name, once in runs.items()}
     for _ in range(turns):
@@ -91,7 +84,7 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=20)
     parser.add_argument("--page", type=Path, help="a Markdown file for the table; the plot goes beside it, as .svg")
     arguments = parser.parse_args()
-    if not (models := find_models(arguments.models)):
+    if not (models := engines.find_models(arguments.models)):
         parser.error("found no model")
 
     lines = [f"| Model | aotc | {' | '.join(engines.PEERS)} | Speed-up |", "|---|--:|--:|--:|--:|--:|"]

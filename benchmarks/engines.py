@@ -13,7 +13,7 @@ import onnx
 from onnx import numpy_helper
 
 import aot
-from aot.compiler import compile_model
+from aot.compiler import Compilation, compile_model
 from aot.harness.build import Build, Workspace
 from aot.harness.runners import Library
 from aot.harness.samples import samples_for
@@ -61,15 +61,27 @@ class Subject:
         return model
 
 
-def aotc(subject: Subject, threads: int, target: str = "native") -> Once:
-    """Refuses to time code that does not verify."""
+def find_models(paths: list[Path]) -> list[Path]:
+    def inside(folder: Path) -> list[Path]:
+        return sorted([*folder.glob("*.onnx"), *folder.glob("*/model.onnx")])
+
+    return [model for path in paths for model in (inside(path) if path.is_dir() else [path])]
+
+
+def verified(subject: Subject, target: str, threads: int = 1) -> tuple[Compilation, dict[str, np.ndarray]]:
+    """The code, and the inputs that it takes at run time. Code that does not verify is not worth measuring."""
     consts = {name: subject.inputs[name].tolist() for name in subject.fixed}
     inputs = {name: array for name, array in subject.inputs.items() if name not in consts}
     shapes = {name: array.shape for name, array in inputs.items()}
     options = {"target": target, "threads": threads, "shapes": shapes, "consts": consts}
     if not (result := aot.verify(subject.path, inputs=inputs, **options)):
         raise SystemExit(f"{subject.name} does not verify: {result.fault}")
-    library = Library(Workspace(compile_model(subject.path, Options(**options)), Build()))
+    return compile_model(subject.path, Options(**options)), inputs
+
+
+def aotc(subject: Subject, threads: int, target: str = "native") -> Once:
+    compilation, inputs = verified(subject, target, threads)
+    library = Library(Workspace(compilation, Build()))
     library(inputs)
     return library.again
 

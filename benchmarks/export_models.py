@@ -3,7 +3,7 @@
     pip install '.[examples]' huggingface_hub
     python benchmarks/export_models.py FOLDER [NAME ...]
 
-The small networks go through both of PyTorch's exporters. `minilm` is downloaded. onnxruntime gives the outputs.
+The small networks go through both of PyTorch's exporters. MiniLM is downloaded. onnxruntime gives the outputs.
 """
 
 import argparse
@@ -17,6 +17,8 @@ from architectures import LARGE, SMALL
 from onnx import numpy_helper
 
 from aot.harness.oracle import plain_session
+
+MINILM = {"minilm": "onnx/model.onnx", "minilm_int8": "onnx/model_quantized.onnx"}
 
 
 def write_test_data(folder, inputs):
@@ -52,11 +54,11 @@ def export(architecture, folder, *, dynamo):
     write_test_data(folder, [tensor.numpy() for tensor in inputs])
 
 
-def fetch_minilm(folder, tokens=128, used=100):
+def fetch_minilm(file, folder, tokens=128, used=100):
     from huggingface_hub import hf_hub_download
 
     folder.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), folder / "model.onnx")
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", file), folder / "model.onnx")
     mask = (np.arange(tokens)[None] < used).astype(np.int64)
     write_test_data(folder, [np.random.default_rng(0).integers(1000, 30000, mask.shape) * mask, mask, mask * 0])
 
@@ -67,12 +69,12 @@ def main():
     parser.add_argument("names", nargs="*", help="default: all")
     arguments = parser.parse_args()
     architectures = {architecture.__name__: architecture for architecture in (*LARGE, *SMALL)}
-    known = [*architectures, "minilm"]
+    known = [*architectures, *MINILM]
     if unknown := set(arguments.names) - set(known):
         parser.error(f"there is no {', '.join(sorted(unknown))}. The models are {', '.join(known)}")
     for name in arguments.names or known:
-        if name == "minilm":
-            fetch_minilm(arguments.folder / name)
+        if name in MINILM:
+            fetch_minilm(MINILM[name], arguments.folder / name)
         elif architectures[name] in LARGE:
             export(architectures[name], arguments.folder / name, dynamo=False)
         else:
