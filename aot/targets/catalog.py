@@ -167,8 +167,9 @@ def _wasm32(name: str, features: set[str]) -> Target:
         lanes=4,
         float_lanes=4,
         registers=15,
-        float_registers=14,
+        float_registers=15,
         unrolled=1,
+        loads_first=True,
         dot=DotProduct(suits_depthwise=True),
         cache=512 << 10,
     )

@@ -36,6 +36,8 @@ class Target:
     float_registers: int = 12
     unrolled: int = 32
     """About how many multiply-adds of vectors a loop should have. With more, some compilers run out of registers."""
+    loads_first: bool = False
+    """Whether its compiler does all the loads of a loop's body before any arithmetic, so that each takes a register."""
     sums_in_flight: int = 8
     """How many independent vectors keep the multipliers busy, as with two units and a latency of four."""
     dot: DotProduct | None = None

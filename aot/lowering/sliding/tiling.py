@@ -72,15 +72,25 @@ def choose_tiling(layer: Layer, target: Target, *, compact: bool = False, in_ord
 def _tilings(layer: Layer, arithmetic: Arithmetic, target: Target, in_order: bool) -> Iterator[Tiling]:
     columns, vectors, dense = layer.y.shape[-2], ceil_div(layer.channels, arithmetic.outputs), layer.kind == "dense"
     spare = arithmetic.registers - (4 if target.is_microcontroller and layer.sums.kind != "f" else 1)
-    taps = layer.windows[-1].size
     yield Tiling(arithmetic, 1, 1)
     for width in range(1, min(vectors, 12 if dense else 1 if target.has_plain_vectors else 4) + 1):
         for pixels in {ceil_div(columns, ceil_div(columns, most)) for most in range(1, min(columns, 16) + 1)}:
-            held = min(pixels, width) if dense else taps if holds_taps(layer, arithmetic) else 1
-            if pixels * width + held <= spare:
+            if _registers(pixels, width, layer, arithmetic, target) <= spare:
                 yield Tiling(arithmetic, pixels, width)
                 if target.cache and not in_order and width < vectors and dense:
                     yield Tiling(arithmetic, pixels, width, channels_first=True)
+
+
+def _registers(pixels: int, width: int, layer: Layer, arithmetic: Arithmetic, target: Target) -> int:
+    """For a tile's sums, and for the inputs and weights that it holds at one time."""
+    sums, window = pixels * width, layer.windows[-1]
+    taps = window.size if holds_taps(layer, arithmetic) else 1
+    if not target.loads_first:
+        return sums + (min(pixels, width) if layer.kind == "dense" else taps)
+    if layer.kind == "dense":
+        return (sums + pixels * len(arithmetic.steps) + width) * partial_sums(layer, arithmetic, target)
+    inputs = min(pixels * taps, (pixels - 1) * window.stride + window.reach)
+    return sums + width * (inputs + taps * ("w" in layer.operands))
 
 
 def _cost(tiling: Tiling, layer: Layer, target: Target) -> float:
