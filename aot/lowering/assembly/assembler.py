@@ -159,7 +159,7 @@ class Assembler:
 
     def finish(self, spare: int = 0) -> Assembly:
         arguments = list(self._arguments)
-        code, stack_words = spilled(self._code, arguments, spare)
+        code, stack_words = spilled(_without_dead_loads(self._code), arguments, spare)
         code = [each for each in code if each.mnemonic != _ROOM]
         code = scheduled(code, lifetimes(code, arguments), self.timings)
         try:
@@ -171,6 +171,12 @@ class Assembler:
             return self.finish(spare + 1)
         code = [each for each in code if not each.is_move or names[each.writes[0]] != names[each.reads[0]]]
         return Assembly(code, self._arguments, names, stack_words, self.timings)
+
+
+def _without_dead_loads(code: list[Instruction]) -> list[Instruction]:
+    """Such as of weights that meet only padding."""
+    read = {register for each in code for register in each.reads}
+    return [each for each in code if each.mnemonic != "ldr" or each.writes[0] in read]
 
 
 def _is_immediate(bits: int) -> bool:

@@ -82,7 +82,8 @@ class _Scheduler:
     def _takes(self, instruction: Instruction, file: str) -> int:
         """How many more registers are in use after it, if it comes next."""
         own: list[Register] = [register for register in instruction.registers if register.kind.file == file]
-        return sum(register in self.unborn for register in own) - sum(self.uses_left[register] == 1 for register in own)
+        # A result that nothing reads still needs a register.
+        return sum(1 if register in self.unborn else -(self.uses_left[register] == 1) for register in own)
 
     def _has_room(self, position: int) -> bool:
         """Whether the instructions that it passes still find registers."""

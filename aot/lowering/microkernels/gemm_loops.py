@@ -21,7 +21,7 @@ class GemmTile(ABC):
     """Writes the instructions of one tile. `Tile.write` is then the `write` of a microkernel's record."""
 
     reach = 0
-    """Pixels share a pointer if they are at most this many bytes apart."""
+    """Pixels at most this many bytes apart share a pointer. The rest of an offset's range is left for the depth."""
     has_last_step = False
     """Whether `last_step` differs from the others, so that it must be kept out of the loop."""
     spares_link_register = False
@@ -38,7 +38,7 @@ class GemmTile(ABC):
 
     @abstractmethod
     def start(self, block: Pointer) -> None:
-        """Loads the biases."""
+        """Names the sums. This or the first step loads the biases."""
 
     @abstractmethod
     def step(self, inputs: Sequence[Stream], weights: Stream) -> None:

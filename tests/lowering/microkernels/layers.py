@@ -186,7 +186,8 @@ class Layers:
         got = run({f"x{position}": data for position, data in enumerate(self.data)}).values()
         pairs = zip(outputs, got, reference.run(self.graph, self.data), strict=True)
         wrong = [value.node for value, mine, wanted in pairs if not np.array_equal(mine, wanted, equal_nan=True)]
-        assert not wrong, "\n".join(f"{n.op} {[x.shape for x in n.inputs]} {n.attributes()}" for n in wrong)
+        listing = "".join(f"\n{node.op} {[x.shape for x in node.inputs]} {node.attributes()}" for node in wrong)
+        assert not wrong, f"{len(wrong)} layers differ from the reference. If most do, check `order`:{listing}"
         return compilation
 
 

@@ -76,7 +76,7 @@ def test_other_builds(target, dtype, cc, cflags):
 @pytest.mark.parametrize("optimize", ["speed", "ram"])
 def test_layers_that_share_memory(target, dtype, optimize):
     layers = Layers(5, dtype)
-    compilation = layers.check([layers.chain()], target, optimize=optimize, io_in_scratch=True)
+    compilation = layers.check([layers.chain()], target, optimize=optimize, io_in_scratch=True, max_ram=1 << 20)
     assert any(isinstance(step, Rolling) for step in compilation.plan.program.steps) == (optimize == "ram")
 
 

@@ -36,7 +36,10 @@ def check(name, count=_LAYERS):
 
 def main(name):
     microkernel, library, target = find(name)
-    print(f"{name} computed {check(name)} of {_LAYERS} random layers on {target.name}, and all are right")
+    if not (count := check(name)):
+        raise SystemExit(f"{name} was legal for none of {_LAYERS} random layers, so nothing is checked")
+    print(f"{_LAYERS} random layers are right on {target.name}. {name} computed {count}, and other kernels the rest")
+    print("Modelled cycles with a plain store, and so without requantising:")
     stage = OutputStage("store", F32 if microkernel.inputs == F32 else I32)
     for other in libraries.MICROKERNELS[library]:
         if isinstance(other, GemmMicrokernel) and other.inputs == microkernel.inputs:
