@@ -2,6 +2,8 @@
 #include <arm_neon.h>
 
 AOT_INLINE aot_vf aot_vf_load_f16(const uint16_t *p) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p))); }
+AOT_INLINE void aot_vf_store_f16(uint16_t *p, aot_vf x) { vst1_u16(p, vreinterpret_u16_f16(vcvt_f16_f32(x))); }
+AOT_INLINE aot_vf aot_vf_round_f16(aot_vf x) { return vcvt_f32_f16(vcvt_f16_f32(x)); }
 AOT_INLINE aot_vf aot_vf_div(aot_vf a, aot_vf b) { return vdivq_f32(a, b); }
 AOT_INLINE aot_vf aot_vf_fma(aot_vf a, aot_vf b, aot_vf sum) { return vfmaq_f32(sum, a, b); }
 AOT_INLINE aot_vf aot_vf_sqrt(aot_vf x) { return vsqrtq_f32(x); }

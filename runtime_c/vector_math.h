@@ -38,16 +38,6 @@ AOT_INLINE aot_vf aot_vf_floor(aot_vf x)
     return aot_vf_where(aot_vf_lt(x, nearest), aot_vf_sub(nearest, aot_vf_splat(1)), nearest);
 }
 
-/* As aot_from_float16 does it. */
-AOT_INLINE aot_vf aot_vf_load_f16(const uint16_t *p)
-{
-    aot_vi bits = aot_vi_load_u16(p), size = aot_vi_and(bits, aot_vi_splat(0x7fff));
-    aot_vi bias = aot_vi_where(aot_vi_lt(size, aot_vi_splat(0x7c00)), aot_vi_splat(112 << 23), aot_vi_splat(224 << 23));
-    aot_vf normal = aot_vi_as_float(aot_vi_add(aot_vi_shl(size, 13), bias));
-    aot_vf tiny = aot_vf_mul(aot_vi_to_float(size), aot_vf_splat(5.96046448e-8f));
-    return aot_vf_with_sign(aot_vf_where(aot_vi_lt(size, aot_vi_splat(0x400)), tiny, normal), aot_vi_as_float(aot_vi_shl(bits, 16)));
-}
-
 /* The top two bits of the low half decide the rounding. */
 AOT_INLINE aot_vi aot_vi_mulq31(aot_vi a, aot_vi b)
 {

@@ -17,8 +17,6 @@ AOT_INLINE aot_vm aot_vm_not(aot_vm a) { return vmvnq_u32(a); }
 AOT_INLINE aot_vf aot_vf_splat(float x) { return vdupq_n_f32(x); }
 AOT_INLINE aot_vf aot_vf_load(const float *p) { return vld1q_f32(p); }
 AOT_INLINE void aot_vf_store(float *p, aot_vf x) { vst1q_f32(p, x); }
-AOT_INLINE void aot_vf_store_f16(uint16_t *p, aot_vf x) { vst1_u16(p, vreinterpret_u16_f16(vcvt_f16_f32(x))); }
-AOT_INLINE aot_vf aot_vf_round_f16(aot_vf x) { return vcvt_f32_f16(vcvt_f16_f32(x)); }
 AOT_INLINE aot_vf aot_vf_add(aot_vf a, aot_vf b) { return vaddq_f32(a, b); }
 AOT_INLINE aot_vf aot_vf_sub(aot_vf a, aot_vf b) { return vsubq_f32(a, b); }
 AOT_INLINE aot_vf aot_vf_mul(aot_vf a, aot_vf b) { return vmulq_f32(a, b); }

@@ -1,10 +1,12 @@
 import cProfile
+import os
 import pstats
 import re
 import runpy
 import shutil
 import sys
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +25,15 @@ def test_one_command_writes_the_table_and_the_plot_and_keeps_the_rest_of_the_pag
     )
     assert "stale" not in page.read_text()
     assert ">beep<" in (tmp_path / "speed.svg").read_text()
+
+
+@pytest.mark.slow
+def test_instructions_stay_within_their_limits():
+    """Those are for models that only $AOTC_MODELS has."""
+    folder = os.environ.get("AOTC_MODELS")
+    models = sorted(Path(folder).glob("kws_*/model.onnx")) if folder else [BEEP]
+    table = run(sys.executable, ROOT / "benchmarks/instructions.py", *models).stdout
+    assert len(re.findall(r"(?m)^\| \w+( \| [\d,]+ \([\d.]+\)){4} \|$", table)) == len(models) > 0
 
 
 @pytest.mark.slow

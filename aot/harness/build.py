@@ -78,6 +78,8 @@ class Workspace:
         """A board's program is linked by its own gcc, which knows the C library, whatever compiled the model."""
         if self.compilation.options.custom_ops and not self.build.link:
             raise CompileError("the model calls a custom operator; name the C file that defines it with --link")
+        if self.compilation.options.threads > 1 and not self.toolchain.has_openmp:
+            raise UsageError(f"programs for {self.toolchain.machine} have no OpenMP library; leave out --threads")
         linker = [*self.toolchain.compiler, *self.flags, *self.abi_flags]
         if not self.toolchain.emulator:
             linker = [*self.compiler, *self.flags, *self.user_flags]

@@ -20,6 +20,7 @@ _FUNCTION = re.compile(r"^\s*\.type\s+([\w.$]+),\s*[@%]function(.*?)^\s*\.size\s
 _INLINE_ASSEMBLY = re.compile(r'[@#](?: \d+ "[^\n]*" 1|APP)\n(.*?)[@#](?: 0 "" 2|NO_APP)', re.DOTALL)
 _LISTED_FUNCTION = re.compile(r"^[0-9a-f]+ <(.*)>:\n((?:.+\n?)*)", re.MULTILINE)
 _JUMP = re.compile(r"\t(?:b|cb|j|call|tail)[\w.]*[\t ][^<\n]*<([^>+]*)")
+_READS_VECTOR_LENGTH = re.compile(r"\bcsrr\s+\w+,\s*vlenb\b")
 _PUSH = re.compile(r"\bv?(?:push(?:\.w)?\s|stmdb(?:\.w)?\s+sp!,)\s*\{.*?\}")
 _RESERVE = re.compile(
     r"(?:\bsub(?:\.?w)?\s+sp,\s*(?:sp,\s*)?#|\baddi?\s+sp,\s*sp,\s*-|\bentry\s+a1,\s*|\[sp,\s*#-(?=\w+\]!))(\w+)"
@@ -53,12 +54,14 @@ def deepest_stack(
     workspace: Workspace, entries: Sequence[str], library: Callable[[str], int] = lambda function: 0
 ) -> StackBound:
     """`library` gives the stack of a function that the model calls but does not define."""
-    macros = workspace.macros
-    gcc = re.search(r"__GNUC__ (\d+)", macros)
-    if not gcc or "__ELF__" not in macros:
-        raise CompileError("the stack figure needs gcc or clang, building ELF objects")
-    writes_call_graph = int(gcc[1]) >= 10 and "__clang__" not in macros
+    check_compiler(workspace)
+    gcc = re.search(r"__GNUC__ (\d+)", workspace.macros)
+    writes_call_graph = gcc and int(gcc[1]) >= 10 and "__clang__" not in workspace.macros
     graph = _from_call_graph_info(workspace) if writes_call_graph else _from_relocations(workspace)
+    if _READS_VECTOR_LENGTH.search(graph.assembly):
+        raise CompileError(
+            "this code's stack has no bound, as it grows with the vector length; `aotc bench` measures it"
+        )
     bodies = dict(_FUNCTION.findall(graph.assembly))
     outside: set[str] = set()
 
@@ -75,6 +78,11 @@ def deepest_stack(
         size += _RED_ZONE
     command = shlex.join([*workspace.compiler, *workspace.flags, *workspace.user_flags])
     return StackBound(command, size, path, sorted(outside))
+
+
+def check_compiler(workspace: Workspace) -> None:
+    if "__GNUC__ " not in workspace.macros or "__ELF__" not in workspace.macros:
+        raise CompileError("the stack figure needs gcc or clang, building ELF objects; `aotc bench` measures it")
 
 
 def inline_stack(assembly: str) -> int:

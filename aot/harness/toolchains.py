@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from aot.errors import CompileError, UsageError
@@ -69,6 +69,7 @@ class Toolchain:
     clock: str = "clock_posix.c"
     ticks_per_unit: float = 1.0
     """Of that clock, in a nanosecond on this machine or in an instruction under an emulator."""
+    has_openmp: bool = True
 
     @property
     def counts_instructions(self) -> bool:
@@ -135,7 +136,9 @@ def _rv64(target: Target) -> Toolchain:
     promised = re.search(r"zvl(\d+)b", target.flags[0])
     cpu = f"rv64,v=true,vlen={promised[1] if promised else 128},vext_spec=v1.0"
     clang = next(filter(shutil.which, (f"clang-{version}" for version in range(19, 30))), "clang-19")
-    return _under_qemu_user((clang, "--target=riscv64-linux-gnu"), "qemu-riscv64", cpu, "-fuse-ld=lld")
+    # Where clang vectorises a cast to integers itself, it uses an instruction that crashes QEMU 7.2.
+    compiler = (clang, "--target=riscv64-linux-gnu", "-fno-vectorize", "-fno-slp-vectorize")
+    return replace(_under_qemu_user(compiler, "qemu-riscv64", cpu, "-fuse-ld=lld"), has_openmp=False)
 
 
 def _wasm(target: Target) -> Toolchain:
@@ -145,6 +148,7 @@ def _wasm(target: Target) -> Toolchain:
         link_flags=(f"-Wl,-z,stack-size={2 << 20},--stack-first",),
         emulator=("node", "--no-warnings", "--no-liftoff", str(RUNTIME_C / "harness" / "wasi.mjs")),
         machine="Node.js",
+        has_openmp=False,
     )
 
 

@@ -5,13 +5,14 @@ from pathlib import Path
 from aot.compiler import Compilation
 from aot.harness import elf
 from aot.harness.build import Build, Workspace
-from aot.harness.stack import deepest_stack, library_stack
+from aot.harness.stack import check_compiler, deepest_stack, library_stack
 from aot.harness.toolchains import run_tool
 from aot.memory.totals import Totals
 
 
 def measure_totals(compilation: Compilation, build: Build) -> Totals:
     workspace, plan = Workspace(compilation, build), compilation.plan
+    check_compiler(workspace)
     model = workspace.compile("model.o", "-c", "-fno-lto", "-ffunction-sections", "-fdata-sections")
     linker = _linker(workspace)
     exported = elf.exported_functions(model)

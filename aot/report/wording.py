@@ -151,7 +151,7 @@ def _measured(facts: Facts) -> list[tuple[str, str]]:
         return []
     if measured["unit"] == "microseconds":
         spread = f"median of {counted(measured['calls'], 'call')}; fastest {measured['fastest']:,.2f}"
-        return [("latency", f"{measured['total']:,.2f} microseconds on this machine ({spread})")]
+        return [("latency", f"{measured['total']:,.2f} microseconds on {measured['machine']} ({spread})")]
     per_mac = _per_mac(measured["total"], facts)
     if measured["unit"] == "cycles":
         return [("measured", f"{measured['total']:,} cycles by the counter of {measured['machine']}{per_mac}")]

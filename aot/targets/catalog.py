@@ -120,7 +120,7 @@ def _armv7_a(name: str, features: set[str]) -> Target:
         flags=("-march=armv7-a", "-mfpu=neon"),
         cpu_features=("neon",),
         guards=(guards.ARMV7,),
-        headers=("vector_armv7.h", "vector_neon.h", "vector_unfused.h", "large_core.h"),
+        headers=("vector_armv7.h", "vector_neon.h", "vector_unfused.h", "vector_halves.h", "large_core.h"),
         libraries=("large_core",),
         lanes=4,
         float_lanes=4,
@@ -141,7 +141,7 @@ def _rv64gcv(name: str, features: set[str]) -> Target:
         family="rv64",
         flags=(flag,),
         guards=guards.RVV,
-        headers=("vector_rvv.h", "large_core.h"),
+        headers=("vector_rvv.h", "vector_halves.h", "large_core.h"),
         libraries=("large_core",),
         lanes=16,
         float_lanes=16,
@@ -162,7 +162,7 @@ def _wasm32(name: str, features: set[str]) -> Target:
         family="wasm",
         flags=("-msimd128",),
         guards=(guards.WASM,),
-        headers=("vector_wasm.h", "vector_unfused.h"),
+        headers=("vector_wasm.h", "vector_unfused.h", "vector_halves.h"),
         libraries=("large_core",),
         lanes=4,
         float_lanes=4,
@@ -265,7 +265,7 @@ TARGET_NAMES = ("native", *_CATALOG)
 def resolve_target(name: str) -> Target:
     if name == "native":
         x86 = ("x86-64-v4+vnni", "x86-64-v4", "x86-64-v3+avxvnni", "x86-64-v3")
-        best_first = (*x86, "armv8-a+dotprod", "armv8-a", "generic")
+        best_first = (*x86, "armv8-a+dotprod", "armv8-a", "armv7-a", "generic")
         features = host_features()
         return next(target for target in map(resolve_target, best_first) if features.issuperset(target.cpu_features))
     base, *asked = name.split("+")

@@ -44,7 +44,7 @@ RVV = (
     Guard("defined(__riscv_v) && __riscv_xlen == 64", "RV64 with vectors", "-march=rv64gcv", "generic"),
     Guard("__riscv_v_intrinsic >= 12000", "the standard vector intrinsics", "clang 19 or later", "generic"),
 )
-WASM = Guard("defined(__wasm_simd128__)", "WebAssembly's SIMD", "clang --target=wasm32-wasi -msimd128", "generic")
+WASM = Guard("defined(__wasm_simd128__)", "WebAssembly's SIMD", "-msimd128", "generic")
 # Before version 19, clang on bare metal assumes no unaligned access even where the core has it.
 _UNALIGNED = Guard(
     "defined(__ARM_FEATURE_UNALIGNED) || (defined(__clang__) && __clang_major__ < 19 && !defined(__ARMCC_VERSION))",

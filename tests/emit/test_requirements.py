@@ -114,6 +114,21 @@ def test_a_missing_feature_is_named_with_two_ways_out(tmp_path, target, name, fl
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("target", "compiler"),
+    [
+        ("armv7-a", "arm-linux-gnueabihf-gcc"),
+        ("rv64gcv", "clang-19 --target=riscv64-linux-gnu"),
+        ("wasm32", "clang --target=wasm32-wasi"),
+    ],
+)
+def test_vectors_that_a_compiler_leaves_off_are_named_with_their_flags(tmp_path, target, compiler):
+    write(tmp_path, network("mlp_f32"), target=target)
+    message = first_error(tmp_path, *compiler.split())
+    tool(tmp_path, *compiler.split(), *advised_flags(message), "-c", "model.c")
+
+
+@pytest.mark.slow
 def test_assembly_that_borrows_r9_refuses_to_share_it_with_interrupts(tmp_path):
     clang = ("clang", "--target=arm-none-eabi", "--sysroot=/usr/lib/arm-none-eabi", "-mcpu=cortex-m4", "-frwpi")
     write(tmp_path, network("ds_cnn_int8"), target="cortex-m4", quantized_io=True)

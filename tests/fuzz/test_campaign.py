@@ -39,7 +39,16 @@ def test_random_graphs_mean_the_same_in_c():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("target", "first"), [("native", 1000), ("cortex-m4", 1010), ("cortex-m55", 1020), ("armv8-a+dotprod", 1030)]
+    ("target", "first"),
+    [
+        ("native", 1000),
+        ("cortex-m4", 1010),
+        ("cortex-m55", 1020),
+        ("armv8-a+dotprod", 1030),
+        ("armv7-a", 1040),
+        ("rv64gcv", 1050),
+        ("wasm32", 1060),
+    ],
 )
 def test_each_kind_of_target_in_some_mode(target, first):
     assert finds(range(first, first + 10), setting_for(first, [target])) == []

@@ -18,6 +18,7 @@ int spin(const float *x, float *y) {
     volatile char frame[2000];
     unsigned long trips = TRIPS;
     frame[0] = 0;
+    __asm__("" : : "r"(frame)); /* or clang keeps only the first byte */
 #if defined(__riscv)
     __asm__ volatile("1: addi %0, %0, -1\\n bnez %0, 1b" : "+r"(trips));
 #elif defined(__aarch64__)
@@ -37,7 +38,7 @@ int spin(const float *x, float *y) {
     [
         *((target, TRIPS) for target in ("cortex-m0", "cortex-m3", "cortex-m7", "cortex-m33", "cortex-m55")),
         ("rv32imc", TRIPS),
-        ("armv8-a", TRIPS),
+        *((target, TRIPS) for target in ("armv8-a", "armv7-a", "rv64gcv")),
         ("cortex-m4", 10_000_000),  # SysTick wraps three times
     ],
 )
@@ -49,6 +50,18 @@ def test_instructions_and_stack_are_counted(target, trips, tmp_path):
     assert found.unit == "instructions"
     assert found.total == pytest.approx(2 * trips + 50, abs=50)
     assert found.steps == [pytest.approx(2 * trips + 40, abs=40), pytest.approx(15, abs=15)]
+    assert 2000 <= found.stack <= 2100
+
+
+@pytest.mark.slow
+def test_webassembly_is_timed_and_its_stack_in_memory_is_counted(tmp_path):
+    frame = "volatile char frame[2000]; for (int k = 0; k < 2000; k++) frame[k] = 0;"
+    (tmp_path / "fill.c").write_text(f"int fill(const float *x, float *y) {{ {frame} *y = *x; return frame[0]; }}")
+    model = parse("g (float[1] x) => (y) { y = my.Fill(x) }", domains={"my": 1})
+    options = Options(target="wasm32", custom_ops={"Fill": CustomOp("fill", [("float32", [1])])})
+    found = measure(compile_model(model, options), {"x": random(1)}, Build(link=[tmp_path / "fill.c"]))
+    assert (found.unit, found.machine) == ("microseconds", "Node.js")
+    assert 0 < found.fastest <= found.total
     assert 2000 <= found.stack <= 2100
 
 
@@ -84,6 +97,7 @@ def test_the_host_gives_a_time_for_each_step_with_inputs_that_do_not_survive():
         ("cortex-m55", Build(cc="clang --target=arm-none-eabi --sysroot=/usr/lib/arm-none-eabi")),
         ("rv32imc", Build(cflags="-Os")),
         ("armv8-a", Build()),
+        ("armv7-a", Build()),
     ],
 )
 def test_the_stack_bound_is_close_above_what_a_call_uses(target, build):

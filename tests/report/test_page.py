@@ -1,7 +1,5 @@
 """The HTML report, in Chromium."""
 
-import shutil
-
 import onnx
 import pytest
 
@@ -12,14 +10,6 @@ from tests.models import parse
 
 pytestmark = pytest.mark.slow
 MARKUP = '</title></svg></td><b id="from-name">&amp;'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ V4 = f"{V3} avx512f avx512bw avx512cd avx512dq avx512vl"
         (V4, "x86-64-v4"),
         (f"{V4} avx512_vnni", "x86-64-v4+vnni"),
         ("fp asimd asimddp", "armv8-a+dotprod"),
+        ("half thumb vfp edsp neon vfpv3", "armv7-a"),
     ],
 )
 def test_native_needs_all_that_the_flags_allow(features, name, monkeypatch):
