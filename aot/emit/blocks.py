@@ -219,6 +219,7 @@ def _lane_by_lane(block: Block, names: Iterator[int], target: Target) -> str:
         result, *arguments = map(in_lane, places)
         by_count.setdefault(count, []).append(Assign(result, assign.expr, arguments))
     for count, assigns in by_count.items():
+        lines += ["AOT_LANE_LOOP"] * (count == block.lanes)
         lines += [
             f"for (ptrdiff_t lane = 0; lane < {count}; lane++) {{",
             block_text(Block(assigns), names, target),

@@ -5,11 +5,11 @@ from functools import partial
 
 from aot.lowering.drivers.compact import compact_candidates
 from aot.lowering.drivers.depthwise import depthwise_candidates
-from aot.lowering.drivers.gemm import gemm_candidates
+from aot.lowering.drivers.gemm import gemm_candidates, large_core_gemm_candidates
 from aot.lowering.drivers.register_tiles import winograd_candidates, zero_skipping_candidates
 from aot.lowering.drivers.request import Driver
 from aot.lowering.drivers.winograd import winograd_tile_candidates
-from aot.lowering.microkernels import dsp, fpu, helium, scalar
+from aot.lowering.microkernels import dot_products, dsp, fpu, helium, scalar
 from aot.lowering.microkernels.records import DepthwiseMicrokernel, GemmMicrokernel, Microkernel, WinogradMicrokernel
 
 
@@ -33,5 +33,6 @@ MICROKERNELS: dict[str, Sequence[Microkernel]] = {
 }
 LIBRARIES: dict[str, Sequence[Driver]] = {
     **{name: drivers_of(microkernels) for name, microkernels in MICROKERNELS.items()},
+    "dot_products": [partial(large_core_gemm_candidates, dot_products.MICROKERNELS)],
     "large_core": [winograd_candidates, zero_skipping_candidates],
 }

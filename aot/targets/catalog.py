@@ -30,9 +30,12 @@ def _generic(name: str, features: set[str]) -> Target:
     return Target(
         name=name,
         family="any",
+        headers=("plain_loops.h",),
+        libraries=("dot_products",),
         lanes=1,
         float_lanes=8,
-        float_registers=11,
+        float_registers=7,  # each takes two of SSE's 16
+        sums_in_flight=4,
         cache=256 << 10,
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
+from aot.lowering.drivers.epilogue import finishing_cost
 from aot.lowering.drivers.gemm_costs import candidate, cost_of_tile, tile_count
 from aot.lowering.drivers.gemm_plan import GemmPlan, Product, Staging
 from aot.lowering.drivers.request import Request, Weights
@@ -54,6 +55,16 @@ def gemm_candidates(microkernels: Sequence[GemmMicrokernel], request: Request) -
         yield from _worthwhile(product)
 
 
+def large_core_gemm_candidates(microkernels: Sequence[GemmMicrokernel], request: Request) -> Iterator[Candidate]:
+    """There the selector goes by time alone, against tiles that use all threads and do not count their epilogue."""
+    if request.options.optimize != "speed":
+        return
+    epilogue, _ = finishing_cost(request.layer, request.target)
+    for offer in gemm_candidates(microkernels, request):
+        if isinstance(offer, Candidate) and offer.scratch <= _MOST_SCRATCH:
+            yield replace(offer, cycles=max(offer.cycles - epilogue, 1) * request.threads)
+
+
 def _products(request: Request, microkernel: GemmMicrokernel) -> Iterator[Product]:
     fused = request.fused(microkernel.output_stages)
     layer = fused.layer
@@ -99,7 +110,7 @@ def _promising(products: Sequence[Product]) -> list[Product]:
 def _worthwhile(product: Product) -> Iterator[Candidate]:
     """A larger chunk needs more scratch, so it must be faster than the smaller ones."""
     tile = cost_of_tile(product)
-    unrolls = {int((size - tile.size(1, 1)) / tile.step_bytes) for size in _TILE_BYTES}
+    unrolls = {int((size - tile.size(1, 1)) / max(tile.step_bytes, 1)) for size in _TILE_BYTES}
     most, *fewer = sorted({min(max(unroll, 1), product.steps) for unroll in unrolls}, reverse=True)
     best: dict[Staging, float] = {}
     for position, (rows, columns) in enumerate(_chunks(product)):

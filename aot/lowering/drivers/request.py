@@ -135,6 +135,8 @@ class Request:
             return "the layer is empty"
         if min(layer.x.strides) < 0 or min(layer.y.strides) < 0:
             return "an operand is flipped"
+        if not layer.x.has_dense_rows:
+            return "the input's channels do not follow each other"
         if (bias := layer.constant("bias")) is None:
             return "the bias comes at run time"
         return "" if np.isfinite(bias).all() and self._has_finite_weights else "a constant is infinite or NaN"

@@ -56,14 +56,18 @@ class _DepthwiseBody(Template):
     """The taps whose weights are held together, and the users of each input that they reach."""
 
 
-def _write_copy(nibble_offset: int, copy: Copy, timings: Timings) -> Routine:
+def copy_parameters(copy: Copy) -> dict[str, str]:
     parameters = {"to": "void *", "from": "const void *"}
     if copy.count is None:
         parameters["count"] = "ptrdiff_t"
     if copy.from_pitch is None:
         parameters["from_pitch"] = "ptrdiff_t"
+    return parameters
+
+
+def _write_copy(nibble_offset: int, copy: Copy, timings: Timings) -> Routine:
     cycles = (6 + 4 * copy.elements + 5 * copy.nibbles) * (copy.count or 1)
-    return Routine("copy", parameters, _CopyBody(copy, nibble_offset), cycles, cycles, 48)
+    return Routine("copy", copy_parameters(copy), _CopyBody(copy, nibble_offset), cycles, cycles, 48)
 
 
 def _gemm_routine(gemm: Gemm, body: Template, step: float) -> Routine:
@@ -120,7 +124,7 @@ def _both_unsigned(weights: Array, biases: Array) -> tuple[Array, Array]:
     return weights.view(U8) ^ 128, biases - 128 * weights.sum(1, np.int32, keepdims=True)
 
 
-_COPIER = Copier(write=partial(_write_copy, -8))
+COPIER = Copier(write=partial(_write_copy, -8))
 _UNSIGNED_COPIER = Copier(write=partial(_write_copy, 120))
 
 
@@ -135,8 +139,8 @@ def _gemm(inputs: DType, pixels: int, channels: int, instructions: int, *, unsig
         weights=I8,
         order=by_input(1, channels),
         encoding=Encoding(encode=_unsigned) if unsigned else None,
-        packer=_COPIER,
-        stager=_UNSIGNED_COPIER if unsigned else _COPIER,
+        packer=COPIER,
+        stager=_UNSIGNED_COPIER if unsigned else COPIER,
         walks=False,
         is_shared=channels <= 4,
         write=partial(_write_gemm, instructions),
@@ -165,7 +169,7 @@ _PAIRED = GemmMicrokernel(
     weights=I8,
     order=by_input(1, 1),
     encoding=Encoding(encode=_both_unsigned),
-    packer=_COPIER,
+    packer=COPIER,
     stager=_UNSIGNED_COPIER,
     walks=False,
     workspace=4,

@@ -54,7 +54,7 @@ def partial_sums(layer: Layer, arithmetic: Arithmetic, target: Target) -> int:
     long = layer.kind == "dense" and layer.depth >= 16 * arithmetic.spread and not layer.sparse
     if target.is_microcontroller or not long or arithmetic.instructions > 1 or sums >= target.sums_in_flight:
         return 1
-    return 4 if sums <= 2 else 2
+    return 4 if 4 * sums <= target.sums_in_flight else 2
 
 
 def choose_tiling(layer: Layer, target: Target, *, compact: bool = False, in_order: bool = False) -> Tiling:
