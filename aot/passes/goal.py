@@ -15,6 +15,8 @@ class Goal:
     """Whether somewhat more RAM and flash are a fair price for speed."""
     updatable: bool = False
     """Whether the graph's form must not depend on the values that training gives."""
+    unpacks_panels: bool = False
+    """Whether weights with a scale for each block can be dequantised a panel at a time."""
 
     @staticmethod
     def of(options: Options, target: Target) -> Goal:
@@ -24,4 +26,5 @@ class Goal:
             or options.max_flash is not None
             or bool(options.fit)
         )
-        return Goal(target, not limited and not target.is_microcontroller, options.updatable)
+        is_large = not target.is_microcontroller
+        return Goal(target, is_large and not limited, options.updatable, is_large and options.stream_weights is None)

@@ -63,7 +63,7 @@ def pipeline(goal: Goal) -> list[Pass]:
     fold = partial(propagate_constant, goal=goal)
     return [
         # Types.
-        partial(rewrite_quantization, updatable=goal.updatable),
+        partial(rewrite_quantization, updatable=goal.updatable, unpacks_panels=goal.unpacks_panels),
         partial(extract_quantization, goal=goal),
         recognize_log_softmax,
         eliminate_convert,
@@ -115,14 +115,15 @@ def pipeline(goal: Goal) -> list[Pass]:
 
 def preparation(options: Options, target: Target, fits: Fits | None) -> list[Pass]:
     """What restates the optimised graph for the target's kernels. It runs again for each `optimize` that is tried."""
+    goal = Goal.of(options, target)
     return [
-        partial(store_halves, goal=Goal.of(options, target)),
+        partial(store_halves, goal=goal),
         partial(split_layers, fits=fits),
         store_padding,
         partial(widen_integers, options=options, target=target),
         partial(chunk_recurrences, options=options, target=target),
         partial(tie_embeddings, options=options, target=target),
-        partial(unpack_weights, options=options, target=target),
+        partial(unpack_weights, goal=goal, threads=options.threads),
         fuse_tables,
         fuse_reductions,
         partial(fuse_attention, options=options, target=target),

@@ -10,7 +10,7 @@ from aot import ops
 from aot.ir import Array, Graph, Value, constant
 from aot.ir.expr import Expr
 from aot.ir.types import F32, I32, U8
-from aot.options import Options
+from aot.passes.goal import Goal
 from aot.passes.layouts import source
 from aot.passes.panels import in_panels, product_by_panels
 from aot.passes.quantization.operands import Quantized, dequantized, elements, subexpression
@@ -19,8 +19,8 @@ from aot.passes.rewrite import Uses, rewrite
 from aot.targets import Target
 
 
-def unpack_weights(graph: Graph, options: Options, target: Target) -> Graph:
-    if not target.cache or options.stream_weights is not None:
+def unpack_weights(graph: Graph, goal: Goal, threads: int) -> Graph:
+    if not goal.unpacks_panels:
         return graph
 
     def rule(node: ops.MatMul, uses: Uses) -> Value | None:
@@ -29,7 +29,7 @@ def unpack_weights(graph: Graph, options: Options, target: Target) -> Graph:
         if not weights.static or weights.dtype != F32 or weights.size != depth * columns or not node.output.size:
             return None
         matrix = _BlockedMatrix.of(_quantized(weights))
-        width = min(_panel_width(depth, target) * options.threads, columns)
+        width = min(_panel_width(depth, goal.target) * threads, columns)
         return product_by_panels(node, matrix.stored(width), width, matrix.unpacked) if matrix else None
 
     return rewrite(graph, rule, ops.MatMul)

@@ -9,7 +9,7 @@ from tests.lowering.programs import slow
 from tests.models import check, parse, random, run_compiled
 from tests.passes.quantization.layer import integers
 
-ROWS = 40
+ROWS = 9
 
 
 def blocked(dtype, depth, columns, block, *, symmetric=False):

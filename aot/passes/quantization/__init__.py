@@ -17,11 +17,11 @@ from aot.passes.rewrite import rewrite
 __all__ = ["eliminate_constant_channels", "float_nodes", "is_quantized", "left_in_float", "rewrite_quantization"]
 
 
-def rewrite_quantization(graph: Graph, *, updatable: bool = False) -> Graph:
+def rewrite_quantization(graph: Graph, *, updatable: bool = False, unpacks_panels: bool = False) -> Graph:
     if is_quantized(graph):
         graph = make_signed(recognize_normalizations(eliminate_common_subexpressions(graph)))
         products, roundings = partial(integer_product, updatable=updatable), partial(requantize, updatable=updatable)
-        for rule in (products, roundings, merge_tables, narrow_weights):
+        for rule in (products, roundings, merge_tables, partial(narrow_weights, unpacks_panels=unpacks_panels)):
             graph = rewrite(graph, rule)
     return graph
 

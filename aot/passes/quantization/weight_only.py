@@ -17,9 +17,10 @@ from aot.rounding import ceil_div
 
 _INT4: DType = np.dtype(ml_dtypes.int4)
 SHORTEST_BLOCK = 4
+_ROWS_THAT_REPAY_PANELS = 8
 
 
-def narrow_weights(node: Node, uses: Uses) -> Value | None:
+def narrow_weights(node: Node, uses: Uses, *, unpacks_panels: bool) -> Value | None:
     if node.outputs[0].dtype != F32 or node.outputs[0].static:
         return None
     if isinstance(node, ops.Gather) and node.inputs[0].static:
@@ -29,7 +30,7 @@ def narrow_weights(node: Node, uses: Uses) -> Value | None:
     weights, bias = dequantized(node.inputs[1]), node.inputs[2]
     if weights is None or weights.integers.dtype.itemsize > 1:
         return None
-    result = _conv(node, weights) if isinstance(node, ops.Conv) else _matmul(node.inputs[0], weights)
+    result = _conv(node, weights) if isinstance(node, ops.Conv) else _matmul(node.inputs[0], weights, unpacks_panels)
     if result is None or (bias.static and not elements(bias).any()):
         return result
     return ops.scalar("add", result, bias)
@@ -73,7 +74,7 @@ def _conv(node: ops.Conv, weights: Quantized) -> Value | None:
     return _scaled(summed(integers), rows, scale.reshape(-1), zero_point.reshape(-1))
 
 
-def _matmul(x: Value, weights: Quantized) -> Value | None:
+def _matmul(x: Value, weights: Quantized, unpacks_panels: bool) -> Value | None:
     (integers, zero_point), scale = _signed(weights), elements(weights.scale)
     depth, columns = integers.shape[-2:]
     block = block_size(scale, zero_point)
@@ -81,6 +82,8 @@ def _matmul(x: Value, weights: Quantized) -> Value | None:
         return _product(x, integers, scale[..., :1, :], zero_point[..., :1, :])
     if block < max(SHORTEST_BLOCK, x.size // depth) or integers.size != depth * columns:
         return None  # the partial sums would take more room than the dequantised weights
+    if unpacks_panels and x.size // depth >= _ROWS_THAT_REPAY_PANELS:
+        return None  # for `unpack_weights`
     # Each block of rows is a matrix of its own, with one scale per column.
     spare, blocks = -depth % block, ceil_div(depth, block)
     rows = ops.reshape(x, (-1, depth))
