@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from aot.ir.types import F32
-from aot.lowering.assembly import FLOAT, Assembler, Pointer, Register, Stream
+from aot.lowering.assembly import FLOAT, SCALAR_REACH, Assembler, Pointer, Register, Stream
 from aot.lowering.microkernels.constants import Constants
 from aot.lowering.microkernels.copy_loops import SCALAR_MOVES, CopyLoops
 from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, Sources, users
@@ -56,24 +56,30 @@ def _load(asm: Assembler, name: str, stream: Stream) -> Register:
 
 
 def _store(constants: Constants, sums: dict[int, Register], y: Pointer) -> None:
-    """Each at its key's offset. A NaN fails both comparisons, and so it stays."""
+    """Each at its key's offset. A NaN stays."""
     asm, stage = constants.asm, constants.stage
-    bounds = {}
-    if stage.kind == "rectify":
-        bounds["mi"] = asm.new("zero", "vmov", asm.constant("zero", 0), kind=FLOAT)
+    if stage.kind != "rectify":
+        for offset, total in sums.items():
+            asm("vstr", total, y.at(offset, _REACH))
+        return
     if stage.has("ceiling"):
-        bounds["gt"] = asm.new("ceiling", "vmov", constants.literal("ceiling"), kind=FLOAT)
-    for offset, total in sums.items():
-        for condition, bound in bounds.items():
-            asm("vcmp.f32", total, bound)
+        ceiling = asm.new("ceiling", "vmov", constants.literal("ceiling"), kind=FLOAT)
+        for total in sums.values():
+            asm("vcmp.f32", total, ceiling)
             asm("vmrs", "APSR_nzcv", "fpscr")
-            asm("it", condition)
-            asm(f"vmov{condition}.f32", total, bound)
-        asm("vstr", total, y.at(offset, _REACH))
+            asm("it", "gt")
+            asm("vmovgt.f32", total, ceiling)
+    # As integers, negative numbers lie below -2^23, and negative NaNs above it.
+    mantissa = asm.constant("mantissa", 2**23 - 1)
+    for offset, total in sums.items():
+        bits = asm.new("bits", "vmov", total)
+        is_negative = asm.new("is_negative", "qadd", bits, mantissa)
+        asm("bic", bits, bits, is_negative, "asr #31")
+        asm("str", bits, y.at(offset, SCALAR_REACH))
 
 
 class _Tile(GemmTile):
-    reach = 1800
+    reach = 900
     spares_link_register = True
 
     def start(self, block: Pointer) -> None:

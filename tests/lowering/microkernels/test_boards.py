@@ -116,10 +116,11 @@ def test_a_ceiling_leaves_the_predicate_register_as_it_was(tmp_path):
     layers.check(outputs, "cortex-m55", cflags=f"-include {tmp_path / 'hook.h'}")
 
 
-def test_a_rectifier_keeps_nan():
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
+def test_a_rectifier_keeps_nan(target):
     layers = Layers(8, F32)
     data = layers.values((1, 3, 4, 8))
     data[0, 0, 0, :2], data[0, 2, 3, :2] = (np.nan, -np.nan), (np.inf, -np.inf)
     x, windows = layers.given(data), [Window()] * 2
     sums = [layers.conv(x, 8, groups, windows) for groups in (1, 8)]
-    layers.check([layers.requantized(each, kind) for each in sums for kind in ("relu", "relu6", "plain")], "cortex-m55")
+    layers.check([layers.requantized(each, kind) for each in sums for kind in ("relu", "relu6", "plain")], target)
