@@ -37,7 +37,7 @@ class Compiled:
 
     @property
     def inputs(self) -> Sequence[Port]:
-        return self._compilation.model.inputs
+        return self._compilation.model.input_tensors
 
     @property
     def outputs(self) -> Sequence[Port]:

@@ -38,7 +38,21 @@ def _check_quantizing(options: Options) -> None:
         raise UsageError(f"{flag} is for quantising; add --quantize int8, or drop it")
 
 
+def _check_ranges(options: Options) -> None:
+    need_one_size = {
+        "--quantize": options.quantize,
+        "--stream": options.streams,
+        "--self-test": options.self_test,
+        "--remote": options.remote,
+        "--io-in-scratch": options.io_in_scratch,
+    }
+    for flag, is_given in need_one_size.items():
+        if is_given and options.has_ranges:
+            raise UsageError(f"{flag} needs fixed sizes; drop it, or give one size in place of each range")
+
+
 def checked_target(options: Options) -> Target:
+    _check_ranges(options)
     _check_quantizing(options)
     check_pass_names(options.disable_passes)
     check_pass_names(name for name in options.dump_after if name not in ("import", "quantize", "state", "all"))

@@ -148,6 +148,8 @@ AOT_INLINE uint16_t aot_to_float16(float x)
     return (uint16_t)(sign | (size < 113u << 23 ? subnormal : normal < 0x7C00u ? normal : 0x7C00u));
 }
 
+AOT_INLINE ptrdiff_t aot_least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+
 /* Of a window that starts at `origin`, the first tap inside the input. */
 AOT_INLINE ptrdiff_t aot_first_tap(ptrdiff_t origin, ptrdiff_t dilation)
 {

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 def test_the_examples_pass_ctest(tmp_path):
     run("cmake", "-S", ROOT, "-B", tmp_path)
     run("cmake", "--build", tmp_path)
-    assert "0 tests failed out of 5" in run("ctest", cwd=tmp_path).stdout
+    assert "0 tests failed out of 6" in run("ctest", cwd=tmp_path).stdout
 
 
 @pytest.mark.parametrize("toolchain", sorted((CMAKE / "toolchains").iterdir()), ids=lambda path: path.stem)

@@ -7,7 +7,7 @@ from aot.cli.commands import compiled
 from aot.cli.progress import progress
 from aot.compiler import Compilation, Progress
 from aot.errors import CompileError, UsageError
-from aot.harness.bench import Measurement, measure, measure_series
+from aot.harness.bench import Measurement, measure, measure_at_sizes, measure_series
 from aot.harness.build import Build
 from aot.harness.remote import measure_on_board
 from aot.harness.samples import samples_for, series_for
@@ -47,6 +47,8 @@ def _measure(arguments: Namespace, compilation: Compilation, doing: Progress) ->
     try:
         if arguments.port:
             return measure_on_board(compilation, series if is_series else series[:1], _build(arguments))
+        if compilation.model.dimensions:
+            return measure_at_sizes(compilation, series, _build(arguments), arguments.flash)
         if is_series:
             return measure_series(compilation, series, _build(arguments), arguments.flash)
         return measure(compilation, series[0], _build(arguments), arguments.flash)

@@ -212,7 +212,9 @@ def _lane_by_lane(block: Block, names: Iterator[int], target: Target) -> str:
     lines, by_count = [], dict[int, list[Assign]]()
     for assign in block.assigns:
         places = [assign.target, *assign.arguments]
-        count = min((p.count for p in places if isinstance(p, Element) and p.count), default=block.lanes)
+        count = min(
+            (p.count for p in places if isinstance(p, Element) and isinstance(p.count, int)), default=block.lanes
+        )
         if assign.declares and isinstance(assign.target, Variable):
             rest = " = {0}" * (count < block.lanes)
             lines.append(f"{c_type(assign.target.dtype)} {assign.target.name}[{block.lanes}]{rest};")

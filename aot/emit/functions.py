@@ -72,5 +72,8 @@ def _function(result: str, name: str, parameters: Sequence[str], body: str) -> K
 
 def _parameters(call: Call) -> list[str]:
     written = (*call.writes, *call.temporaries)
-    pointers = [f"{'const ' * (name not in written)}{c_type(x.dtype)} *{name}" for name, x in call.operands.items()]
-    return pointers + ["int first_row", "int last_row"] * call.takes_rows
+    operands = [
+        f"ptrdiff_t {name}" if name in call.limits else f"{'const ' * (name not in written)}{c_type(x.dtype)} *{name}"
+        for name, x in call.operands.items()
+    ]
+    return operands + ["int first_row", "int last_row"] * call.takes_rows

@@ -22,11 +22,11 @@ _BYTES_OF_A_FILL = 64
 def port_macros(plan: Plan, *, updatable: bool) -> dict[str, tuple[Port, dict[str, str]]]:
     """By the middle of their names, as in INPUT_0: the port, and each macro's ending and value."""
     program, model = plan.program, plan.program.model
-    sides = {"INPUT": (model.inputs, program.inputs), "OUTPUT": (model.outputs, program.outputs)}
+    sides = {"INPUT": (model.input_tensors, program.inputs), "OUTPUT": (model.outputs, program.outputs)}
     found = {
         f"{side}_{k}": (port, _macros(replace(port, scale=None, zero_point=None) if updatable else port, buffer, plan))
         for side, (ports, buffers) in sides.items()
-        for k, (port, buffer) in enumerate(zip(ports, buffers, strict=True))
+        for k, (port, buffer) in enumerate(zip(ports, buffers, strict=False))
     }
     for k, delay in enumerate((model.streaming and model.streaming.delays) or ()):
         found[f"OUTPUT_{k}"][1]["DELAY"] = str(delay)

@@ -1,7 +1,7 @@
 """The functions that a model exports, and their parameters."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from aot.emit.expressions import c_type
@@ -9,7 +9,7 @@ from aot.emit.names import parameter_name
 from aot.memory import Plan
 from aot.options import Options
 
-Role = Literal["scratch", "state", "weights", "context", "input", "output", "extent"]
+Role = Literal["scratch", "state", "weights", "context", "size", "input", "output", "extent"]
 _LINK_CALLBACKS = {
     "read_byte": "int (*read_byte)(void)",
     "write_bytes": "void (*write_bytes)(const uint8_t *bytes, size_t size)",
@@ -21,12 +21,15 @@ _LINK_CALLBACKS = {
 class Parameter:
     role: Role
     index: int
-    """Which memory, input, output or extent it is."""
+    """Which memory, input, output or extent it is. A size is one of the model's inputs."""
     type: str
-    """What it points to."""
+    """What it points to. A size is passed by value."""
     name: str
     public_name: str
     """Its name in the header."""
+
+    def declared(self, name: str) -> str:
+        return f"{self.type} {name}" if self.role == "size" else f"{self.type} *{name}"
 
     @property
     def preallocated(self) -> str:
@@ -44,7 +47,7 @@ class Function:
 
     @property
     def prototype(self) -> str:
-        return self._declare([f"{parameter.type} *{parameter.public_name}" for parameter in self.parameters])
+        return self._declare([parameter.declared(parameter.public_name) for parameter in self.parameters])
 
     @property
     def heading(self) -> str:
@@ -52,7 +55,7 @@ class Function:
 
     @property
     def declarations(self) -> list[str]:
-        return [f"{parameter.type} *{parameter.name}" for parameter in self.parameters]
+        return [parameter.declared(parameter.name) for parameter in self.parameters]
 
     def _declare(self, parameters: list[str]) -> str:
         return listed(f"{self.result}{self.name}(", [*parameters, *self.callbacks.values()] or ["void"], ")")
@@ -86,7 +89,11 @@ def parameters_of(plan: Plan, options: Options) -> list[Parameter]:
 
     bounded = [(k, port) for k, port in enumerate(model.outputs) if port.bounded]
     tensors: list[tuple[Role, int, str, str, str]] = []
-    tensors += [("input", k, f"const {c_type(p.type.dtype)}", f"input_{k}", p.name) for k, p in enumerate(model.inputs)]
+    sizes = [(k, port.dimension) for k, port in enumerate(model.inputs) if port.dimension]
+    tensors += [("size", k, "size_t", f"size_{n}", dimension.name) for n, (k, dimension) in enumerate(sizes)]
+    tensors += [
+        ("input", k, f"const {c_type(p.type.dtype)}", f"input_{k}", p.name) for k, p in enumerate(model.input_tensors)
+    ]
     tensors += [("output", k, c_type(p.type.dtype), f"output_{k}", p.name) for k, p in enumerate(model.outputs)]
     tensors += [("extent", n, "size_t", f"output_{k}_shape", f"{p.name}_shape") for n, (k, p) in enumerate(bounded)]
     taken = {parameter.name for parameter in parameters} | {name for _, _, _, name, _ in tensors}
@@ -97,12 +104,18 @@ def parameters_of(plan: Plan, options: Options) -> list[Parameter]:
     return parameters
 
 
-def exported(name: str, parameters: Sequence[Parameter], options: Options) -> dict[str, Function]:
-    """Every function by its name without the prefix. Each `x_in` has an `x` that uses the preallocated buffers."""
+def exported(
+    name: str, parameters: Sequence[Parameter], options: Options, lengths: Sequence[str] = ()
+) -> dict[str, Function]:
+    """Every function by its name without the prefix. Each `x_in` has an `x` that uses the preallocated buffers.
+
+    `lengths` are the names of those that give a length of the state.
+    """
     state = [parameter for parameter in parameters if parameter.role == "state"]
     lent = [parameter for parameter in parameters if parameter.role not in ("input", "output", "extent")]
     reentrant = [("int ", "run", parameters)]
     reentrant += [("void ", "reset", state)] * bool(state)
+    reentrant += [("size_t ", verb, [replace(each, type="const void") for each in state]) for verb in lengths]
     reentrant += [("int ", "self_test", lent)] * options.self_test
     reentrant += [("void ", "serve", lent)] * options.remote
 

@@ -19,6 +19,7 @@ from aot.emit.remote import Remote
 from aot.emit.requirements import requirements
 from aot.emit.runtime import runtime_for
 from aot.emit.signature import Parameter, exported, listed, parameters_of
+from aot.emit.sizes import SizeCheck, state_lengths
 from aot.emit.statements import Statements
 from aot.emit.updatable import Updatable
 from aot.errors import CompileError
@@ -94,7 +95,9 @@ class _Unit:
         self.parameters = parameters_of(plan, options)
         self.arenas = list(zip(plan.arenas, self.parameters, strict=False))
         self.remote = Remote(plan, self.parameters) if options.remote else None
-        self.functions = exported(name, self.parameters, options)
+        self.lengths = state_lengths(plan)
+        self.size_check = SizeCheck(plan) if self.model.dimensions else None
+        self.functions = exported(name, self.parameters, options, [each.verb for each in self.lengths])
 
         weights = constants_of(plan.program.steps)
         self.updatable = Updatable.of(plan) if options.updatable else None
@@ -112,6 +115,7 @@ class _Unit:
         self.kernels = kernels_for(plan.calls, self.target)
         functions = (function for kernel in self.kernels.values() for function in (*kernel.routines, kernel))
         self.definitions = [function.definition for function in dict.fromkeys(functions)]
+        self.definitions += [self.size_check.definition] if self.size_check else []
         self.runtime = runtime_for("\n".join(self.definitions), self.target).strip()
         code = _without_comments("\n".join([self.runtime, *self.definitions]))
         self.has_floats = bool(re.search(FLOATS, code))

@@ -12,6 +12,7 @@ from aot.emit.signature import listed
 from aot.emit.step_totals import Total
 from aot.emit.taps import taps_of
 from aot.ir import TensorType
+from aot.ir.types import BOOL
 from aot.lowering.program import Branch, Buffer, Call, Counter, Repeat, Step, Tensor, calls
 from aot.memory import Plan
 from aot.memory.steps import CopyStart, CopyWait, Move, Pace, Rolling
@@ -101,6 +102,7 @@ class Statements:
 
     def _call(self, call: Call, rows: Sequence[str] = (), pace: Pace | None = None) -> Lines:
         pointers = {name: self._pointer(tensor) for name, tensor in call.operands.items()}
+        pointers |= {name: f"(ptrdiff_t){self._value(call.operands[name])}" for name in call.limits}
         result = call.operands[call.writes[0]]
         if isinstance(call, CopyStart):
             yield f"aot_start_copy(context, {pointers['y']}, {pointers['x']}, {call.operands['x'].layout.size});"
@@ -150,7 +152,7 @@ class Statements:
 
     def _repeat(self, loop: Repeat) -> Lines:
         i = self._counters[loop.counter] = f"trip_{len(self._counters)}"
-        go = f" && {self._value(loop.go)}" if loop.go else ""
+        go = f" && {f'{i} < ' * (loop.go.dtype != BOOL)}{self._value(loop.go)}" if loop.go else ""
         counter_type = "ptrdiff_t" if loop.trips < 2**31 else "int64_t"
         yield f"for ({counter_type} {i} = 0; {i} < {loop.trips}{go}; {i}++) {{"
         yield from _indented(self._steps(loop.body))

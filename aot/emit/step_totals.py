@@ -68,7 +68,7 @@ class StepTotals:
         repeats = Counter(value for node in plan.program.graph.all_nodes() for r in node.regions for value in _made(r))
         for call, tap in _taps(plan):
             value, walked = tap.value, _stretches(tap.layout)
-            if not walked or value.static or is_narrow(value.dtype) or repeats[value] > 1:
+            if not walked or value.static or is_narrow(value.dtype) or repeats[value] > 1 or call.demands.of(value):
                 continue
             floats = is_float(value.dtype)
             index = len(self.float_limits if floats else self.integer_limits)

@@ -21,7 +21,7 @@ class Updatable:
         model = plan.program.model
         grids = {
             side: _constant(b"".join(map(_grid, ports)), f"the {side}s' scales and zero points")
-            for side, ports in (("input", model.inputs), ("output", model.outputs))
+            for side, ports in (("input", model.input_tensors), ("output", model.outputs))
             if ports
         }
         first_state = _constant(first_state_bytes(plan)[: plan.state_size], "the first state")

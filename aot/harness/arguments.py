@@ -9,7 +9,9 @@ from aot.compiler import Compilation
 from aot.emit import Parameter
 from aot.errors import CompileError
 from aot.ir import Array
+from aot.ir.types import I64
 from aot.rounding import round_up
+from aot.samples.ranges import sizes_of, true_shape
 
 _DIRT = 0xFF
 """Fills what the code must not rely on. As a float it is NaN."""
@@ -45,6 +47,8 @@ class Arguments:
             case "extent":
                 port = [port for port in model.outputs if port.bounded][parameter.index]
                 return len(port.type.shape) * self._size_t.itemsize, 0
+            case "size":
+                return I64.itemsize, 0
             case "scratch":
                 return plan.arenas[parameter.index].size, 0
             case "state":
@@ -63,8 +67,29 @@ class Arguments:
         return [(end, start - end) for end, start in zip(ends, starts, strict=True)]
 
     def put_inputs(self, inputs: Mapping[str, Array]) -> None:
-        for index, array in enumerate(inputs.values()):
-            self.bytes_of("input", index)[:] = array.reshape(-1).view(np.uint8)
+        """They are the graph's. Of a room, only the elements that the sizes cover are written."""
+        model = self.compilation.model
+        sizes = sizes_of(model, list(inputs.values()))
+        for index, (port, array) in enumerate(zip(model.inputs, inputs.values(), strict=True)):
+            data = array.reshape(-1)[: math.prod(true_shape(port, sizes))].view(np.uint8)
+            self.bytes_of("size" if port.dimension else "input", index)[: data.size] = data
+
+    def size(self, index: int) -> int:
+        return int(self.bytes_of("size", index).view(I64)[0])
+
+    def _size_in_c(self, index: int) -> str:
+        return f"(size_t)*(int64_t *)(image + {self.places['size', index].start})"
+
+    def _unread(self) -> list[tuple[str, str]]:
+        """As C, the offset and size of what each input leaves of its room."""
+        model, found = self.compilation.model, []
+        sizes = {port.dimension.name: self._size_in_c(k) for k, port in enumerate(model.inputs) if port.dimension}
+        for index, port in enumerate(model.inputs):
+            if port.axes:
+                factors = (sizes[name] if name else size for name, size in zip(port.axes, port.type.shape, strict=True))
+                used, place = " * ".join(map(str, [port.type.dtype.itemsize, *factors])), self.places["input", index]
+                found.append((f"{place.start} + {used}", f"{place.stop - place.start} - {used}"))
+        return found
 
     def put_states(self, states: Sequence[Array]) -> None:
         for place, state in zip(self.states(), states, strict=False):
@@ -104,17 +129,27 @@ class Arguments:
             for port, offset in zip(ports, offsets, strict=True)
         ]
 
-    def binding(self, *, io_in_scratch: bool = False, resets: bool = True, **macros: object) -> str:
-        """The header that tells a driver in runtime_c/harness how to call this model."""
+    def binding(
+        self, *, io_in_scratch: bool = False, resets: bool = True, grown: Mapping[int, int] = {}, **macros: object
+    ) -> str:
+        """The header that tells a driver in runtime_c/harness how to call this model.
+
+        Before each call, the states that hold a length are set to `grown`, by their positions.
+        """
         name, options = self.compilation.name, self.compilation.options
         pointers = {key: f"(void *)(image + {place.start})" for key, place in self.places.items()}
         if io_in_scratch:
             pointers |= {key: f"(void *)(image + {start})" for key, start in self.homes_in_scratch().items()}
+        pointers |= {key: self._size_in_c(key[1]) for key in self.places if key[0] == "size"}
+        offsets = self.compilation.plan.state_offsets
+        rewind = "".join(
+            f"*(int64_t *)(image + {self.places['state', 0].start + offsets[k]}) = {n}, " for k, n in grown.items()
+        )
         memories = [pointer for (role, _), pointer in pointers.items() if role not in ("input", "output", "extent")]
         macros |= {
             "IMAGE_SIZE": self.image.size,
-            "GAPS": ", ".join(f"{{{start}, {size}}}" for start, size in self.gaps()),
-            "RUN()": f"{name}_run_in({', '.join(pointers.values())})",
+            "GAPS": ", ".join(f"{{{start}, {size}}}" for start, size in [*self.gaps(), *self._unread()]),
+            "RUN()": f"({rewind}{name}_run_in({', '.join(pointers.values())}))",
             "RESET()": f"{name}_reset_in({pointers['state', 0]})" if resets and ("state", 0) in pointers else "(void)0",
             "SELF_TEST()": f"{name}_self_test_in({', '.join(memories)})" if options.self_test else "0",
         }

@@ -18,8 +18,11 @@ from aot.harness.build import DRIVERS, Build, Workspace
 from aot.harness.cycles import AlignmentFault, tally, tally_marks
 from aot.harness.devices import time_limit
 from aot.harness.runners import check_status
+from aot.harness.samples import first_states
+from aot.harness.sizes import grown_states
 from aot.harness.toolchains import check_runnable, run_tool
 from aot.ir import Array
+from aot.samples.ranges import sizes_of
 from aot.targets.timings import Flash
 
 _HOST_NANOSECONDS = 300_000_000
@@ -88,6 +91,8 @@ class Measurement:
     modelled_cycles: ModelledCycles | None = None
     notes: list[str] = field(default_factory=list)
     series: Series | None = None
+    sizes: dict[str, int] = field(default_factory=dict)
+    """Of the ranged dimensions in this call."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,18 @@ def measure(
     return bench.with_steps(bench.whole_call())
 
 
+def measure_at_sizes(
+    compilation: Compilation, series: Sequence[Mapping[str, Array]], build: Build, flash: Flash | None = None
+) -> Measurement:
+    """As `measure` does, the last call of a series. Each time, its state is as long as the calls before it leave it."""
+    model, states = compilation.model, first_states(compilation.model)
+    for inputs in series[:-1]:
+        states = grown_states(model, [*inputs.values(), *states])
+    grown = {k: int(states[k]) for k, port in enumerate(model.states) if port.dimension}
+    bench = Bench(compilation, series[-1], build, flash, grown)
+    return replace(bench.with_steps(bench.whole_call()), sizes=sizes_of(model, [*series[-1].values(), *states]))
+
+
 def measure_series(
     compilation: Compilation, series: Sequence[Mapping[str, Array]], build: Build, flash: Flash | None = None
 ) -> Measurement:
@@ -119,7 +136,12 @@ class Bench:
     """A model and its inputs, ready to be built and measured."""
 
     def __init__(
-        self, compilation: Compilation, inputs: Mapping[str, Array], build: Build, flash: Flash | None = None
+        self,
+        compilation: Compilation,
+        inputs: Mapping[str, Array],
+        build: Build,
+        flash: Flash | None = None,
+        grown: Mapping[int, int] = {},
     ) -> None:
         target = compilation.target
         if flash and not target.timings:
@@ -131,7 +153,7 @@ class Bench:
         check_runnable(target, self._toolchain)
         self._arguments = Arguments(compilation)
         self._arguments.put_inputs(inputs)
-        self._resets = True
+        self._resets, self._grown = True, grown
         self._in_scratch = compilation.options.io_in_scratch
         if self._in_scratch:
             self._move_inputs_to_scratch()
@@ -214,6 +236,7 @@ class Bench:
         return self._arguments.binding(
             io_in_scratch=self._in_scratch,
             resets=self._resets,
+            grown=self._grown,
             INPUTS_ARE_LOST=int(self._in_scratch),
             STEPS=len(self._workspace.compilation.plan.calls),
             BUDGET=0 if emulated else _HOST_NANOSECONDS,

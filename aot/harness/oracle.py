@@ -16,6 +16,7 @@ from aot.harness.devices import Answer
 from aot.ir import Array, DType, Port, Shape
 from aot.ir.types import integer_range, is_float
 from aot.options import Options
+from aot.samples.ranges import as_states, true_arrays
 
 _CUT = " as onnxruntime made it"
 _ACCURACY_LEVEL = (
@@ -96,9 +97,9 @@ class OnnxRuntime:
         for name in self.cut:
             element = onnx.helper.np_dtype_to_tensor_dtype(types[name].dtype)
             graph.input.append(onnx.helper.make_tensor_value_info(name, element, None))
-        updates = {state: output for output, state in self.options.states.items()}
-        outputs = self.options.outputs or [each.name for each in graph.output if each.name not in self.options.states]
-        self.results = [*outputs, *(updates[port.name] for port in self.model.states)]
+        updates = [port.update for port in self.model.states if port.update]
+        outputs = self.options.outputs or [each.name for each in graph.output if each.name not in updates]
+        self.results = [*outputs, *updates]
         self.wanted = list(dict.fromkeys([*self.results, *self.inner, *(name + _CUT for name in self.cut)]))
         del graph.output[:], graph.value_info[:]
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.wanted)
@@ -127,7 +128,7 @@ class OnnxRuntime:
     def run(self, arguments: Sequence[Array], cut: Mapping[str, Array] | None = None) -> dict[str, Any]:
         """Takes the inputs and states as the C does. Gives tensors by name, as onnxruntime does."""
         feeds = dict(self.consts)
-        for port, array in zip((*self.model.inputs, *self.model.states), arguments, strict=True):
+        for port, array in true_arrays(self.model, arguments):
             feeds[port.name] = as_file_takes(port, array, self.dtypes[port.name], self.options)
         feeds |= {name: cut[name] for name in self.cut} if cut else {}
         try:
@@ -142,9 +143,9 @@ class OnnxRuntime:
     def answer(self, results: Mapping[str, Any]) -> Answer:
         """The outputs and next states, as the C gives them."""
         arrays = [array for name in self.results for array in _tensors(results[name])]
-        ports = (*self.model.outputs, *self.model.states)
+        ports = (*self.model.outputs, *(port for port in self.model.states if port.update))
         given = [as_c_gives(port, array, self.options) for port, array in zip(ports, arrays, strict=True)]
-        return Answer(given[: len(self.model.outputs)], given[len(self.model.outputs) :])
+        return Answer(given[: len(self.model.outputs)], as_states(self.model, given[len(self.model.outputs) :]))
 
 
 def _unable(what: str, error: Exception | None = None) -> CompileError:

@@ -3,7 +3,7 @@
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -17,13 +17,15 @@ from aot.harness.build import Build, Workspace
 from aot.harness.samples import checked_inputs
 from aot.harness.toolchains import check_runnable, run_tool
 from aot.ir import Array
-from aot.reference import RunError
+from aot.reference import SIZES_DO_NOT_FIT, RunError
+from aot.samples.ranges import SizeError, as_arguments
 
 _STATUSES = {
     1: "an index is out of range",
     2: "a loop ran past its bound",
     3: "the weights do not fit the code",
     4: "the self-test got a wrong answer",
+    5: "the sizes are out of range, do not agree with each other or with the state, or overfill the state",
 }
 
 
@@ -47,12 +49,26 @@ class Runner(ABC):
 
     def listed(self, inputs: Mapping[str, Any]) -> list[Array]:
         """The same as a list, which also keeps outputs that share a name."""
-        checked = checked_inputs(self._workspace.compilation.model.inputs, inputs)
+        ports = self._workspace.compilation.model.inputs
+        try:
+            checked = as_arguments(ports, checked_inputs(ports, inputs))
+        except SizeError as error:
+            raise RunError(SIZES_DO_NOT_FIT, str(error)) from None
         with self._lock:
             self._arguments.put_inputs(checked)
             status, self._fresh = self._run(reset=self._fresh), False
             check_status(status)
             return self._arguments.outputs()
+
+    @property
+    def state_lengths(self) -> dict[str, int]:
+        """The present size of each ranged dimension that the state grows along."""
+        states = zip(self._workspace.compilation.model.states, self._arguments.states(), strict=True)
+        return {
+            each.name: each.low + (0 if self._fresh else int(grown))
+            for port, grown in states
+            if (each := port.dimension)
+        }
 
     def reset(self) -> None:
         """Starts a new stream."""
@@ -69,7 +85,8 @@ class Library(Runner):
         super().__init__(workspace, Arguments(workspace.compilation))
         path = workspace.link("model.so", "-shared", "-fPIC", workspace.compile("model.o", "-c", "-fPIC"))
         self._ffi, name, places = cffi.FFI(), workspace.compilation.name, self._arguments.places
-        self._ffi.cdef(f"int {name}_run_in({', '.join(['void *'] * len(places))}); void {name}_reset_in(void *);")
+        types = ", ".join("size_t" if role == "size" else "void *" for role, _ in places)
+        self._ffi.cdef(f"int {name}_run_in({types}); void {name}_reset_in(void *);")
         # OpenMP's threads outlive a call, so their code must never be unloaded.
         flags = getattr(os, "RTLD_NODELETE", 0) if workspace.compilation.options.threads > 1 else 0
         try:
@@ -78,17 +95,25 @@ class Library(Runner):
             raise CompileError(f"cannot load the built model: {error}") from None
         base = self._arguments.image.ctypes.data
         self._pointers = {key: self._ffi.cast("void *", base + place.start) for key, place in places.items()}
-        self._run_in = partial(getattr(self._library, f"{name}_run_in"), *self._pointers.values())
+        self._run_in = self._bound()
+
+    def _bound(self) -> Callable[[], int]:
+        """`run_in` with its arguments, among which are the sizes of the last inputs."""
+        sizes = {key: self._arguments.size(key[1]) for key in self._pointers if key[0] == "size"}
+        return partial(
+            getattr(self._library, f"{self._workspace.compilation.name}_run_in"), *(self._pointers | sizes).values()
+        )
 
     def again(self) -> int:
         """Runs on the last inputs, with no copy or check, and gives the status."""
-        status: int = self._run_in()
-        return status
+        return self._run_in()
 
     def _run(self, reset: bool) -> int:
         name = self._workspace.compilation.name
         if reset and ("state", 0) in self._pointers:
             getattr(self._library, f"{name}_reset_in")(self._pointers["state", 0])
+        if self._workspace.compilation.model.dimensions:
+            self._run_in = self._bound()
         return self.again()
 
 

@@ -1,17 +1,19 @@
 """Inputs to run a model on: the user's files, or seeded ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from aot import reference
 from aot.compiler import Compilation, without_numpy_warnings
-from aot.ir import Array, Model, Port, TensorType
+from aot.harness.sizes import accepted_sizes, grown_states
+from aot.ir import Array, Model, TensorType
 from aot.ir.model import initial_state
 from aot.ir.types import integer_range, is_float
 from aot.ops.scalars import cast
 from aot.quantizer.calibration import whole_samples
 from aot.samples import Sample, Source, checked_inputs, read_samples
+from aot.samples.ranges import as_arguments, true_shape
 from aot.samples.recordings import (
     Inputs,
     Track,
@@ -53,19 +55,26 @@ def samples_for(compilation: Compilation, sources: Sequence[Source], seed: int, 
         return recordings if compilation.clock.is_signal else list(windows_of(recordings, tracks_of(compilation)))
     if sources:
         return list(read_samples(sources, model, options.consts))
-    has_indices = any(port.type.dtype.kind in "iu" and port.type.dtype.itemsize > 1 for port in model.inputs)
+    has_indices = any(port.type.dtype.kind in "iu" and port.type.dtype.itemsize > 1 for port in model.input_tensors)
+    states = first_states(model)
 
     def is_accepted(sample: Sample) -> bool:
         try:
             if has_indices and not compilation.options.custom_ops:
-                reference.run(model.graph, [*sample.inputs.values(), *first_states(model)])
+                reference.run(model.graph, [*sample.inputs.values(), *states])
         except reference.RunError:
             return False
         return True
 
     def seeded(number: int) -> Sample:
-        tries = [_seeded_sample(model.inputs, seed, number, limit) for limit in (10 if number % 2 else 2, 2, 1)]
-        return next(filter(is_accepted, tries), tries[0])
+        """The last has the largest sizes, and the first of several the smallest."""
+        share = 1 if number == count - 1 else None if number else 0
+        sizes = accepted_sizes(model, states, share, np.random.default_rng([seed, number]))
+        tries = [_seeded_sample(model, sizes, seed, number, limit) for limit in (10 if number % 2 else 2, 2, 1)]
+        sample = next(filter(is_accepted, tries), tries[0])
+        if model.dimensions:
+            states[:] = grown_states(model, [*sample.inputs.values(), *states])
+        return sample
 
     return [seeded(number) for number in range(count)]
 
@@ -95,7 +104,8 @@ def series_for(compilation: Compilation, samples: Sequence[Sample], most: int) -
 def further_samples(model: Model, seed: int) -> Iterator[Sample]:
     """Louder, quieter and one-sided ones, for branches and layers that the usual samples leave idle."""
     for number, (gain, offset) in enumerate(_FURTHER):
-        inputs = _seeded_sample(model.inputs, seed + 1, number, 10 if number % 2 else 2).inputs
+        sizes = accepted_sizes(model, first_states(model), None if number else 1, np.random.default_rng([seed, number]))
+        inputs = _seeded_sample(model, sizes, seed + 1, number, 10 if number % 2 else 2).inputs
         yield Sample({name: _amplified(array, gain, offset) for name, array in inputs.items()})
 
 
@@ -109,7 +119,7 @@ def first_states(model: Model) -> list[Array]:
     return [initial_state(port) for port in model.states]
 
 
-def _seeded_sample(ports: Sequence[Port], seed: int, number: int, index_limit: int) -> Sample:
+def _seeded_sample(model: Model, sizes: Mapping[str, int], seed: int, number: int, index_limit: int) -> Sample:
     """Floats are uniform in [0, 1) and normal by turns. Wide integers are often indices or masks, so stay small."""
     generator = np.random.default_rng([seed, number])
 
@@ -125,4 +135,5 @@ def _seeded_sample(ports: Sequence[Port], seed: int, number: int, index_limit: i
             values = generator.integers(0, index_limit, type_.shape)
         return np.asarray(values).astype(type_.dtype)
 
-    return Sample({port.name: draw(port.type) for port in ports})
+    arrays = {port.name: draw(TensorType(port.type.dtype, true_shape(port, sizes))) for port in model.input_tensors}
+    return Sample(as_arguments(model.inputs, arrays))

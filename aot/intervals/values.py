@@ -110,7 +110,7 @@ def summand_count(node: ops.Pool | ops.Reduce) -> int:
 
 def _deciding_node(value: Value) -> Node | None:
     """The node that makes a value, if it may tell more than the value's type or its own elements do."""
-    node = value.made_by(ops.Map, ops.View, ops.Concat, ops.Reduce, ops.Pool, ops.Product)
+    node = value.made_by(ops.Map, ops.View, ops.Concat, ops.Reduce, ops.Pool, ops.Product, ops.Corner)
     if node is None or value.static or not value.size:
         return None
     if isinstance(node, ops.Map):
@@ -143,6 +143,9 @@ def _derived(value: Value) -> Interval:
             low, high = span(node.inputs[0])
             count = summand_count(node)
             return Interval.between(min(low, 0) * count, max(high, 0) * count).wrapped(value.dtype)
+        case ops.Corner():
+            lows, highs = zip(*map(span, node.inputs[:2]), strict=True)
+            return Interval.between(min(lows), max(highs))
         case ops.View() | ops.Concat() | ops.Reduce(kind="min" | "max"):
             return _selected(node)
     return Interval.of_type(value.dtype)

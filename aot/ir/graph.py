@@ -94,10 +94,12 @@ class Node:
 class Graph:
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
+    early: tuple[Value, ...] = ()
+    """Values on the way to the outputs, whose nodes are to come first."""
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return producers(self.outputs)
+        return producers((*self.early, *self.outputs))
 
     @cached_property
     def uses(self) -> Counter[Value]:

@@ -5,8 +5,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from aot.ir.expr import Expr
 from aot.ir.graph import Graph
 from aot.ir.types import Array, TensorType
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """A size that is given at run time."""
+
+    name: str
+    low: int
+    high: int
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,12 @@ class Port:
     """The names of the classes that its integers stand for, or that its scores have a column for."""
     initial: Array | None = field(default=None, compare=False)
     """What a state starts as, if not its zero point."""
+    axes: tuple[str | None, ...] = ()
+    """The `Dimension` of each axis, if any has one. An input is then densely packed, and a state is a corner."""
+    update: str = field(default="", compare=False)
+    """The model's output that is a state's next value."""
+    dimension: Dimension | None = None
+    """The one whose size this int64 scalar is. A state holds its size less its lower bound."""
 
 
 def initial_state(port: Port) -> Array:
@@ -51,7 +67,7 @@ class Streaming:
 
 @dataclass(frozen=True)
 class Model:
-    """The graph takes `inputs`, then `states`.
+    """The graph takes `inputs`, then `states`. Of each, those that are the size of a dimension come last.
 
     It gives `outputs`, then the next `states`, then the shape (int64) of each bounded output.
     """
@@ -62,3 +78,13 @@ class Model:
     states: tuple[Port, ...] = ()
     notes: tuple[str, ...] = ()
     streaming: Streaming | None = None
+    conditions: tuple[Expr, ...] = ()
+    """What the sizes of a call must satisfy, in order. The arguments are the graph's inputs."""
+
+    @property
+    def input_tensors(self) -> tuple[Port, ...]:
+        return tuple(port for port in self.inputs if not port.dimension)
+
+    @property
+    def dimensions(self) -> dict[str, Dimension]:
+        return {port.dimension.name: port.dimension for port in (*self.inputs, *self.states) if port.dimension}

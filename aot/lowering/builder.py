@@ -9,12 +9,15 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
+from aot import ops
 from aot.ir import Array, DType, Graph, Node, Value
 from aot.ir.graph import N
+from aot.ir.types import I64
 from aot.lowering.accumulations import accumulation
+from aot.lowering.demands import Demand, Demands, Reach
 from aot.lowering.destinations import Destination
-from aot.lowering.maps import copy_call
-from aot.lowering.program import Call, Step, Tensor
+from aot.lowering.maps import copy_call, map_call
+from aot.lowering.program import Call, Limit, Step, Tensor
 from aot.lowering.tensors import constant_tensor, scratch_tensor
 from aot.options import Options
 from aot.targets import Target
@@ -47,6 +50,9 @@ class Builder:
     graph: Graph
     tensors: dict[Value, Tensor] = field(default_factory=dict)
     destinations: dict[Value, Destination] = field(default_factory=dict)
+    demands: Demands = field(default_factory=Demands)
+    reaches: dict[tuple[Reach, int], Tensor] = field(default_factory=dict)
+    """Those that have been computed, each for an axis of some size."""
     constants: dict[Value, Tensor] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     position: int = 0
@@ -61,10 +67,29 @@ class Builder:
         earlier = len(self.steps)
         choices = ((when, function) for kinds, when, function in _KERNELS if isinstance(node, kinds))
         next(function for when, function in choices if when is None or when(self, node))(self, node)
-        if len(self.steps) > earlier:
+        if len(self.steps) > earlier and not isinstance(node, ops.Pack):  # the rest of its result is unspecified
             self._label(self.steps[-1], node)
-        if len(self.steps) == earlier + 1 and isinstance(step := self.steps[-1], Call):
+        if len(self.steps) == earlier + 1 and isinstance(step := self.steps[-1], Call) and not self.varies(node):
             step.accumulation = accumulation(node, self.read, self.target)
+
+    def varies(self, node: Node) -> bool:
+        """Whether its work depends on a size at run time."""
+        return node in self.demands.stops or any(map(self.demands.of, node.outputs))
+
+    def limit(self, name: str, reach: Reach, size: int) -> Limit:
+        if (reach, size) not in self.reaches:
+            result = self.reaches[reach, size] = self.temporary(I64, ())
+            self.add(map_call(reach.formula(size), list(map(self.read, reach.extents)), result, self.target))
+        return Limit(name, self.reaches[reach, size])
+
+    def limited(self, tensor: Tensor, demand: Demand) -> Tensor:
+        """With the limits at which a kernel may stop. An input may be wanted before its extents are known."""
+        limits = {
+            axis: self.limit(f"n{axis}", reach, tensor.shape[axis])
+            for axis, reach in sorted(demand.items())
+            if all(x in self.tensors or x.data is not None for x in reach.extents)
+        }
+        return replace(tensor, limits=limits)
 
     def _label(self, step: Step, node: Node) -> None:
         """Says what the last step of a node makes, so that `verify` can check it."""
@@ -89,7 +114,7 @@ class Builder:
         tensor = self.tensors.get(value) or self.read(value)
         self._contents[tensor] = value
         if not tensor.layout.is_contiguous:
-            tensor = self.tensors[value] = self.copied(tensor)
+            tensor = self.tensors[value] = self.copied(tensor, self.demands.of(value))
         return tensor.densely()
 
     def rows(self, value: Value) -> Tensor:
@@ -116,14 +141,18 @@ class Builder:
         """A table or packed weights, aligned for the target's widest load."""
         return constant_tensor(np.asarray(data), self.target.align)
 
-    def add(self, call: Call) -> None:
-        call.origin = call.origin or self.origin
+    def add(self, call: Call, *limits: Limit) -> None:
+        """The call gets these limits, and those that its operands have."""
+        call.origin, call.demands = call.origin or self.origin, self.demands
+        limits = (*limits, *(limit for tensor in call.operands.values() for limit in tensor.limits.values()))
+        if sources := {limit.name: limit.source for limit in limits}:
+            call.operands, call.limits, call.row_wise = call.operands | sources, tuple(sources), None
         if offer := call.row_wise:
             call.row_wise = replace(offer, call=lambda rings: replace(offer.call(rings), values=call.values))
         self.steps.append(call)
 
     def copy(self, source: Tensor, destination: Tensor) -> None:
-        """Broadcasts. It costs nothing if the elements are already there."""
+        """Broadcasts, up to the destination's limits. It costs nothing if the elements are already there."""
         if not destination.layout.size or source.coincides_with(destination):
             return
         threads = self.threads(math.prod(destination.shape) * 8)
@@ -132,9 +161,9 @@ class Builder:
             call.values["y"] = self._contents[destination] = self._contents[source]
         self.add(call)
 
-    def copied(self, source: Tensor) -> Tensor:
+    def copied(self, source: Tensor, demand: Demand | None = None) -> Tensor:
         destination = self.temporary(source.dtype, source.shape)
-        self.copy(source, destination)
+        self.copy(source, self.limited(destination, demand or {}))
         return destination
 
     @property

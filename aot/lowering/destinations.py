@@ -54,6 +54,8 @@ def find_destinations(
             destinations.setdefault(x, Destination(scratch_tensor(x.dtype, x.shape, target, x.name), is_optional=True))
         elif isinstance(node, ops.View) and value in destinations:
             offer(node.inputs[0], destinations[value], operand_layout(node, destinations[value].tensor.layout))
+        elif isinstance(node, ops.Pack) and node.is_packed and value in destinations:
+            offer(node.inputs[0], destinations[value], destinations[value].tensor.layout)
     return destinations
 
 
@@ -89,9 +91,9 @@ def operand_layout(view: ops.View, layout: Strided) -> Strided | None:
 
 
 def _last_reads(graph: Graph) -> dict[Value, int]:
-    """For each value, the position of the last node that reads it or a view of it."""
+    """For each value, the position of the last node that reads it, or what may only be a view of it."""
     last = dict.fromkeys(graph.outputs, len(graph.nodes))
     for position, node in reversed(list(enumerate(graph.nodes))):
-        until = last[node.output] if isinstance(node, ops.View) else position
+        until = last[node.output] if isinstance(node, ops.View | ops.Corner | ops.Pack) else position
         last.update({value: max(until, last.get(value, -1)) for value in node.inputs})
     return last

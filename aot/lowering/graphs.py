@@ -1,11 +1,12 @@
 """Lowers one graph, or the body of a branch or loop."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from aot import ops
-from aot.ir import Graph
+from aot.ir import Graph, Value
 from aot.ir.types import I8
 from aot.lowering.builder import Builder
+from aot.lowering.demands import Demand, find_demands, with_extents_first
 from aot.lowering.destinations import find_destinations
 from aot.lowering.program import Step, Tensor
 from aot.options import Options
@@ -13,11 +14,28 @@ from aot.targets import Target
 
 
 def lower_graph(
-    graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor], options: Options, target: Target
+    graph: Graph,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    options: Options,
+    target: Target,
+    wanted: Sequence[Demand] = (),
+    extents: Mapping[Value, Tensor] = {},
 ) -> list[Step]:
-    """Steps that leave the graph's results in `outputs`, which may be the very tensors of some `inputs`."""
+    """Steps that leave the graph's results in `outputs`, which may be the very tensors of some `inputs`.
+
+    Of a region's results, only what is `wanted` need be right. Those demands rest on `extents` from outside it.
+    """
+    graph = with_extents_first(graph)
     destinations = find_destinations(graph, inputs, outputs, target)
-    builder = Builder(options, target, graph, dict(zip(graph.inputs, inputs, strict=True)), destinations)
+    builder = Builder(
+        options,
+        target,
+        graph,
+        {**extents, **dict(zip(graph.inputs, inputs, strict=True))},
+        destinations,
+        find_demands(graph, wanted),
+    )
     if options.updatable:
         builder.least_weight = _least_weight(graph)
     for builder.position, node in enumerate(graph.nodes):
@@ -34,7 +52,7 @@ def lower_graph(
     sources = [builder.copied(source) if source.buffer in overwritten else source for _, source, _ in moves]
     for source, (value, _, output) in zip(sources, moves, strict=True):
         builder.origin = value.node.origin if value.node else ()
-        builder.copy(source, output)
+        builder.copy(source, builder.limited(output, builder.demands.of(value)))
     return builder.steps
 
 

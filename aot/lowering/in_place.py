@@ -41,7 +41,7 @@ def _versions(old: Value, new: Value, positions: Mapping[Node, int], last_reads:
 def _updated(value: Value) -> Value | None:
     """The operand that a value is an update of."""
     node = value.node
-    if isinstance(node, ops.Scatter):
+    if isinstance(node, ops.Scatter | ops.Insert):
         return _unshaped(node.inputs[0])
     if isinstance(node, ops.Concat) and node.axis == 0 and (kept := node.inputs[0].made_by(ops.View)):
         return kept.inputs[0] if kept.layout.is_contiguous else None
@@ -59,6 +59,6 @@ def _unshaped(value: Value) -> Value:
 
 
 def _viewed(value: Value) -> Value:
-    while view := value.made_by(ops.View):
+    while view := value.made_by(ops.View, ops.Corner, ops.Pack):
         value = view.inputs[0]
     return value

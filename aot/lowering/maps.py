@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from aot.ir.expr import Expr, arg
 from aot.ir.types import I8, U8, type_label
 from aot.lowering.labels import map_label
-from aot.lowering.program import Call, Tensor
+from aot.lowering.program import Call, Limit, Tensor
 from aot.lowering.statements import (
     ROWS,
     Assign,
     Block,
+    Count,
     Element,
     Index,
     Invoke,
@@ -22,6 +23,7 @@ from aot.lowering.statements import (
     Statement,
     Variable,
     element,
+    loop_over,
     move,
     parallelized,
 )
@@ -72,8 +74,9 @@ class _Map:
         def walk(inner: Sequence[list[int]]) -> tuple[Operands, list[Loop]]:
             """The operands with some groups of axes innermost, and the loops over the others."""
             walked = regrouped(operands, [*fixed, *(group for group in groups if group not in inner), *inner])
-            outer = enumerate(walked["y"].shape[: -len(inner)])
-            return walked, [ROWS if takes_rows and axis == 1 else Loop(f"i{axis}", size) for axis, size in outer]
+            y = walked["y"]
+            outer = range(len(y.shape) - len(inner))
+            return walked, [ROWS if takes_rows and axis == 1 else loop_over(f"i{axis}", y, axis) for axis in outer]
 
         def finished(nest: Nest, label: str) -> Call:
             return Call(LoopNest([nest]), self.tables | operands, takes_rows=takes_rows, label=label)
@@ -109,9 +112,10 @@ class _Map:
         *outer, size = walked["y"].shape
         indices = [loop.index for loop in loops]
         starts = [element(name, tensor, indices) for name, tensor in walked.items()]
-        if routine := self._routine(starts, size, lanes):
+        limit = walked["y"].limit(-1)
+        if routine := self._routine(starts, size, lanes, limit):
             return Nest(loops, [routine])
-        if words := self._words(starts, size):
+        if not limit and (words := self._words(starts, size)):
             return Nest(loops, words)
 
         # The compiler cannot know that no store changes these.
@@ -119,7 +123,7 @@ class _Map:
         hoisted = {place.pointer: Variable(f"{place.pointer}_value", place.dtype, uniform=True) for place in invariant}
         body: list[Statement] = [Block([move(hoisted[place.pointer], place, declares=True)]) for place in invariant]
 
-        def assign(index: Index, count: int | None) -> Assign:
+        def assign(index: Index, count: Count) -> Assign:
             places: list[Place] = [
                 hoisted.get(name) or element(name, tensor, [*indices, index], count) for name, tensor in walked.items()
             ]
@@ -133,10 +137,11 @@ class _Map:
             factor = vector_unroll_factor(self.expr, size // lanes, walked["y"].layout.size // lanes, self.target)
         together = self._together(len(walked) - 1 - len(hoisted), len(loops))
         for trip in trips("i", size, lanes, factor):
-            assigns = [assign(trip.loop.index + first, trip.count) for first in trip.offsets]
+            along = trip.loop.until(limit)
+            assigns = [assign(along.index + first, trip.count) for first in trip.offsets]
             groups = [assigns[first : first + together] for first in range(0, len(assigns), together)]
             blocks = [Block(group, lanes, loads_first=len(group) > 1, inlines=inlines) for group in groups]
-            body.append(Nest(parallelized([trip.loop], 1 if across else self.threads), blocks))
+            body.append(Nest(parallelized([along], 1 if across else self.threads), blocks))
         return Nest(parallelized(loops, self.threads if across else 1), body)
 
     def _reads(self, place: Element) -> bool:
@@ -173,21 +178,22 @@ class _Map:
         x = starts[self.expr.value] if self.expr.op == "arg" else None
         return f"{x.pointer}[{x.index}]" if x and x.step == 0 and x.dtype in (I8, U8) else None
 
-    def _routine(self, starts: Sequence[Element], size: int, lanes: int) -> Invoke | None:
+    def _routine(self, starts: Sequence[Element], size: int, lanes: int, limit: Limit | None) -> Invoke | None:
         """A call that does a whole run of neighbouring elements, if it beats a loop."""
         expr, y = self.expr, starts[-1]
         length = size * y.dtype.itemsize
         if y.step != 1 or length < _SHORTEST_FOR_A_ROUTINE:
             return None
+        amount = f"{limit} * {y.dtype.itemsize}" if limit else length
         if (byte := self._repeated_byte(starts)) is not None and offers(self.target, "aot_fill_bytes"):
-            return Invoke("aot_fill_bytes", [y, byte, length])
+            return Invoke("aot_fill_bytes", [y, byte, amount])
         if any(place.step != 1 for place in starts):
             return None
         if expr.op == "arg" and offers(self.target, "aot_copy_bytes"):
-            return Invoke("aot_copy_bytes", [y, starts[expr.value], length])
+            return Invoke("aot_copy_bytes", [y, starts[expr.value], amount])
         if expr.op == "arg" and (lanes == 1 or y.dtype.itemsize < 4 or length >= 2048):
-            return Invoke("memmove", [y, starts[expr.value], length])
+            return Invoke("memmove", [y, starts[expr.value], f"(size_t){amount}" if limit else length])
         translates = expr.op == "lookup" and length == size and starts[0].dtype in (I8, U8)
         if translates and expr.args[0] is arg(0, starts[0].dtype).cast(U8) and offers(self.target, "aot_lookup_bytes"):
-            return Invoke("aot_lookup_bytes", [y, starts[0], expr.value.pointer, size])
+            return Invoke("aot_lookup_bytes", [y, starts[0], expr.value.pointer, amount])
         return None

@@ -15,6 +15,7 @@ from aot.lowering.statements import (
     Array,
     Assign,
     Block,
+    Count,
     Element,
     Index,
     Invoke,
@@ -188,7 +189,7 @@ class Pooling:
     def _finish(self, tile: _Tile, pixel: Sequence[Index], channel: Index) -> list[Nest]:
         epilogue = arg(0, self.total_type) if self.epilogue is None else self.epilogue
 
-        def places(index: Index, count: int | None) -> list[Element]:
+        def places(index: Index, count: Count) -> list[Element]:
             others = [element(name, t, [*pixel, channel + index], count) for name, t in self.operands.items()][1:]
             return [Element("totals", self.total_type, index, count=count), *others]
 

@@ -10,6 +10,7 @@ from typing import ClassVar, Literal
 from aot.ir import Array, DType, Graph, Model, Node, Shape, Value
 from aot.ir.strided import Strided
 from aot.ir.window import Window
+from aot.lowering.demands import Demands
 from aot.targets import Target
 
 
@@ -32,6 +33,19 @@ class Counter:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """How many entries of an axis a kernel has to visit: a parameter that it takes at run time, times `factor`."""
+
+    name: str
+    source: Tensor
+    """An int64 scalar, from 0 to the size of the axis."""
+    factor: int = 1
+
+    def __str__(self) -> str:
+        return self.name if self.factor == 1 else f"({self.name} * {self.factor})"
+
+
+@dataclass(frozen=True)
 class Tensor:
     """Elements of a buffer. A kernel is passed a pointer to element 0, and has the strides compiled in."""
 
@@ -42,6 +56,8 @@ class Tensor:
     """Elements added to the offset for each trip of an enclosing loop."""
     ring: int | None = None
     """The buffer holds only this many rows: row r of axis 1 is kept where row r % ring would be."""
+    limits: Mapping[int, Limit] = field(default_factory=dict, compare=False)
+    """By axis, for the kernel in hand."""
 
     @property
     def shape(self) -> Shape:
@@ -52,7 +68,10 @@ class Tensor:
         return self.layout.strides
 
     def seen_as(self, layout: Strided) -> Tensor:
-        return replace(self, layout=layout)
+        return replace(self, layout=layout, limits={})
+
+    def limit(self, axis: int) -> Limit | None:
+        return self.limits.get(axis % len(self.shape))
 
     def broadcast(self, shape: Shape) -> Tensor:
         return self.seen_as(self.layout.broadcast(shape))
@@ -176,6 +195,10 @@ class Call:
     accumulation: Accumulation | None = None
     takes_rows: bool = False
     """Whether the kernel has two more parameters: its first output row, and one past its last."""
+    limits: tuple[str, ...] = ()
+    """Operands that are passed by value: see `Limit`."""
+    demands: Demands = field(default_factory=Demands)
+    """Those of its graph. They say which part of each of its `values` it makes."""
     label: str = ""
     """A C identifier that says what the kernel does, as in `conv3x3_f32`."""
     origin: tuple[str, ...] = ()
@@ -196,7 +219,8 @@ class Call:
             if name in call.operands and name not in self.temporaries and tensor.buffer.kind != "constant"
         }
         selection = replace(self.selection, chosen=candidate)
-        operands = call.operands | placed
+        operands = call.operands | placed | {name: self.operands[name] for name in self.limits}
+        call = replace(call, limits=self.limits, demands=self.demands)
         return replace(
             call, operands=operands, selection=selection, row_wise=self.row_wise, origin=self.origin, values=self.values
         )
@@ -204,7 +228,7 @@ class Call:
 
 @dataclass(eq=False)
 class Repeat:
-    """Runs `body` `trips` times, or until the bool `go` is false before a trip."""
+    """Runs `body` `trips` times, or until the bool `go` is false before a trip. An integer `go` counts the trips."""
 
     counter: Counter
     trips: int

@@ -15,6 +15,7 @@ from aot.lowering.program import Call
 from aot.lowering.statements import (
     Assign,
     Block,
+    Count,
     Element,
     Index,
     Invoke,
@@ -25,6 +26,7 @@ from aot.lowering.statements import (
     Statement,
     Variable,
     element,
+    loop_over,
     parallelized,
     spans,
 )
@@ -82,7 +84,7 @@ class Reduction:
 def reduction_call(
     operands: Operands, axes: Sequence[int], reduction: Reduction, target: Target, threads: int, *, unrolls: bool
 ) -> Call:
-    """The operands all have the shape of `x`."""
+    """The operands all have the shape of `x`. Its limits along a row are exact."""
     order = operands["x"].layout.memory_order
     kept = merged_axes(operands, [axis for axis in order if axis not in axes]) or [[]]
     reduced = merged_axes(operands, [axis for axis in order if axis in axes]) or [[]]
@@ -95,8 +97,8 @@ def reduction_call(
     choices = (replace(scalar, axis=axis, lanes=target.lanes) for axis, fits in preferred if fits and x.shape[axis] > 2)
     kernel = next((choice for choice in choices if choice.is_legal), scalar)
 
-    outer = [Loop(f"i{k}", size) for k, size in enumerate(x.shape[:last_kept])]
-    parts = spans("i", x.shape[last_kept], 1 if kernel.axis == _ALONG else kernel.lanes)
+    outer = [loop_over(f"i{k}", x, k) for k in range(last_kept)]
+    parts = spans("i", x.shape[last_kept], 1 if kernel.axis == _ALONG else kernel.lanes, x.limit(last_kept))
     nests = []
     for span in parts:
         loops = [*outer, span.loop]
@@ -109,8 +111,8 @@ def _over_lanes(kind: str, x: Expr) -> Expr:
     return call(f"{kind}_lanes", x)
 
 
-def _first_lanes(x: Expr, count: int, kind: str) -> Expr:
-    return where(call("lanes_below", literal(count, I32), dtype=BOOL), x, neutral(kind, x.dtype))
+def _first_lanes(x: Expr, count: Expr, kind: str) -> Expr:
+    return where(call("lanes_below", count, dtype=BOOL), x, neutral(kind, x.dtype))
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,9 @@ class _Kernel:
                 return False  # a total in 32-bit lanes would not wrap
             if kind:
                 total = call(kind, arg(0, term.dtype), arg(1, term.dtype))
-                exprs.append(_over_lanes(kind, _first_lanes(total, 1, kind)) if self.axis == _ALONG else total)
+                exprs.append(
+                    _over_lanes(kind, _first_lanes(total, literal(1, I32), kind)) if self.axis == _ALONG else total
+                )
             if kind or self.row_lanes > 1:
                 exprs.append(term)
         places = [element(name, tensor, [Index()], None, self.axis) for name, tensor in self.walked.items()]
@@ -193,22 +197,30 @@ class _Kernel:
             return [*body, Block([Assign(y, self.reduction.result, once)], self.row_lanes)]
         return [*body, self._results(at, count)]
 
-    def _element(self, name: str, at: Sequence[Index], count: int | None) -> Element:
+    def _element(self, name: str, at: Sequence[Index], count: Count) -> Element:
         return element(name, self.walked[name], at, count, self.axis)
 
-    def _arguments(self, at: Sequence[Index], count: int | None) -> list[Place]:
+    def _arguments(self, at: Sequence[Index], count: Count) -> list[Place]:
         inputs = [self._element(name, at, count) for name in self.reduction.inputs]
         return [*inputs, *self.statistics, self._element(self.reduction.saved_in, at, count)]
 
     @property
     def _inner_axes(self) -> tuple[list[Loop], int, int, int | None]:
         """The outer loops of a row, the innermost one's size and step, and the lanes in use if they are always few."""
-        shape = self.row_shape
+        shape, x = self.row_shape, self.walked["x"]
         # A last axis that fits in one vector needs no loop, and the one before it takes its part.
-        whole = self.axis == _ALONG and self.lanes > 1 and len(shape) > 1 and shape[-1] <= self.lanes
+        whole = (
+            self.axis == _ALONG and self.lanes > 1 and len(shape) > 1 and shape[-1] <= self.lanes and not x.limit(-1)
+        )
         *outer, size = shape[:-1] if whole else shape
         step = self.lanes if self.axis == _ALONG and not whole else 1
-        return [Loop(f"j{k}", n) for k, n in enumerate(outer)], size, step, shape[-1] % self.lanes if whole else None
+        loops = [loop_over(f"j{k}", x, self.kept + k) for k in range(len(outer))]
+        return loops, size, step, shape[-1] % self.lanes if whole else None
+
+    @property
+    def _length(self) -> int | str:
+        """Of the innermost loop of a row."""
+        return loop_over("j", self.walked["x"], self.kept + len(self._inner_axes[0])).stop
 
     def _unroll_factor(self, exprs: Sequence[Expr], size: int) -> int:
         unrolls = self.unrolls and self.lanes == 1 and size > 0
@@ -217,7 +229,7 @@ class _Kernel:
     def _results(self, at: list[Index], count: int | None) -> Nest:
         outer, size, step, few = self._inner_axes
         result, nests = self.reduction.result, []
-        for trip in trips("j", size, step, self._unroll_factor([result], size)):
+        for trip in trips("j", self._length, step, self._unroll_factor([result], size)):
             assigns = []
             for first in trip.offsets:
                 here, lanes = (
@@ -247,7 +259,7 @@ class _Kernel:
                 [total.start(each) for total in totals for each in total.accumulators(stem, chains)], self.lanes
             )
 
-        def stretch(stem: str, start: Index, length: int) -> list[Statement]:
+        def stretch(stem: str, start: Index, length: int | str) -> list[Statement]:
             nests: list[Statement] = []
             for trip in trips("j", length, step, factor):
                 assigns = []
@@ -260,18 +272,18 @@ class _Kernel:
             return nests
 
         piece = _LONGEST_SUM * step * chains
-        loops: list[Statement] = [Nest(outer, stretch("total", Index(), size))]
-        if floats and all(t.kind == "add" for t in totals) and size * math.prod(int(o.stop) for o in outer) > piece:
+        loops: list[Statement] = [Nest(outer, stretch("total", Index(), self._length))]
+        if floats and all(t.kind == "add" for t in totals) and math.prod(self.row_shape[: len(outer) + 1]) > piece:
             pairs = [p for t in totals for p in zip(t.accumulators("total", chains), t.accumulators("part", chains))]  # noqa: B905
             added = Block([Assign(a, arg(0, a.dtype) + arg(1, a.dtype), [a, b]) for a, b in pairs], self.lanes)
             loops = []
-            for span in spans("piece", size, piece):
-                body = [started("part"), *stretch("part", span.loop.index, span.count or piece), added]
-                loops.append(Nest([*outer, span.loop], body, scoped=True))
+            for trip in trips("piece", self._length, piece, 1):
+                body = [started("part"), *stretch("part", trip.loop.index, trip.count or piece), added]
+                loops.append(Nest([*outer, trip.loop], body, scoped=True))
         return [started("total"), *loops, Block([self._finish(total, chains) for total in totals], self.lanes)]
 
     def _visit(
-        self, totals: Sequence[_Total], into: Sequence[Variable], at: list[Index], tail: int | None, count: int | None
+        self, totals: Sequence[_Total], into: Sequence[Variable], at: list[Index], tail: Count, count: int | None
     ) -> list[Assign]:
         partial = tail or self._inner_axes[3]
         arguments, saved = self._arguments(at, partial or count), self.reduction.saved
@@ -279,9 +291,14 @@ class _Kernel:
         if saved is not None and any(saved in total.term.terms() for total in totals):
             assigns.append(Assign(arguments[-1], saved, arguments))
         for total, accumulator in zip(totals, into, strict=True):
-            term = _first_lanes(total.term, partial, total.kind) if partial else total.term
+            places, term = [*arguments, accumulator], total.term
+            if isinstance(partial, str):
+                term = _first_lanes(term, arg(len(places), I32), total.kind)
+                places.append(Variable(partial, I32, uniform=True))
+            elif partial:
+                term = _first_lanes(term, literal(partial, I32), total.kind)
             combined = call(total.kind, arg(len(arguments), accumulator.dtype), term)
-            assigns.append(Assign(accumulator, combined, [*arguments, accumulator]))
+            assigns.append(Assign(accumulator, combined, places))
         return assigns
 
     def _finish(self, total: _Total, chains: int) -> Assign:
@@ -297,6 +314,7 @@ class _Kernel:
         suffix = {plain: "", plain * plain: "_squares"}.get(total.term)
         name = f"aot_row_{total.kind}{suffix}_{type_label(x.dtype)}"
         fits = self.row_lanes == 1 and len(self.row_shape) == x.step == 1 and size >= _SHORTEST_FOR_A_ROUTINE
+        fits = fits and not self.walked["x"].limit(-1)
         if not fits or total.term.dtype.itemsize > 4 or suffix is None or not offers(self.target, name):
             return []
         return [Invoke(name, [x, size], self.statistics[total.position])]

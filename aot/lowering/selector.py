@@ -38,7 +38,7 @@ def select(request: Request) -> Call:
 
 
 def _call(request: Request, cost: Callable[[Candidate], tuple[float, ...]]) -> Call:
-    drivers = [driver for name in request.target.libraries for driver in LIBRARIES[name]]
+    drivers = [driver for name in request.target.libraries for driver in LIBRARIES[name] if not request.given.varies]
     offers = [offer for driver in drivers for offer in driver(request)] if "w" in request.given.operands else []
     tuned = [offer for offer in offers if isinstance(offer, Candidate)]
     candidates = [_described(request, each) for each in (*sliding_candidates(request), *_undominated(tuned))]

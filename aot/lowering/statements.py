@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from aot.ir import DType
 from aot.ir.expr import Expr, arg
-from aot.lowering.program import Template, Tensor
+from aot.lowering.program import Limit, Template, Tensor
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +66,22 @@ class Loop:
     def index(self) -> Index:
         return Index(int(self.start)) if self.trips == 1 else Index.of(self.variable)
 
+    def until(self, limit: Limit | str | None) -> Loop:
+        """Without the trips that start at the limit or past it."""
+        return self if limit is None else replace(self, stop=f"aot_least({limit}, {self.stop})")
+
+
+def loop_over(variable: str, tensor: Tensor, axis: int) -> Loop:
+    limit = tensor.limit(axis)
+    return Loop(variable, str(limit) if limit else tensor.shape[axis])
+
 
 ROWS = Loop("row", "last_row", "first_row")
 """The loop of a call that takes a range of rows."""
+
+
+Count = int | str | None
+"""The lanes in use, if not all. Text is C, for a number that is known only at run time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +93,7 @@ class Element:
     index: Index
     step: int = 1
     """From one lane's element to the next one's."""
-    count: int | None = None
-    """The lanes in use, if not all."""
+    count: Count = None
     depth: int = 1
     """Consecutive elements that each lane takes, for a dot product."""
 
@@ -179,11 +191,11 @@ class Span:
     """The lanes in use, if not all."""
 
 
-def spans(variable: str, size: int, lanes: int) -> list[Span]:
-    """The whole vectors of an axis, then what is left."""
+def spans(variable: str, size: int, lanes: int, limit: Limit | None = None) -> list[Span]:
+    """The whole vectors of an axis, then what is left. The last vector may pass the limit."""
     whole = size - size % lanes
     both = [Span(Loop(variable, whole, 0, lanes)), Span(Loop(variable, size, whole, lanes), size - whole)]
-    return [span for span in both if span.loop.trips]
+    return [replace(span, loop=span.loop.until(limit)) for span in both if span.loop.trips]
 
 
 def offset(tensor: Tensor, indices: Sequence[Index]) -> Index:
@@ -193,7 +205,7 @@ def offset(tensor: Tensor, indices: Sequence[Index]) -> Index:
     return total
 
 
-def element(name: str, tensor: Tensor, indices: Sequence[Index], count: int | None = None, axis: int = -1) -> Element:
+def element(name: str, tensor: Tensor, indices: Sequence[Index], count: Count = None, axis: int = -1) -> Element:
     """An operand's element, with lanes along `axis`."""
     return Element(name, tensor.dtype, offset(tensor, indices), tensor.strides[axis] if tensor.shape else 0, count)
 

@@ -30,18 +30,26 @@ def constant_tensor(data: Array, align: int = 1, name: str = "") -> Tensor:
 
 
 def transposed(operands: Mapping[str, Tensor], order: Sequence[int]) -> Operands:
-    return {name: tensor.seen_as(tensor.layout.transposed(order)) for name, tensor in operands.items()}
+    def transpose(tensor: Tensor) -> Tensor:
+        limits = {order.index(axis): limit for axis, limit in tensor.limits.items()}
+        return replace(tensor, layout=tensor.layout.transposed(order), limits=limits)
+
+    return {name: transpose(tensor) for name, tensor in operands.items()}
 
 
 def merged_axes(operands: Mapping[str, Tensor], axes: Sequence[int], limit: float = math.inf) -> list[list[int]]:
-    """Groups neighbouring axes that every operand can walk as one, leaving out those of size 1."""
+    """Groups neighbouring axes that every operand can walk as one, leaving out those of size 1.
+
+    An axis that has a limit starts a group.
+    """
     tensors = list(operands.values())
     shape = tensors[0].shape
     groups: list[list[int]] = []
     for axis in axes:
-        if shape[axis] == 1:
+        is_limited = any(axis in tensor.limits for tensor in tensors)
+        if shape[axis] == 1 and not is_limited:
             continue
-        fits = groups and math.prod(shape[a] for a in groups[-1]) * shape[axis] <= limit
+        fits = groups and not is_limited and math.prod(shape[a] for a in groups[-1]) * shape[axis] <= limit
         if fits and all(t.strides[groups[-1][-1]] == shape[axis] * t.strides[axis] for t in tensors):
             groups[-1].append(axis)
         else:
@@ -55,7 +63,12 @@ def regrouped(operands: Mapping[str, Tensor], groups: Sequence[Sequence[int]]) -
     def regroup(tensor: Tensor) -> Tensor:
         shape = tuple(math.prod(tensor.shape[axis] for axis in group) for group in groups)
         strides = tuple(tensor.strides[group[-1]] if group else 1 for group in groups)
-        return tensor.seen_as(Strided(shape, strides, tensor.layout.offset))
+        limits = {
+            position: replace(limit, factor=limit.factor * math.prod(tensor.shape[axis] for axis in group[1:]))
+            for position, group in enumerate(groups)
+            if group and (limit := tensor.limit(group[0]))
+        }
+        return replace(tensor, layout=Strided(shape, strides, tensor.layout.offset), limits=limits)
 
     return {name: regroup(tensor) for name, tensor in operands.items()}
 

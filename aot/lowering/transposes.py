@@ -17,8 +17,8 @@ def transposition(source: str, operands: Operands, outer: Sequence[Index], targe
     if not fits or not offers(target, "aot_vf_zip_low"):
         return []
     squares = []
-    for down in spans("j", y.shape[-2], lanes):
-        for along in spans("i", y.shape[-1], lanes):
+    for down in spans("j", y.shape[-2], lanes, y.limit(-2)):
+        for along in spans("i", y.shape[-1], lanes, y.limit(-1)):
             row, column, columns = down.loop.index, along.loop.index, along.count or lanes
             reads = [element(source, x, [*outer, row, column + k], down.count, axis=-2) for k in range(columns)]
             # Each round of interleaving the first half with the second rotates the bits of an element's position.

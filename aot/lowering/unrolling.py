@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aot.ir.expr import Expr
-from aot.lowering.statements import Loop
+from aot.lowering.statements import Count, Loop
 from aot.ops.requantize import expanded
 from aot.targets import Target
 
@@ -65,12 +65,13 @@ class Trip:
     loop: Loop
     offsets: range
     """From the loop's index to each scalar or vector."""
-    count: int | None = None
-    """The lanes in use, if not all."""
+    count: Count = None
 
 
-def trips(variable: str, size: int, lanes: int, factor: int) -> list[Trip]:
+def trips(variable: str, size: int | str, lanes: int, factor: int) -> list[Trip]:
     """Loops over an axis: `factor` vectors at a time, then one at a time, and then part of one."""
+    if isinstance(size, str):
+        return _trips_at_run_time(variable, size, lanes, factor)
     unrolled, whole = size - size % (lanes * factor), size - size % lanes
     each = [
         Trip(Loop(variable, unrolled, 0, lanes * factor), range(0, lanes * factor, lanes)),
@@ -78,3 +79,13 @@ def trips(variable: str, size: int, lanes: int, factor: int) -> list[Trip]:
         Trip(Loop(variable, size, whole, lanes), range(1), size - whole),
     ]
     return [trip for trip in each if trip.loop.trips]
+
+
+def _trips_at_run_time(variable: str, size: str, lanes: int, factor: int) -> list[Trip]:
+    unrolled, whole = (size if step == 1 else f"{size} - {size} % {step}" for step in (lanes * factor, lanes))
+    each = [Trip(Loop(variable, unrolled, 0, lanes * factor), range(0, lanes * factor, lanes))]
+    if factor > 1:
+        each.append(Trip(Loop(variable, whole, unrolled, lanes), range(1)))
+    if lanes > 1:
+        each.append(Trip(Loop(variable, size, whole, lanes), range(1), f"(int)({size} % {lanes})"))
+    return each

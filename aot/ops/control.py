@@ -7,6 +7,7 @@ from typing import TypeVar
 from aot.ir import Graph, TensorType, Value
 from aot.ir.types import BOOL
 from aot.ops.core import Primitive, require
+from aot.ops.extents import EXTENT
 
 T = TypeVar("T")
 _FLAG = TensorType(BOOL, ())
@@ -51,7 +52,8 @@ def loop(
     """Runs `body` while `go` holds, at most `trips` times. With `must_stop`, wanting more trips fails the run.
 
     The body takes (*carried, *one row of each scanned, *captured) and gives (go, *carried, *rows). The results are
-    the last carried values, then the stacked rows, which are zero for trips that were not made.
+    the last carried values, then the stacked rows, which are zero for trips that were not made. A first `go` that
+    is an extent is the number of trips, and the body then always goes on.
     """
     inputs = (go, *carried, *scanned, *captured)
     return Loop(inputs, trips, len(carried), len(scanned), must_stop, regions=(body,)).outputs
@@ -66,9 +68,13 @@ class Loop(Primitive):
     must_stop: bool
 
     @property
+    def is_counted(self) -> bool:
+        return self.inputs[0].type == EXTENT
+
+    @property
     def makes_all_trips(self) -> bool:
         flags = (self.inputs[0], self.regions[0].outputs[0])
-        return not self.must_stop and all(flag.data is not None and flag.data for flag in flags)
+        return not self.must_stop and not self.is_counted and all(flag.data is not None and flag.data for flag in flags)
 
     def split(self, items: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T]]:
         """Splits what lines up with the body's inputs into carried, scanned and captured."""
@@ -78,7 +84,9 @@ class Loop(Primitive):
     def shape_rule(self) -> list[TensorType]:
         (body,), trips = self.regions, self.trips
         carried, scanned, captured = self.split(self.inputs[1:])
-        require(self.inputs[0].type == body.outputs[0].type == _FLAG, "the condition must be one bool")
+        require(
+            self.inputs[0].type in (_FLAG, EXTENT) and body.outputs[0].type == _FLAG, "the condition must be one bool"
+        )
         require(all(value.shape[:1] == (trips,) for value in scanned), f"each scanned input must have {trips} rows")
         rows = [TensorType(value.dtype, value.shape[1:]) for value in scanned]
         require(_types(body.inputs) == [*_types(carried), *rows, *_types(captured)], "the body takes other inputs")

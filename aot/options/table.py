@@ -27,7 +27,7 @@ from aot.options.kinds import (
     Whole,
 )
 from aot.options.option import Option, Section
-from aot.options.values import Budget, CustomOp, Memory, Pixels, Stream
+from aot.options.values import Budget, CustomOp, Memory, Pixels, Size, Stream
 
 OUTPUT = Section("output", ("compile",))
 VERIFY = Section("verify", ("verify",))
@@ -76,21 +76,21 @@ class Options:
         CODE, "--remote", Switch(), "add a function that serves --port", "See [real boards](boards.md)"
     ).field()
 
-    shapes: Mapping[str, Sequence[int]] = Option(
+    shapes: Mapping[str, Sequence[Size]] = Option(
         MODEL,
         "--shape INPUT=1,3,96,96",
         ByName(values.shape, Sized, "lists of sizes"),
         "the shape of an input",
-        "It is empty for a scalar",
+        "It is empty for a scalar. A range such as `32..960` is [given at run time](sizes.md), and is a pair in Python",
         example='{"image": (1, 3, 96, 96)}',
     ).field()
-    dims: Mapping[str, int] = Option(
+    dims: Mapping[str, Size] = Option(
         MODEL,
         "--dim NAME=4",
         ByName(values.dim, object, "sizes"),
-        "the value of a symbolic dimension",
-        "An open leading dimension defaults to 1",
-        example='{"batch": 4}',
+        "the value of a symbolic dimension, or a range such as 1..512",
+        "An open leading dimension defaults to 1. A range is [given at run time](sizes.md)",
+        example='{"batch": 4, "tokens": (1, 512)}',
     ).field()
     consts: Mapping[str, Any] = Option(
         MODEL,
@@ -102,6 +102,13 @@ class Options:
     ).field()
     max_iterations: int | None = Option(
         MODEL, "--max-iterations N", Whole(0), "bound for loops of unknown length"
+    ).field()
+    max_extent: int | None = Option(
+        MODEL,
+        "--max-extent N",
+        Whole(0),
+        "bound for a size that only the data decides",
+        "A call that passes it returns 1",
     ).field()
     rounding: Literal["tflite", "once"] = Option(
         MODEL,
@@ -128,7 +135,7 @@ class Options:
         "--state OUTPUT=INPUT",
         ByName(values.state, str, "names"),
         "keep this between calls",
-        "The output is fed back to the input on the next call",
+        "The output is fed back to the input on the next call. A `*` [pairs many](sizes.md#state-that-grows)",
         example='{"next_state": "state"}',
     ).field()
     streams: Mapping[str, Stream] = Option(
@@ -241,6 +248,12 @@ class Options:
     time_passes: bool = Option(
         DEBUGGING, "--time-passes", Switch(), "print how long each stage took", "It goes to stderr"
     ).field()
+
+    @property
+    def has_ranges(self) -> bool:
+        """Whether any size is given at run time."""
+        sizes = [*self.dims.values(), *(size for shape in self.shapes.values() for size in shape)]
+        return any(isinstance(size, tuple | list) and len(set(map(str, size))) > 1 for size in sizes)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,9 @@ _MOST_WAIT_STATES = 255
 _LINE_SIZES = (4, 8, 16, 32, 64, 128, 256)
 _LARGEST_CACHE = 1 << 30
 
+Size = int | tuple[int, int]
+"""A number, or the least and the most of one that is given at run time."""
+
 
 @dataclass(frozen=True)
 class Memory:
@@ -68,9 +71,13 @@ def _named(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _dimensions(text: str) -> tuple[int, ...]:
+def _listed(text: str) -> list[str]:
     text = text.strip("[]() ")
-    return tuple(map(_natural, re.split("[,x]", text.removesuffix(",")))) if text else ()
+    return re.split("[,x]", text.removesuffix(",")) if text else []
+
+
+def _dimensions(text: str) -> tuple[int, ...]:
+    return tuple(map(_natural, _listed(text)))
 
 
 def _floats(text: str) -> tuple[float, ...]:
@@ -108,14 +115,21 @@ def budget(text: str) -> Budget:
     return Budget(size(ram.strip()), size(flash.strip()))
 
 
-def shape(text: str) -> tuple[str, tuple[int, ...]]:
-    name, value = _named(text)
-    return name, _dimensions(value)
+def _size_or_range(text: str) -> Size:
+    low, is_range, high = text.partition("..")
+    if is_range and _natural(low) > _natural(high):
+        raise ValueError(text)
+    return (int(low), int(high)) if is_range else _natural(text)
 
 
-def dim(text: str) -> tuple[str, int]:
+def shape(text: str) -> tuple[str, tuple[Size, ...]]:
     name, value = _named(text)
-    return name, _natural(value)
+    return name, tuple(map(_size_or_range, _listed(value)))
+
+
+def dim(text: str) -> tuple[str, Size]:
+    name, value = _named(text)
+    return name, _size_or_range(value)
 
 
 def const(text: str) -> tuple[str, Any]:

@@ -18,7 +18,7 @@ from aot.passes.rewrite import Uses, rewrite
 from aot.targets import Target
 from aot.targets.library import converts_float16
 
-_MOVING_NODES = (ops.View, ops.Concat, ops.Pad, ops.Gather, ops.If, ops.Loop, ops.Custom)
+_MOVING_NODES = (ops.View, ops.Concat, ops.Pad, ops.Gather, ops.If, ops.Loop, ops.Custom, *ops.EXTENT_MOVEMENTS)
 _MOVING_TERMS = {"arg", "literal", "where", "bitcast"}
 
 

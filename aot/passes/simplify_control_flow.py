@@ -28,7 +28,7 @@ def _unrolled(node: ops.Loop) -> list[Value] | None:
     stacked = node.outputs[len(carried) :]
     if (go.data is not None and not go.data) or (node.trips == 0 and not node.must_stop):
         return [*carried, *map(_zeros, stacked)]
-    if go.data is None or node.trips != 1 or node.must_stop:
+    if go.data is None or node.trips != 1 or node.must_stop or node.is_counted:
         return None
     _, *results = inline(body, [*carried, *(reshaped(x, x.shape[1:]) for x in scanned), *captured])
     return [reshaped(result, wanted.shape) for result, wanted in zip(results, node.outputs, strict=True)]

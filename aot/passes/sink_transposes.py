@@ -32,6 +32,8 @@ def sink(node: Node, uses: Uses) -> Value | None:
             return _through_map(node)
         case ops.Reduce(kind="argmin" | "argmax") | ops.Concat() | ops.Pad() | ops.Softmax() | ops.Cumulate():
             return _through_whole_axes(node)
+        case ops.Corner():
+            return _through_whole_axes(node)
         case ops.Reduce() | ops.Normalize():
             return _through_split_axes(node)
         case ops.Gather():

@@ -10,7 +10,7 @@ import numpy as np
 
 from aot import ops
 from aot.ir import Graph, Node, Value, constant
-from aot.ir.expr import Expr, literal, where
+from aot.ir.expr import Expr, clamp, literal, where
 from aot.ir.types import F32, I32, I64, integer_range
 from aot.options import Options
 from aot.passes.panels import in_panels, product_by_panels
@@ -23,7 +23,10 @@ _FEWEST_TOKENS = 128
 def tie_embeddings(graph: Graph, options: Options, target: Target) -> Graph:
     if options.stream_weights is not None or options.threads > 1:  # both need the product whole
         return graph
-    return in_every_region(graph, partial(_tie, width=max(16, 4 * target.float_lanes)))
+    # Tiles for any number of rows are two vectors wide, and one row is fastest if it reads its panel in order.
+    varies = any(isinstance(node, ops.WithExtents) for node in graph.nodes)
+    width = max(16, (2 if varies else 4) * target.float_lanes)
+    return in_every_region(graph, partial(_tie, width=width, varies=varies))
 
 
 def tied_tables(graph: Graph) -> dict[Value, Value]:
@@ -49,13 +52,13 @@ def _is_transpose(weights: Value, table: Value) -> bool:
     return weights.shape[-2:] == table.shape[::-1] and np.array_equal(matrix.T, table.data)
 
 
-def _tie(graph: Graph, width: int) -> Graph:
+def _tie(graph: Graph, width: int, varies: bool) -> Graph:
     tables = tied_tables(graph)
     panels = {table: in_panels(np.asarray(table.data).T, width, table.name) for table in dict.fromkeys(tables.values())}
 
     def visit(old: Node, node: Node, uses: Uses) -> Value | None:
         if _is_lookup(node) and node.inputs[0] in panels:
-            return _lookup(panels[node.inputs[0]], node, width)
+            return _lookup(panels[node.inputs[0]], node, width, varies)
         if isinstance(node, ops.MatMul) and node.inputs[1] in tables:
             return product_by_panels(node, [panels[tables[node.inputs[1]]]], width, lambda panel: panel)
         return None
@@ -63,7 +66,7 @@ def _tie(graph: Graph, width: int) -> Graph:
     return sweep(graph, visit, ops.Gather, ops.MatMul) if tables else graph
 
 
-def _lookup(panels: Value, gather: Node, width: int) -> Value:
+def _lookup(panels: Value, gather: Node, width: int, varies: bool) -> Value:
     table, indices = gather.inputs
     tokens, features = table.shape
 
@@ -76,6 +79,12 @@ def _lookup(panels: Value, gather: Node, width: int) -> Value:
         step = where(first + width <= tokens, literal(width, I32), tokens % width)
         return where(token >= 0, first * features + feature * step + (token - first), panels.size)
 
+    if varies:
+        # An index that may fail the run is read over its whole room, so the tokens are checked apart from the places.
+        tokens_read = ops.reshape(ops.compute(token, indices), (*indices.shape, 1))
+        zeros = ops.gather(constant([0], I32), ops.compute(lambda each: (each < 0).cast(I32), tokens_read))
+        operands = tokens_read, constant(np.arange(features), I32), zeros
+        return ops.gather(panels, ops.compute(lambda t, k, z: clamp(place(t, k) + z, 0, panels.size - 1), *operands))
     column = ops.reshape(ops.compute(token, indices), (indices.size, 1))
     places = ops.compute(place, column, constant(np.arange(features)[None], I32))
     return ops.reshape(ops.gather(panels, ops.reshape(places, (places.size,))), gather.output.shape)

@@ -27,7 +27,7 @@ def run_regions(node: Node, operands: Sequence[Array], run_region: RunRegion) ->
         return run_region(0 if go else 1, rest)
     carried, scanned, captured = node.split(rest)
     stacked = [np.zeros(value.shape, value.dtype) for value in node.outputs[node.carried :]]
-    for trip in range(node.trips):
+    for trip in range(min(node.trips, int(go)) if node.is_counted else node.trips):
         if not go:
             break
         go, *results = run_region(0, [*carried, *(rows[trip, ...] for rows in scanned), *captured])

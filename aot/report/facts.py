@@ -45,9 +45,10 @@ def report_of(
         "target": compilation.target.name,
         "flags": list(compilation.sources.flags),
         "optimize": compilation.options.optimize,
-        "inputs": list(map(_port, model.inputs)),
+        "inputs": list(map(_port, model.input_tensors)),
         "outputs": list(map(_port, model.outputs)),
         "states": list(map(_port, model.states)),
+        "dimensions": list(map(asdict, model.dimensions.values())),
         "stream": _stream(model),
         "scratch_bytes": plan.scratch_size,
         "state_bytes": plan.state_size,
@@ -119,7 +120,7 @@ def _over_flash(compilation: Compilation, measurement: Measurement | None) -> li
 
 def _port(port: Port) -> Facts:
     facts = {"name": port.name, "type": port.type.dtype.name, "shape": list(port.type.shape), "bounded": port.bounded}
-    return facts | {"scale": port.scale, "zero_point": port.zero_point}
+    return facts | {"scale": port.scale, "zero_point": port.zero_point, "dimensions": list(port.axes)}
 
 
 def _stream(model: Model) -> Facts | None:

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING
 
 from aot.compiler import Stage
 from aot.report.facts import Facts
-from aot.report.wording import Table, headlines, kernels_table, noise_table, passes_table, share_of_noise, steps_table
+from aot.report.wording import (
+    Table,
+    headlines,
+    kernels_table,
+    named_sizes,
+    noise_table,
+    passes_table,
+    share_of_noise,
+    steps_table,
+)
 from aot.text import counted, printable
 
 if TYPE_CHECKING:
@@ -114,6 +123,7 @@ def verification(result: Verification, *, per_layer: bool = False) -> str:
         _confusion(result.accuracy),
     ]
     lines = [f"note: {note}" for note in result.notes]
+    lines += [f"tried {named_sizes(sizes)}" for sizes in result.sizes[:_MOST_STEPS_LISTED]]
     if idle := result.idle_steps:
         listed = ", ".join(map(str, idle[:_MOST_STEPS_LISTED])) + ", ..." * (len(idle) > _MOST_STEPS_LISTED)
         lines.append(

@@ -1,6 +1,6 @@
 """The report's figures and tables as text, for both the terminal and the page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from aot.memory.totals import Totals
@@ -48,10 +48,12 @@ def headlines(facts: Facts) -> list[tuple[str, str]]:
         ports = facts[f"{kind}s"]
         lines += [(kind, _port(port)) for port in ports[:_MOST_NAMES]]
         lines += [("", f"and {len(ports) - _MOST_NAMES:,} more")] * (len(ports) > _MOST_NAMES)
+    lines += [("size", f"{each['name']} from {each['low']:,} to {each['high']:,}") for each in facts["dimensions"]]
+    at_most = " at the largest sizes" * bool(facts["dimensions"])
     lines += [
         ("RAM", ", ".join(ram)),
         ("flash", f"{counted(facts['weight_bytes'], 'byte')} of weights, and the code"),
-        ("work", f"{counted(facts['macs'], 'multiply-add')} in {counted(len(facts['steps']), 'step')}"),
+        ("work", f"{counted(facts['macs'], 'multiply-add')}{at_most} in {counted(len(facts['steps']), 'step')}"),
     ]
     lines += _noise(facts)
     if facts["float_nodes"] is not None:
@@ -62,10 +64,20 @@ def headlines(facts: Facts) -> list[tuple[str, str]]:
         *_stream(facts),
         *_fit(facts),
         *_measured(facts),
+        *_measured_sizes(facts),
         *_series(facts),
         *_stack(facts),
         *(("note", note) for note in facts["notes"]),
     ]
+
+
+def named_sizes(sizes: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} = {size:,}" for name, size in sizes.items())
+
+
+def _measured_sizes(facts: Facts) -> list[tuple[str, str]]:
+    sizes = facts["measured"] and facts["measured"]["sizes"]
+    return [("", f"measured at {named_sizes(sizes)}")] if sizes else []
 
 
 def _slow(facts: Facts) -> list[tuple[str, str]]:

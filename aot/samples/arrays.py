@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from aot.errors import CompileError
-from aot.ir import Array, Port, TensorType
+from aot.ir import Array, Port, Shape, TensorType
 from aot.ir.types import is_float, is_narrow
 from aot.text import counted
 
@@ -35,6 +35,7 @@ class Sample:
 @np.errstate(all="ignore")
 def checked_inputs(ports: Sequence[Port], given: Mapping[str, Any]) -> dict[str, Array]:
     """In graph order. An array is never converted, so that a wrong type cannot pass unseen."""
+    ports = [port for port in ports if not port.dimension]
     names = [port.name for port in ports]
     if not isinstance(given, Mapping):
         raise CompileError(f"the inputs must be a dict of arrays, with the keys {names}")
@@ -50,13 +51,22 @@ def checked_inputs(ports: Sequence[Port], given: Mapping[str, Any]) -> dict[str,
         if not hasattr(value, "dtype") and not is_float(array.dtype) and not np.array_equal(array, value):
             raise CompileError(f"the input {port.name!r} has numbers that {port.type.dtype} cannot hold")
         found = TensorType(array.dtype.newbyteorder("="), array.shape)
-        if found != port.type:
+        wanted = _type_at_sizes_of(port, array.shape)
+        if found != wanted:
             mend = f"convert it with .astype({port.type.dtype.name!r})"
-            if found.shape != port.type.shape:
+            if found.shape != wanted.shape:
                 mend = "reshape it, or compile for its shape with --shape"
-            raise CompileError(f"the input {port.name!r} must be {port.type}, but is {found}; {mend}")
+            raise CompileError(f"the input {port.name!r} must be {wanted}, but is {found}; {mend}")
         arrays[port.name] = np.asarray(array, port.type.dtype, order="C")
     return arrays
+
+
+def _type_at_sizes_of(port: Port, shape: Shape) -> TensorType:
+    """With the sizes that the last axes of an array have along the port's ranged dimensions."""
+    if not port.axes or len(shape) < len(port.axes):
+        return port.type
+    axes = zip(port.axes, shape[-len(port.axes) :], port.type.shape, strict=True)
+    return TensorType(port.type.dtype, tuple(own if name else size for name, own, size in axes))
 
 
 def split(array: Any, type_: TensorType) -> list[Any]:
@@ -75,6 +85,7 @@ def split(array: Any, type_: TensorType) -> list[Any]:
 
 def checked_rows(array: Any, port: Port, open_axis: int | None = None) -> list[Array]:
     """One input's value in each sample."""
+    port = replace(port, type=_type_at_sizes_of(port, getattr(array, "shape", ())))
     if getattr(array, "shape", ())[:1] == (0,) and 0 not in port.type.shape:
         raise CompileError(f"the array for the input {port.name!r} is empty, and so holds no samples")
     shape = list(port.type.shape)

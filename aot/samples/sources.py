@@ -15,6 +15,7 @@ from aot.errors import CompileError, UsageError
 from aot.ir import Array, Model, Port
 from aot.samples import formats
 from aot.samples.arrays import Sample, Tensor, checked_rows, paired, split_outputs
+from aot.samples.ranges import as_arguments
 
 Source = str | PathLike[str] | Mapping[str, Any]
 
@@ -26,7 +27,9 @@ def read_samples(
 
     An input may have any length along its axis in `open_axes`.
     """
-    return _Reader(model, consts, open_axes or {}).sources(map(_path_or_arrays, sources))
+    reader = _Reader(replace(model, inputs=model.input_tensors), consts, open_axes or {})
+    samples = reader.sources(map(_path_or_arrays, sources))
+    return (replace(sample, inputs=as_arguments(model.inputs, sample.inputs)) for sample in samples)
 
 
 def _path_or_arrays(source: Source) -> Path | Mapping[str, Any]:

@@ -13,5 +13,7 @@ __all__ = ["Variable", "restate", "start_from_zeros", "variables_of", "with_vari
 
 def restate(model: Model, options: Options) -> Model:
     """The very same model, if there is nothing to gain."""
+    if model.dimensions:
+        return model
     restated = update_fifos_in_place(skip_masked_rows(keep_in_integers(model)), options)
     return restated if restated.states == model.states else start_from_zeros(restated)

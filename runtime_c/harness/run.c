@@ -8,7 +8,7 @@
 #include <sanitizer/asan_interface.h>
 
 static void poison_gaps(void) {
-    static const size_t gaps[][2] = {GAPS};
+    const size_t gaps[][2] = {GAPS};
     for (size_t k = 0; k < sizeof gaps / sizeof *gaps; k++) ASAN_POISON_MEMORY_REGION(image + gaps[k][0], gaps[k][1]);
 }
 #define heal_gaps() ASAN_UNPOISON_MEMORY_REGION(image, sizeof image)

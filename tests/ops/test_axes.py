@@ -46,6 +46,8 @@ CASES = {
     "pad": (ops.pad(real(3, 4, 2), [(2, 1), (0, 0), (0, 1)], real()), "SB OB SB"),
     "gather": (ops.gather(real(3, 4, 5), indices(2, 3), 1), "OB BO BO OB"),
     "scatter": (ops.scatter(real(4, 3), indices(3), real(3, 3), "add"), "W OBO"),
+    "corner": (ops.corner(real(3, 4), {1: indices()}, real()), "OBB W"),
+    "insert": (ops.insert(real(3, 4), real(3, 2), 1, indices(), indices()), "OOBB W"),
     "sort": (ops.sort(real(3, 5), 2)[0], "O W"),
     "reduce": (plus(ops.reduce(real(3, 4, 5), "max", [1]), real(1, 1, 5)), "OB W OO"),
     "cumulate": (ops.cumulate(real(3, 4), "add", 0), "W O"),

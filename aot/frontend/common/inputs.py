@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from aot.errors import CompileError
-from aot.ir import Shape, Value, constant
+from aot.ir import Value, constant
 from aot.ir.types import is_float
+from aot.options.values import Size
 
 Declared = Sequence[int | str | None]
 """For each axis its size, the name of its size, or nothing."""
@@ -17,7 +18,15 @@ def shown(declared: Declared) -> str:
     return f"[{', '.join('?' if size is None else repr(size) for size in declared)}]"
 
 
-def fits(shape: Shape, declared: Declared) -> bool:
+def checked_size(given: Any) -> Size | None:
+    """None unless it is a size or a range of sizes. A range of one size is that size."""
+    ends = list(given) if isinstance(given, tuple | list) and len(given) == 2 else [given, given]
+    if not all(isinstance(end, int | np.integer) for end in ends) or not 0 <= ends[0] <= ends[1]:
+        return None
+    return int(ends[0]) if ends[0] == ends[1] else (int(ends[0]), int(ends[1]))
+
+
+def fits(shape: Sequence[Size], declared: Declared) -> bool:
     """Some exporters write 0 for a dimension that is open."""
     pairs = zip(shape, declared, strict=False)
     return len(shape) == len(declared) and all(axis in (size, 0) for size, axis in pairs if isinstance(axis, int))

@@ -92,7 +92,7 @@ def interpolate(node: SourceNode, x: Value, taps: Mapping[int, Taps]) -> Value:
     return ops.cast(y if is_float(x.dtype) else ops.scalar("round", y), x.dtype)
 
 
-def _weighted_sum(parts: Sequence[Value], weights: Sequence[Value]) -> Value:
+def weighted_sum(parts: Sequence[Value], weights: Sequence[Value]) -> Value:
     def total(*terms: Expr) -> Expr:
         return reduce(Expr.__add__, map(Expr.__mul__, terms[: len(parts)], terms[len(parts) :]))
 
@@ -108,7 +108,7 @@ def _by_gathers(node: SourceNode, x: Value, axis: int, taps: Taps) -> Value:
     indices = ops.scalar("add", ops.reshape(taps.first, (outputs, 1)), constant(np.arange(count), I32))
     if count <= _MOST_SEPARATE_TAPS:
         parts = [_take_clamped(node, x, column, axis) for column in _columns(indices, (outputs,))]
-        return _weighted_sum(parts, _columns(taps.weights, (outputs, *trailing)))
+        return weighted_sum(parts, _columns(taps.weights, (outputs, *trailing)))
     weights = ops.reshape(taps.weights, (outputs, count, *trailing))
     total = ops.reduce(ops.scalar("mul", _take_clamped(node, x, indices, axis), weights), "add", [axis + 1])
     return ops.reshape(total, (*x.shape[:axis], outputs, *x.shape[axis + 1 :]))
@@ -138,5 +138,5 @@ def _by_runs(x: Value, axis: int, first: Array, length: int, weights: Value) -> 
     runs, skipped = x.shape[axis] - count + 1, length - int((first == first[0]).sum())
     whole = ops.pad(weights, [(skipped, runs * length - skipped - outputs), (0, 0)])
     parts = [ops.reshape(ops.slice_axis(x, axis, tap, tap + runs), (*head, runs, 1, *tail)) for tap in range(count)]
-    y = _weighted_sum(parts, _columns(whole, (runs, length, *[1] * len(tail))))
+    y = weighted_sum(parts, _columns(whole, (runs, length, *[1] * len(tail))))
     return ops.slice_axis(ops.reshape(y, (*head, runs * length, *tail)), axis, skipped, skipped + outputs)

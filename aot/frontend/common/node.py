@@ -7,6 +7,7 @@ from shlex import quote
 from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.regions import inputs_behind
+from aot.frontend.common.symbols import symbols
 from aot.intervals import element_intervals
 from aot.ir import Array, Value
 from aot.reference import FOLDED_ELEMENTS, is_foldable, known
@@ -22,7 +23,9 @@ class NotConstantError(CompileError):
 
 def how_to_fix(value: Value) -> str:
     """The end of a message about a value that ought to be a constant."""
-    names = inputs_behind(value)
+    if dimensions := symbols().dimensions_behind(value):
+        return f"; give {' and '.join(map(repr, dimensions))} one size in place of a range"
+    names = [name for name in inputs_behind(value) if name not in symbols().dimensions]
     if not names:
         return ""
     example = quote(f"{names[-1]}=VALUE")

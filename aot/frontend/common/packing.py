@@ -1,16 +1,26 @@
 """Moves the elements of bounded tensors, and checks their extents at run time."""
 
+import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from aot import ops
-from aot.frontend.common import limits
-from aot.frontend.common.values import Tensor, as_extent, extents_of, positions, room, true_extent, with_extents
+from aot.frontend.common.layouts import resized
+from aot.frontend.common.symbols import symbols
+from aot.frontend.common.values import (
+    Tensor,
+    as_extent,
+    by_axis,
+    extents_of,
+    positions,
+    room,
+    true_extent,
+    with_extents,
+)
 from aot.intervals import assume, element_intervals, span
 from aot.ir import Value, constant
-from aot.ir.expr import Expr, call, literal, where
-from aot.ir.types import I32, I64, dense_strides
+from aot.ir.expr import where
+from aot.ir.strided import Strided
+from aot.ir.types import I32, I64
 
 
 def counting(length: int) -> Value:
@@ -18,7 +28,13 @@ def counting(length: int) -> Value:
 
 
 def required(value: Value, condition: Value, problem: str) -> Value:
-    """The value. Unless the condition holds, the run fails as for an index out of range."""
+    """The value. Unless the condition holds, the run fails as for an index out of range.
+
+    A condition on the ranged dimensions alone is checked before the run starts.
+    """
+    if symbols().is_given(condition):
+        symbols().require(condition, problem)
+        return value
     surely, maybe = span(condition)
     ops.require(maybe, problem)
     if surely:
@@ -28,6 +44,19 @@ def required(value: Value, condition: Value, problem: str) -> Value:
     if (bounds := element_intervals(value)) and not bounds.is_exact:
         assume(checked, bounds.low, bounds.high)
     return checked
+
+
+def with_room(x: Value, axis: int, size: int) -> Value:
+    """Cut or padded to a size along an axis. What was cut from a room of that size is that room again."""
+    if (view := x.made_by(ops.View)) and x.shape[axis] < size:
+        (whole,) = view.inputs
+        if (
+            whole.rank == x.rank
+            and whole.shape[axis] == size
+            and view.layout == Strided.dense(whole.shape).sliced(axis, 0, x.shape[axis])
+        ):
+            return whole
+    return resized(x, axis, size)
 
 
 def varying_axes(a: Tensor, b: Tensor) -> list[int]:
@@ -59,34 +88,11 @@ def selected(mask: Value) -> tuple[Value, Value]:
     return ops.slice_axis(found, 0, 0, size), ops.reshape(ops.slice_axis(ranks, 0, -1, None), ())
 
 
-def _is_packed(shape: Sequence[int], extents: Sequence[Value | None]) -> bool:
-    return all(max(shape[:axis], default=1) == 1 for axis, extent in enumerate(extents) if extent) or 0 in shape
-
-
-def packed(x: Tensor) -> Value:
-    """A list that starts with the elements of `x` in row-major order."""
-    flat = ops.reshape(room(x), (room(x).size,))
-    if _is_packed(x.shape, extents_of(x)):
-        return flat
-    limits.check(flat.size, limits.TABLE_ELEMENTS, "the room of a tensor whose extent depends on the data")
-
-    def source(position: Expr, *sizes: Expr) -> Expr:
-        total = literal(0, I32)
-        for size, stride in reversed(list(zip(sizes, dense_strides(x.shape), strict=True))):
-            total, position = total + call("fmod", position, size.cast(I32)) * stride, position / size.cast(I32)
-        return total
-
-    return ops.gather(flat, ops.compute(source, counting(flat.size), *(true_extent(x, k) for k in range(x.rank))))
-
-
-def unpacked(flat: Value, shape: Sequence[int], extents: Sequence[Value | None]) -> Value:
-    """A room of `shape` whose leading corner holds the start of a list."""
-    size = int(np.prod(shape, dtype=object))
-    limits.check(size, limits.TABLE_ELEMENTS, "the room of a tensor whose extent depends on the data")
-    if _is_packed(shape, extents) and size <= flat.size:
-        return ops.reshape(ops.slice_axis(flat, 0, 0, size), shape)
-    index = constant(0, I32)
-    for axis, (bound, extent) in enumerate(zip(shape, extents, strict=True)):
-        operands = index, extent or constant(bound, I32), positions(shape, axis, I32)
-        index = ops.compute(lambda outer, length, position: outer * length.cast(I32) + position, *operands)
-    return ops.gather(flat, ops.compute(lambda k: call("min", k, flat.size - 1), index))
+def rearranged(x: Tensor, shape: Sequence[int], extents: Sequence[Value | None]) -> Value:
+    """A room of `shape` whose corner has the elements of `x` in the same order."""
+    elements = ops.pack(room(x), by_axis(extents_of(x)))
+    if any(extents):
+        return ops.unpack(elements, shape, by_axis(extents))
+    # The count is fixed, and an extent of it keeps the rest of the packed elements from being read.
+    count = math.prod(shape)
+    return ops.reshape(ops.unpack(elements, (count,), {0: constant(count, I64)}), shape)

@@ -96,7 +96,7 @@ class _Widener:
 
 def _only_moves(node: Node) -> bool:
     is_overwrite = isinstance(node, ops.Scatter) and node.combine is None
-    return is_overwrite or isinstance(node, ops.View | ops.Gather | ops.Concat | ops.Pad)
+    return is_overwrite or isinstance(node, (ops.View, ops.Gather, ops.Concat, ops.Pad, *ops.EXTENT_MOVEMENTS))
 
 
 def _with_regions(node: ops.If | ops.Loop, inputs: Sequence[Value]) -> Sequence[Value]:

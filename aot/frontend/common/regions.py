@@ -65,10 +65,10 @@ Step = Callable[[Sequence[Value], Sequence[Value], Callable[[Value], Value]], Se
 """From the carried values, a row of each scanned one and a way to capture, to the next carried values and new rows."""
 
 
-def scan(step: Step, carried: Sequence[Value], scanned: Sequence[Value]) -> list[Value]:
-    """Runs `step` for each row. Gives the last carried values, then the stacked rows."""
+def scan(step: Step, carried: Sequence[Value], scanned: Sequence[Value], extent: Value | None = None) -> list[Value]:
+    """Runs `step` for each row, up to an extent. Gives the last carried values, then the stacked rows."""
     trips, count = scanned[0].shape[0], len(carried)
-    if trips == 1:
+    if trips == 1 and not extent:
         results = step(carried, [ops.reshape(rows, rows.shape[1:]) for rows in scanned], lambda value: value)
         return [*results[:count], *(stack([row]) for row in results[count:])]
     states, rows, captures = [like(value) for value in carried], [row_of(value) for value in scanned], Captures()
@@ -76,7 +76,7 @@ def scan(step: Step, carried: Sequence[Value], scanned: Sequence[Value]) -> list
     if trips == 0:
         return [*carried, *map(no_rows, outputs[1 + count :])]
     body = Graph((*states, *rows, *captures.inputs.values()), outputs)
-    return list(ops.loop(body, trips, constant(True), carried, scanned, list(captures.inputs)))
+    return list(ops.loop(body, trips, extent or constant(True), carried, scanned, list(captures.inputs)))
 
 
 def no_rows(row: Value) -> Value:

@@ -10,15 +10,17 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.common import limits
+from aot.frontend.common.symbols import element, simplified, symbols
 from aot.intervals import assume, span
+from aot.intervals.interval import has_range
 from aot.ir import DType, Shape, TensorType, Value, constant
-from aot.ir.expr import clamp, where
-from aot.ir.types import I32, I64
+from aot.ir.expr import clamp
+from aot.ir.types import I64
 
 
 @dataclass(frozen=True, eq=False)
 class Bounded:
-    """A tensor whose extent on some axes depends on the data.
+    """A tensor whose extent on some axes is known only at run time.
 
     It is the leading corner of `tensor`, which has room for the worst case. The other elements are unspecified.
     """
@@ -93,21 +95,33 @@ def bounded(tensor: Value, axis: int, extent: Value) -> Bounded:
 def settled(item: Item) -> Item:
     """Cuts each axis to the most that its extent can be. An extent that can be nothing else is dropped."""
     if not isinstance(item, Bounded):
-        return item
+        return _simplified_sizes(item) if isinstance(item, Value) else item
     tensor, extents = item.tensor, list(item.extents)
-    for axis, extent in enumerate(item.extents):
-        if extent:
+    for axis, given in enumerate(item.extents):
+        if given:
+            symbols().note_extent(extent := simplified(given))
             least, most = max(span(extent)[0], 0), min(span(extent)[1], item.shape[axis])
             assume(extent, least, most)
             tensor, extents[axis] = ops.slice_axis(tensor, axis, 0, most), None if least == most else extent
     return with_extents(tensor, extents)
 
 
+def _simplified_sizes(x: Value) -> Value:
+    """Shape arithmetic on ranged dimensions, with each element in its canonical form."""
+    if x.static or not x.size or not has_range(x.dtype) or not symbols().is_given(x):
+        return x
+    sizes = [symbols().canonical(element(x, position)) for position in range(x.size)]
+    if all(size.data is not None for size in sizes):
+        return constant(np.reshape([size.data for size in sizes], x.shape), x.dtype)
+    return ops.reshape(ops.concat([ops.reshape(size, (1,)) for size in sizes], 0) if x.size > 1 else sizes[0], x.shape)
+
+
 def as_extent(count: Value, bound: int) -> Value:
+    count = simplified(count) if not count.rank else count
     least, most = span(count)
     if count.type == TensorType(I64, ()) and least >= 0 and most <= bound:
         return count
-    return ops.compute(lambda n: clamp(n.cast(I64), 0, bound), ops.reshape(count, ()))
+    return simplified(ops.compute(lambda n: clamp(n.cast(I64), 0, bound), ops.reshape(count, ())))
 
 
 def with_extents(tensor: Value, extents: Sequence[Value | None]) -> Tensor:
@@ -120,6 +134,10 @@ def room(x: Tensor) -> Value:
 
 def extents_of(x: Tensor) -> tuple[Value | None, ...]:
     return x.extents if isinstance(x, Bounded) else (None,) * x.rank
+
+
+def by_axis(extents: Sequence[Value | None]) -> dict[int, Value]:
+    return {axis: extent for axis, extent in enumerate(extents) if extent}
 
 
 def true_extent(x: Tensor, axis: int) -> Value:
@@ -140,13 +158,13 @@ def positions(shape: Sequence[int], axis: int, dtype: DType = I64) -> Value:
 
 def filled(x: Tensor, fill: Value | float, axes: Sequence[int] | None = None) -> Value:
     """The whole room of `x`, with `fill` past its extents (on these axes)."""
-    result = room(x)
-    for axis, extent in enumerate(extents_of(x)):
-        if extent and (axes is None or axis in axes):
-            filler = fill if isinstance(fill, Value) else constant(fill, x.dtype)
-            operands = positions(x.shape, axis, I32), extent, result, filler
-            result = ops.compute(lambda k, size, used, unused: where(k < size.cast(I32), used, unused), *operands)
-    return result
+    extents = {axis: extent for axis, extent in by_axis(extents_of(x)).items() if axes is None or axis in axes}
+    if not extents:
+        return room(x)
+    if isinstance(fill, Value) and fill.rank:
+        inside = ops.corner(ops.broadcast(constant(True), x.shape), extents, constant(False))
+        return ops.scalar("where", inside, room(x), fill)
+    return ops.corner(room(x), extents, fill if isinstance(fill, Value) else constant(fill, x.dtype))
 
 
 def map_values(item: Item, change: Callable[[Value], Value]) -> Item:

@@ -6,8 +6,19 @@ from typing import Any
 
 from aot import ops
 from aot.errors import CompileError
-from aot.frontend.common.packing import counting
-from aot.frontend.common.values import Bounded, Tensor, as_extent, describe, extents_of, room, true_extent, with_extents
+from aot.frontend.common.packing import counting, with_room
+from aot.frontend.common.symbols import symbols
+from aot.frontend.common.values import (
+    Bounded,
+    Tensor,
+    as_extent,
+    describe,
+    extents_of,
+    filled,
+    room,
+    true_extent,
+    with_extents,
+)
 from aot.frontend.onnx.registry import OPERATORS, Builder, OnnxNode
 from aot.ir import Value
 from aot.ir.expr import Expr, call, where
@@ -29,6 +40,10 @@ def rule(*names: str, sized_by_values: bool = False) -> Callable[[Builder], Buil
 
 def refusal(node: OnnxNode, inputs: Sequence[Tensor | None]) -> CompileError:
     x = next(x for x in inputs if isinstance(x, Bounded))
+    ranged = [symbols().dimensions_behind(extent) for extent in x.extents if extent]
+    if all(ranged):
+        names = " and ".join(map(repr, dict.fromkeys(name for each in ranged for name in each or ())))
+        return node.error(f"it cannot take {describe(x)}; give {names} one size in place of a range")
     source = f" comes from {x.source} and" if x.source else ""
     problem = f"it cannot take {describe(x)}, whose extent{source} depends on the data"
     return node.error(f"{problem}; cut the graph before it with --outputs, or fix the sizes with --const")
@@ -51,20 +66,33 @@ def replaced(extents: Sequence[Value | None], axis: int, extent: Value | None) -
     return [*extents[:axis], extent, *extents[axis + 1 :]]
 
 
+def _in_form(x: Tensor, axis: int, extent: Value | None, bound: int) -> Tensor:
+    return with_extents(with_room(room(x), axis, bound), replaced(extents_of(x), axis, extent))
+
+
 def agreeing(operands: Sequence[Tensor], axes: Sequence[int], *, stretch: bool = False) -> list[Tensor]:
     """Gives one axis of each operand the same room and extent. The run fails where their sizes differ.
 
-    With `stretch`, a size of 1 broadcasts. An operand with a negative axis takes no part.
+    With `stretch`, a size of 1 broadcasts, unless a ranged dimension decides it. An operand with a negative axis
+    takes no part.
     """
     parts = {
         k: (x, axis)
         for k, (x, axis) in enumerate(zip(operands, axes, strict=True))
         if axis >= 0 and not (stretch and x.shape[axis] == 1 and not extents_of(x)[axis])
     }
-    forms = {(extents_of(x)[axis], x.shape[axis]) for x, axis in parts.values()}
+    forms = list(dict.fromkeys((extents_of(x)[axis], x.shape[axis]) for x, axis in parts.values()))
     if len(forms) < 2 or not any(extent for extent, _ in forms):
         return list(operands)
     sizes = [true_extent(x, axis) for x, axis in parts.values()]
+    if all(map(symbols().is_given, sizes)):
+        for size in sizes:
+            symbols().require(
+                ops.scalar("eq", size, sizes[0]), f"the sizes of {', '.join(map(describe, operands))} never agree"
+            )
+    if all(map(symbols().is_given, sizes)) or all(symbols().are_equal(size, sizes[0]) for size in sizes):
+        extent, bound = min(forms, key=lambda form: (form[0] is not None, form[1]))
+        return [_in_form(x, axes[k], extent, bound) if k in parts else x for k, x in enumerate(operands)]
     whole = [size for size, (x, axis) in zip(sizes, parts.values(), strict=True) if not extents_of(x)[axis]]
     if whole:
         common, bound = whole[0], max(size for extent, size in forms if not extent)
@@ -81,7 +109,9 @@ def agreeing(operands: Sequence[Tensor], axes: Sequence[int], *, stretch: bool =
 
         if not extents_of(x)[axis]:
             return x
-        moved = ops.gather(room(x), ops.compute(source, counting(bound), true_extent(x, axis), common), axis)
+        moved = ops.gather(
+            filled(x, 0, [axis]), ops.compute(source, counting(bound), true_extent(x, axis), common), axis
+        )
         return with_extents(moved, replaced(extents_of(x), axis, agreed))
 
     return [fitted(*parts[k]) if k in parts else x for k, x in enumerate(operands)]

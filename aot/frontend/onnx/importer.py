@@ -5,16 +5,23 @@ from pathlib import Path
 
 from onnx import ModelProto
 
+from aot import ops
 from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.interface import build_model
+from aot.frontend.common.names import paired_states
+from aot.frontend.common.packing import required
 from aot.frontend.common.precision import in_float32
+from aot.frontend.common.symbols import Symbols, symbols
+from aot.frontend.common.values import Bounded, Item, by_axis, with_extents
 from aot.frontend.onnx.files import read_model
 from aot.frontend.onnx.inputs import Inputs
 from aot.frontend.onnx.library import Library, UnsupportedError, opsets_of
 from aot.frontend.onnx.order import needed_nodes
 from aot.frontend.onnx.scope import Scope
+from aot.intervals import span
 from aot.ir import Graph, Model, constant
+from aot.ir.expr import Expr
 from aot.ir.types import I64
 from aot.options import Options
 
@@ -22,6 +29,7 @@ from aot.options import Options
 def import_model(source: Path | str | ModelProto, options: Options) -> Model:
     proto = read_model(source)
     path = Path() if isinstance(source, ModelProto) else Path(source)
+    options = _with_states_paired(proto, options)
     library = Library(proto, options, path, counts_loops=True)
 
     def uncounted() -> Model | None:
@@ -38,6 +46,11 @@ def import_model(source: Path | str | ModelProto, options: Options) -> Model:
             return plain
         raise
     return _with_signature_of(model, uncounted() or model)
+
+
+def _with_states_paired(proto: ModelProto, options: Options) -> Options:
+    outputs, inputs = ([str(value.name) for value in side] for side in (proto.graph.output, proto.graph.input))
+    return replace(options, states=paired_states(options.states, outputs, inputs))
 
 
 def _with_signature_of(model: Model, other: Model) -> Model:
@@ -57,22 +70,54 @@ def _with_signature_of(model: Model, other: Model) -> Model:
 
 
 def _import(proto: ModelProto, library: Library) -> Model:
+    """What the sizes must satisfy also bounds them, so an import that finds conditions is made again with those."""
+    conditions: list[Expr] = []
+    nodes_before = library.nodes_imported
+    for _ in range(2):
+        library.nodes_imported, inputs = nodes_before, Inputs(proto.graph, library.options)
+        with Symbols(list(inputs.dimensions.values()), conditions).in_use() as found:
+            model = _import_once(proto, library, inputs)
+        if not (conditions := found.conditions):
+            break
+    return model
+
+
+def _import_once(proto: ModelProto, library: Library, inputs: Inputs) -> Model:
     options = library.options
     opsets = opsets_of(proto.opset_import)
     outputs = _output_names(proto, options)
     names = [*outputs, *options.states]
-    inputs = Inputs(proto.graph, options)
     try:
-        results = Scope(library, opsets).run_graph(proto.graph, inputs.items, names)
+        results = Scope(library, opsets).run_graph(proto.graph, inputs.items(), names)
     except UnsupportedError as first:
         # Looking only now lets an unsupported operator sit in a branch that is never taken.
         raise library.unsupported(needed_nodes(proto.graph.node, names), opsets) or first from None
     updates = dict(zip(options.states, results[len(outputs) :], strict=True))
-    model = build_model(inputs.arguments, list(zip(outputs, results, strict=False)), updates, inputs.notes, options)
+    given = [(name, _as_declared(proto, name, item)) for name, item in zip(outputs, results, strict=False)]
+    model = build_model(inputs.arguments, given, updates, inputs.notes, options, axes=inputs.axes)
     for node in model.graph.all_nodes():  # an operator's builder may make tensors far larger than its result
         for value in node.outputs:
             limits.check_size(value.type, ", ".join(node.origin))
     return replace(model, graph=in_float32(model.graph))
+
+
+def _as_declared(proto: ModelProto, name: str, item: Item) -> Item:
+    """An output with the fixed sizes that the file declares, where the data decides them. Others fail the run."""
+    if not symbols().trusts_declared_shapes or not isinstance(item, Bounded):
+        return item
+    dims = next((info.type.tensor_type.shape.dim for info in proto.graph.output if info.name == name), ())
+    whole, extents = item.tensor, list(item.extents)
+    for axis, extent in by_axis(item.extents).items() if len(dims) == item.rank else ():
+        if (
+            0 < (size := dims[axis].dim_value) <= item.shape[axis]
+            and span(extent)[0] <= size
+            and not symbols().is_given(extent)
+        ):
+            with ops.standing_for([f"output {name!r}"]):
+                fits = ops.scalar("eq", extent, constant(size, I64))
+                whole = required(ops.slice_axis(whole, axis, 0, size), fits, f"axis {axis} never has {size} entries")
+            extents[axis] = None
+    return with_extents(whole, extents)
 
 
 def _output_names(proto: ModelProto, options: Options) -> list[str]:

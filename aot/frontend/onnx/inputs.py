@@ -2,26 +2,35 @@
 
 from shlex import quote
 
-import numpy as np
 from onnx import GraphProto, TypeProto, ValueInfoProto
 
 from aot.errors import CompileError
 from aot.frontend.common import limits
-from aot.frontend.common.inputs import Declared, fits, fixed_input, shown
+from aot.frontend.common.inputs import Declared, checked_size, fits, fixed_input, shown
+from aot.frontend.common.interface.ranges import Axes
 from aot.frontend.common.names import check_names, element_name
 from aot.frontend.common.signals import signal_length
-from aot.frontend.common.values import Absent, Item, TensorList
+from aot.frontend.common.symbols import symbols
+from aot.frontend.common.values import Absent, Bounded, Item, Tensor, TensorList
 from aot.frontend.onnx.tensors import element_type
-from aot.ir import Shape, TensorType, Value, placeholder
+from aot.ir import TensorType, Value, placeholder
+from aot.ir.model import Dimension
 from aot.options import Options
+from aot.options.values import Size
 
 
 class Inputs:
-    """The `items` that the graph's inputs stand for, the `arguments` that they leave to run time, and `notes`."""
+    """The `items` that the graph's inputs stand for, the `arguments` that they leave to run time, and `notes`.
+
+    The `axes` of some of the arguments have ranged `dimensions`.
+    """
 
     def __init__(self, graph: GraphProto, options: Options) -> None:
         self._options = options
-        self._dims = dict(options.dims)
+        self._dims: dict[str, Size] = {}
+        self._shapes: dict[str, list[Size]] = {}
+        self.dimensions: dict[str, Dimension] = {}
+        self.axes: dict[str, Axes] = {}
         self.notes: list[str] = []
         self.arguments: list[Value] = []
         stored = {tensor.name for tensor in graph.initializer} | {t.values.name for t in graph.sparse_initializer}
@@ -33,11 +42,20 @@ class Inputs:
         check_names("--shape", options.shapes, tensors, "input")
         check_names("--const", options.consts, dict.fromkeys([*names, *tensors]), "input")
         declared = {name: _declared(tensor) for name, tensor in tensors.items()}
-        symbols = [size for shape in declared.values() for size in shape or () if isinstance(size, str)]
-        check_names("--dim", options.dims, dict.fromkeys(symbols), "symbolic dimension")
+        symbolic = [size for shape in declared.values() for size in shape or () if isinstance(size, str)]
+        check_names("--dim", options.dims, dict.fromkeys(symbolic), "symbolic dimension")
         self._learn_dims(declared)
-        values = {name: self._value(name, tensor, declared[name]) for name, tensor in tensors.items()}
-        self.items = {info.name: self._item(info, values) for info in infos}
+        self._infos = infos
+        self._values = {name: self._value(name, tensor, declared[name]) for name, tensor in tensors.items()}
+
+    def items(self) -> dict[str, Item]:
+        """With the extents of the symbols in use."""
+        tensors: dict[str, Tensor] = dict(self._values)
+        for name, axes in self.axes.items():
+            tensors[name] = Bounded(
+                self._values[name], tuple(symbols().size_of(each) if each else None for each in axes)
+            )
+        return {info.name: self._item(info, tensors) for info in self._infos}
 
     def _tensors(self, info: ValueInfoProto) -> list[tuple[str, TypeProto.Tensor]]:
         """The tensors that make up an input. A sequence has as many as the options name."""
@@ -62,7 +80,7 @@ class Inputs:
     def _is_absent(self, info: ValueInfoProto) -> bool:
         return info.type.HasField("optional_type") and self._options.consts.get(info.name, ()) is None
 
-    def _item(self, info: ValueInfoProto, values: dict[str, Value]) -> Item:
+    def _item(self, info: ValueInfoProto, values: dict[str, Tensor]) -> Item:
         if self._is_absent(info):
             return Absent()
         if _unwrapped(info.type).HasField("tensor_type"):
@@ -71,21 +89,23 @@ class Inputs:
 
     def _learn_dims(self, declared: dict[str, Declared | None]) -> None:
         """A shape that is given for one input also settles its symbolic dimensions in the others."""
-        for name, shape in self._options.shapes.items():
+        for symbol, given in self._options.dims.items():
+            if (size := checked_size(given)) is None:
+                raise CompileError(f"--dim: {symbol!r} cannot be {given!r}")
+            self._dims[symbol] = size
+        for name, sizes in self._options.shapes.items():
             axes = declared[name]
             where = f"--shape: input {name!r}"
-            if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
-                raise CompileError(f"{where} cannot have the shape {list(shape)}")
-            if axes is not None and not fits(tuple(shape), axes):
+            shape = self._shapes[name] = [size for size in map(checked_size, sizes) if size is not None]
+            if len(shape) < len(sizes):
+                raise CompileError(f"{where} cannot have the shape {list(sizes)}")
+            if axes is not None and not fits(shape, axes):
                 raise CompileError(f"{where} has the shape {shown(axes)}, which {list(shape)} does not fit")
             for axis, size in zip(axes or (), shape, strict=False):
-                if isinstance(axis, str) and self._options.dims.get(axis, size) != size:
+                if isinstance(axis, str) and axis in self._options.dims and self._dims[axis] != size:
                     raise CompileError(f"{where} has {size} for {axis!r}, but --dim gives {self._dims[axis]}")
                 if isinstance(axis, str):
-                    self._dims.setdefault(axis, int(size))
-        for symbol, size in self._options.dims.items():
-            if not isinstance(size, int | np.integer) or size < 0:
-                raise CompileError(f"--dim: {symbol!r} cannot be {size!r}")
+                    self._dims.setdefault(axis, size)
         self._measure_signals(declared)
         for name, axes in declared.items():
             first = axes[0] if axes else None
@@ -112,25 +132,44 @@ class Inputs:
         dtype = element_type(tensor.elem_type, f"input {name!r}")
         if name in self._options.consts:
             return fixed_input(name, self._options.consts[name], dtype, declared)
-        shape = tuple(map(int, self._options.shapes[name])) if name in self._options.shapes else None
-        shape = self._resolved(name, declared) if shape is None else shape
+        sizes = self._shapes[name] if name in self._shapes else self._resolved(name, declared)
+        shape = tuple(size[1] if isinstance(size, tuple) else size for size in sizes)
+        axes = tuple(self._dimension(name, axis, size, declared) for axis, size in enumerate(sizes))
+        if any(axes):
+            self.axes[name] = axes
         limits.check_type(TensorType(dtype, shape), f"input {name!r}")
         self.arguments.append(placeholder(dtype, shape, name))
         return self.arguments[-1]
 
-    def _resolved(self, name: str, declared: Declared | None) -> Shape:
+    def _dimension(self, name: str, axis: int, size: Size, declared: Declared | None) -> str | None:
+        """The name of an axis's ranged dimension. Without a symbol that has this range, it has one to itself."""
+        if not isinstance(size, tuple):
+            return None
+        symbol = declared[axis] if declared else None
+        if not isinstance(symbol, str) or self._dims[symbol] != size:
+            symbol = f"{name}_{axis}"
+            while symbol in self._dims or symbol in self.dimensions:
+                symbol += "_"
+        self.dimensions[symbol] = Dimension(symbol, *size)
+        return symbol
+
+    def _resolved(self, name: str, declared: Declared | None) -> list[Size]:
         if declared is None:
             raise CompileError(f"input {name!r} has no shape; give it with --shape {quote(name + '=1,3,96,96')}")
         sizes = [self._dims.get(size, size) if isinstance(size, str) else size for size in declared]
         if sizes and sizes[0] is None:
             sizes[0] = 1
             self.notes.append(f"the leading dimension of {name!r} is open, and taken as 1; set it with --shape")
-        if all(isinstance(size, int | np.integer) for size in sizes):
-            return tuple(int(size or 0) for size in sizes)
-        example = quote(f"{name}={','.join(str(size) if isinstance(size, int) else 'N' for size in sizes)}")
+        if len(settled := [size for size in sizes if isinstance(size, int | tuple)]) == len(sizes):
+            return settled
+        example = quote(f"{name}={','.join(map(_as_option, sizes))}")
         dims = " ".join(f"--dim {quote(size + '=N')}" for size in dict.fromkeys(sizes) if isinstance(size, str))
         advice = f"--shape {example}" + f" or {dims}" * (None not in sizes)
         raise CompileError(f"input {name!r} has the open shape {shown(declared)}; give each N in {advice}")
+
+
+def _as_option(size: Size | str | None) -> str:
+    return f"{size[0]}..{size[1]}" if isinstance(size, tuple) else str(size) if isinstance(size, int) else "N"
 
 
 def _unwrapped(kind: TypeProto) -> TypeProto:

@@ -9,10 +9,10 @@ import numpy as np
 from aot import ops
 from aot.errors import CompileError
 from aot.frontend.common import limits
-from aot.frontend.common.inputs import fixed_input
+from aot.frontend.common.inputs import checked_size, fixed_input
 from aot.frontend.common.interface import build_model
 from aot.frontend.common.interface.rewiring import substituted
-from aot.frontend.common.names import check_names
+from aot.frontend.common.names import check_names, paired_states
 from aot.frontend.common.precision import in_float32
 from aot.frontend.common.signals import signal_length
 from aot.frontend.tflite.constants import element_type
@@ -31,6 +31,8 @@ from aot.options import Options
 def import_model(content: bytes, where: str, options: Options) -> Model:
     subgraphs = read_subgraphs(content, where)
     graph = subgraphs[0]
+    sides = ([tensor.name for tensor in side] for side in (graph.outputs, graph.inputs))
+    options = replace(options, states=paired_states(options.states, *sides))
     inputs = _inputs(graph, options)
     named = {tensor.name: tensor for tensor in graph.tensors}
     outputs = _output_names(graph, named, options)
@@ -66,6 +68,8 @@ def _inputs(graph: Subgraph, options: Options) -> dict[TensorRecord, Value]:
         raise CompileError("the graph lists an input twice; convert or download the model again")
     check_names("--shape", options.shapes, names, "input")
     check_names("--const", options.consts, names, "input")
+    if options.has_ranges:
+        raise CompileError("a TensorFlow Lite model cannot take a range of sizes; give one size, or convert it to ONNX")
     if options.dims:
         raise CompileError("--dim: a TensorFlow Lite model has no names for its dimensions; use --shape")
     return {tensor: _input(tensor, options) for tensor in graph.inputs}
@@ -79,10 +83,11 @@ def _input(tensor: TensorRecord, options: Options) -> Value:
     shape = tuple(options.shapes.get(name, tensor.shape))
     if signal := signal_length(name, [size is None and name not in options.shapes for size in declared], options):
         shape = tuple(signal[1] if axis == signal[0] % len(shape) else size for axis, size in enumerate(shape))
-    if len(shape) != len(declared) or not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
+    sizes = tuple(size for size in map(checked_size, shape) if isinstance(size, int))
+    if not len(sizes) == len(shape) == len(declared):
         raise CompileError(f"--shape: input {name!r} has the shape {list(tensor.shape)}, and cannot take {list(shape)}")
-    limits.check_type(TensorType(dtype, tuple(map(int, shape))), f"input {name!r}")
-    return placeholder(dtype, tuple(map(int, shape)), name)
+    limits.check_type(TensorType(dtype, sizes), f"input {name!r}")
+    return placeholder(dtype, sizes, name)
 
 
 def _output_names(graph: Subgraph, named: dict[str, TensorRecord], options: Options) -> list[str]:

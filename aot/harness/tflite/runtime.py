@@ -36,9 +36,8 @@ class TfliteRuntime:
         self._options, self._model = compilation.options, compilation.imported
         self._subgraphs = read_subgraphs(flatbuffer, "the model")
         self._inputs, tensors = self._subgraphs[0].inputs, self._subgraphs[0].tensors
-        updates = {state: output for output, state in self._options.states.items()}
-        self._states = self._model.states[: len(updates)]
-        self._results = [*(port.name for port in self._model.outputs), *(updates[port.name] for port in self._states)]
+        self._states = [port for port in self._model.states if port.update]
+        self._results = [*(port.name for port in self._model.outputs), *(port.update for port in self._states)]
         self._wanted = list(dict.fromkeys(self._results))
         places = {tensor.name: place for place, tensor in enumerate(tensors)}
         self._flatbuffer = with_outputs(flatbuffer, [places[name] for name in self._wanted])

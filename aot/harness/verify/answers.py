@@ -29,6 +29,7 @@ def answer_of(model: Model, results: Sequence[Array]) -> Answer:
 def in_numpy(model: Model, graph: Graph, arguments: Sequence[Array]) -> Answer:
     """The answer of any graph that has the model's interface."""
     try:
+        reference.check_sizes(model, arguments)
         return answer_of(model, reference.run(graph, arguments))
     except reference.RunError as error:
         return Answer(status=error.status)

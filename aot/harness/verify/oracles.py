@@ -18,6 +18,7 @@ from aot.harness.tflite import TfliteRuntime
 from aot.harness.verify.answers import CAREFUL, in_numpy
 from aot.ir import Array
 from aot.ir.types import is_float
+from aot.reference import RunError, check_sizes
 from aot.reference.rounding import Accuracy
 
 
@@ -94,10 +95,18 @@ class _OnnxRuntime(Oracle):
         return self._plain.shortcuts
 
     def answer(self, sample: Sample, states: Sequence[Array]) -> Answer:
-        return self._plain.answer(self._plain.run([*sample.inputs.values(), *states]))
+        return self._answer(self._plain, [*sample.inputs.values(), *states])
 
     def careful_answer(self, sample: Sample, states: Sequence[Array]) -> Answer:
-        return self._careful.answer(self._careful.run([*sample.inputs.values(), *states]))
+        return self._answer(self._careful, [*sample.inputs.values(), *states])
+
+    def _answer(self, runtime: OnnxRuntime, arguments: Sequence[Array]) -> Answer:
+        """It knows nothing of the ranges."""
+        try:
+            check_sizes(self.model, arguments)
+        except RunError as error:
+            return Answer(status=error.status)
+        return runtime.answer(runtime.run(arguments))
 
 
 class _Tflite(Oracle):
@@ -125,7 +134,7 @@ class _Tflite(Oracle):
     def careful_answer(self, sample: Sample, states: Sequence[Array]) -> Answer:
         if self._runtime.difference:
             return super().answer(sample, states)
-        if len(self.model.states) == len(self.compilation.options.states):
+        if all(port.update for port in self.model.states):
             return self.answer(sample, states)
         # An interpreter's variables can be neither set nor read.
         return replace(next(answer for asked, answer in self._answers if asked is sample), states=[])

@@ -16,9 +16,10 @@ from aot.harness.verify.answers import agree, answer_of, in_numpy, is_rounding
 from aot.harness.verify.metrics import EXACT, OwnSize, Tolerance
 from aot.ir import Array, Graph, Node, Value
 from aot.ir.graph import producers
+from aot.lowering.demands import Demand
 from aot.lowering.program import Call, Step
 from aot.memory.steps import Pace, Rolling, bodies
-from aot.reference import RunError, run_node
+from aot.reference import RunError, check_sizes, evaluate_expr, run_node
 from aot.reference.control import run_regions
 from aot.reference.rounding import Accuracy, bounds, is_exact
 
@@ -64,6 +65,7 @@ class Steps:
         program, self._shown = self._plan.program, shown
         values = _Values(program.graph, arguments)
         try:
+            check_sizes(program.model, arguments)
             self._run(program.steps, values)
             made = answer_of(program.model, values.read_all(program.graph.outputs))
         except RunError as error:
@@ -100,7 +102,7 @@ class Steps:
         def run_region(index: int, inputs: Sequence[Array]) -> list[Array]:
             nonlocal exact
             region = node.regions[index]
-            inner = _Values(region, inputs, exact=exact)
+            inner = _Values(region, inputs, exact=exact, outer=values)
             self._run(steps[index], inner)
             results = inner.read_all(region.outputs)
             exact = exact and inner.are_exact(region.outputs)
@@ -118,6 +120,8 @@ class Steps:
             if len(pieces) < count:
                 raise WrongStepError(number, "the C should have run this step, and did not finish it")
             actual = _unpacked(tap, [self._shown[number].popleft() for _ in range(count)])
+            if demand := call.demands.of(tap.value):
+                actual = _completed(actual, expected, demand, values)
             if not EXACT.agree([actual], [expected]):
                 self.all_equal = False
                 self._check_rounding(number, tap.value, actual, values)
@@ -155,8 +159,10 @@ class Steps:
 class _Values:
     """Those of one run of a graph. The reference makes any that no step has shown."""
 
-    def __init__(self, graph: Graph, inputs: Sequence[Array], *, exact: bool = True) -> None:
-        self._inputs = graph.inputs
+    def __init__(
+        self, graph: Graph, inputs: Sequence[Array], *, exact: bool = True, outer: "_Values | None" = None
+    ) -> None:
+        self._graph, self._inputs, self._outer = graph, graph.inputs, outer
         self._arrays: dict[Value, Array] = {}
         self._estimated: set[Value] = set()
         """Those that the C may have rounded another way."""
@@ -177,6 +183,10 @@ class _Values:
             self.put(node.outputs, results, exact=is_exact(node) and self.are_exact(node.inputs))
         return self._arrays[value]
 
+    def extent(self, value: Value) -> Array:
+        """It may be one of a graph around this one."""
+        return self._outer.extent(value) if self._outer and value not in self._graph.uses else self.read(value)
+
     def read_all(self, values: Sequence[Value]) -> list[Array]:
         return list(map(self.read, values))
 
@@ -185,6 +195,18 @@ class _Values:
 
     def starting_points(self) -> dict[Value, Array]:
         return {v: array for v, array in self._arrays.items() if v not in self._estimated or v in self._inputs}
+
+
+def _completed(actual: Array, expected: Array, demand: Demand, values: _Values) -> Array:
+    """With the reference's elements where the step need not have made any."""
+    box = [slice(None)] * actual.ndim
+    for axis, reach in demand.items():
+        box[axis] = slice(
+            int(evaluate_expr(reach.formula(actual.shape[axis]), list(map(values.extent, reach.extents))))
+        )
+    completed = expected.copy()
+    completed[tuple(box)] = actual[tuple(box)]
+    return completed
 
 
 def _unpacked(tap: Tap, pieces: Sequence[memoryview]) -> Array:

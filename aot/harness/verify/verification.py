@@ -35,6 +35,8 @@ class Verification:
     machine: str
     against: str
     samples: int
+    sizes: list[dict[str, int]] = field(default_factory=list)
+    """The distinct sizes that the ranged dimensions had."""
     steps: int = 0
     checked_steps: int = 0
     """Those whose results were seen, and are all right."""

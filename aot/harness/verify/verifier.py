@@ -19,6 +19,7 @@ from aot.harness.verify.runs import Frame, Runs
 from aot.harness.verify.verification import Request, Verification
 from aot.ir import Array
 from aot.samples import read_labels
+from aot.samples.ranges import sizes_of
 
 _FEWEST_FOLLOWED = 8
 
@@ -84,6 +85,9 @@ def _verify_on(
         return result
     if runs.steps.checked and not runs.wrong_step:
         result.checked_steps, result.idle_steps = runs.steps.checked, runs.steps.idle
+
+    tried = dict.fromkeys(tuple(sizes_of(compilation.imported, frame.arguments).items()) for frame in frames)
+    result.sizes = [dict(sizes) for sizes in tried if sizes]
 
     progress("running the oracle")
     expected = oracle.answers([frame.sample for frame in frames])

@@ -17,7 +17,7 @@ from aot.lowering.layers.activations import split_activation
 from aot.lowering.layers.layer import Layer
 from aot.lowering.microkernels.output_stage import OutputStage, StageConstants, StagePlanner
 from aot.lowering.program import Candidate, Refusal
-from aot.lowering.statements import ROWS, Loop
+from aot.lowering.statements import ROWS, Loop, loop_over
 from aot.lowering.tensors import Operands
 from aot.options import Options
 from aot.targets import Target
@@ -99,8 +99,8 @@ class Request:
 
     def loops(self, layer: Layer) -> list[Loop]:
         """One for each axis of pixels."""
-        sizes = enumerate(layer.y.shape[:-1])
-        return [ROWS if self.takes_rows and axis == 1 else Loop(f"i{axis}", size) for axis, size in sizes]
+        axes = range(len(layer.y.shape) - 1)
+        return [ROWS if self.takes_rows and axis == 1 else loop_over(f"i{axis}", layer.y, axis) for axis in axes]
 
     def operands(self, layer: Layer) -> Operands:
         """The inputs, the result and what is left of the epilogue reads."""
@@ -131,6 +131,8 @@ class Request:
     @cached_property
     def _flaw(self) -> str:
         layer = self.layer
+        if layer.varies:
+            return "its size is known only at run time"
         if not layer.macs or not layer.x.layout.size:
             return "the layer is empty"
         if min(layer.x.strides) < 0 or min(layer.y.strides) < 0:

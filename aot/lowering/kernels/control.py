@@ -1,22 +1,33 @@
 """`if` and `loop`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from aot import ops
-from aot.ir import Array, Graph, Value
+from aot.ir import Array, Graph, Value, constant
 from aot.ir.expr import literal
 from aot.ir.strided import Strided
 from aot.lowering.builder import Builder, kernel
+from aot.lowering.demands import Demand, region_demands
 from aot.lowering.graphs import lower_graph
+from aot.lowering.kernels.extents import fill_past
 from aot.lowering.maps import map_call
-from aot.lowering.program import Branch, Counter, Repeat, Tensor
+from aot.lowering.program import Branch, Counter, Repeat, Step, Tensor
+
+
+def _region(
+    builder: Builder, body: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor], wanted: Sequence[Demand]
+) -> list[Step]:
+    extents = {x: builder.read(x) for demand in wanted for reach in demand.values() for x in reach.extents}
+    return lower_graph(body, inputs, outputs, builder.options, builder.target, wanted, extents)
 
 
 @kernel(ops.If)
 def _if(builder: Builder, node: ops.If) -> None:
     condition, *captured = (builder.read(value) for value in node.inputs)
-    results = [builder.result(value) for value in node.outputs]
-    then, otherwise = (lower_graph(body, captured, results, builder.options, builder.target) for body in node.regions)
+    results, wanted = [builder.result(value) for value in node.outputs], region_demands(node, builder.demands)
+    then, otherwise = (_region(builder, body, captured, results, wanted) for body in node.regions)
     builder.steps.append(Branch(condition, then, otherwise, node.origin))
 
 
@@ -81,14 +92,19 @@ def _loop(builder: Builder, node: ops.Loop) -> None:
     inputs = [*carried, *(_row(builder.read(value), counter) for value in scanned), *map(builder.read, captured)]
     outputs = [*carried, *(_row(tensor, counter) for tensor in stacked)]
 
-    go = None
-    if node.makes_all_trips:
-        body = Graph(body.inputs, body.outputs[1:])
+    go, wanted = None, region_demands(node, builder.demands)
+    if node.makes_all_trips or node.is_counted:
+        body, wanted = Graph(body.inputs, body.outputs[1:]), wanted[1:]
     else:
         go = builder.copied(builder.read(node.inputs[0]))
         outputs.insert(0, go)
         for tensor in stacked:
             if tensor.layout.size:
                 builder.add(map_call(literal(0, tensor.dtype), [], tensor, builder.target))
-    steps = lower_graph(body, inputs, outputs, builder.options, builder.target) if node.trips else []
+    if node.is_counted:
+        go = builder.read(node.inputs[0])
+        for value, tensor in zip(node.outputs[len(initial) :], stacked, strict=True):
+            if value.size:
+                fill_past(builder, tensor, {0: node.inputs[0]}, builder.demands.of(value), constant(0, value.dtype))
+    steps = _region(builder, body, inputs, outputs, wanted) if node.trips else []
     builder.steps.append(Repeat(counter, node.trips, steps, go, node.must_stop, node.origin))

@@ -28,6 +28,7 @@ def _map(builder: Builder, node: ops.Map) -> None:
         x.buffer is not destination.tensor.buffer or x.coincides_with(destination.tensor) for x in inputs
     )
     y = builder.result(node.output, lambda tensor: _suits(tensor, inputs), in_place=in_place)
+    y = builder.limited(y, builder.demands.of(node.output))
     threads = builder.threads(node.output.size * (cost(node.expr) + 8))
     builder.add(map_call(node.expr, inputs, y, builder.target, threads, unrolls=builder.unrolls))
 
@@ -44,7 +45,7 @@ def _view(builder: Builder, node: ops.View) -> None:
     layout = source.layout.then(node.layout)
     if layout is None:
         moved = builder.result(x, lambda destination: destination.layout.then(node.layout) is not None)
-        builder.copy(source, moved)
+        builder.copy(source, builder.limited(moved, builder.demands.of(x)))
         source, layout = moved, moved.layout.then(node.layout)
     assert layout, "any view of a dense tensor has strides"
     builder.tensors[node.output] = source.seen_as(layout)
@@ -54,15 +55,16 @@ def _view(builder: Builder, node: ops.View) -> None:
 def _assemble(builder: Builder, node: ops.Concat | ops.Pad) -> None:
     y = builder.result(node.output, lambda tensor: True)
     for part, layout in parts(node, y.layout):
-        builder.copy(builder.read(part), y.seen_as(layout))
+        builder.copy(builder.read(part), builder.limited(y.seen_as(layout), builder.demands.of(part)))
     if isinstance(node, ops.Concat):
         return
     x, fill = node.inputs
     rest = y.layout
     for axis, (before, after) in enumerate(node.amounts):
-        for border in (rest.sliced(axis, 0, before), rest.sliced(axis, before + x.shape[axis], after)):
-            if border.size and fill.data is not None:
-                builder.add(map_call(literal(fill.data, fill.dtype), [], y.seen_as(border), builder.target))
+        for layout in (rest.sliced(axis, 0, before), rest.sliced(axis, before + x.shape[axis], after)):
+            border = builder.limited(y.seen_as(layout), builder.demands.of(node.output) if layout.size else {})
+            if layout.size and fill.data is not None:
+                builder.add(map_call(literal(fill.data, fill.dtype), [], border, builder.target))
             else:
-                builder.copy(builder.read(fill), y.seen_as(border))
+                builder.copy(builder.read(fill), border)
         rest = rest.sliced(axis, before, x.shape[axis])

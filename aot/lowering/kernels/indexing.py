@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from aot import ops
 from aot.ir import Value
-from aot.ir.expr import arg, call
+from aot.ir.expr import arg, call, literal
 from aot.ir.types import I32, integer_range, is_float, type_label
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.program import Call, Template
-from aot.lowering.statements import Assign, Block, Element, Index
+from aot.lowering.statements import Assign, Block, Element, Index, Loop, element, loop_over, move
 from aot.lowering.tensors import overwritable
 
 
@@ -30,6 +30,20 @@ class _Indexed(Template):
 class Gathering(_Indexed):
     file = "gather.c.j2"
     outer: int
+
+
+@dataclass(frozen=True)
+class GatheringWithinLimits(Template):
+    file = "gather_within_limits.c.j2"
+    size: int
+    wraps: bool
+    checks: bool
+    outer: list[Loop]
+    """Up to those over the indices."""
+    inner: list[Loop]
+    index: Element
+    copy: Block
+    clear: Block | None
 
 
 @dataclass(frozen=True)
@@ -65,6 +79,30 @@ def _gather(builder: Builder, node: ops.Gather) -> None:
     step = Call(template, operands, fails=template.checks, label=f"gather_{type_label(x.dtype)}")
     step.in_place = overwritable(operands, ["indices"]) if x.rank == 1 else ()
     builder.add(step)
+
+
+@kernel(ops.Gather, when=lambda builder, node: builder.varies(node))
+def _gather_within_limits(builder: Builder, node: ops.Gather) -> None:
+    """Past its stop, the operand is all zeros and is not read."""
+    (x, indices), axis = map(builder.read, node.inputs), node.axis
+    y = builder.limited(builder.result(node.output), builder.demands.of(node.output))
+    loops = [loop_over(f"i{k}", y, k) for k in range(len(y.shape))]
+    at, inner = [loop.index for loop in loops], axis + len(indices.shape)
+    target = element("y", y, at)
+    copy = move(target, element("x", x, [*at[:axis], Index.of("at"), *at[inner:]]))
+    clear = Assign(target, literal(0, y.dtype))
+    stops = [builder.limit("stop", reach, x.shape[axis]) for reach in builder.demands.stops.get(node, {}).values()]
+    template = GatheringWithinLimits(
+        x.shape[axis],
+        *_index_checks(node.inputs[1], x.shape[axis]),
+        loops[:inner],
+        loops[inner:],
+        element("indices", indices, at[axis:inner]),
+        Block([copy]),
+        Block([clear]) if stops else None,
+    )
+    operands = {"x": x, "indices": indices, "y": y}
+    builder.add(Call(template, operands, fails=template.checks, label=f"gather_{type_label(x.dtype)}"), *stops)
 
 
 @kernel(ops.Scatter)

@@ -1,9 +1,11 @@
 """`conv`, `matmul` and `pool`, which are layers."""
 
+from dataclasses import replace
+
 from aot import ops
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.drivers.request import Request
-from aot.lowering.layers.layer import is_depthwise, layer_of
+from aot.lowering.layers.layer import Layer, is_depthwise, layer_of
 from aot.lowering.selector import select
 
 
@@ -16,5 +18,20 @@ def _layer(builder: Builder, node: ops.Product | ops.Pool) -> None:
     x = (builder.rows if has_microkernels or (by_channel and has_vectors) else builder.read)(node.inputs[0])
     y = builder.result(node.output, lambda tensor: tensor.has_dense_rows or not (has_vectors or has_microkernels))
     layer = layer_of(builder, node, x, y)
+    if builder.varies(node):
+        layer = _limited(builder, node, layer)
     threads = builder.threads(layer.macs * (4 if by_channel or layer.pixels < 4 else 1))
-    builder.add(select(Request(node, layer, builder.options, target, threads, least_weight=builder.least_weight)))
+    builder.add(
+        select(Request(node, layer, builder.options, target, threads, least_weight=builder.least_weight)),
+        *filter(None, [layer.depth_limit]),
+    )
+
+
+def _limited(builder: Builder, node: ops.Product | ops.Pool, layer: Layer) -> Layer:
+    """The channels of a grouped convolution are no axis of its layer, and have no limit."""
+    demand = {
+        k: reach for k, reach in builder.demands.of(node.output).items() if layer.y.shape[k] == node.output.shape[k]
+    }
+    operands = layer.operands | {"y": builder.limited(layer.y, demand)}
+    stops = [builder.limit("depth", reach, layer.depth) for reach in builder.demands.stops.get(node, {}).values()]
+    return replace(layer, operands=operands, depth_limit=stops[0] if stops else None, varies=True)

@@ -21,7 +21,7 @@ def _operands(builder: Builder, node: ops.Pool | ops.Reduce, x: Tensor) -> Opera
     return {"x": x, **extras, "y": y}
 
 
-@kernel(ops.Pool, when=lambda builder, node: builder.target.is_microcontroller)
+@kernel(ops.Pool, when=lambda builder, node: builder.target.is_microcontroller and not builder.varies(node))
 def _pool(builder: Builder, node: ops.Pool) -> None:
     operands, windows = _operands(builder, node, builder.rows(node.inputs[0])), (Window(), *node.windows)
     pooling = Pooling(operands, windows, node.kind, node.epilogue, builder.target, builder.unrolls)
@@ -40,7 +40,7 @@ def _pool(builder: Builder, node: ops.Pool) -> None:
 
 def _keeps_channels(builder: Builder, node: ops.Reduce) -> bool:
     """Whether integers are totalled for each of some neighbouring channels."""
-    if not builder.target.is_microcontroller or node.kind not in ("add", "max"):
+    if not builder.target.is_microcontroller or node.kind not in ("add", "max") or builder.varies(node):
         return False
     x, last = builder.read(node.inputs[0]), node.output.rank - 1
     fits = x.dtype in (I8, I16) and bool(x.layout.size) and bool(node.axes) and last not in node.axes

@@ -65,11 +65,13 @@ def _lower(builder: Builder, node: Node, axes: Sequence[int], reduction: Reducti
             operands["row"], reduction = builder.temporary(term.dtype, row), reduction.saving(term, "row")
     operands["y"] = y
     broadcast = {name: tensor.broadcast(shape) for name, tensor in operands.items()}
+    wanted = {axis: reach for axis, reach in builder.demands.of(node.output).items() if axis not in axes}
+    broadcast["x"] = builder.limited(broadcast["x"], {**wanted, **builder.demands.stops.get(node, {})})
     step = reduction_call(broadcast, axes, reduction, builder.target, threads, unrolls=builder.unrolls)
     step.operands, step.label = tables.operands | operands, f"{name}_{type_label(operands['x'].dtype)}"
     step.temporaries = ("row",) if "row" in operands else ()
     step.in_place = () if reduction.reduces else overwritable(broadcast, reduction.inputs)
-    builder.add(step)
+    builder.add(step, *broadcast["x"].limits.values())
 
 
 def _shared_term(reduction: Reduction) -> Expr | None:

@@ -78,7 +78,7 @@ def _matrix(builder: Builder, node: ops.Product) -> SparseMatrix | None:
     return best if best.cycles * needed <= dense_cycles(weights, target) else None
 
 
-@kernel(ops.Product, when=lambda builder, node: _matrix(builder, node) is not None)
+@kernel(ops.Product, when=lambda builder, node: not builder.varies(node) and _matrix(builder, node) is not None)
 def _sparse(builder: Builder, node: ops.Product) -> None:
     matrix, product = _matrix(builder, node), _as_product(node)
     assert matrix and product

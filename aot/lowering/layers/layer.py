@@ -17,7 +17,7 @@ from aot.ir.strided import Strided
 from aot.ir.types import type_label
 from aot.ir.window import Window
 from aot.lowering.builder import Builder
-from aot.lowering.program import Call, RowWise, Tensor
+from aot.lowering.program import Call, Limit, RowWise, Tensor
 from aot.lowering.tensors import Operands, merged_axes, read_by_row, regrouped, row_wise, transposed
 from aot.ops.reductions import accumulator_type
 
@@ -46,6 +46,10 @@ class Layer:
     """Whether to list the inputs that are not zero, and multiply only those. For one pixel."""
     result: str = "y"
     """The C pointer to `y`."""
+    varies: bool = False
+    """Whether it has limits. What lies past those may be NaN, so its kernel must keep the pixels apart."""
+    depth_limit: Limit | None = None
+    """It is exact, where those of `y` may be passed."""
 
     @property
     def x(self) -> Tensor:
@@ -102,7 +106,7 @@ class Layer:
         """
         tensor = self.operands[name]
         data = tensor.buffer.data
-        if data is None or tensor.moves:
+        if data is None or tensor.moves or (name == "w" and self.depth_limit):
             return None
         axes = [size if self.has_own_weights(axis) else 1 for axis, size in enumerate(self.y.shape[:-1])]
         inner, steps = [*(window.size for window in self.windows), self.depth], [*self.taps, self.depth_step]
@@ -230,7 +234,7 @@ def is_depthwise(node: Node) -> bool:
 def _with_dense_outputs(builder: Builder, node: Node) -> Tensor:
     """Weights that come at run time are read where they lie, if their output channels are neighbours there."""
     w = builder.read(node.inputs[1])
-    if w.buffer.kind == "constant" and not w.moves:
+    if w.buffer.kind == "constant" and not w.moves and node not in builder.demands.stops:
         return w
     if isinstance(node, ops.MatMul):
         return builder.rows(node.inputs[1])

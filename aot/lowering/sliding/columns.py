@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 from aot.ir.window import Window
+from aot.lowering.program import Limit
 from aot.lowering.sliding.tiling import even_sizes
 from aot.lowering.statements import Index, Loop
 from aot.rounding import ceil_div
@@ -29,6 +30,8 @@ class Segment:
     pixels: int
     runs: tuple[Run, ...] | None
     """None for single pixels whose taps are found at run time."""
+    columns: Loop | None = None
+    """Over the first pixel of each tile, counted from `first`, if the row ends at run time."""
 
 
 def segments(window: Window, inputs: int, outputs: int, most: int, *, compact: bool = False) -> list[Segment]:
@@ -40,6 +43,22 @@ def segments(window: Window, inputs: int, outputs: int, most: int, *, compact: b
         return [Segment(0, outputs, 1, None)]
     left, right = Segment(0, inner.start, 1, None), Segment(inner.stop, outputs - inner.stop, 1, None)
     return [s for s in (left, *_tiled(window, inputs, inner.start, len(inner), most), right) if s.tiles]
+
+
+def limited_segments(row: list[Segment], window: Window, limit: Limit, *, compact: bool) -> list[Segment]:
+    """Those of a row that ends at run time. Without padding, tiles of halving sizes take it exactly to its end."""
+    if window.is_padded:
+        loops = (Loop("t", each.tiles * each.pixels, 0, each.pixels).until(f"{limit} - {each.first}") for each in row)
+        return [replace(each, columns=loop) for each, loop in zip(row, loops, strict=True)]
+    most = row[0].pixels
+    left = f"{limit} % {most}"
+    loops_by_size = {most: Loop("t", f"{limit} - {left}", 0, most)}
+    if compact and most > 1:
+        loops_by_size[1] = Loop("t", str(limit), f"{limit} - {left}")
+    for size in (2**bit for bit in reversed(range(0 if compact else (most - 1).bit_length()))):
+        loops_by_size[size] = Loop("t", f"{limit} - {left} % {size}", f"{limit} - {left} % {2 * size}", size)
+    taps = range(window.size)
+    return [Segment(0, 1, size, (Run(taps, tuple(range(size))),), loop) for size, loop in loops_by_size.items()]
 
 
 def _unpadded(window: Window, inputs: int) -> range:

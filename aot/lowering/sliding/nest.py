@@ -8,7 +8,7 @@ from aot.ir.types import I32
 from aot.lowering.drivers.request import Request
 from aot.lowering.layers.layer import Layer
 from aot.lowering.program import Call, Template
-from aot.lowering.sliding.columns import segments
+from aot.lowering.sliding.columns import limited_segments, segments
 from aot.lowering.sliding.packing import pack
 from aot.lowering.sliding.tile import Tile
 from aot.lowering.sliding.tiling import Tiling, is_cold
@@ -42,10 +42,18 @@ def tiled(
     packed, panels = pack(layer, arithmetic, tiling.vectors * arithmetic.outputs, target)
     compact |= target.has_plain_vectors  # compilers take long over each loop that they vectorise
     row = segments(layer.windows[-1], layer.x.shape[-2], layer.y.shape[-2], tiling.pixels, compact=compact)
+    if limit := layer.y.limit(-2):
+        row = limited_segments(row, layer.windows[-1], limit, compact=compact or target.is_microcontroller)
     indices = [loop.index for loop in outer]
     whole = tiling.channels_first or len(panels) == panels[0].blocks == 1
     prefetches = whole and layer.pixels > 4 and is_cold(layer) and offers(target, "aot_prefetch")
-    tiles = [[Tile(packed, arithmetic, target, indices, s, panel, prefetches) for panel in panels] for s in row]
+    tiles = [
+        [
+            Tile(packed, arithmetic, target, indices, s, panel, prefetches and (s.pixels > 2 or not limit))
+            for panel in panels
+        ]
+        for s in row
+    ]
     if not tiling.channels_first:
         by_segment = [Nest([each[0].columns], [Nest([tile.blocks], tile=tile) for tile in each]) for each in tiles]
         return packed, [Nest(outer, by_segment)]
@@ -70,6 +78,6 @@ def sliding_call(request: Request, layer: Layer, tiling: Tiling) -> Call:
 
 def _shared(nest: Nest, threads: int) -> Nest:
     """Divides among threads the outermost loops that have enough trips to go round."""
-    if divides_evenly(math.prod(loop.trips or 1 for loop in nest.loops), threads) or not nest.inner:
+    if divides_evenly(math.prod(loop.trips or threads for loop in nest.loops), threads) or not nest.inner:
         return replace(nest, loops=parallelized(nest.loops, threads))
     return replace(nest, inner=[_shared(inner, threads) for inner in nest.inner])

@@ -11,6 +11,7 @@ from aot.lowering.sliding.columns import Run, Segment, tap_loop
 from aot.lowering.sliding.packing import Panel
 from aot.lowering.sliding.tiling import holds_taps
 from aot.lowering.statements import Assign, Block, Element, Index, Loop, Variable
+from aot.lowering.unrolling import trips
 
 
 class _Step(NamedTuple):
@@ -52,6 +53,8 @@ class Products:
         if layer.sparse:
             step = _Step(Index(), Index.of("nonzero[k]"), [0], 0)
             plans: list[_Plan] = [([Loop("k", "count")], [step])]
+        elif layer.depth_limit:
+            plans = self._to_limit(str(layer.depth_limit))
         elif self.segment.runs is None:
             taps = tap_loop("tap", layer.windows[-1], layer.x.shape[-2], layer.y.shape[-2], self.column)
             plans = self._by_tap(taps, [0]) if taps.trips != 0 else []
@@ -99,6 +102,14 @@ class Products:
         if follows:
             return self._by_depth(Index(run.taps.start), taps * self._depth, run.pixels)
         return self._by_tap(Loop("tap", run.taps.stop, run.taps.start), run.pixels)
+
+    def _to_limit(self, depth: str) -> list[_Plan]:
+        """Of a matrix product, which has one tap."""
+        parts, pixels = len(self.sums), range(self.segment.pixels)
+        return [
+            ([trip.loop], [_Step(Index(), trip.loop.index + k, pixels, k) for k in trip.offsets])
+            for trip in trips("k", depth, 1, parts)
+        ]
 
     def _by_tap(self, taps: Loop, pixels: Sequence[int]) -> list[_Plan]:
         plans = self._by_depth(taps.index, self._depth, pixels, evenly=taps.trips != 1)

@@ -38,15 +38,21 @@ class Tile:
 
     @cached_property
     def columns(self) -> Loop:
-        return Loop("t", self.segment.tiles)
+        return self.segment.columns or Loop("t", self.segment.tiles)
+
+    @property
+    def _column(self) -> Index:
+        """From the segment's first."""
+        return self.columns.index * (1 if self.segment.columns else self.segment.pixels)
 
     @cached_property
     def blocks(self) -> Loop:
-        return Loop("b", self.panel.blocks)
+        limit, panel = self.layer.y.limit(-1), self.panel
+        return Loop("b", panel.blocks).until(limit and f"({limit} + {panel.width - 1 - panel.first}) / {panel.width}")
 
     @cached_property
     def corner(self) -> list[Index]:
-        column = self.columns.index * self.segment.pixels + self.segment.first
+        column = self._column + self.segment.first
         return [*self.outer, column, self.blocks.index * self.panel.width + self.panel.first]
 
     @cached_property
@@ -86,7 +92,7 @@ class Tile:
         """Where `in` points: at the row, moved on by whole tiles and, where lanes are channels, by blocks."""
         axes = zip(self.layer.windows, self.outer, self.tap_loops, strict=False)
         rows = [at * window.stride + tap.index * window.dilation - window.before for window, at, tap in axes]
-        column = self.columns.index * (self.segment.pixels * self.layer.windows[-1].stride * bool(self.segment.runs))
+        column = self._column * (self.layer.windows[-1].stride * bool(self.segment.runs))
         return offset(self.layer.x, [*rows, column, Index() if self.layer.kind == "dense" else self.corner[-1]])
 
     @property
@@ -109,7 +115,7 @@ class Tile:
         ).stretches()
 
     @property
-    def ahead(self) -> tuple[Index, list[int]]:
+    def ahead(self) -> tuple[Index, Sequence[int | str]]:
         """The bytes from `w` at which prefetching starts, and its moves in each innermost trip."""
         layer, size = self.layer, self.layer.operands["w"].dtype.itemsize
         pixel, pixels = Index(), 1
@@ -118,8 +124,13 @@ class Tile:
         share = ceil_div(self.panel.block * size, pixels)
         trips = sum(math.prod(loop.trips or 1 for loop in loops) for loops, *_ in self.stretches if loops)
         trips *= math.prod(window.size for window in layer.windows[:-1])
+        start, most = (self._block + self.panel.block) * size, self.arithmetic.registers // 4
+        if (limit := layer.y.limit(-2)) and pixels == layer.y.shape[-2]:  # the shares follow the true number of pixels
+            count = min(ceil_div(self.panel.block * size, trips * _CACHE_LINE), most)
+            move = f"(uintptr_t)({self.panel.block * size * self.segment.pixels // (trips * count)} / {limit})"
+            return start + Index.of(f"({pixel}) * ({self.panel.block * size} / {limit})"), [move] * count
         moves = even_parts(ceil_div(share * self.segment.pixels, trips), _CACHE_LINE)
-        return (self._block + self.panel.block) * size + pixel * share, moves[: self.arithmetic.registers // 4]
+        return start + pixel * share, moves[:most]
 
     @cached_property
     def _totals(self) -> list[list[Assign]]:

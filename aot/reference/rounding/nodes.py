@@ -20,7 +20,7 @@ _WINOGRAD_REACH = 3
 """How far outside a window of three the inputs lie that share its tile, and so its rounding errors."""
 _EXP_ROUNDINGS = 16
 _OTHER_ROUNDINGS = 16
-_MOVEMENTS = (ops.View, ops.Concat, ops.Pad, ops.Gather, ops.Sort, ops.Parameter)
+_MOVEMENTS = (ops.View, ops.Concat, ops.Pad, ops.Gather, ops.Sort, ops.Parameter, *ops.EXTENT_MOVEMENTS)
 
 _plain_nodes: WeakKeyDictionary[Node, Node] = WeakKeyDictionary()
 

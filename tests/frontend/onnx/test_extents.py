@@ -223,30 +223,27 @@ def test_an_extent_follows_its_axis_through_a_layer(body, room):
         "y = LayerNormalization<axis = 0>(some, scale)",
         "y = AveragePool<kernel_shape = [3, 1], pads = [1, 0, 1, 0]>(strip)",
         "y = Conv<strides = [2, 1]>(strip, filters)",
-        "y, z = MaxPool<kernel_shape = [1, 2]>(strip)",
     ],
 )
-def test_a_layer_cannot_work_along_an_extent(body, room):
-    with pytest.raises(CompileError, match="depends on the data"):
-        import_model(layer_of(body, room), Options())
+def test_a_layer_works_along_an_extent(body, room):
+    check(layer_of(body, room), inputs_for("010110"))
 
 
 def test_a_node_that_cannot_take_an_extent_says_so():
-    body = "t = Transpose(rows)  a = Unsqueeze(t, one)  y = Conv(a, kernel)"
-    with pytest.raises(CompileError, match=r"Conv to 'y': .* comes from Compress to 'rows' and depends on the data"):
+    body = "t = Transpose(rows)  a = Unsqueeze(t, one)  y, z = MaxPool<kernel_shape = [2]>(a)"
+    with pytest.raises(CompileError, match=r"MaxPool to 'y': .* comes from Compress to 'rows' and depends on the data"):
         import_model(model_of(body), Options())
 
 
-@pytest.mark.parametrize(
-    "resize",
-    [
-        'Resize(rows, "", "", sizes)',
-        'Resize(rows, "", nearly)',
-        'Resize<coordinate_transformation_mode = "tf_crop_and_resize">(rows, flipped, wider)',
-    ],
-)
-def test_a_batch_cannot_be_resampled_to_the_size_of_its_room(resize):
-    more = {"sizes": np.int64([6, 8]), "nearly": np.float32([1.1, 2]), "flipped": np.float32([1, 0, 0, 1])}
+@pytest.mark.parametrize("resize", ['Resize(rows, "", "", sizes)', 'Resize(rows, "", nearly)'])
+def test_an_extent_is_resampled_even_where_its_room_stays(resize):
+    more = {"sizes": np.int64([6, 8]), "nearly": np.float32([1.1, 2])}
+    check(parse(GRAPH % ("y", f"y = {resize}"), **CONSTANTS, **more), inputs_for("011111"))
+
+
+def test_an_extent_cannot_be_cropped_by_a_region():
+    resize = 'Resize<coordinate_transformation_mode = "tf_crop_and_resize">(rows, flipped, wider)'
+    more = {"flipped": np.float32([1, 0, 0, 1])}
     with pytest.raises(CompileError, match=r"Resize to 'y': .* depends on the data"):
         import_model(parse(GRAPH % ("y", f"y = {resize}"), **CONSTANTS, **more), Options())
 

@@ -1,6 +1,7 @@
 """The model's ports: which tensors the generated function takes and gives, and in what form."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from shlex import quote
 
 from aot import ops
@@ -13,10 +14,10 @@ from aot.frontend.common.interface.quantization import (
     input_grid,
     output_grid,
 )
+from aot.frontend.common.interface.ranges import Axes, Sizes, conditions
 from aot.frontend.common.interface.rewiring import Readers, substituted
 from aot.frontend.common.layouts import channels_first, channels_last
 from aot.frontend.common.names import check_names, element_name
-from aot.frontend.common.packing import packed
 from aot.frontend.common.values import (
     Absent,
     Bounded,
@@ -24,6 +25,7 @@ from aot.frontend.common.values import (
     Labels,
     Tensor,
     TensorList,
+    by_axis,
     class_names,
     describe,
     extents_of,
@@ -46,16 +48,24 @@ def build_model(
     *,
     grids: Mapping[str, Grid] = {},
     variables: Sequence[tuple[Port, Value, Value]] = (),
+    axes: Mapping[str, Axes] = {},
 ) -> Model:
     """`updates` holds the next value of each state, by the name of its output.
 
     `grids` are those that the file declares for its tensors. `variables` are the states that it declares itself, each
-    with its value before and after a call.
+    with its value before and after a call. `axes` are those of the arguments that have ranged dimensions.
     """
-    states = _states({value.name: value for value in arguments}, updates, options)
-    inputs = [value for value in arguments if value not in states]
+    inputs = [value for value in arguments if value.name not in options.states.values()]
+    sizes = Sizes(axes, inputs)
+    states = _states({value.name: value for value in arguments}, updates, sizes, options)
+    replacements, kept_sizes = dict[Value, Value](), dict[Value, Value]()
+    variables = [*variables, *sizes.counters(kept_sizes)]
+    updated_by = {state: output for output, state in options.states.items()}
     state_ports = [
-        *(_port(value.name, value, grids.get(value.name)) for value in states),
+        *(
+            replace(_port(x.name, x, grids.get(x.name)), axes=axes.get(x.name, ()), update=updated_by[x.name])
+            for x in states
+        ),
         *(p for p, _, _ in variables),
     ]
     states |= {before: after for _, before, after in variables}
@@ -65,8 +75,8 @@ def build_model(
     check_names("--pixels", options.pixels, names[: len(inputs)], "input")
 
     readers = Readers([*flatten([x for _, x in outputs]), *states.values()])
-    replacements: dict[Value, Value] = {}
-    taken = [_input(value, grids.get(value.name), readers, replacements, options) for value in inputs]
+    taken = [_input(value, grids.get(value.name), sizes, readers, replacements, options) for value in inputs]
+    taken += sizes.arguments()
     classes = {name: class_names(item) for name, item in results}
     given = [_output(name, x, grids.get(name), classes.get(name, ()), options) for name, x in outputs]
     if options.quantized_io and all(port.scale is None for port, _ in (*taken, *given)):
@@ -75,16 +85,17 @@ def build_model(
             f"--quantized-io: {problem}, with one constant scale; quantise the model, or drop the option"
         )
     values = [
-        *(ops.reshape(packed(x), x.shape) if isinstance(x, Bounded) else x for _, x in given),
+        *(ops.pack(room(x), by_axis(extents_of(x))) for _, x in given),
         *states.values(),
         *(true_shape(x) for _, x in given if isinstance(x, Bounded)),
     ]
     return Model(
-        Graph((*(value for _, value in taken), *states), substituted(values, replacements)),
+        Graph((*(value for _, value in taken), *states), substituted(substituted(values, replacements), kept_sizes)),
         tuple(port for port, _ in taken),
         tuple(port for port, _ in given),
         tuple(state_ports),
         (*notes, *_emptiness(inputs, [port for port, _ in given])),
+        conditions=conditions([port for port, _ in taken], state_ports),
     )
 
 
@@ -100,7 +111,7 @@ def _emptiness(inputs: Sequence[Value], outputs: Sequence[Port]) -> list[str]:
     return [note]
 
 
-def _states(inputs: dict[str, Value], updates: dict[str, Item], options: Options) -> dict[Value, Value]:
+def _states(inputs: dict[str, Value], updates: dict[str, Item], sizes: Sizes, options: Options) -> dict[Value, Value]:
     """Each input that is state, in the graph's order, with its next value."""
     check_names("--state", options.states.values(), inputs, "input")
     found: dict[Value, Value] = {}
@@ -108,6 +119,9 @@ def _states(inputs: dict[str, Value], updates: dict[str, Item], options: Options
         update = updates[output]
         if inputs[name] in found:
             raise CompileError(f"--state: the input {name!r} is given more than one output")
+        if isinstance(update, Tensor) and (name in sizes.axes or (sizes.axes and isinstance(update, Bounded))):
+            with ops.standing_for([f"state {name!r}"]):
+                update = sizes.next_state(inputs[name], update, output)
         if not isinstance(update, Value) or update.type != inputs[name].type:
             problem = f"the output {output!r} is {describe(update)}, but the input {name!r} is {inputs[name].type}"
             raise CompileError(f"--state: {problem}; they must be alike")
@@ -134,7 +148,12 @@ def _port(name: str, value: Value, grid: Grid | None) -> Port:
 
 
 def _input(
-    value: Value, declared: Grid | None, readers: Readers, replacements: dict[Value, Value], options: Options
+    value: Value,
+    declared: Grid | None,
+    sizes: Sizes,
+    readers: Readers,
+    replacements: dict[Value, Value],
+    options: Options,
 ) -> tuple[Port, Value]:
     """The port and the graph's new input. What the old input's readers are to read is added to `replacements`."""
     pixels, moved = options.pixels.get(value.name), _is_channels_last(value.name, value, options)
@@ -142,14 +161,18 @@ def _input(
     dropped = grid is not None and options.quantized_io and grid.dtype != value.dtype
     dtype = U8 if pixels else grid.dtype if grid and dropped else value.dtype
     shape = channels_last(value).shape if moved else value.shape
-    argument = placeholder(dtype, shape, value.name) if moved or dtype != value.dtype else value
+    axes = sizes.axes.get(value.name, ())
+    axes = (axes[0], *axes[2:], axes[1]) if axes and moved else axes
+    argument = placeholder(dtype, shape, value.name) if moved or dtype != value.dtype or axes else value
     with ops.standing_for([f"input {value.name!r}"]):
-        arranged = channels_first(argument) if moved else argument
+        whole = ops.unpack(argument, shape, sizes.extents(axes)) if axes else argument
+        arranged = channels_first(whole) if moved else whole
         if pixels:
             replacements |= from_pixels(value, arranged, pixels, readers, grid, moved=moved)
         elif argument is not value:
             replacements |= dropped_quantize(value, arranged, readers) if dropped else {value: arranged}
-    return _port(value.name, argument, grid if grid and grid.dtype == dtype and not pixels else None), argument
+    port = _port(value.name, argument, grid if grid and grid.dtype == dtype and not pixels else None)
+    return replace(port, axes=axes), argument
 
 
 def _output(

@@ -1,4 +1,4 @@
-"""Operators on tensors whose extent depends on the data.
+"""Operators on tensors whose extent is known only at run time.
 
 A rule lets an operator's builder work on the whole room, and keeps what lies past the extents from mattering.
 """
@@ -9,7 +9,17 @@ from typing import Any
 from aot.frontend.common.node import NotConstantError
 from aot.frontend.common.values import Bounded, Tensor
 from aot.frontend.onnx.extent_rules import RULES, SIZED_BY_VALUES, refusal
-from aot.frontend.onnx.extents import indexing, reductions, shapes, uniform  # noqa: F401  (they register their rules)
+from aot.frontend.onnx.extents import (  # noqa: F401  (they register their rules)
+    indexing,
+    normalization,
+    padding,
+    recurrent,
+    reductions,
+    resize,
+    shapes,
+    uniform,
+    windows,
+)
 from aot.frontend.onnx.registry import OnnxNode, Operator
 
 

@@ -2,7 +2,7 @@
 
 from aot import ops
 from aot.frontend.common.packing import counting, in_room, required
-from aot.frontend.common.sizes import distance, entries, varying
+from aot.frontend.common.sizes import distance, entries, size_from, varying
 from aot.frontend.common.values import (
     Tensor,
     as_extent,
@@ -40,7 +40,9 @@ def _checked(indices: Tensor, sizes: Value, unused: Value | int = 0) -> Value:
 def _gather(node: OnnxNode, x: Tensor, indices: Tensor) -> Tensor:
     axis, extents = node.axis(node["axis"], x.rank), extents_of(x)
     safe = _checked(indices, true_extent(x, axis)) if extents[axis] else filled(indices, 0)
-    return with_extents(on_room(node, x, safe)[0], [*extents[:axis], *extents_of(indices), *extents[axis + 1 :]])
+    return with_extents(
+        on_room(node, filled(x, 0, [axis]), safe)[0], [*extents[:axis], *extents_of(indices), *extents[axis + 1 :]]
+    )
 
 
 def _within(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, Value]:
@@ -119,7 +121,7 @@ def _slice_axis(x: Tensor, axis: int, start: Value, stop: Value, step: int) -> T
     size, last = true_extent(x, axis), x.shape[axis] - 1
 
     def clamped(index: Value, least: int) -> Value:
-        return ops.compute(lambda k, n: clamp(where(k < 0, k + n, k), least, n - int(step < 0)), index, size)
+        return size_from(lambda k, n: clamp(where(k < 0, k + n, k), least, n - int(step < 0)), index, size)
 
     begin, end = clamped(start, 0), clamped(stop, -int(step < 0))
     length = ops.scalar("sub", *((end, begin) if step > 0 else (begin, end)))
@@ -127,11 +129,11 @@ def _slice_axis(x: Tensor, axis: int, start: Value, stop: Value, step: int) -> T
     if window is not None and window >= 0 and step > 0:
         inside = least >= 0 and most + window <= span(size)[0]
         length = constant(window, I64) if inside else ops.compute(lambda n: call("min", n, window), length)
-    count = ops.compute(lambda n: (call("max", n, 0) + (abs(step) - 1)) / abs(step), length)
+    count = size_from(lambda n: (call("max", n, 0) + (abs(step) - 1)) / abs(step), length)
     bound = min(span(count)[1], last // abs(step) + 1)
     if least == most >= 0 and step > 0:
         y = ops.slice_axis(room(x), axis, least, least + bound * step, step)
     else:
         sources = ops.compute(lambda k, base: clamp(k * step + base.cast(I32), 0, last), counting(bound), begin)
-        y = ops.gather(room(x), sources, axis)
+        y = ops.gather(filled(x, 0, [axis]), sources, axis)
     return with_extents(y, replaced(extents_of(x), axis, as_extent(count, y.shape[axis])))

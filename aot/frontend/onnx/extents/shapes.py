@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
 from aot import ops
-from aot.frontend.common.packing import counting, packed, required, unpacked
-from aot.frontend.common.sizes import distance, entries, largest, product, varying
+from aot.frontend.common import limits
+from aot.frontend.common.packing import counting, rearranged, required, with_room
+from aot.frontend.common.precision import widened
+from aot.frontend.common.sizes import distance, entries, product, size_from, varying, with_bound
+from aot.frontend.common.symbols import simplified, symbols
 from aot.frontend.common.values import (
+    Bounded,
     Tensor,
     as_extent,
     bounded,
+    by_axis,
     describe,
     extents_of,
-    filled,
     room,
     true_extent,
     with_extents,
@@ -24,9 +29,11 @@ from aot.frontend.onnx.extents.uniform import broadcast_together
 from aot.frontend.onnx.operators.shapes import without_axes
 from aot.frontend.onnx.registry import OnnxNode
 from aot.intervals import span
-from aot.ir import Value, constant
-from aot.ir.expr import call, where
+from aot.ir import TensorType, Value, constant
+from aot.ir.expr import Expr, call, clamp, where
 from aot.ir.types import F32, I32, I64, is_float
+
+_MISFIT = "the shape never fits the input"
 
 
 def _sizes_of(x: Tensor) -> list[Value]:
@@ -57,18 +64,46 @@ def _squeeze(node: OnnxNode, x: Tensor, axes: Value | None = None) -> Tensor:
     return with_extents(without_axes(y, chosen), [e for axis, e in enumerate(extents_of(x)) if axis not in chosen])
 
 
+def _runs(shape: Sequence[int], extents: Sequence[Value | None]) -> list[tuple[int, int]]:
+    """Each axis that has an extent, with the product of the fixed axes that follow it."""
+    axes = list(by_axis(extents))
+    return [
+        (axis, math.prod(shape[axis + 1 : stop])) for axis, stop in zip(axes, [*axes[1:], len(shape)], strict=False)
+    ]
+
+
+def _regrouped(x: Tensor, shape: list[int], extents: Sequence[Value | None]) -> Value | None:
+    """The room in another shape, if each run of axes starts with the same elements before and after."""
+    old, new = _runs(x.shape, extents_of(x)), _runs(shape, extents)
+    if not room(x).size or not old or len(old) != len(new) or 0 in shape:
+        return None
+    if (rows := math.prod(x.shape[: old[0][0]])) != math.prod(shape[: new[0][0]]):
+        return None
+    for (before, each), (after, wanted) in zip(old[:-1], new, strict=False):
+        counts = (
+            product([true_extent(x, before), constant(each, I64)]),
+            product([by_axis(extents)[after], constant(wanted, I64)]),
+        )
+        if not symbols().are_equal(*counts):
+            return None
+    y, shape = ops.reshape(room(x), (rows, *(x.shape[axis] * each for axis, each in old))), list(shape)
+    for position, (axis, each) in enumerate(new, 1):
+        shape[axis] = min(shape[axis], y.shape[position] // each)
+        y = ops.slice_axis(y, position, 0, shape[axis] * each)
+    return ops.reshape(y, shape)
+
+
 def _rearranged(node: OnnxNode, x: Tensor, sizes: Sequence[Value]) -> Tensor:
+    sizes = list(map(simplified, sizes))
     total, extents = room(x).size, list(map(varying, sizes))
     shape = [min(span(size)[1], total) if total and varying(size) else span(size)[1] for size in sizes]
-    old, new = ([axis for axis, extent in enumerate(each) if extent] for each in (extents_of(x), extents))
-    if total and len(old) == len(new) == 1 and (rows := math.prod(x.shape[: old[0]])) == math.prod(shape[: new[0]]):
-        # Each row starts with its elements before and after, so nothing moves.
-        length, each = total // rows, math.prod(shape[new[0] + 1 :])
-        shape[new[0]] = min(shape[new[0]], length // max(each, 1))
-        y = ops.reshape(ops.slice_axis(ops.reshape(room(x), (rows, length)), 1, 0, shape[new[0]] * each), shape)
-    else:
-        y = unpacked(packed(x), shape, extents)
-    return with_extents(y, [extent and as_extent(extent, bound) for extent, bound in zip(extents, shape, strict=True)])
+    y = _regrouped(x, shape, extents)
+    if y is None:
+        limits.check_size(TensorType(x.dtype, tuple(shape)), node.label)
+        y = rearranged(x, shape, extents)
+    return with_extents(
+        y, [extent and as_extent(extent, bound) for extent, bound in zip(extents, y.shape, strict=True)]
+    )
 
 
 @rule("Flatten")
@@ -82,15 +117,18 @@ def _tidy_product(sizes: Sequence[Value]) -> Value:
     return product([size for size in sizes if span(size) != (1, 1)])
 
 
-@rule("Reshape")
+@rule("Reshape", sized_by_values=True)
 def _reshape(node: OnnxNode, x: Tensor, shape: Value) -> Tensor:
     own, sizes = _sizes_of(x), entries(*fixed(node, shape))
     for axis, size in enumerate(sizes):
+        if varying(size) and span(size)[0] < 0 and symbols().is_given(size):
+            symbols().require(ops.compute(lambda n: n >= 0, size), _MISFIT)
+            size = sizes[axis] = simplified(size)
         least, most = span(size)
-        if least < 0 and (least, most) != (-1, -1):
+        if (least < 0 and (least, most) != (-1, -1)) or not (isinstance(x, Bounded) or symbols().is_given(size)):
             raise node.not_constant(size, "the shape")
         if least == 0 and axis < x.rank and not node.get("allowzero") and size is not own[axis]:
-            copied = ops.compute(lambda given, kept: where(call("eq", given, 0), kept, given), size, own[axis])
+            copied = size_from(lambda given, kept: where(call("eq", given, 0), kept, given), size, own[axis])
             sizes[axis] = copied if most else own[axis]
     open_axes = [axis for axis, size in enumerate(sizes) if span(size)[0] < 0]
     ops.require(len(open_axes) < 2, "the shape has more than one -1")
@@ -109,14 +147,16 @@ def _reshape(node: OnnxNode, x: Tensor, shape: Value) -> Tensor:
         else:
             sizes[open_axes[0]] = ops.compute(lambda a, b: a / call("max", b, 1), total, part)
             fits = ops.scalar("eq", ops.scalar("mul", sizes[open_axes[0]], part), total)
+    if symbols().is_given(fits):  # what the sizes must satisfy may simplify them
+        symbols().require(fits, _MISFIT)
     y = _rearranged(node, x, sizes)
-    return with_extents(required(room(y), fits, "the shape never fits the input"), extents_of(y))
+    return with_extents(required(room(y), fits, _MISFIT), extents_of(y))
 
 
 def _uniform(node: OnnxNode, element: Value, sizes: Sequence[Value]) -> Tensor:
-    shape = [largest(node, size, "the shape") for size in sizes]
-    extents = [varying(size) and as_extent(size, bound) for size, bound in zip(sizes, shape, strict=True)]
-    return with_extents(ops.broadcast(element, shape), extents)
+    axes = [with_bound(node, size, "the shape", node.options.max_extent) for size in sizes]
+    extents = [varying(size) and as_extent(size, bound) for size, bound in axes]
+    return with_extents(ops.broadcast(element, [bound for _, bound in axes]), extents)
 
 
 @rule("ConstantOfShape", sized_by_values=True)
@@ -130,31 +170,53 @@ def _expand(node: OnnxNode, x: Tensor, shape: Tensor) -> Tensor:
     return with_extents(ops.broadcast(room(x), ops.broadcast_shape(x.shape, target.shape)), extents)
 
 
-@rule("Tile")
+@rule("Tile", sized_by_values=True)
 def _tile(node: OnnxNode, x: Tensor, repeats: Value) -> Tensor:
-    counts = node.integers(fixed(node, repeats)[0], "repeats")
+    given = entries(*fixed(node, repeats))
+    for times in given:
+        if varying(times) and span(times)[0] < 0:
+            raise node.not_constant(times, "repeats")
+    counts = [with_bound(node, count, "repeats", None)[1] if varying(count) else span(count)[0] for count in given]
     ops.require(len(counts) == x.rank and min(counts) >= 0, f"cannot repeat {describe(x)} by {counts}")
     y, extents = room(x), list(extents_of(x))
     for axis, (extent, count) in enumerate(zip(extents_of(x), counts, strict=True)):
         if extent and count != 1:
-            sources = ops.scalar("fmod", counting(x.shape[axis] * count), ops.cast(extent, I32))
-            y, extents[axis] = ops.gather(y, sources, axis), product([extent, constant(count, I64)])
-    rest = constant([1 if extent else count for extent, count in zip(extents, counts, strict=True)], I64)
+            y, counts[axis] = _repeated(y, axis, extent, count), 1
+        if extent or varying(given[axis]):
+            extents[axis] = _tidy_product([true_extent(x, axis), given[axis]])
+    rest = constant(counts, I64)
     return with_extents(on_room(node, y, rest)[0], extents)
+
+
+def _repeated(x: Value, axis: int, extent: Value, times: int) -> Value:
+    last = max(x.shape[axis] - 1, 0)
+    sources = ops.compute(
+        lambda k, n: clamp(call("fmod", k, n.cast(I32)), 0, last), counting(x.shape[axis] * times), extent
+    )
+    return ops.gather(ops.corner(x, {axis: extent}, constant(0, x.dtype)), sources, axis)
 
 
 @rule("Range", sized_by_values=True)
 def _range(node: OnnxNode, *operands: Tensor) -> Tensor:
     start, limit, delta = fixed(node, *operands)
     if is_float(start.dtype):
-        return on_room(node, *operands)[0]
+        return _real_range(node, start, limit, delta)
     (step,), (first,), (last,) = node.integers(delta, "delta"), entries(start), entries(limit)
     ops.require(step, "delta is 0")
     known = distance(start, limit)
     length = ops.scalar("sub", last, first) if known is None else constant(known, I64)
     count = ops.compute(lambda n: (call("max", n * (1 if step > 0 else -1), 0) + (abs(step) - 1)) / abs(step), length)
-    steps = counting(largest(node, count, "the length of the range"))
-    return bounded(ops.compute(lambda k, base: (k.cast(I64) * step + base).cast(start.dtype), steps, first), 0, count)
+    count, bound = with_bound(node, simplified(count), "the length of the range", node.options.max_extent)
+    values = ops.compute(lambda k, base: (k.cast(I64) * step + base).cast(start.dtype), counting(bound), first)
+    return bounded(values, 0, count)
+
+
+def _real_range(node: OnnxNode, *operands: Value) -> Tensor:
+    start, limit, delta = (ops.reshape(widened(each), ()) for each in operands)
+    count = size_from(lambda a, b, step: call("max", call("ceil", (b - a) / step).cast(I64), 0), start, limit, delta)
+    count, bound = with_bound(node, count, "the length of the range", node.options.max_extent)
+    values = ops.compute(lambda k, base, step: base + k.cast(base.dtype) * step, counting(bound), start, delta)
+    return bounded(ops.cast(values, operands[0].dtype), 0, count)
 
 
 @rule("Concat")
@@ -163,39 +225,17 @@ def _concat(node: OnnxNode, *given: Tensor) -> Tensor:
     axis = node.axis(node["axis"], parts[0].rank)
     for other in range(parts[0].rank):
         parts = parts if other == axis else agreeing(parts, [other] * len(parts))
-    whole, extents = ops.concat([room(part) for part in parts], axis), extents_of(parts[0])
-    if not any(extents_of(part)[axis] for part in parts):
+    ends = list(accumulate((true_extent(part, axis) for part in parts), lambda a, b: size_from(Expr.__add__, a, b)))
+    # The parts up to the first that has an extent are at fixed places.
+    placed = next((k + 1 for k, part in enumerate(parts) if extents_of(part)[axis]), None)
+    whole, extents = (
+        room(parts[0]) if placed == 1 else ops.concat(list(map(room, parts[:placed])), axis),
+        extents_of(parts[0]),
+    )
+    if placed is None:
         return with_extents(whole, extents)
-    sources = steps = counting(whole.shape[axis])
-    end = constant(0, I64)
-    for position, part in enumerate(parts, 1):
-        end = ops.scalar("add", end, true_extent(part, axis))
-        if (extent := extents_of(part)[axis]) and position < len(parts):  # what follows moves up, into the gap
-            gap = ops.compute(lambda bound, used: (bound - used).cast(I32), constant(part.shape[axis], I64), extent)
-            sources = ops.compute(lambda k, s, e, g: where(k >= e.cast(I32), s + g, s), steps, sources, end, gap)
-    if sources is not steps:
-        whole = ops.gather(whole, ops.compute(lambda k: call("min", k, steps.size - 1), sources), axis)
-    return with_extents(whole, replaced(extents, axis, end))
-
-
-@rule("Pad", sized_by_values=True)
-def _pad(
-    node: OnnxNode, x: Tensor, pads: Value | None = None, fill: Value | None = None, axes: Value | None = None
-) -> Tensor:
-    fixed(node, pads, fill, axes)
-    if node["mode"] != "constant" or not any(extents_of(x)):
-        return on_room(node, *fixed(node, x), pads, fill, axes)[0]
-    chosen = node.axes(node.integers(axes, "axes"), x.rank) if axes else range(x.rank)
-    amounts = entries(pads or constant(node["pads"], I64))
-    ops.require(len(amounts) == 2 * len(chosen), f"pads must have {2 * len(chosen)} entries")
-    filler = ops.reshape(fill, ()) if fill and fill.size else constant(node.get("value", 0), x.dtype)
-    y, extents = filled(x, filler), list(extents_of(x))
-    for axis, first, last in zip(chosen, amounts, amounts[len(chosen) :], strict=False):
-        (before,) = node.integers(first, "the padding before an axis")
-        if before or span(last) != (0, 0):
-            size = ops.compute(lambda a, b, c: a + b + c, first, true_extent(x, axis), last)
-            bound = largest(node, size, "pads")
-            y = ops.slice_axis(y, axis, max(-before, 0), None)
-            y = ops.pad(y, [(max(before, 0), bound) if k == axis else (0, 0) for k in range(x.rank)], filler)
-            y, extents[axis] = ops.slice_axis(y, axis, 0, bound), as_extent(size, bound)
-    return with_extents(y, extents)
+    bound = min(sum(part.shape[axis] for part in parts), span(ends[-1])[1])
+    whole = with_room(whole, axis, max(bound, whole.shape[axis]))
+    for part, start in zip(parts[placed:], ends[placed - 1 :], strict=False):
+        whole = ops.insert(whole, room(part), axis, start, true_extent(part, axis))
+    return with_extents(whole, replaced(extents, axis, ends[-1]))

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from aot import ops
 from aot.frontend.common.values import Tensor, extents_of, filled, room, with_extents
 from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, refusal, rule
@@ -12,12 +10,6 @@ from aot.frontend.onnx.operators.elementwise import ELEMENTWISE
 from aot.frontend.onnx.registry import OnnxNode
 from aot.ir import Value, placeholder
 from aot.ir.graph import producers
-from aot.ir.types import is_float
-
-_LAYERS = (
-    "AveragePool BatchNormalization Conv ConvInteger DepthToSpace Gemm GlobalAveragePool GlobalLpPool GlobalMaxPool "
-    "GroupNormalization InstanceNormalization LRN LayerNormalization LpPool QLinearConv RMSNormalization SpaceToDepth"
-)
 
 
 def broadcast_together(operands: Sequence[Tensor], skipped: int = 0) -> tuple[list[Tensor], list[Value | None]]:
@@ -35,7 +27,17 @@ def _elementwise(node: OnnxNode, *operands: Tensor) -> Tensor:
     return with_extents(on_room(node, *aligned)[0], extents)
 
 
-@rule("Clip", "QuantizeLinear", "DequantizeLinear", "Dropout", "Trilu")
+@rule(
+    "Clip",
+    "QuantizeLinear",
+    "DequantizeLinear",
+    "Dropout",
+    "Trilu",
+    "RandomNormalLike",
+    "RandomUniformLike",
+    "Bernoulli",
+    "EyeLike",
+)
 def _same_shape(node: OnnxNode, x: Tensor, *parameters: Tensor | None) -> list[Tensor]:
     return [with_extents(y, extents_of(x)) for y in on_room(node, x, *fixed(node, *parameters))]
 
@@ -45,8 +47,8 @@ def _cast_like(node: OnnxNode, x: Tensor, like: Tensor) -> Tensor:
     return with_extents(on_room(node, x, like)[0], extents_of(x))
 
 
-@rule(*_LAYERS.split())
-def _layer(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor]:
+@rule("BatchNormalization", "DepthToSpace", "Gemm", "LRN", "SpaceToDepth")
+def one_to_one(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor]:
     """Each extent goes where the operator's primitives take its axis, which they must follow one to one."""
     parameters = fixed(node, *others)
     # A room of 1 would pass for a broadcast, so the axes are traced from a stand-in with at least 2.
@@ -64,28 +66,6 @@ def _layer(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor]:
                 raise refusal(node, [x])
             own[axes[y]] = extent
     return list(map(with_extents, on_room(node, x, *parameters), extents))
-
-
-@rule("ConvTranspose", "MaxPool")
-def _by_batch(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor]:
-    """An output shape or an index would count the room of any other axis."""
-    if any(extents_of(x)[1:]):
-        raise refusal(node, [x])
-    return _layer(node, x, *others)
-
-
-@rule("Resize", "Upsample")
-def _resize(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor]:
-    """The batch needs a scale of 1. A size or a crop may leave its room as it is, and still resample it."""
-    results = _by_batch(node, x, *others)
-    axes = node.axes(node.get("axes") or range(x.rank), x.rank)
-    if 0 in axes:
-        given = [value for value in fixed(node, *others) if value and value.size]
-        scales = node.constant(given[-1], "scales") if given else np.array(node["scales"])
-        cropped = node.get("coordinate_transformation_mode") == "tf_crop_and_resize"
-        if cropped or not is_float(scales.dtype) or scales[axes.index(0)] != 1:
-            raise refusal(node, [x])
-    return results
 
 
 @rule("MatMul")

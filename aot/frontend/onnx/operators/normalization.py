@@ -10,14 +10,14 @@ from aot.ir import Value, constant
 from aot.ir.expr import call, where
 
 
-def _along_channels(parameter: Value, x: Value) -> Value:
+def along_channels(parameter: Value, x: Value) -> Value:
     """Lines a parameter up with axis 1. Before opset 9, batch normalisation may have one for each position too."""
     fits = x.rank > 1 and parameter.shape in (x.shape[1:2], x.shape[1:])
     ops.require(fits, f"a parameter of {parameter.type} does not fit the channels of {x.type}")
     return ops.reshape(ops.cast(parameter, x.dtype), (*parameter.shape, *[1] * (x.rank - 1 - parameter.rank)))
 
 
-def _affine(x: Value, scale: Value, bias: Value | None) -> Value:
+def affine(x: Value, scale: Value, bias: Value | None) -> Value:
     scale = ops.cast(scale, x.dtype)
     if bias:
         y = ops.compute(lambda v, a, b: v * a + b, x, scale, ops.cast(bias, x.dtype))
@@ -35,7 +35,7 @@ def _statistics(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
 @operator("BatchNormalization")
 def _batch_normalization(node: OnnxNode, x: Value, *parameters: Value) -> list[Value]:
     wide = ops.reshape(widened(x), (-1, 1)) if x.rank == 1 else widened(x)
-    scale, bias, mean, variance = (_along_channels(parameter, wide) for parameter in parameters)
+    scale, bias, mean, variance = (along_channels(parameter, wide) for parameter in parameters)
     running = []
     if node.get("training_mode") or (node.opset < 14 and node.wants(1)):
         shared = [axis for axis in range(2, wide.rank) if mean.shape[axis - 1] == 1]
@@ -45,14 +45,14 @@ def _batch_normalization(node: OnnxNode, x: Value, *parameters: Value) -> list[V
             running.append(ops.cast(ops.reshape(blended, given.shape), given.dtype))
         mean, variance = current
     factor = ops.compute(lambda s, v: s / call("sqrt", v + node["epsilon"]), scale, variance)
-    y = _affine(wide, factor, ops.compute(lambda b, m, f: b - m * f, bias, mean, factor))
+    y = affine(wide, factor, ops.compute(lambda b, m, f: b - m * f, bias, mean, factor))
     return [ops.cast(ops.reshape(y, x.shape), x.dtype), *running]
 
 
 @operator("InstanceNormalization")
 def _instance_normalization(node: OnnxNode, x: Value, scale: Value, bias: Value) -> Value:
     y = ops.normalize(widened(x), range(2, x.rank), node["epsilon"])
-    return ops.cast(_affine(y, _along_channels(scale, y), _along_channels(bias, y)), x.dtype)
+    return ops.cast(affine(y, along_channels(scale, y), along_channels(bias, y)), x.dtype)
 
 
 @operator("GroupNormalization")
@@ -63,14 +63,14 @@ def _group_normalization(node: OnnxNode, x: Value, scale: Value, bias: Value) ->
     y = ops.normalize(grouped, range(2, grouped.rank), node["epsilon"])
     if node.opset >= 21:  # earlier, the scale and bias are those of a group
         y = ops.reshape(y, x.shape)
-    return ops.cast(ops.reshape(_affine(y, _along_channels(scale, y), _along_channels(bias, y)), x.shape), x.dtype)
+    return ops.cast(ops.reshape(affine(y, along_channels(scale, y), along_channels(bias, y)), x.shape), x.dtype)
 
 
 def layer_normalized(
     x: Value, axes: Sequence[int], epsilon: float, scale: Value, bias: Value | None, *, center: bool = True
 ) -> Value:
     """Narrow floats come out as float32."""
-    return _affine(ops.normalize(widened(x), axes, epsilon, center=center), scale, bias)
+    return affine(ops.normalize(widened(x), axes, epsilon, center=center), scale, bias)
 
 
 def layer_statistics(x: Value, axes: Sequence[int], epsilon: float, *, center: bool = True) -> tuple[Value, Value]:

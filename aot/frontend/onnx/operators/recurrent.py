@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from aot import ops
 from aot.frontend.common.layouts import flipped
+from aot.frontend.common.packing import counting
 from aot.frontend.common.precision import widened
 from aot.frontend.common.regions import scan, stack
 from aot.frontend.common.values import positions
@@ -128,8 +129,12 @@ def recurrent(
     peepholes: Value | None = None,
     *,
     rounded: Callable[[Value], Value] = lambda x: x,
+    extent: Value | None = None,
 ) -> list[Value]:
-    """`rounded` is what a quantised LSTM does to its input and its hidden state before it multiplies them."""
+    """`rounded` is what a quantised LSTM does to its input and its hidden state before it multiplies them.
+
+    With an `extent`, the sequences have only so many steps.
+    """
     direction = node.choice("direction", ("forward", "reverse", "bidirectional"))
     backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
     ops.require(x.rank == r.rank == 3, f"X ({x.type}) and R ({r.type}) must have three axes")
@@ -165,7 +170,7 @@ def recurrent(
         weights = ops.transpose(_of_direction(r, k), (1, 0))
         cell = _Cell(node, activations, weights, after, peepholes and _of_direction(peepholes, k), rounded)
         states = [_of_direction(state, k) for state in initial]
-        runs.append(_run(cell, ops.reshape(projected, (steps, batch, width)), states, lengths, backwards[k]))
+        runs.append(_run(cell, ops.reshape(projected, (steps, batch, width)), states, lengths, backwards[k], extent))
     *last, sequences = zip(*runs, strict=True)
     y = ops.move_axis(stack(sequences, 1), 2, 0) if node.get("layout") else stack(sequences, 1)
     return [ops.cast(result, x.dtype) for result in (y, *(time_first(stack(state)) for state in last))]
@@ -181,7 +186,9 @@ def _biases(node: OnnxNode, both: Value) -> tuple[Value, Value | None]:
     return (first, second) if node.get("linear_before_reset") else (ops.scalar("add", first, second), None)
 
 
-def _run(cell: _Cell, projected: Value, states: Sequence[Value], lengths: Value | None, backwards: bool) -> list[Value]:
+def _run(
+    cell: _Cell, projected: Value, states: Sequence[Value], lengths: Value | None, backwards: bool, extent: Value | None
+) -> list[Value]:
     """The last states, then the hidden state of every step."""
 
     def step(old: Sequence[Value], rows: Sequence[Value], capture: Callable[[Value], Value]) -> list[Value]:
@@ -192,14 +199,21 @@ def _run(cell: _Cell, projected: Value, states: Sequence[Value], lengths: Value 
             new = [ops.scalar("where", rows[1], after, before) for after, before in zip(new, old, strict=True)]
         return [*new, new[0]] if cell.node.wants(0) else new
 
+    def in_order(rows: Value) -> Value:
+        if not backwards or not extent:
+            return flipped(rows, 0, backwards)
+        last = rows.shape[0] - 1
+        sources = ops.compute(lambda k, n: clamp(n.cast(I32) - 1 - k, 0, last), counting(last + 1), extent)
+        return ops.gather(ops.corner(rows, {0: extent}, constant(0, rows.dtype)), sources)
+
     def zero_unless(wanted: Value, x: Value) -> Value:
         return ops.compute(lambda flag, element: where(flag, element, 0), wanted, x)
 
     column = lengths and ops.reshape(ops.cast(lengths, I32), (lengths.size, 1))
     active = [ops.scalar("lt", positions(projected.shape, 0, I32), column)] if column else []
-    results = scan(step, states, [flipped(rows, 0, backwards) for rows in (projected, *active)])
+    results = scan(step, states, list(map(in_order, (projected, *active))), extent)
     last = results[: len(states)]
-    sequence = flipped(results[-1], 0, backwards) if cell.node.wants(0) else stack(last[:1])
+    sequence = in_order(results[-1]) if cell.node.wants(0) else stack(last[:1])
     if not column:
         return [*last, sequence]
     started = ops.compute(lambda length: length > 0, column)

@@ -1,7 +1,7 @@
 """Resize and Upsample: the size of the result, and where in the input each of its positions lies."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +28,7 @@ class _Axis:
         return float(self.inputs / 2 * (1 - self.outputs / np.float32(self.scale * self.inputs)))
 
 
-_CROP = "tf_crop_and_resize"
+CROP = "tf_crop_and_resize"
 _COORDINATES: dict[str, Callable[[Expr, _Axis], Expr]] = {
     "half_pixel": lambda k, a: (k + 0.5) / a.scale - 0.5,
     "half_pixel_symmetric": lambda k, a: ((k.cast(F64) + 0.5) / a.scale + (a.margin - 0.5)).cast(k.dtype),
@@ -47,13 +47,22 @@ _ROUNDINGS: dict[str, Callable[[Expr], Expr]] = {
 }
 
 
-@operator("Resize", "Upsample")
-def _resize(node: OnnxNode, x: Value, *operands: Value | None) -> Value:
+def resize_operands(node: OnnxNode, operands: Sequence[Value | None]) -> list[Value | None]:
+    """The region, the scales and the sizes."""
     given = [value if value and value.size else None for value in operands]
     modern = node.op_type == "Resize" and node.opset >= 11
-    region, scales, sizes = [*[None] * (not modern), *given, None, None, None][:3]
+    return [*[None] * (not modern), *given, None, None, None][:3]
+
+
+def nearest_rounding(node: OnnxNode, *, shrinks: bool) -> Callable[[Expr], Expr]:
+    return _ROUNDINGS[node.choice("nearest_mode", list(_ROUNDINGS), "ceil" if shrinks else "floor")]
+
+
+@operator("Resize", "Upsample")
+def _resize(node: OnnxNode, x: Value, *operands: Value | None) -> Value:
+    region, scales, sizes = resize_operands(node, operands)
     mode = node.choice("mode", ("nearest", "linear", "cubic", "bilinear"))
-    transform = node.choice("coordinate_transformation_mode", (*_COORDINATES, _CROP), "asymmetric")
+    transform = node.choice("coordinate_transformation_mode", (*_COORDINATES, CROP), "asymmetric")
     axes = _axes(node, x, scales, sizes)
     shape = [axes[k].outputs if k in axes else size for k, size in enumerate(x.shape)]
     if 0 in shape:
@@ -65,9 +74,9 @@ def _resize(node: OnnxNode, x: Value, *operands: Value | None) -> Value:
     for position, (k, axis) in enumerate(axes.items()):
         limits.check(axis.outputs, limits.TABLE_ELEMENTS, f"{node.label}: the size of axis {k}")
         steps = constant(np.arange(axis.outputs), real)
-        if transform == _CROP:
+        if transform == CROP:
             if not region or region.shape != (2 * len(axes),):
-                raise node.error(f"{_CROP} needs a roi of {2 * len(axes)} numbers")
+                raise node.error(f"{CROP} needs a roi of {2 * len(axes)} numbers")
             place = _cropped(steps, axis, ops.slice_axis(ops.cast(region, real), 0, position, None, len(axes)))
         else:
             place = _placed(steps, axis, _COORDINATES[transform])
@@ -120,14 +129,14 @@ def _sample(node: OnnxNode, x: Value, places: dict[int, tuple[Value, _Axis]]) ->
         y = pick(node, x, {k: _nearest(node, *pair) for k, pair in places.items()})
     else:
         y = interpolate(node, x, {k: _taps(node, *pair) for k, pair in places.items()})
-    if node.get("coordinate_transformation_mode") == _CROP:
+    if node.get("coordinate_transformation_mode") == CROP:
         for k, (place, axis) in places.items():
             y = _extrapolated(node, y, ops.reshape(place, (-1, *[1] * (y.rank - 1 - k))), axis)
     return y
 
 
 def _nearest(node: OnnxNode, place: Value, axis: _Axis) -> Value:
-    rounding = _ROUNDINGS[node.choice("nearest_mode", list(_ROUNDINGS), "ceil" if axis.scale < 1 else "floor")]
+    rounding = nearest_rounding(node, shrinks=axis.scale < 1)
     return ops.compute(lambda at: rounding(at).cast(I32), place)
 
 

@@ -4,7 +4,7 @@ import math
 
 from aot import ops
 from aot.frontend.common import limits
-from aot.frontend.common.packing import counting, packed, selected
+from aot.frontend.common.packing import counting, rearranged, selected
 from aot.frontend.common.precision import widened
 from aot.frontend.common.sizes import product
 from aot.frontend.common.values import Tensor, as_extent, bounded, extents_of, filled, room, true_extent, with_extents
@@ -20,8 +20,9 @@ def _as_rows(node: OnnxNode, x: Tensor) -> tuple[Tensor, int]:
     if node.get("axis") is not None:
         return x, node.axis(node["axis"], x.rank)
     if not any(extents_of(x)):
-        return packed(x), 0
-    return bounded(packed(x), 0, product([true_extent(x, axis) for axis in range(x.rank)])), 0
+        return ops.reshape(room(x), (room(x).size,)), 0
+    count = as_extent(product([true_extent(x, axis) for axis in range(x.rank)]), room(x).size)
+    return bounded(rearranged(x, (room(x).size,), [count]), 0, count), 0
 
 
 def _taken(x: Tensor, axis: int, indices: Value, count: Value) -> Tensor:

@@ -1,0 +1,62 @@
+"""Normalisations along a bounded axis, whose means are taken over its extent."""
+
+from collections.abc import Sequence
+
+from aot import ops
+from aot.frontend.common.precision import widened
+from aot.frontend.common.sizes import product
+from aot.frontend.common.symbols import symbols
+from aot.frontend.common.values import Tensor, extents_of, filled, room, true_extent, with_extents
+from aot.frontend.onnx.extent_rules import fixed, refusal, rule
+from aot.frontend.onnx.extents.uniform import one_to_one
+from aot.frontend.onnx.operators.normalization import affine, along_channels
+from aot.frontend.onnx.registry import OnnxNode
+from aot.ir import Value
+from aot.ir.expr import call
+
+
+def _normalized(x: Tensor, axes: Sequence[int], epsilon: float, *, center: bool = True) -> Value:
+    count = product([true_extent(x, axis) for axis in axes])
+    symbols().trusts_declared_shapes = True
+
+    def mean(terms: Value) -> Value:
+        total = ops.reduce(filled(with_extents(terms, extents_of(x)), 0, axes), "add", axes)
+        return ops.compute(lambda sums, n: sums / n.cast(sums.dtype), total, count)
+
+    wide = widened(room(x))
+    deviation = ops.scalar("sub", wide, mean(wide)) if center else wide
+    scale = ops.compute(lambda v: 1 / call("sqrt", v + epsilon), mean(ops.scalar("mul", deviation, deviation)))
+    return ops.scalar("mul", deviation, scale)
+
+
+@rule("InstanceNormalization", "GroupNormalization")
+def _by_channel(node: OnnxNode, x: Tensor, scale: Value, bias: Value) -> list[Tensor]:
+    extents = extents_of(x)
+    if not any(extents[2:]):
+        return one_to_one(node, x, scale, bias)
+    fixed(node, scale, bias)
+    if extents[1]:
+        raise refusal(node, [x])
+    batch, channels, *space = x.shape
+    groups = node.get("num_groups", channels)
+    ops.require(groups > 0 and channels % groups == 0, f"{channels} channels do not make {groups} groups")
+    grouped = ops.reshape(room(x), (batch, groups, channels // groups, *space))
+    y = _normalized(with_extents(grouped, [extents[0], None, *extents[1:]]), range(2, grouped.rank), node["epsilon"])
+    if node.op_type == "InstanceNormalization" or node.opset >= 21:  # earlier, the scale and bias are those of a group
+        y = ops.reshape(y, x.shape)
+    y = ops.reshape(affine(y, along_channels(scale, y), along_channels(bias, y)), x.shape)
+    return [with_extents(ops.cast(y, x.dtype), extents)]
+
+
+@rule("LayerNormalization", "RMSNormalization")
+def _by_layer(node: OnnxNode, x: Tensor, scale: Value, bias: Value | None = None) -> list[Tensor]:
+    axes = range(node.axis(node["axis"], x.rank), x.rank)
+    if not any(extents_of(x)[axes.start :]):
+        return one_to_one(node, x, scale, *[bias] * bool(bias))
+    fixed(node, scale, bias)
+    sizes = ((ops.with_rank(each, x.rank).shape[k], extents_of(x)[k]) for each in (scale, bias) if each for k in axes)
+    if node.wants(1) or node.wants(2) or any(extent and size > 1 for size, extent in sizes):
+        raise refusal(node, [x])
+    is_layer = node.op_type == "LayerNormalization"
+    y = affine(_normalized(x, axes, node["epsilon"], center=is_layer), scale, bias)
+    return [with_extents(ops.cast(y, x.dtype if is_layer else scale.dtype), extents_of(x))]

@@ -1,0 +1,128 @@
+"""Resize of a bounded axis, or to a size that is known only at run time."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from aot import ops
+from aot.frontend.common.interpolation import cubic, linear, weighted_sum
+from aot.frontend.common.packing import counting, required
+from aot.frontend.common.sizes import entries, varying, with_bound
+from aot.frontend.common.symbols import symbols
+from aot.frontend.common.values import Tensor, as_extent, extents_of, filled, room, true_extent, with_extents
+from aot.frontend.onnx.extent_rules import fixed, on_room, refusal, replaced, rule
+from aot.frontend.onnx.operators.resize import CROP, nearest_rounding, resize_operands
+from aot.frontend.onnx.registry import OnnxNode
+from aot.intervals import span
+from aot.ir import Value, constant
+from aot.ir.expr import Expr, call, clamp, where
+from aot.ir.types import F32, F64, I32, I64, is_float
+
+_COORDINATES: dict[str, Callable[[Expr, Expr, Expr, Expr], Expr]] = {
+    "half_pixel": lambda k, scale, inputs, outputs: (k + 0.5) / scale - 0.5,
+    "half_pixel_symmetric": lambda k, scale, inputs, outputs: (k + 0.5) / scale - 0.5 + (inputs - outputs / scale) / 2,
+    "pytorch_half_pixel": lambda k, scale, inputs, outputs: where(outputs > 1, (k + 0.5) / scale - 0.5, 0),
+    "tf_half_pixel_for_nn": lambda k, scale, inputs, outputs: (k + 0.5) / scale,
+    "align_corners": lambda k, scale, inputs, outputs: k * (inputs - 1) / call("max", outputs - 1, 1),
+    "asymmetric": lambda k, scale, inputs, outputs: k / scale,
+}
+
+
+@rule("Resize", "Upsample", sized_by_values=True)
+def _resize(node: OnnxNode, x: Tensor, *operands: Tensor | None) -> Tensor:
+    _, scales, sizes = resize_operands(node, fixed(node, *operands))
+    chosen = node.axes(node.get("axes") or range(x.rank), x.rank)
+    if bool(sizes) == bool(scales or node.get("scales")):
+        raise node.error("it needs either scales or sizes")
+    if sizes:
+        outputs = entries(sizes)
+        ops.require(len(outputs) == len(chosen), f"sizes must have {len(chosen)} entries")
+        factors = [_ratio(size, true_extent(x, axis)) for axis, size in zip(chosen, outputs, strict=True)]
+    else:
+        given = np.array(node.constant(scales, "scales") if scales else node["scales"], F32)
+        ops.require(given.shape == (len(chosen),) and (given > 0).all(), f"cannot scale by {given.tolist()}")
+        factors = list(map(constant, given))
+        outputs = [_scaled(true_extent(x, axis), factor) for axis, factor in zip(chosen, given, strict=True)]
+    changed = [each for each in zip(chosen, outputs, factors, strict=True) if each[2].data is None or each[2].data != 1]
+    is_cropped = node.get("coordinate_transformation_mode") == CROP
+    is_stretched = node.get("keep_aspect_ratio_policy", "stretch") == "stretch" or not sizes
+    if not any(extents_of(x)[axis] or varying(size) for axis, size, _ in changed):
+        if not is_stretched or (is_cropped and any(extents_of(x)[axis] for axis in chosen)):
+            raise refusal(node, [x])
+        rooms = constant(
+            [x.shape[k] if varying(size) else span(size)[0] for k, size in zip(chosen, outputs, strict=True)], I64
+        )
+        symbols().trusts_declared_shapes |= (bool(sizes) and 0 in chosen) or any(extents_of(x)[1:])
+        return with_extents(
+            on_room(node, x, *(rooms if each is sizes and each else each for each in operands))[0], extents_of(x)
+        )
+    if is_cropped or not is_stretched or node.get("antialias"):
+        raise node.not_constant(sizes, "sizes") if sizes and not any(extents_of(x)) else refusal(node, [x])
+    symbols().trusts_declared_shapes = True
+    real = F64 if x.dtype.itemsize >= (8 if is_float(x.dtype) else 4) else F32
+    y = x if node["mode"] == "nearest" else with_extents(ops.cast(room(x), real), extents_of(x))
+    for axis, size, factor in changed:
+        y = _along(node, y, axis, size, factor)
+    rounded = room(y) if is_float(x.dtype) or y.dtype == x.dtype else ops.scalar("round", room(y))
+    return with_extents(ops.cast(rounded, x.dtype), extents_of(y))
+
+
+def _ratio(outputs: Value, inputs: Value) -> Value:
+    if symbols().are_equal(outputs, inputs):
+        return constant(1, F32)
+    return ops.compute(lambda a, b: a.cast(F32) / b.cast(F32), outputs, inputs)
+
+
+def _scaled(size: Value, factor: np.float32) -> Value:
+    if factor == 1:
+        return size
+    return symbols().canonical(ops.compute(lambda n: call("floor", n.cast(F32) * float(factor)).cast(I64), size))
+
+
+def _along(node: OnnxNode, x: Tensor, axis: int, size: Value, factor: Value) -> Tensor:
+    """Positions are float32, as in the frameworks that models come from, so that ties fall the same way."""
+    ops.require(x.shape[axis], f"cannot resize the empty axis {axis}")
+    size, bound = with_bound(node, size, "sizes", node.options.max_extent)
+    inputs = true_extent(x, axis)
+    inputs = required(inputs, ops.compute(lambda n, m: (n > 0) | (m <= 0), inputs, size), f"axis {axis} is empty")
+    transform = _COORDINATES[node.choice("coordinate_transformation_mode", list(_COORDINATES), "asymmetric")]
+    places = ops.compute(
+        lambda *terms: transform(*(each.cast(F32) for each in terms)), counting(bound), factor, inputs, size
+    )
+    whole = filled(x, 0, [axis])
+
+    def taken(index: Callable[[Expr, Expr], Expr]) -> Value:
+        def inside(place: Expr, scale: Expr, n: Expr) -> Expr:
+            return clamp(call("min", index(place, scale).cast(I32), n.cast(I32) - 1), 0, x.shape[axis] - 1)
+
+        return ops.gather(whole, ops.compute(inside, places, factor, inputs), axis)
+
+    mode = node.choice("mode", ("nearest", "linear", "cubic", "bilinear"))
+    if mode == "nearest":
+        shrinking, growing = nearest_rounding(node, shrinks=True), nearest_rounding(node, shrinks=False)
+        y = taken(lambda place, scale: where(scale < 1, shrinking(place), growing(place)))
+    else:
+        taps = range(-1, 3) if mode == "cubic" else range(2)
+        parts = [taken(lambda place, _: call("floor", place) + tap) for tap in taps]  # noqa: B023
+        column = ops.reshape(ops.cast(places, x.dtype), (bound, *[1] * (x.rank - 1 - axis)))
+        weights = _weights(node, column, inputs, taps)
+        y = weighted_sum(parts, weights)
+    return with_extents(y, replaced(extents_of(x), axis, as_extent(size, bound)))
+
+
+def _weights(node: OnnxNode, places: Value, inputs: Value, taps: range) -> list[Value]:
+    kernel = cubic(node["cubic_coeff_a"]) if node["mode"] == "cubic" else linear
+
+    def plain(place: Expr, n: Expr, tap: int) -> Expr:
+        source = call("floor", place) + tap
+        weight = kernel(call("abs", source - place))
+        return (
+            where((source >= 0) & (source < n.cast(place.dtype)), weight, 0) if node.get("exclude_outside") else weight
+        )
+
+    def weight(place: Expr, n: Expr, tap: int) -> Expr:
+        total = sum((plain(place, n, other) for other in taps[1:]), plain(place, n, taps[0]))
+        return plain(place, n, tap) / total if node.get("exclude_outside") else plain(place, n, tap)
+
+    return [ops.compute(partial(weight, tap=tap), places, inputs) for tap in taps]
