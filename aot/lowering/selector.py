@@ -14,7 +14,7 @@ from aot.lowering.program import Call, Candidate, Refusal, Selection
 from aot.lowering.tensors import Operands, overwritable
 from aot.options import PricedOptions
 
-_WEIGHT_OF_RAM = {"speed": 1.0, "flash": 1.0, "ram": 8.0}
+_WEIGHT_OF_RAM = {"speed": 1.5, "flash": 1.0, "ram": 8.0}
 """A further percent of a layer's RAM must gain so many percent of its time."""
 _WEIGHT_OF_FLASH = 0.5
 _OTHER_FLASH = 8192

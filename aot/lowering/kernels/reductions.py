@@ -131,15 +131,17 @@ def _reduce_map(builder: Builder, node: ops.ReduceMap) -> None:
     for each in node.statistics:
         row.statistic(each.term if each.kind else with_numbers_in_a_table(each.term), each.kind)
 
-    def with_addend_in_a_table(term: Expr) -> Expr | None:
-        """It holds the output's zero point, which would keep kernels that are otherwise equal apart."""
-        if term.op != "add" or term.args[0].op != "mulhi" or term.args[1].op != "literal":
-            return None
-        return term.args[0] + row.statistic(looked_up(term.args[1]))
-
-    result = node.result.transform(with_addend_in_a_table)
+    # The last addend holds the output's zero point, which would keep kernels that are otherwise equal apart.
+    result = node.result
+    if sums := [term for term in result.terms() if _adds_to_a_high_product(term)]:
+        shared = sums[-1].args[0] + row.statistic(looked_up(sums[-1].args[1]))
+        result = result.transform(lambda term: shared if term is sums[-1] else None)
     reduction = Reduction(_names(node, main), row.statistics, result, node.reduces)
     _lower(builder, node, node.axes, reduction, reduce_map_label(node))
+
+
+def _adds_to_a_high_product(term: Expr) -> bool:
+    return term.op == "add" and term.args[0].op == "mulhi" and term.args[1].op == "literal"
 
 
 @dataclass(frozen=True)

@@ -24,24 +24,32 @@ def _passes(rows: int, taps: int) -> list[tuple[range, range]]:
     return passes
 
 
-def _pack(weights: Array) -> Array:
-    """As int16, in whole words for each pass."""
-    parts = []
-    for rows, taps in _passes(*weights.shape[1:3]):
-        halves = weights[:, rows][:, :, taps, 0].transpose(0, 2, 1).reshape(len(weights), -1)
-        parts.append(np.pad(halves, [(0, 0), (0, halves.shape[1] % 2)]))
-    return np.concatenate(parts, axis=1).astype(I16)
-
-
 class _Strip(DepthwiseStrip):
+    """Its weights are stored as int16, ready for `smlad`."""
+
+    stored = I16
+    word_order: tuple[int, ...] = (0, 1)
+
+    @classmethod
+    def pack(cls, weights: Array) -> Array:
+        """In whole words for each pass."""
+        blocks, size, parts = len(weights), len(cls.word_order), []
+        for rows, taps in _passes(*weights.shape[1:3]):
+            used = weights[:, rows][:, :, taps, 0].transpose(0, 2, 1).reshape(blocks, -1)
+            words = np.pad(used, [(0, 0), (0, -used.shape[1] % size)]).reshape(blocks, -1, size)
+            parts.append(words[:, :, cls.word_order].reshape(blocks, -1))
+        return np.concatenate(parts, axis=1).astype(cls.stored)
+
+    def pairs(self, weights: Stream, count: int) -> list[Register]:
+        return [self.asm.new("weights", "ldr", weights.next(4, SCALAR_REACH)) for _ in range(count)]
+
     def block(self, sources: Sources, rows: Rows, w: Pointer, y: Pointer) -> None:
         asm = self.asm
         sums = [Register(f"sum{pixel}", ACCUMULATOR) for pixel in range(len(sources))]
         so_far = [self.constants.scalar(w, "bias", 0)] * len(sums)
         weights = Stream(w, self.constants.size)
         for together, taps in _passes(self.depthwise.rows, len(sources[0])):
-            count = ceil_div(len(together) * len(taps), 2)
-            words = [asm.new("weights", "ldr", weights.next(4, SCALAR_REACH)) for _ in range(count)]
+            words = self.pairs(weights, ceil_div(len(together) * len(taps), 2))
             if not taps.start:
                 pointers = [rows(row) for row in together]
             for source, uses in users(sources, taps).items():
@@ -71,19 +79,40 @@ class _Strip(DepthwiseStrip):
         return values[0] if len(values) == 1 else asm.new("inputs", "pkhbt", *values, "lsl #16")
 
 
-def _microkernel(inputs: DType, pixels: int) -> DepthwiseMicrokernel:
+class _NarrowStrip(_Strip):
+    """Its weights stay bytes, which takes less flash and an instruction more for four."""
+
+    stored = I8
+    word_order = (0, 2, 1, 3)
+
+    def pairs(self, weights: Stream, count: int) -> list[Register]:
+        pairs = []
+        for first in range(0, count, 2):
+            four = self.asm.new("four", "ldr", weights.next(4, SCALAR_REACH))
+            pairs.append(self.asm.new("weights", "sxtb16", four))
+            if first + 1 < count:
+                pairs.append(self.asm.new("weights", "sxtb16", four, "ror #8"))
+        return pairs
+
+
+def _microkernel(strip: type[_Strip], inputs: DType, pixels: int) -> DepthwiseMicrokernel:
     return DepthwiseMicrokernel(
-        name=f"depthwise_i{8 * inputs.itemsize}_{pixels}x1_dsp",
+        name=f"depthwise_i{8 * inputs.itemsize}_{pixels}x1{'_narrow' * (strip is _NarrowStrip)}_dsp",
         pixels=pixels,
         channels=1,
         inputs=inputs,
         weights=I8,
-        pack=_pack,
+        pack=strip.pack,
         stager=COPIER,
         output_stages=output_stages,
-        is_shared=pixels == 1,
-        write=_Strip.write,
+        is_shared=pixels == 1 and strip is _NarrowStrip,
+        write=strip.write,
     )
 
 
-MICROKERNELS = tuple(_microkernel(inputs, pixels) for inputs in (I8, I16) for pixels in (6, 5, 4, 3, 1))
+MICROKERNELS = tuple(
+    _microkernel(strip, inputs, pixels)
+    for strip in (_Strip, _NarrowStrip)
+    for inputs in (I8, I16)
+    for pixels in (6, 5, 4, 3, 1)
+)
