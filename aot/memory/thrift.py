@@ -9,7 +9,7 @@ from aot.options import Options
 
 _WEIGHT_OF_RAM = 0.1
 """A percent of the model's RAM is worth so many percent of its time."""
-_MOST_SLOWDOWN = 1.03
+_MOST_SLOWDOWN = 1.015
 _LEAST_SAVING = 0.95
 """A plan is tried only if it may need less than this share of the RAM of the last one that was."""
 _CYCLES_FOR_A_TURN = 30

@@ -32,10 +32,11 @@ class TileCost:
     step_bytes: float
     cycles: float
     bytes: float
+    parts: int
 
     def time(self, steps: int, unroll: int) -> float:
         loop = DepthLoop.of(steps - 1, unroll)
-        return self.cycles + steps * self.step_cycles + (loop.trips + bool(loop.skipped)) * TRIP_CYCLES
+        return self.cycles + steps * self.step_cycles + self.parts * (loop.trips + bool(loop.skipped)) * TRIP_CYCLES
 
     def size(self, steps: int, unroll: int) -> int:
         loop = DepthLoop.of(steps - 1, unroll)
@@ -62,7 +63,8 @@ def tile_cost(microkernel: GemmMicrokernel, stage: OutputStage, timings: Timings
 
     short, long = routine(2), routine(8)
     cycles, size = (long.trip_cycles - short.trip_cycles) / 6, (long.size - short.size) / 6
-    return TileCost(cycles, size, short.trip_cycles - 2 * cycles, short.size - 2 * size - _LOOP_BYTES)
+    rest = short.trip_cycles - 2 * cycles, short.size - 2 * size - _LOOP_BYTES
+    return TileCost(cycles, size, *rest, microkernel.parts)
 
 
 @dataclass

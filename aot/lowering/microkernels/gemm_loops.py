@@ -33,6 +33,9 @@ class GemmTile(ABC):
         self.microkernel = gemm.microkernel
         self.constants = Constants(asm, gemm.stage, gemm.microkernel.channels)
 
+    def hold_inputs(self, x: Pointer) -> None:  # noqa: B027
+        """May load inputs once for all blocks. There is then one pixel, and no loop over depth."""
+
     def hold(self, block: Pointer) -> None:  # noqa: B027
         """May load what all the tiles of a block need, if there are registers to keep it in."""
 
@@ -67,6 +70,8 @@ def _all_tiles(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -
     """Channels are outermost, so that a block of weights serves all the pixels while it is in the flash's cache."""
     asm, gemm, kernel = tile.asm, tile.gemm, tile.microkernel
     block_bytes = gemm.constant_bytes + ceil_div(depth, kernel.depth) * kernel.step_bytes
+    if gemm.pixels == gemm.rows == (1,) and gemm.channels > kernel.channels and depth <= gemm.unroll * kernel.depth:
+        tile.hold_inputs(x)
     by_channel = {y: gemm.stage.dtype.itemsize, x: 0}
     with tiles(asm, "each block of channels", [gemm.channels], kernel.channels, by_channel, {w: block_bytes}) as block:
         x, w, y = block[x], block[w], block[y]
@@ -77,13 +82,24 @@ def _all_tiles(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -
             x, w, y = row[x], row[w], row[y]
             by_pixel = {y: gemm.y_pitch, x: gemm.x_pitch}
             with tiles(asm, "each tile of pixels", gemm.pixels, kernel.pixels, by_pixel, {w: 0}, "pixels") as pixel:
-                _tile(tile, depth, pixel[x], w, pixel[y])
+                _tile_in_parts(tile, depth, pixel[x], w, pixel[y])
+
+
+def _tile_in_parts(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> None:
+    gemm, kernel = tile.gemm, tile.microkernel
+    pitches = {x: gemm.x_pitch * kernel.pixels_at_once, y: gemm.y_pitch * kernel.pixels_at_once}
+    for _ in range(kernel.parts):  # each with the origins at its first pixel
+        _tile(tile, depth, x, w, y)
+        for pointer, pitch in pitches.items():
+            pointer.position -= pitch
+    for pointer, pitch in pitches.items():
+        pointer.position += pitch * kernel.parts
 
 
 def _tile(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> None:
     gemm, kernel = tile.gemm, tile.microkernel
     inputs, origin, pointer = [], 0, x
-    for start in (pixel * gemm.x_pitch for pixel in range(kernel.pixels)):
+    for start in (pixel * gemm.x_pitch for pixel in range(kernel.pixels_at_once)):
         if start - origin > tile.reach:
             origin, pointer = start, x.copy(start)
         inputs.append(Stream(pointer, start - origin))

@@ -77,11 +77,17 @@ class GemmMicrokernel:
     """None if it stores plain sums."""
     walks: bool = True
     """Whether its routine goes through many tiles of pixels. If not it takes one, and whole blocks of channels."""
+    parts: int = 1
+    """The pixels of a tile are taken in so many parts, one after another, which spares trips of the loop."""
     workspace: int = 0
     """The scratch that its routine needs, in bytes for each input of a pixel."""
     is_shared: bool = False
     """Whether to use it in the kernels that layers of any size share."""
     write: Callable[[Gemm, Timings], Routine]
+
+    @property
+    def pixels_at_once(self) -> int:
+        return self.pixels // self.parts
 
     @property
     def panel_type(self) -> DType:

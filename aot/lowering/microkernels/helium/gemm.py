@@ -19,6 +19,7 @@ from aot.lowering.microkernels.gemm_loops import GemmTile
 from aot.lowering.microkernels.helium.copies import COPIER
 from aot.lowering.microkernels.helium.requantize import narrow, output_stages, scale
 from aot.lowering.microkernels.records import Gemm, GemmMicrokernel
+from aot.rounding import ceil_div
 
 _STORES = {1: ("vstrb.32", BYTE_VECTOR_REACH), 2: ("vstrh.32", BYTE_VECTOR_REACH), 4: ("vstrw.32", WORD_REACH)}
 _MOST_VECTORS_HELD = 4
@@ -38,6 +39,14 @@ class _Tile(GemmTile):
         if self.microkernel.pixels == 1:
             self.constants.hold_vector("multiplier")
         self.held: dict[int, Register] = {}
+        self.held_inputs: dict[int, Register] = {}
+
+    def hold_inputs(self, x: Pointer) -> None:
+        """A lone pixel is bound by its loads."""
+        stream, (steps, rest) = Stream(x), divmod(self.gemm.depth or 0, self.microkernel.depth)
+        for _ in range(0 if rest else min(steps, _MOST_VECTORS_HELD)):
+            offset = stream.offset
+            self.held_inputs[offset] = self._inputs(stream)
 
     def hold(self, block: Pointer) -> None:
         """The weights of a shallow layer."""
@@ -48,7 +57,7 @@ class _Tile(GemmTile):
 
     def start(self, block: Pointer) -> None:
         """The biases are added later, four at a time."""
-        self.sums = self.asm.registers("sum", self.microkernel.pixels, self.microkernel.channels, EVEN)
+        self.sums = self.asm.registers("sum", self.microkernel.pixels_at_once, self.microkernel.channels, EVEN)
         self.started: set[Register] = set()
         self.last_inputs: list[Register] = []
         self.last_weights: dict[int, Register] = {}
@@ -82,6 +91,9 @@ class _Tile(GemmTile):
 
     def _inputs(self, stream: Stream) -> Register:
         size = self.microkernel.depth * self.microkernel.inputs.itemsize
+        if held := self.held_inputs.get(stream.offset):
+            stream.offset += size
+            return held
         load = "vldrb.8" if size == 16 else "vldrb.s16"
         return self.asm.new("inputs", load, stream.next(size, BYTE_VECTOR_REACH), kind=VECTOR)
 
@@ -115,7 +127,8 @@ def _microkernel(inputs: DType, pixels: int, channels: int, depth: int) -> GemmM
         packer=COPIER,
         stager=COPIER,
         output_stages=output_stages,
-        is_shared=channels == 4,
+        parts=ceil_div(pixels, 2),
+        is_shared=channels == 4 and pixels <= 2,
         write=_Tile.write,
     )
 
@@ -123,5 +136,5 @@ def _microkernel(inputs: DType, pixels: int, channels: int, depth: int) -> GemmM
 MICROKERNELS = tuple(
     _microkernel(inputs, pixels, channels, depth)
     for inputs, depth in ((I8, 16), (I8, 8), (I16, 8))
-    for pixels, channels in ((2, 4), (1, 8), (1, 4))
+    for pixels, channels in ((4, 4), (2, 4), (1, 8), (1, 4))
 )
