@@ -161,7 +161,7 @@ class Assembler:
         arguments = list(self._arguments)
         code, stack_words = spilled(_without_dead_loads(self._code), arguments, spare)
         code = [each for each in code if each.mnemonic != _ROOM]
-        code = scheduled(code, lifetimes(code, arguments), self.timings)
+        code = scheduled(code, lifetimes(code, arguments), self.timings, spare)
         try:
             names = allocate(code, arguments)
         except OutOfRegistersError:

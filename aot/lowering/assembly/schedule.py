@@ -6,15 +6,17 @@ from itertools import groupby
 
 import numpy as np
 
-from aot.lowering.assembly.instructions import FILE_SIZES, Instruction, Register
+from aot.lowering.assembly.instructions import CORE, FILE_SIZES, Instruction, Register
 from aot.lowering.assembly.registers import Lifetimes
 from aot.targets.timings import Kind, Pipeline, Timings
 
 _LOOKAHEAD = 24
 
 
-def scheduled(code: Sequence[Instruction], lives: Lifetimes, timings: Timings) -> list[Instruction]:
+def scheduled(code: Sequence[Instruction], lives: Lifetimes, timings: Timings, kept: int) -> list[Instruction]:
+    """It leaves `kept` core registers unused."""
     free = {file: np.full(2 * len(code), size) for file, size in FILE_SIZES.items()}
+    free[CORE.file] -= kept
     for register, life in lives.items():
         free[register.kind.file][life.start : life.stop] -= 1
     result: list[Instruction] = []

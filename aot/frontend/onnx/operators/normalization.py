@@ -104,7 +104,8 @@ def _mean_variance_normalization(node: OnnxNode, x: Value) -> Value:
     """ONNX's function body only fits float32."""
     wide = widened(x)
     mean, variance = _statistics(wide, sorted({node.axis(axis, x.rank) for axis in node["axes"] or range(x.rank)}))
-    return ops.cast(ops.compute(lambda v, m, s: (v - m) / (call("sqrt", s) + 1e-9), wide, mean, variance), x.dtype)
+    epsilon = node.get("epsilon", 1e-9)
+    return ops.cast(ops.compute(lambda v, m, s: (v - m) / (call("sqrt", s) + epsilon), wide, mean, variance), x.dtype)
 
 
 @operator("LpNormalization")
