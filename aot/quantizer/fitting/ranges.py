@@ -71,8 +71,10 @@ def _is_crowded(highest: Array) -> bool:
 
 def narrow_grid(site: Site, span: Span, channels: Channels, choice: Choice) -> Grid:
     factors = span.factors(choice.exponent)
-    low = float((span.low / factors).min()) * (1 if span.has_floor else choice.coverage)
-    high = float((span.high / factors).max()) * (1 if span.has_ceiling else choice.coverage)
+    low, high = float((span.low / factors).min()), float((span.high / factors).max())
+    peak = max(-low, high)
+    low = low if span.has_floor else -_covered(-low, peak, choice.coverage)
+    high = high if span.has_ceiling else _covered(high, peak, choice.coverage)
     low, high = _where_it_varies(site.function, low, high)
     if high - low < 1e-12:
         return Grid(I8, np.array(1 / 127, F32))
@@ -80,6 +82,11 @@ def narrow_grid(site: Site, span: Span, channels: Channels, choice: Choice) -> G
         return Grid(I8, _scale(max(-low, high) / 127, factors, channels))
     step = (high - low) / 255
     return Grid(I8, _scale(step, factors, channels), round(-low / step) - 128)
+
+
+def _covered(end: float, peak: float, coverage: float) -> float:
+    """One end may be the nearer by luck, so it gets as much room to spare as the other, up to its own size."""
+    return end * coverage if coverage <= 1 else end + min((coverage - 1) * peak, end)
 
 
 def wide_grid(site: Site, span: Span, channels: Channels, choice: Choice) -> Grid:
