@@ -102,11 +102,12 @@ class _Map:
         scalar = work * (2 if work > 10 else 1) + len(places) - 2 * hoisted + 3 / size
         if self.target.is_microcontroller:  # offsets must be short enough to be part of an instruction
             scalar += 6 / size + sum(not 0 <= place.step * place.dtype.itemsize <= 1024 for place in places)
+        if lanes == 1 or (size == 1 and self.target.is_microcontroller):
+            return scalar, 1
         accesses = sum(access_cost(place, size, self.target) for place in places)
         lookups = sum(lookup_cost(term, lanes, self.target) for term in self.expr.terms() if term.op == "lookup")
         vector = (ceil_div(size, lanes) * (work + accesses + lookups) + 3) / size
-        alone = size == 1 and self.target.is_microcontroller
-        return (vector, lanes) if lanes > 1 and vector < scalar and not alone else (scalar, 1)
+        return (vector, lanes) if vector < scalar else (scalar, 1)
 
     def _nest(self, walked: Operands, loops: list[Loop], lanes: int) -> Nest:
         *outer, size = walked["y"].shape
