@@ -27,6 +27,7 @@ def test_the_snippets_run(page, tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for name, model in {"model.onnx": DIGITS, "model_int8.onnx": DIGITS_INT8, "beep.onnx": BEEP}.items():
         shutil.copy(model, tmp_path / name)
+    shutil.copy(ROOT / "examples/wake/wake.onnx", tmp_path)
     shutil.copy(DIGITS_TFLITE, tmp_path / "model.tflite")
     for script in blocks(page, "sh"):
         # `set -e` lets the left side of && fail, unless it is on the last line.

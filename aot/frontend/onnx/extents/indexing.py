@@ -107,7 +107,8 @@ def _scatter_nd(node: OnnxNode, x: Tensor, indices: Tensor, updates: Tensor) -> 
 def _slice(node: OnnxNode, x: Tensor, *operands: Tensor | None) -> Tensor:
     starts, ends, axes, steps = [*fixed(node, *operands), None, None, None, None][:4]
     first, last = entries(starts or constant(node["starts"], I64)), entries(ends or constant(node["ends"], I64))
-    for (axis, step), start, stop in zip(slice_axes(node, x.rank, len(first), axes, steps), first, last, strict=True):
+    chosen = slice_axes(node, x.rank, len(first), axes, steps)
+    for (axis, step), start, stop in node.rows("starts and ends", chosen, first, last):
         if not x.shape[axis]:
             continue
         if extents_of(x)[axis] or varying(start) or varying(stop):
