@@ -135,7 +135,10 @@ def suppression(b):
     scores = b.constant(b.random.permutation(10) / 10, FLOAT)
     numbers = [b.constant(number, FLOAT) for number in (0.1, 0.25, 0)[: 2 + has_scores]]
     outputs = [Tensor("int32", (most,)), *[Tensor(FLOAT, (most,))] * has_scores, Tensor("int32", ())]
-    inputs = [b.given(Tensor(FLOAT, (10, 4))), scores, b.constant(most), *numbers]
+    # LiteRT chooses a box without area again and again, so equal corners are moved apart.
+    corners = b.given(Tensor(FLOAT, (10, 4)))
+    boxes = b.add("ADD", [corners, b.constant((0, 0, 0.37, 0.37), FLOAT)], Tensor(FLOAT, (10, 4)))
+    inputs = [boxes, scores, b.constant(most), *numbers]
     return b.add(f"NON_MAX_SUPPRESSION_V{4 + has_scores}", inputs, outputs, last=True)
 
 
