@@ -14,7 +14,7 @@ from aot.harness.samples import first_states
 from aot.harness.verify.answers import in_numpy
 from aot.options import Options
 from aot.samples.ranges import as_arguments
-from tests.command import aotc, run
+from tests.command import DIGITS_INT8, aotc, run
 from tests.models import assert_same, parse, random, run_onnxruntime
 
 CONSTANTS = {
@@ -42,6 +42,11 @@ BODIES = [
     "t = Transpose(x)  y = Reshape(t, back)",
     "t = Transpose<perm = [0, 2, 1]>(x)  s = MatMul(t, x)  p = Softmax(s)  y = MatMul(p, t)",
     't = Transpose<perm = [2, 0, 1]>(x)  y = GRU<hidden_size = 3, direction = "bidirectional">(t, w, r)',
+    "u = Unsqueeze(x, two)  d = DepthToSpace<blocksize = 2>(u)  y = SpaceToDepth<blocksize = 2>(d)",
+    "y = LpNormalization<axis = 1>(x)",
+    "e = Exp(x)  q, s, z = DynamicQuantizeLinear(e)  y = Mul(x, s)",
+    "q, s, z = DynamicQuantizeLinear(x)  t = Transpose<perm = [0, 2, 1]>(q)  y = MatMulInteger(q, t, z, z)",
+    "q, s, z = DynamicQuantizeLinear(x)  t = Transpose<perm = [0, 2, 1]>(q)  y = QLinearMatMul(q, s, z, t, s, z, s, z)",
     "y = Slice(x, back, three, two, back)",
 ]
 DIMS = {"n": (3, 19)}
@@ -102,7 +107,11 @@ def test_a_range_of_one_size_is_that_size():
 
 @pytest.mark.parametrize(
     ("body", "refused", "taken"),
-    [("y = Conv(x, filters)", 2, 3), ("s = Concat<axis = 0>(back, three)  y = Reshape(x, s)", 4, 6)],
+    [
+        ("y = Conv(x, filters)", 2, 3),
+        ("u = Unsqueeze(x, one)  y = SpaceToDepth<blocksize = 2>(u)", 9, 8),
+        ("s = Concat<axis = 0>(back, three)  y = Reshape(x, s)", 4, 6),
+    ],
 )
 def test_a_size_in_range_that_the_model_cannot_take_gives_5(body, refused, taken):
     imported = import_model(model_of(body), Options(dims={"n": (1, 9)}))
@@ -221,3 +230,16 @@ def test_verify_tries_both_ends_and_bench_says_its_size(tmp_path):
     largest, small = (json.loads(aotc(*bench, *more).stdout) for more in ([], ["--inputs", tmp_path / "x.npy"]))
     assert [report["measured"]["sizes"] for report in (largest, small)] == [{"n": 19}, {"n": 7}]
     assert small["measured"]["total"] < 0.7 * largest["measured"]["total"]
+
+
+@pytest.mark.slow
+def test_verify_follows_the_layers_of_a_quantised_model_at_their_true_sizes():
+    model = onnx.load(DIGITS_INT8)
+    for info in (*model.graph.input, *model.graph.output):
+        info.type.tensor_type.shape.dim[0].dim_param = "batch"
+    fixed, ranged = (
+        aot.verify(model, dims={"batch": size}, against="onnxruntime", per_layer=True) for size in (3, (1, 3))
+    )
+    assert ranged.passed, ranged.fault
+    assert len(ranged.quantized_layers) == len(fixed.quantized_layers) > 0
+    assert len(ranged.layers) == len(fixed.layers)

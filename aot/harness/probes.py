@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from aot.compiler import Compilation, compile_graph
 from aot.harness.build import Build
 from aot.harness.devices import TappedProgram
@@ -23,6 +25,13 @@ def plain(graph: Graph) -> Model:
 def named_values(graph: Graph) -> dict[str, Value]:
     """The ONNX tensors that are computed at run time, in order."""
     return {value.name: value for node in graph.nodes for value in node.outputs if value.name and not value.static}
+
+
+def is_counterpart(array: object, value: Value, model: Model) -> bool:
+    """Whether another runtime's tensor can be compared with a value, or with a corner of one whose size varies."""
+    if not isinstance(array, np.ndarray) or (array.dtype, array.ndim) != (value.dtype, value.rank):
+        return False
+    return all(np.less_equal(array.shape, value.shape)) if model.dimensions else array.shape == value.shape
 
 
 def node_of(value: Value) -> str:

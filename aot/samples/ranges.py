@@ -22,6 +22,11 @@ def _axes(port: Port) -> Sequence[str | None]:
     return port.axes or [None] * len(port.type.shape)
 
 
+def corner(room: Array, shape: Shape) -> Array:
+    """A view of the start of each axis."""
+    return room[tuple(map(slice, shape))] if shape else room
+
+
 def sizes_in(ports: Sequence[Port], arrays: Sequence[Array]) -> dict[str, int]:
     """Of the dimensions that the arrays have."""
     sizes: dict[str, int] = {}
@@ -64,7 +69,7 @@ def true_arrays(model: Model, arguments: Sequence[Array]) -> list[tuple[Port, Ar
         if position < len(model.inputs):
             found.append((port, array.reshape(-1)[: math.prod(shape)].reshape(shape)))
         else:
-            found.append((port, array[tuple(map(slice, shape))] if port.axes else array))
+            found.append((port, corner(array, shape) if port.axes else array))
     return [(port, array) for port, array in found if not port.dimension]
 
 

@@ -10,13 +10,14 @@ from aot.compiler import Compilation, ModelSource, compile_graph
 from aot.errors import CompileError
 from aot.harness.build import Build
 from aot.harness.oracle import OnnxRuntime
-from aot.harness.probes import named_values, node_of
+from aot.harness.probes import is_counterpart, named_values, node_of
 from aot.harness.toolchains import toolchain_for
 from aot.harness.verify.answers import is_rounding
 from aot.harness.verify.metrics import Tolerance
 from aot.harness.verify.steps import WrongStepError
 from aot.ir import Array, Graph
 from aot.passes import optimize, prepare
+from aot.samples.ranges import corner
 
 Trial = Callable[[Compilation, Build], WrongStepError | None]
 """Builds other code for the same graph, and checks its steps on the inputs that showed the fault."""
@@ -151,7 +152,7 @@ def blame_import(
         oracle = OnnxRuntime(source, compilation, inner=list(values))
         theirs = oracle.run(arguments)
         for name in oracle.inner:
-            comparable = getattr(theirs[name], "shape", None) == values[name].shape
-            if comparable and not tolerance.agree([ours[values[name]]], [theirs[name]]):
+            comparable = is_counterpart(theirs[name], values[name], compilation.imported)
+            if comparable and not tolerance.agree([corner(ours[values[name]], theirs[name].shape)], [theirs[name]]):
                 return Fault("import", "", node_of(values[name]), detail)
     return Fault("import", "", "", detail)

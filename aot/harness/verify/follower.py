@@ -16,6 +16,7 @@ from aot.harness.verify.metrics import Tolerance
 from aot.harness.verify.quantized import Layer, follow_layers, made_by, with_layer_outputs
 from aot.ir import Array, Graph, Value
 from aot.reference.rounding import Accuracy
+from aot.samples.ranges import corner
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,12 @@ class Follower:
         """With a `source`, the oracle is onnxruntime."""
         self._compilation, self._accuracy = compilation, accuracy
         imported = compilation.imported.graph
-        self._oracle, self._cut = None, {}
+        self._oracle, self._uncut, self._cut = None, None, {}
         if source is not None:
             self._cut = {name: value for name, value in named_values(imported).items() if made_by(value, "quantize")}
             self._oracle = OnnxRuntime(source, compilation, cut=list(self._cut))
+            if compilation.imported.dimensions:  # it tells the true shapes of the rooms
+                self._uncut = OnnxRuntime(source, compilation, inner=list(self._cut))
         exposed = with_layer_outputs(compilation.imported).graph.outputs
         self._exposed = Graph(imported.inputs, (*exposed, *self._cut.values()))
         self._graph = optimized(compilation, self._exposed)
@@ -50,8 +53,15 @@ class Follower:
             followed = follow_layers(model, arguments, produced)
             own, theirs = followed.own, answer_of(model, followed.outputs)
         else:
-            results = self._oracle.run(arguments, {name: made[value] for name, value in self._cut.items()})
-            own = {self._cut[name]: array for name, array in self._oracle.own(results).items() if array.size}
+            fed = {name: made[value] for name, value in self._cut.items()}
+            if self._uncut:
+                shaped = self._uncut.run(arguments)
+                fed = {name: corner(room, shaped[name].shape) for name, room in fed.items()}
+            results, own = self._oracle.run(arguments, fed), {}
+            for name, array in self._oracle.own(results).items():
+                if array.size:
+                    own[self._cut[name]] = room = made[self._cut[name]].copy()
+                    corner(room, array.shape)[...] = array
             theirs = self._oracle.answer(results)
         settled = dict(zip(model.graph.inputs, arguments, strict=True)) | {value: made[value] for value in own}
         self._seen.append([Layer.between(node_of(value), made[value], own[value]) for value in own])

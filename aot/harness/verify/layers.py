@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from onnx import ModelProto
 
 from aot import ops, reference
@@ -12,12 +11,13 @@ from aot.compiler import Compilation, ModelSource
 from aot.errors import CompileError
 from aot.frontend import import_model
 from aot.harness.oracle import OnnxRuntime, dequantized
-from aot.harness.probes import built, named_values, node_of, optimized
+from aot.harness.probes import built, is_counterpart, named_values, node_of, optimized
 from aot.harness.verify.metrics import Comparison, Tolerance, compare
 from aot.harness.verify.quantized import made_by
 from aot.harness.verify.verification import Request
 from aot.ir import Array, Graph, Port, Value
 from aot.ir.types import is_float
+from aot.samples.ranges import corner
 
 
 def each_tensor(
@@ -29,22 +29,25 @@ def each_tensor(
     if request.against == "onnxruntime":
         oracle = OnnxRuntime(source, compilation, inner=list(values))
         results = [oracle.run(arguments) for arguments in frames]
-        values = {name: values[name] for name in oracle.inner if all(_fits(r[name], values[name]) for r in results)}
+        values = {
+            name: values[name]
+            for name in oracle.inner
+            if all(is_counterpart(result[name], values[name], compilation.imported) for result in results)
+        }
     else:
         traces = (reference.trace(graph, arguments) for arguments in frames)
         results = [{name: trace[value] for name, value in values.items()} for trace in traces]
     if not values:
         return []
     run = built(compilation, optimized(compilation, Graph(graph.inputs, tuple(values.values()))), request.build)
-    actual = [run(arguments) for arguments in frames]
+    actual = [
+        [corner(room, wanted[name].shape) for room, name in zip(run(arguments), values, strict=True)]
+        for arguments, wanted in zip(frames, results, strict=True)
+    ]
     return [
         compare(node_of(value), [got[k] for got in actual], [wanted[name] for wanted in results], request.tolerance)
         for k, (name, value) in enumerate(values.items())
     ]
-
-
-def _fits(array: object, value: Value) -> bool:
-    return isinstance(array, np.ndarray) and (array.dtype, array.shape) == (value.dtype, value.shape)
 
 
 def against_float(

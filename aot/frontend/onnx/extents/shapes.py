@@ -24,7 +24,7 @@ from aot.frontend.common.values import (
     true_extent,
     with_extents,
 )
-from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, replaced, rule
+from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, refusal, replaced, rule
 from aot.frontend.onnx.extents.uniform import broadcast_together
 from aot.frontend.onnx.operators.shapes import without_axes
 from aot.frontend.onnx.registry import OnnxNode
@@ -151,6 +151,23 @@ def _reshape(node: OnnxNode, x: Tensor, shape: Value) -> Tensor:
         symbols().require(fits, _MISFIT)
     y = _rearranged(node, x, sizes)
     return with_extents(required(room(y), fits, _MISFIT), extents_of(y))
+
+
+@rule("DepthToSpace", "SpaceToDepth")
+def _blocks(node: OnnxNode, x: Tensor) -> Tensor:
+    block, y, extents = node["blocksize"], room(x), list(extents_of(x))
+    ops.require(x.rank == 4 and block > 0, f"blocks of {block} do not fit {describe(x)}")
+    if extents[1]:
+        raise refusal(node, [x])
+    for axis in (2, 3):
+        if (extent := extents[axis]) and node.op_type == "DepthToSpace":
+            extents[axis] = product([extent, constant(block, I64)])
+        elif extent:
+            y = ops.slice_axis(y, axis, 0, y.shape[axis] // block * block)
+            divides = ops.compute(lambda n: call("eq", call("mod", n, block), 0), extent)
+            y = required(y, divides, f"axis {axis} never makes blocks of {block}")
+            extents[axis] = size_from(lambda n: n / block, extent)
+    return with_extents(on_room(node, y)[0], extents)
 
 
 def _uniform(node: OnnxNode, element: Value, sizes: Sequence[Value]) -> Tensor:

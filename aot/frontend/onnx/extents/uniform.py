@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from aot import ops
-from aot.frontend.common.values import Tensor, extents_of, filled, room, with_extents
+from aot.frontend.common.values import Tensor, by_axis, extents_of, filled, room, with_extents
 from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, refusal, rule
 from aot.frontend.onnx.operators.activations import ACTIVATIONS
 from aot.frontend.onnx.operators.elementwise import ELEMENTWISE
+from aot.frontend.onnx.operators.quantized import dynamic_quantize_linear
 from aot.frontend.onnx.registry import OnnxNode
 from aot.ir import Value, placeholder
 from aot.ir.graph import producers
@@ -47,7 +48,7 @@ def _cast_like(node: OnnxNode, x: Tensor, like: Tensor) -> Tensor:
     return with_extents(on_room(node, x, like)[0], extents_of(x))
 
 
-@rule("BatchNormalization", "DepthToSpace", "Gemm", "LRN", "SpaceToDepth")
+@rule("BatchNormalization", "Gemm", "LpNormalization", "LRN", "SimplifiedLayerNormalization")
 def one_to_one(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor]:
     """Each extent goes where the operator's primitives take its axis, which they must follow one to one."""
     parameters = fixed(node, *others)
@@ -68,12 +69,33 @@ def one_to_one(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor
     return list(map(with_extents, on_room(node, x, *parameters), extents))
 
 
-@rule("MatMul")
-def _matmul(node: OnnxNode, a: Tensor, b: Tensor) -> Tensor:
+@rule("DynamicQuantizeLinear")
+def _dynamic_quantize_linear(node: OnnxNode, x: Tensor) -> list[Tensor]:
+    y, *parameters = dynamic_quantize_linear(node, room(x), extents=by_axis(extents_of(x)))
+    return [with_extents(y, extents_of(x)), *parameters]
+
+
+_FACTORS: dict[str, dict[int, int | None]] = {
+    "MatMul": {0: None, 1: None},
+    "MatMulInteger": {0: 2, 1: 3},
+    "QLinearMatMul": {0: 2, 3: 5},
+}
+"""The position of each among the inputs, and that of its zero point."""
+
+
+@rule(*_FACTORS)
+def _matmul(node: OnnxNode, *inputs: Tensor | None) -> Tensor:
+    factors = _FACTORS[node.op_type]
+    rooms = fixed(node, *(None if position in factors else x for position, x in enumerate(inputs)))
+    a, b = filter(None, (inputs[position] for position in factors))
     inner = [a.rank - 1, max(b.rank - 2, 0)]
     (a, b), batch = broadcast_together(agreeing([a, b], inner), skipped=2)
-    (y,) = on_room(node, filled(a, 0, inner[:1]), filled(b, 0, inner[1:]))
-    return with_extents(y, [*batch, *extents_of(a)[-2:-1], *extents_of(b)[1:][-1:]])
+    for (position, at), x, axis in zip(factors.items(), (a, b), inner, strict=True):
+        zero = rooms[at] if at and at < len(rooms) else None
+        if zero and zero.size > 1 and extents_of(x)[axis]:
+            raise refusal(node, [x])
+        rooms[position] = filled(x, ops.reshape(zero, ()) if zero and zero.size == 1 else 0, [axis])
+    return with_extents(on_room(node, *rooms)[0], [*batch, *extents_of(a)[-2:-1], *extents_of(b)[1:][-1:]])
 
 
 @rule("RoiAlign", "MaxRoiPool")

@@ -1,6 +1,6 @@
 """ONNX's quantised operators. Most are imported as dequantise, float operator, quantise, which a pass makes integer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from aot import ops
 from aot.frontend.common.values import positions
@@ -11,6 +11,7 @@ from aot.ir import DType, Value, constant
 from aot.ir.expr import Expr, call, dequantize, quantize, where
 from aot.ir.types import BOOL, F32, I8, I16, I32, U8, is_float, is_integer
 from aot.ops.narrow import convert
+from aot.ops.reductions import neutral
 from aot.rounding import ceil_div
 
 
@@ -107,10 +108,13 @@ def dequantize_linear(node: OnnxNode, x: Value, scale: Value, zero_point: Value 
 
 
 @operator("DynamicQuantizeLinear")
-def dynamic_quantize_linear(node: OnnxNode, x: Value) -> tuple[Value, Value, Value]:
+def dynamic_quantize_linear(
+    node: OnnxNode, x: Value, *, extents: Mapping[int, Value] = {}
+) -> tuple[Value, Value, Value]:
     def extreme(kind: str) -> Value:
-        """Of the elements and zero."""
-        return ops.reshape(ops.compute(lambda found: call(kind, found, 0), ops.reduce(x, kind, range(x.rank))), ())
+        """Of the elements within the extents, and zero."""
+        found = ops.reduce(ops.corner(x, extents, constant(neutral(kind, x.dtype), x.dtype)), kind, range(x.rank))
+        return ops.reshape(ops.compute(lambda own: call(kind, own, 0), found), ())
 
     low, high = extreme("min"), extreme("max")
     scale = ops.compute(lambda least, most: where(call("eq", least, most), 1, (most - least) / 255), low, high)
