@@ -19,6 +19,8 @@ class Case:
     dims: dict
     """Each with its range."""
     states: dict = field(default_factory=dict)
+    inputs: dict = field(default_factory=dict)
+    """Values that it is known to take, if it cannot take just any."""
 
 
 class Chain:
