@@ -243,3 +243,14 @@ def test_verify_follows_the_layers_of_a_quantised_model_at_their_true_sizes():
     assert ranged.passed, ranged.fault
     assert len(ranged.quantized_layers) == len(fixed.quantized_layers) > 0
     assert len(ranged.layers) == len(fixed.layers)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "text",
+    ["g (float16[2,n] x) => (y) { y = Exp(x) }", "g (float[2,n] x) => (y, z) { y = Exp(x)  z = Exp(x) }"],
+    ids=["narrowed", "twice"],
+)
+def test_verify_does_not_judge_what_follows_the_elements_of_an_output(text):
+    result = aot.verify(parse(text), dims=DIMS)
+    assert result.passed, result.fault

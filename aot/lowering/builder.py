@@ -157,7 +157,11 @@ class Builder:
             return
         threads = self.threads(math.prod(destination.shape) * 8)
         call = copy_call(source, destination, self.target, threads, unrolls=self.unrolls)
-        if source in self._contents and source.shape == destination.shape:
+        if (
+            source in self._contents
+            and source.shape == destination.shape
+            and not self._contents[source].made_by(ops.Pack)
+        ):
             call.values["y"] = self._contents[destination] = self._contents[source]
         self.add(call)
 

@@ -8,6 +8,7 @@ from aot.harness.build import Build
 from aot.lowering.demands import Reach
 from aot.options import Options
 from fuzz.checks import FindError, Setting
+from fuzz.sizes import stretched
 from fuzz.sizes.checks import check
 from fuzz.sizes.graphs import generate
 
@@ -21,6 +22,13 @@ def run_seeds(seeds, target="generic", *, sanitize=False, code=True):
 
 def test_random_imports_equal_onnxruntime_at_each_size():
     assert run_seeds(range(15), code=False)["calls against onnxruntime"] > 40
+
+
+def test_a_range_in_any_graph_equals_single_sizes():
+    tally = Counter()
+    for seed in range(30):
+        stretched.check(stretched.generate(seed), Setting(), tally, code=False)
+    assert tally["calls against one size"] > 40
 
 
 @pytest.mark.slow

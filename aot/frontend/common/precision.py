@@ -39,6 +39,8 @@ def _touches_halves(node: Node) -> bool:
 
 def _rounded(value: Value, like: Value) -> Value:
     with ops.standing_for(like.node.origin if like.node else ()):
+        if (pack := value.made_by(ops.Pack)) and value.dtype != like.dtype:  # what follows its elements is unspecified
+            return ops.pack(ops.cast(pack.inputs[0], like.dtype), pack.extents)
         return ops.cast(value, like.dtype)
 
 
