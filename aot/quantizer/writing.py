@@ -59,7 +59,7 @@ def _integers(x: Value, grid: Grid, *, updatable: bool = False) -> Value:
         return source.integers
     if grid.shift:
         x = ops.compute(lambda element: element - grid.shift, x)
-    elif behind_views(x)[0].node is None and not x.static:
+    elif behind_views(x)[0].node is None and not x.static and not updatable:
         # An exact quotient would cost several products, or a division.
         x, grid = ops.scalar("mul", x, constant(1 / grid.scale)), replace(grid, scale=np.ones((), F32))
     return _from_table(x, grid, updatable) or ops.compute(
