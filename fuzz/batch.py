@@ -48,6 +48,7 @@ class Batch:
             results.update(zip(self._states.values(), map(np.copy, program.states()), strict=True))
             return [results[k] for k in sorted(results)]
 
+        run.self_test = program.self_test
         return run
 
 

@@ -17,6 +17,8 @@ INTEGERS = (I8, U8, I16, I32, I32, I64, I64, *map(np.dtype, (np.uint16, np.uint3
 NUMBERS = (*FLOATS, *FLOATS, *INTEGERS)
 
 _SIZES = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 24, 33)
+_LONG_SIZES = (65, 130, 260, 1030)
+"""Just past the edges of tiles, offsets and pieces of sums."""
 _MOST_ELEMENTS = 20_000
 _OLD_NAMES = {"K": "k", "constant_value": "value"}
 
@@ -90,14 +92,16 @@ class Builder:
         return items[self.integer(0, len(items) - 1)]
 
     def size(self):
-        return self.choice(_SIZES)
+        return self.choice(_LONG_SIZES if self.chance(0.04) else _SIZES)
 
     def shape(self, rank):
         shape = [self.size() for _ in range(rank)]
         if rank > 2 and self.chance(0.7):
             shape[0] = 1
+        longest_first = sorted(range(rank), key=lambda axis: -shape[axis])
+        shrinking = longest_first[1:] if max(shape, default=0) in _LONG_SIZES else longest_first
         while np.prod(shape) > _MOST_ELEMENTS // 8:
-            shape[int(np.argmax(shape))] //= 2
+            shape[max(shrinking, key=shape.__getitem__)] //= 2
         return tuple(shape)
 
     def axis(self, x):

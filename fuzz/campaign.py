@@ -10,15 +10,19 @@ from aot.options import Memory, Options
 from aot.passes import NEEDED, PASS_NAMES
 from aot.targets import resolve_target
 from aot.targets.host import host_features
-from fuzz.checks import FindError, Setting, check_code, check_graph
+from fuzz.checks import FindError, RefusalError, Setting, check_code, check_graph
 from fuzz.generate import Case, generate
+from fuzz.quantizing import quantized
 from fuzz.shrink import shrink
 
 _X86 = ("x86-64-v3", "x86-64-v3+avxvnni", "x86-64-v4", "x86-64-v4+vnni")
-HOST = ("generic", *(name for name in _X86 if set(resolve_target(name).cpu_features) <= host_features()))
+HOST = ("generic", "mcu", *(name for name in _X86 if set(resolve_target(name).cpu_features) <= host_features()))
 _CORTEX_M = ("cortex-m4", "cortex-m55", "cortex-m0", "cortex-m3", "cortex-m7", "cortex-m33")
+BOARDS = (*_CORTEX_M, "cortex-m4", "cortex-m55", "cortex-m4+nofp", "cortex-m55+nomve.fp", "rv32imc")
 ARM = (*_CORTEX_M, "armv8-a", "armv8-a+dotprod", "armv7-a")
-GROUPS = {"host": HOST, "arm": ARM, "all": (*HOST, *ARM, "rv32imc", "rv64gcv", "rv64gcv+zvl256b", "wasm32")}
+LARGE = ("armv8-a", "armv8-a+dotprod", "armv7-a", "rv64gcv", "rv64gcv+zvl256b", "wasm32")
+"""The large cores that need an emulator."""
+GROUPS = {"host": HOST, "boards": BOARDS, "large": LARGE, "arm": ARM, "all": (*HOST, *BOARDS, *LARGE)}
 _TRIPLES = {
     "aarch64": "aarch64-linux-gnu",
     "armv7": "arm-linux-gnueabihf",
@@ -28,16 +32,17 @@ CROSS_CLANG = {name: f"clang --target={_TRIPLES[resolve_target(name).family]}" f
 
 _MEMORIES = (Memory("fast", 24 << 10), Memory("slow", 64 << 20))
 _MODES = (
-    {},
-    {},
-    {"debug_memory": "poison"},
-    {"optimize": "ram"},
-    {"optimize": "ram", "io_in_scratch": True},
-    {"optimize": "flash"},
-    {"io_in_scratch": True},
-    {"weights_blob": True},
-    {"memories": _MEMORIES, "stream_weights": 8 << 10},
+    (0.2, {"optimize": "ram"}),
+    (0.12, {"optimize": "flash"}),
+    (0.2, {"io_in_scratch": True}),
+    (0.1, {"debug_memory": "poison"}),
+    (0.1, {"weights_blob": True}),
+    (0.1, {"weights_blob": True, "updatable": True}),
+    (0.1, {"memories": _MEMORIES}),
+    (0.1, {"stream_weights": 8 << 10}),
 )
+"""Each is drawn on its own, with this chance, so that they meet."""
+_QUANTIZED = {None: 0.76, "int8": 0.12, "int16": 0.06, "int4": 0.06}
 _OPTIONAL_PASSES = [name for name in PASS_NAMES if name not in NEEDED]
 _STRICT = "-Wall -Wextra -Wshadow -Wdouble-promotion -Wvla -Werror"
 _QUICK = f"{_STRICT} -O0 -g0 -Dalways_inline=unused -fno-sanitize=null,object-size"
@@ -65,21 +70,29 @@ class Find:
 
 def setting_for(seed, targets):
     random = np.random.default_rng([seed, 1])
-    target, mode = targets[random.integers(len(targets))], dict(_MODES[random.integers(len(_MODES))])
+    target = targets[random.integers(len(targets))]
+    mode = {name: value for chance, options in _MODES if random.random() < chance for name, value in options.items()}
     if random.random() < 0.2:  # later stages must take a graph in any form
         mode["disable_passes"] = tuple(name for name in _OPTIONAL_PASSES if random.random() < 0.3)
     build = Build(cflags=_STRICT)
     if target in (*HOST, "native"):
         build = list(_HOST_BUILDS)[random.choice(len(_HOST_BUILDS), p=list(_HOST_BUILDS.values()))]
-        mode |= {"threads": 2} if not mode and random.random() < 0.4 else {}
+        mode |= {"threads": 2} if target != "mcu" and random.random() < 0.1 else {}
     elif target in CROSS_CLANG and random.random() < 0.3:
         build = Build(cc=CROSS_CLANG[target], cflags=_STRICT)
-    return Setting(Options(target=target, **mode), build, with_states=random.random() < 0.25)
+    return Setting(
+        Options(target=target, **mode),
+        build,
+        with_states=random.random() < 0.25,
+        quantize=random.choice(list(_QUANTIZED), p=list(_QUANTIZED.values())),
+        additions=tuple(name for name in ("self_test", "remote") if random.random() < 0.1),
+        is_squeezed=random.random() < 0.1,
+    )
 
 
 def describe(setting):
     changed = {key: value for key, value in vars(setting.options).items() if value != getattr(Options(), key)}
-    return f"{changed} {setting.build} with_states={setting.with_states}"
+    return str(vars(setting) | {"options": changed})
 
 
 def run_batch(seeds, setting, tally: Counter, *, code=True, families=()):
@@ -88,14 +101,17 @@ def run_batch(seeds, setting, tally: Counter, *, code=True, families=()):
     for seed in seeds:
         case = generate(seed, families)
         try:
-            passed[seed] = case, check_graph(case, setting.options)
+            passed[seed] = case, quantized(check_graph(case, setting.options), setting)
             tally["against onnxruntime"] += passed[seed][1].has_oracle
+        except RefusalError:
+            tally["refused"] += 1
         except FindError as error:
             yield Find(error, case, setting)
         tally["graphs"] += 1
     if code and passed:
         yield from bisected(list(passed.values()), setting)
         tally[f"on {setting.options.target}"] += len(passed)
+        tally["quantised"] += sum(optimized.is_quantized for _, optimized in passed.values())
         tally["sanitized"] += len(passed) * setting.build.sanitize
 
 
@@ -115,7 +131,7 @@ def shrunk(find):
 
     def fails(case):
         try:
-            optimized = check_graph(case, find.setting.options)
+            optimized = quantized(check_graph(case, find.setting.options), find.setting)
             if in_code:
                 check_code([optimized], find.setting)
         except FindError as error:

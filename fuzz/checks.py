@@ -1,8 +1,8 @@
 """Holds each stage against the one before: onnxruntime, the imported graph, the optimised graph and the C."""
 
 import traceback
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from aot.frontend import import_model
 from aot.harness.build import Build
 from aot.harness.oracle import plain_session
 from aot.ir import Graph
+from aot.memory.limits import NoPlanFits, ram
 from aot.options import Options
 from aot.passes import optimize
 from aot.targets import resolve_target
@@ -22,6 +23,7 @@ from fuzz.tolerance import Tolerance, is_exact
 
 PATIENCE = 300
 """Seconds for one stage, of which building a whole batch is the longest."""
+_REFUSALS = ("leave out --updatable", "--calibration: ")
 
 
 class FindError(Exception):
@@ -30,11 +32,20 @@ class FindError(Exception):
         self.stage = stage
 
 
+class RefusalError(FindError):
+    """A clear line, which says that an option does not suit this graph."""
+
+
 @dataclass(frozen=True)
 class Setting:
     options: Options = field(default_factory=Options)
     build: Build = field(default_factory=Build)
     with_states: bool = False
+    quantize: str | None = None
+    additions: tuple[str, ...] = ()
+    """Options that add a function to the C."""
+    is_squeezed: bool = False
+    """Whether --max-ram asks for less than the plan would take."""
 
 
 @dataclass
@@ -45,6 +56,7 @@ class Optimized:
     tolerance: Tolerance
     outputs: list[np.ndarray]
     has_oracle: bool
+    is_quantized: bool = False
 
 
 @contextmanager
@@ -57,7 +69,8 @@ def stage(name):
     except Hang as error:
         raise FindError(f"{name} hung", error) from error
     except (CompileError, reference.RunError) as error:
-        raise FindError(f"{name} failed", error) from error
+        is_refusal = "\n" not in str(error) and any(words in str(error) for words in _REFUSALS)
+        raise (RefusalError if is_refusal else FindError)(f"{name} failed", error) from error
     except Exception as error:
         raise FindError(f"{name} crashed", "".join(traceback.format_exception(error, limit=-4))) from error
 
@@ -99,7 +112,7 @@ def check_code(cases, setting):
     program = Batch([case.graph for case in cases], with_states=setting.with_states)
     feeds = [x for case in cases for x in case.tolerance.inputs]
     with stage("generating C"):
-        compilation = compile_graph(program.model, setting.options, resolve_target(setting.options.target))
+        compilation = _compiled(program.model, setting)
     with stage("building"):
         run = program.load(compilation, setting.build)
     with stage("running"):
@@ -107,9 +120,23 @@ def check_code(cases, setting):
     for case in cases:
         actual = [next(results) for _ in case.outputs]
         _compare("C differs", case.tolerance, actual, case.outputs, list(map(is_exact, case.graph.outputs)))
+    if compilation.options.self_test:
+        with stage("running the self-test"):
+            if status := run.self_test():
+                raise FindError("C fails its self-test", status)
     with stage("running on wild inputs"):
         for kinds in ("f", "fiu"):  # a wild index ends the run early
             _run_wild(run, program.graph, [_wild(x) if x.dtype.kind in kinds else x for x in feeds])
+
+
+def _compiled(model, setting):
+    options, target = setting.options, resolve_target(setting.options.target)
+    options = replace(options, **dict.fromkeys(setting.additions, True))
+    compilation = compile_graph(model, options, target)
+    if setting.is_squeezed and not options.memories:
+        with suppress(NoPlanFits):
+            return compile_graph(model, replace(options, max_ram=max(ram(compilation.plan) * 9 // 10, 1)), target)
+    return compilation
 
 
 def _run_wild(run, graph, feeds):

@@ -1,7 +1,8 @@
 """Runs batches of seeds, in the targets and modes of the ONNX fuzzer."""
 
 from fuzz.campaign import Find, bisected
-from fuzz.checks import FindError
+from fuzz.checks import FindError, RefusalError
+from fuzz.quantizing import quantized
 from fuzz.tflite.checks import check_graph
 from fuzz.tflite.generate import generate
 
@@ -14,8 +15,10 @@ def run_batch(seeds, setting, tally, oracle, *, code=True, only=()):
     for seed in seeds:
         case = generate(seed, only)
         try:
-            passed.append((case, check_graph(case, setting.options, oracle)))
+            passed.append((case, quantized(check_graph(case, setting.options, oracle), setting)))
             tally[f"agree with {case.interpreter}"] += 1
+        except RefusalError:
+            tally["refused"] += 1
         except FindError:
             yield _shortest(seed, setting, oracle, only)
         tally["graphs"] += 1
@@ -30,7 +33,7 @@ def _shortest(seed, setting, oracle, only):
     for count in range(1, _MOST_STEPS + 1):
         case = generate(seed, only, count)
         try:
-            check_graph(case, setting.options, oracle)
+            quantized(check_graph(case, setting.options, oracle), setting)
         except FindError as error:
             return Find(error, case, setting)
     return Find(FindError("an interpreter", "its answer changes from run to run"), case, setting)
