@@ -74,8 +74,8 @@ def _is_product(term: Expr) -> bool:
 def _is_simple_condition(term: Expr, constants: set[Expr]) -> bool:
     if term in constants or (term.op == "arg" and term.dtype == BOOL):
         return True
-    is_zero = [side.op == "literal" and side.value == 0 for side in term.args]
-    return term.op in ("lt", "le") and any(is_zero) and term.args[is_zero[0]].op == "arg"
+    others = [side for side in term.args if not (side.op == "literal" and side.value == 0)]
+    return term.op in ("lt", "le") and [side.op for side in others] == ["arg"]
 
 
 def is_affine_step(term: Expr, constants: set[Expr]) -> bool:
