@@ -154,7 +154,7 @@ class _Map:
             return 2
         if all(term.dtype.kind == "f" for term in self.expr.terms() if term.op == "arg"):
             return 4
-        constants = sum(term.op == "literal" and abs(term.value) > 255 for term in self.expr.terms())
+        constants = sum(term.op == "literal" and not -255 <= term.value.item() <= 255 for term in self.expr.terms())
         free = self.target.registers - (loads + 1 + len(self.tables)) - constants - min(depth, 1)
         return 4 if free >= 4 * loads else 2 if free >= 2 * loads else 1
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import ClassVar, Literal
 
 from aot.ir import Array, DType, Graph, Model, Node, Shape, Value
@@ -139,7 +138,7 @@ class Candidate:
     """For `x`, at most. None if the result may not overlap it."""
     build: Callable[[], Call]
 
-    @cached_property
+    @property
     def scratch(self) -> int:
         return sum(self.temporaries)
 

@@ -5,6 +5,7 @@ It knows one layer, so it is sparing with RAM. `aot.memory.upgrades` chooses aga
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from aot.lowering.drivers.register_tiles import sliding_candidates
 from aot.lowering.drivers.request import Request
@@ -72,18 +73,23 @@ def _cost_for(request: Request) -> Callable[[Candidate], tuple[float, ...]]:
 
 def _undominated(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Those for which no other is as good in every way."""
-    kept: list[tuple[Candidate, float]] = []
+    kept: dict[Candidate, tuple[int, int, float]] = {}
     for each in sorted(candidates, key=lambda candidate: (candidate.cost(0), candidate.flash, candidate.scratch)):
         distance = float("inf") if each.overlap_distance is None else each.overlap_distance
-        if not any(o.flash <= each.flash and o.scratch <= each.scratch and theirs <= distance for o, theirs in kept):
-            kept.append((each, distance))
-    return [candidate for candidate, _ in kept]
+        flash, scratch = each.flash, each.scratch
+        for other_flash, other_scratch, other_distance in kept.values():
+            if other_flash <= flash and other_scratch <= scratch and other_distance <= distance:
+                break
+        else:
+            kept[each] = flash, scratch, distance
+    return list(kept)
 
 
 def _described(request: Request, candidate: Candidate) -> Candidate:
     """Its call also says what is the same whichever driver makes it."""
     given = request.given
 
+    @cache
     def build() -> Call:
         call, distance = candidate.build(), candidate.overlap_distance
         return replace(

@@ -6,6 +6,7 @@ Nothing moves: a kernel's temporaries go in a gap, or on top of the scratch if t
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from aot.lowering.program import Branch, Call, Candidate, Program, Step
 from aot.memory import limits
@@ -21,6 +22,14 @@ _MOST_GROWTH = 0.05
 """As a share of the RAM, unless --max-ram says how much there is."""
 _OTHER_RAM = 4096
 _OTHER_FLASH = 2048
+
+
+class _Offer(NamedTuple):
+    candidate: Candidate
+    cost: float
+    """Of all its runs."""
+    growth: int
+    """How much larger the scratch must be."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +57,15 @@ class _Layer:
                 places[position], gaps[fitting] = (arena, offset), (arena, offset + size, room - size)
         return [places[position] for position in range(len(sizes))], top if top > self.top[1] else 0
 
-    def growth(self, candidate: Candidate, arena_size: int) -> int:
-        """How much larger the scratch must be."""
-        if self.call.selection and candidate is self.call.selection.chosen:
-            return 0
-        return max(self.places(candidate.temporaries)[1] - arena_size, 0)
+    def offers(self, cycles_for_a_byte: float, arena_size: int, most_growth: int) -> list[_Offer]:
+        assert self.call.selection
+        reaches = {sizes: self.places(sizes)[1] for sizes in {each.temporaries for each in self.candidates}}
+        found = []
+        for each in self.candidates:
+            growth = 0 if each is self.call.selection.chosen else max(reaches[each.temporaries] - arena_size, 0)
+            if growth <= most_growth:
+                found.append(_Offer(each, each.cost(cycles_for_a_byte / self.runs) * self.runs, growth))
+        return found
 
 
 def upgraded(plan: Plan, options: Options) -> Plan:
@@ -71,24 +84,19 @@ def upgraded(plan: Plan, options: Options) -> Plan:
     if isinstance(options, PricedOptions):  # a budget is there to be spent
         weight_of_ram, spare, cycles_for_a_byte = 0, options.spare, options.price
 
-    size = plan.arenas[-1].size
-    priced = [
-        [
-            (each.cost(cycles_for_a_byte / layer.runs) * layer.runs, layer.growth(each, size), each)
-            for each in layer.candidates
-        ]
-        for layer in layers
-    ]
+    ram, most_growth = total_ram(plan, options), _most_growth(plan, options)
+    offers = [layer.offers(cycles_for_a_byte, plan.arenas[-1].size, most_growth) for layer in layers]
+    cheapest_first = [sorted(own, key=lambda offer: offer.cost) for own in offers]
 
-    def best(growth: int) -> list[tuple[float, int, Candidate]]:
-        return [min((each for each in offers if each[1] <= growth), key=lambda each: each[0]) for offers in priced]
+    def best(growth: int) -> list[_Offer]:
+        return [next(offer for offer in own if offer.growth <= growth) for own in cheapest_first]
 
     def cost(growth: int) -> float:
-        return float(sum(each[0] for each in best(growth)) * (total_ram(plan, options) + growth) ** weight_of_ram)
+        return float(sum(offer.cost for offer in best(growth)) * (ram + growth) ** weight_of_ram)
 
-    growths = {growth for offers in priced for _, growth, _ in offers if growth <= _most_growth(plan, options)}
-    choices = [each[2] for each in best(min(sorted(growths), key=cost))]
-    affordable = [[each for _, growth, each in offers if growth in growths] for offers in priced]
+    growths = sorted({offer.growth for own in offers for offer in own})
+    choices = [offer.candidate for offer in best(min(growths, key=cost))]
+    affordable = [[offer.candidate for offer in own] for own in offers]
     choices = _with_spare_flash(choices, affordable, [layer.runs for layer in layers], spare)
     return _with_kernels(plan, {layer.number: (layer, each) for layer, each in zip(layers, choices, strict=True)})
 

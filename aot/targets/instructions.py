@@ -1,9 +1,10 @@
 """Reads a Thumb instruction as far as its timing depends on it."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Hashable
 from enum import IntEnum, auto
 from functools import lru_cache
+from typing import NamedTuple
 
 
 class Kind(IntEnum):
@@ -39,13 +40,12 @@ class Kind(IntEnum):
     """Also all float arithmetic on vectors."""
 
 
-@dataclass(frozen=True, slots=True)
-class Instruction:
-    """Registers are named r0 to r15 and s0 to s31. Vector registers are left out, as no rule asks for them."""
+class Instruction(NamedTuple):
+    """`parse` names registers r0 to r15 and s0 to s31. Vector registers are left out, as no rule asks for them."""
 
     kind: Kind
-    results: frozenset[str] = frozenset()
-    operands: frozenset[str] = frozenset()
+    results: frozenset[Hashable] = frozenset()
+    operands: frozenset[Hashable] = frozenset()
     """The registers that it computes with, apart from an accumulator, or that make the address of a load or store."""
     transfers: int = 0
     """The words of a pair or a list, or the elements of a gather."""

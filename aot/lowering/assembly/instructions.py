@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from aot.targets import timings
 
@@ -33,16 +33,14 @@ FLOAT = RegisterClass("s", tuple(f"s{number}" for number in range(32)))
 VECTOR = RegisterClass("q", tuple(f"q{number}" for number in range(8)))
 
 FILE_SIZES = {each.file: len(each.choices) for each in (CORE, FLOAT, VECTOR)}
-_serials = itertools.count()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Register:
     """A value that lives in a register, from the first instruction that names it to the last."""
 
     name: str
     kind: RegisterClass = CORE
-    serial: int = field(default_factory=lambda: next(_serials))
 
 
 @dataclass(frozen=True)
@@ -72,78 +70,86 @@ _KEEPS_DESTINATION = re.compile(r"smlal$|vmladava|vfma|vqr?dmla|vq\w+n[bt]|movt|
 _WRITES_TWO = re.compile(r"smlal$|smull$|ldrd|vidup")
 _STAYS_IN_PLACE = re.compile(r"b(eq|ne|ls)?$|le$|dls|it|vpt|vdupt|vcmp|vmrs|\w+(ne|mi|gt)\b|\w+:$")
 _RESIZES = re.compile(r"v(ldr|str)(b\.[su]?(16|32)|h\.[su]?32)")
-_NUMBER = re.compile(r"#-?\d+")
 _SETS_FLAGS = re.compile(r"cmp|subs")
 
 
-@dataclass(frozen=True, eq=False)
+class _Traits(NamedTuple):
+    """What a mnemonic says about its instructions."""
+
+    destinations: int
+    keeps_destination: bool
+    is_barrier: bool
+    sets_flags: bool
+    resizes: bool
+
+
+@cache
+def _traits(mnemonic: str) -> _Traits:
+    return _Traits(
+        destinations=0 if _WRITES_NOTHING.match(mnemonic) else 2 if _WRITES_TWO.match(mnemonic) else 1,
+        keeps_destination=bool(_KEEPS_DESTINATION.match(mnemonic)),
+        is_barrier=bool(_STAYS_IN_PLACE.match(mnemonic)),
+        sets_flags=bool(_SETS_FLAGS.match(mnemonic)),
+        resizes=bool(_RESIZES.match(mnemonic)),
+    )
+
+
 class Instruction:
-    mnemonic: str
-    """Or a label, with its colon."""
-    operands: tuple[Operand, ...] = ()
-    loop: Loop | None = None
-    """The innermost one that it is in."""
-    comment: str = ""
+    """Its `mnemonic` may be a label, with its colon. `loop` is the innermost one that it is in."""
 
-    @cached_property
-    def writes(self) -> tuple[Register, ...]:
-        return _registers(self.operands[: _destinations(self.mnemonic)])
+    def __init__(
+        self, mnemonic: str, operands: tuple[Operand, ...] = (), loop: Loop | None = None, comment: str = ""
+    ) -> None:
+        self.mnemonic = mnemonic
+        self.operands = operands
+        self.loop = loop
+        self.comment = comment
+        traits = _traits(mnemonic)
+        self.is_label = mnemonic.endswith(":")
+        self.is_barrier = traits.is_barrier
+        """Labels, branches and all that is conditional."""
+        self.writes = _registers(operands[: traits.destinations])
+        sources = _registers(operands[traits.destinations :])
+        self.registers = tuple(dict.fromkeys(self.writes + sources))
+        """Each once."""
+        self.reads = list(self.registers) if traits.keeps_destination or Lane in map(type, operands) else sources
 
-    @cached_property
-    def reads(self) -> tuple[Register, ...]:
-        keeps = _KEEPS_DESTINATION.match(self.mnemonic) or any(isinstance(operand, Lane) for operand in self.operands)
-        return _registers(self.operands if keeps else self.operands[_destinations(self.mnemonic) :])
+    def effects(self) -> tuple[list[object], list[object]]:
+        """The registers, stack slots and flags that it reads, and those that it writes."""
+        reads, writes = list[object](self.reads), list[object](self.writes)
+        if self.operands and isinstance(slot := self.operands[-1], StackSlot):
+            (writes if self.is_store else reads).append(slot)
+        if _traits(self.mnemonic).sets_flags:
+            writes.append("flags")
+        return reads, writes
 
-    @cached_property
-    def registers(self) -> tuple[Register, ...]:
-        return _registers(self.operands)
-
-    @cached_property
-    def effects(self) -> tuple[frozenset[object], frozenset[object]]:
-        """All that it reads, and all that it writes. No routine loads what it has stored, but from the stack."""
-        reads, writes = set[object](self.reads), set[object](self.writes)
-        stores = "str" in self.mnemonic
-        for operand in self.operands:
-            if isinstance(operand, StackSlot):
-                (writes if stores else reads).add(operand)
-            elif isinstance(operand, Address):
-                reads.add("stores" if stores else "loads")
-        if _SETS_FLAGS.match(self.mnemonic):
-            writes.add("flags")
-        return frozenset(reads), frozenset(writes)
+    @property
+    def is_store(self) -> bool:
+        return "str" in self.mnemonic
 
     @property
     def low_base(self) -> Register | None:
         """The register of its address, if that must be one of `LOW`."""
-        address = self.operands[-1] if _RESIZES.match(self.mnemonic) else None
+        address = self.operands[-1] if _traits(self.mnemonic).resizes else None
         return address.base if isinstance(address, Address) else None
 
     @property
     def is_move(self) -> bool:
         return self.mnemonic == "mov" and len(self.registers) == 2
 
-    @property
-    def is_label(self) -> bool:
-        return self.mnemonic.endswith(":")
-
-    @cached_property
-    def is_barrier(self) -> bool:
-        """Labels, branches and all that is conditional."""
-        return bool(_STAYS_IN_PLACE.match(self.mnemonic))
-
     @cached_property
     def timing(self) -> timings.Instruction:
-        """Instructions that differ only in their registers and numbers are parsed once."""
-        names = {register: f"{register.kind.file}{number}" for number, register in enumerate(self.registers)}
-        form = timings.Instruction.parse(_NUMBER.sub("#0", self.text(names.__getitem__)))
-        serials = {name: f"v{register.serial}" for register, name in names.items()}
-        results, operands = (
-            frozenset(serials.get(name, name) for name in each) for each in (form.results, form.operands)
+        form, results, operands = _parsed(self.mnemonic, *[_form(operand) for operand in self.operands])
+        registers = _registers(self.operands)
+        return timings.Instruction(
+            form.kind,
+            frozenset([registers[position] for position in results]),
+            frozenset([registers[position] for position in operands]),
+            form.transfers,
         )
-        return timings.Instruction(form.kind, results, operands, form.transfers)
 
     def text(self, name: Callable[[Register], str]) -> str:
-        return f"{self.mnemonic} {', '.join(_text(operand, name) for operand in self.operands)}".strip()
+        return f"{self.mnemonic} {', '.join([_text(operand, name) for operand in self.operands])}".strip()
 
     def renamed(self, names: Mapping[Register, Register]) -> Instruction:
         def rename(operand: Operand) -> Operand:
@@ -151,7 +157,7 @@ class Instruction:
                 return replace(operand, base=names.get(operand.base, operand.base))
             return names.get(operand, operand) if isinstance(operand, Register) else operand
 
-        return replace(self, operands=tuple(map(rename, self.operands)))
+        return Instruction(self.mnemonic, tuple(map(rename, self.operands)), self.loop, self.comment)
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,21 +172,41 @@ class Loop:
         return trips * self.outer.executions(open_trips) if self.outer else trips
 
 
-@cache
-def _destinations(mnemonic: str) -> int:
-    return 0 if _WRITES_NOTHING.match(mnemonic) else 2 if _WRITES_TWO.match(mnemonic) else 1
-
-
-def _registers(operands: tuple[Operand, ...]) -> tuple[Register, ...]:
-    found: dict[Register, None] = {}
+def _registers(operands: tuple[Operand, ...]) -> list[Register]:
+    """In the order of the text, with repeats."""
+    found = []
     for operand in operands:
         if isinstance(operand, Register):
-            found[operand] = None
+            found.append(operand)
         elif isinstance(operand, Address):
-            found |= dict.fromkeys(filter(None, (operand.base, operand.index)))
+            found += [operand.base, operand.index] if operand.index else [operand.base]
         elif isinstance(operand, Lane):
-            found[operand.vector] = None
-    return tuple(found)
+            found.append(operand.vector)
+    return found
+
+
+def _form(operand: Operand) -> str:
+    """Its text as far as timing depends on it, with `{}` for the number of each register."""
+    if isinstance(operand, Register):
+        return operand.kind.file + "{}"
+    if isinstance(operand, Address):
+        return f"[{_form(operand.base)}, {_form(operand.index or 0)}]"
+    if isinstance(operand, Lane):
+        return f"{_form(operand.vector)}[0]"
+    if isinstance(operand, StackSlot):
+        return "[sp]"
+    return operand if isinstance(operand, str) else "#0"
+
+
+@cache
+def _parsed(mnemonic: str, *forms: str) -> tuple[timings.Instruction, list[int], list[int]]:
+    """The timing of any instruction of one form, and which of its registers are the results and the operands."""
+    text = ", ".join(forms)
+    count = text.count("{}")
+    timing = timings.Instruction.parse(f"{mnemonic} {text.format(*range(count))}")
+    results = [k for k in range(count) if not timing.results.isdisjoint((f"r{k}", f"s{k}"))]
+    operands = [k for k in range(count) if not timing.operands.isdisjoint((f"r{k}", f"s{k}"))]
+    return timing, results, operands
 
 
 def _text(operand: Operand, name: Callable[[Register], str]) -> str:

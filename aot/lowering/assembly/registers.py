@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -23,48 +24,69 @@ class OutOfRegistersError(Exception):
 def lifetimes(code: Sequence[Instruction], arguments: Iterable[Register]) -> Lifetimes:
     first = dict.fromkeys(arguments, 0)
     last = dict(first)
-    loops: dict[Loop, range] = {}
+    loop_starts: dict[Loop, int] = {}
+    loop_ends: dict[Loop, int] = {}
     for position, instruction in enumerate(code):
+        time = 2 * position
         for register in instruction.reads:
-            first.setdefault(register, 2 * position)
-            last[register] = 2 * position
+            first.setdefault(register, time)
+            last[register] = time
         for register in instruction.writes:
-            first.setdefault(register, 2 * position + 1)
-            last[register] = 2 * position + 1
+            first.setdefault(register, time + 1)
+            last[register] = time + 1
         if loop := instruction.loop:
-            loops[loop] = range(loops[loop].start if loop in loops else 2 * position, 2 * position + 2)
-    for span in loops.values():
+            loop_starts.setdefault(loop, time)
+            loop_ends[loop] = time + 1
+    for loop, start in loop_starts.items():
         # The next trip needs what came from before the loop.
-        last |= {register: span[-1] for register in last if first[register] <= span.start <= last[register] < span[-1]}
-    return {register: range(first[register], last[register] + 1) for register in first}
+        end = loop_ends[loop]
+        last |= {register: end for register, time in last.items() if start <= time < end and first[register] <= start}
+    return {register: range(time, last[register] + 1) for register, time in first.items()}
+
+
+def pressure_on(file: str, lives: Lifetimes, code: Sequence[Instruction]) -> Array:
+    """How many registers of a file are in use at each time."""
+    changes = [0] * (2 * len(code) + 1)
+    for register, life in lives.items():
+        if register.kind.file == file:
+            changes[life.start] += 1
+            changes[life.stop] -= 1
+    return np.cumsum(changes[:-1], dtype=np.int64)
 
 
 def spilled(code: Sequence[Instruction], arguments: Sequence[Register], spare: int) -> tuple[list[Instruction], int]:
     """Code that leaves `spare` core registers free at any time, and the words of stack that it takes."""
-    lives = {register: life for register, life in lifetimes(code, arguments).items() if register.kind.file == CORE.file}
-    pressure = np.full(2 * len(code), spare)
-    for life in lives.values():
-        pressure[life.start : life.stop] += 1
+    lives = lifetimes(code, arguments)
+    pressure = pressure_on(CORE.file, lives, code) + spare
+    if (pressure <= FILE_SIZES[CORE.file]).all():
+        return list(code), 0
     uses: dict[Register, list[int]] = defaultdict(list)
     for position, instruction in enumerate(code):
         for register in instruction.registers:
             uses[register].append(position)
-    runs = np.repeat([each.loop.executions(_USUAL_TRIPS) if each.loop else 1 for each in code], 2)
+    runs = np.repeat([_executions(each.loop) for each in code], 2)
+    spillable = [register for register in lives if register.kind.file == CORE.file and register not in arguments]
+    starts = np.array([lives[register].start for register in spillable])
+    stops = np.array([lives[register].stop for register in spillable])
+    cost = cache(lambda register: _spill_cost(register, code, uses[register]))
 
     victims: dict[Register, list[int]] = {}
     while (excess := runs * (pressure > FILE_SIZES[CORE.file])).any():
         worst = int(excess.argmax())
-        idle = [r for r, life in lives.items() if worst in life and r not in victims and worst // 2 not in uses[r]]
-        idle = [register for register in idle if register not in arguments]
+        live = [spillable[k] for k in np.flatnonzero((starts <= worst) & (worst < stops))]
+        idle = [register for register in live if register not in victims and register not in code[worst // 2].registers]
         if not idle:
             raise OutOfRegistersError
-        reliefs = [excess[lives[r].start : lives[r].stop].sum() / _spill_cost(r, code, uses[r]) for r in idle]
-        victim = idle[int(np.argmax(reliefs))]
+        victim = max(idle, key=lambda each: excess[lives[each].start : lives[each].stop].sum() / cost(each))
         victims[victim] = uses[victim]
         pressure[lives[victim].start : lives[victim].stop] -= 1
         for position in uses[victim]:
             pressure[2 * position - (victim in code[position].reads) + 1 : 2 * position + 2] += 1
     return _with_reloads(code, victims, pressure), len(victims)
+
+
+def _executions(loop: Loop | None) -> float:
+    return loop.executions(_USUAL_TRIPS) if loop else 1
 
 
 def _spill_cost(register: Register, code: Sequence[Instruction], uses: Sequence[int]) -> float:
@@ -76,7 +98,7 @@ def _spill_cost(register: Register, code: Sequence[Instruction], uses: Sequence[
     for previous, position in pairwise([-_CLOSE, *uses]):
         each = code[position]
         accesses = (register in each.writes) + (register in each.reads) / (1 if position - previous >= _CLOSE else 2)
-        cost += accesses * (each.loop.executions(_USUAL_TRIPS) if each.loop else 1)
+        cost += accesses * _executions(each.loop)
     return cost * (_USUAL_TRIPS if is_temporary and code[uses[0]].loop is code[uses[-1]].loop else 1)
 
 
@@ -120,14 +142,14 @@ def allocate(code: Sequence[Instruction], arguments: Sequence[Register]) -> dict
     for base in filter(None, (instruction.low_base for instruction in code)):
         choices[base] = tuple(name for name in LOW if name in base.kind.choices)
     partners = {a: b for each in code if each.is_move for a, b in (each.registers, each.registers[::-1])}
-    taken: dict[str, list[range]] = defaultdict(list)
+    taken: dict[str, int] = defaultdict(int)  # for each of the machine's registers, a bit for each time
     names: dict[Register, str] = {}
     for register in sorted(lives, key=lambda register: (len(choices[register]), lives[register].start)):
-        life = lives[register]
+        times = (1 << lives[register].stop) - (1 << lives[register].start)
         same = names.get(partners.get(register, register))  # which makes the move needless
-        for name in sorted(choices[register], key=lambda name: name != same):
-            if all(other.stop <= life.start or life.stop <= other.start for other in reversed(taken[name])):
-                taken[name].append(life)
+        for name in (same, *choices[register]) if same in choices[register] else choices[register]:
+            if not taken[name] & times:
+                taken[name] |= times
                 names[register] = name
                 break
         else:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from aot.lowering.drivers.epilogue import finishing_cost
-from aot.lowering.drivers.gemm_costs import candidate, cost_of_tile, tile_count
+from aot.lowering.drivers.gemm_costs import candidates, cost_of_tile, tile_count
 from aot.lowering.drivers.gemm_plan import GemmPlan, Product, Staging
 from aot.lowering.drivers.request import Request, Weights
 from aot.lowering.layers.layer import Layer
@@ -110,18 +110,18 @@ def _promising(products: Sequence[Product]) -> list[Product]:
 def _worthwhile(product: Product) -> Iterator[Candidate]:
     """A larger chunk needs more scratch, so it must be faster than the smaller ones."""
     tile = cost_of_tile(product)
-    unrolls = {int((size - tile.size(1, 1)) / max(tile.step_bytes, 1)) for size in _TILE_BYTES}
-    most, *fewer = sorted({min(max(unroll, 1), product.steps) for unroll in unrolls}, reverse=True)
+    fitting = {int((size - tile.size(1, 1)) / max(tile.step_bytes, 1)) for size in _TILE_BYTES}
+    unrolls = sorted({min(max(steps, 1), product.steps) for steps in fitting}, reverse=True)
     best: dict[Staging, float] = {}
     for position, (rows, columns) in enumerate(_chunks(product)):
         for staging in _stagings(product, rows * columns):
-            plan = GemmPlan(product, rows, columns, staging, most)
-            offer = candidate(plan)
+            offers = candidates(GemmPlan(product, rows, columns, staging), unrolls)
+            offer = next(offers)
             to_beat = min(best.get(staging, math.inf), best.get(Staging.NONE, math.inf))
             if not position or (offer.scratch <= _MOST_SCRATCH and offer.cost(0) * _WORTH_MORE_SCRATCH < to_beat):
                 best[staging] = offer.cost(0)
                 yield offer
-                yield from (candidate(replace(plan, unroll=unroll)) for unroll in fewer)
+                yield from offers
 
 
 def _chunks(product: Product) -> Iterator[tuple[int, int]]:

@@ -59,7 +59,7 @@ class _GemmKernel(Template):
     finish: Finish
 
 
-def gemm_call(plan: GemmPlan) -> Call:
+def gemm_call(plan: GemmPlan, unroll: int) -> Call:
     product, request, layer = plan.product, plan.product.request, plan.product.layer
     loops = request.loops(layer)
     loops[-1] = replace(loops[-1], step=plan.columns)
@@ -96,7 +96,7 @@ def gemm_call(plan: GemmPlan) -> Call:
         if product.has_panel
         else None,
         stage=_stage(plan, corner),
-        multiply=Job(product.microkernel.write, _gemm(plan), request.target.tuning),
+        multiply=Job(product.microkernel.write, _gemm(plan, unroll), request.target.tuning),
         inputs=offset(layer.x, sources(layer, corner, [Index()] * len(corner))),
         results=offset(layer.y, corner),
         pixels=[row, column],
@@ -106,7 +106,7 @@ def gemm_call(plan: GemmPlan) -> Call:
     return Call(template, operands, temporaries=tuple(temporaries))
 
 
-def _gemm(plan: GemmPlan) -> Gemm:
+def _gemm(plan: GemmPlan, unroll: int) -> Gemm:
     product, layer = plan.product, plan.product.layer
     x_size, y_size = product.dtype.itemsize, product.fused.stage.dtype.itemsize
     y_pitch = product.channels if product.has_tile else layer.y.strides[-2]
@@ -114,7 +114,7 @@ def _gemm(plan: GemmPlan) -> Gemm:
         microkernel=product.microkernel,
         stage=product.fused.stage,
         depth=product.depth,
-        unroll=plan.unroll,
+        unroll=unroll,
         channels=product.microkernel.channels if plan.staging is Staging.BLOCK else product.channels,
         pixels=plan.column_counts,
         x_pitch=product.pixel_pitch * x_size * (plan.columns > 1),

@@ -1,5 +1,6 @@
 """Estimates what a plan for a matrix product takes, from routines that are written out small."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -22,6 +23,8 @@ _BLOCK_CYCLES = 14
 _CYCLES_TO_REORDER = 3
 """For each weight that is made at run time."""
 _PROBED_BYTES = 128
+_BYTE_PROBE = Copy(U8, _PROBED_BYTES)
+_NIBBLE_PROBE = Copy(U8, 0, nibbles=_PROBED_BYTES)
 
 
 @dataclass(frozen=True)
@@ -87,41 +90,42 @@ def tile_count(product: Product) -> int:
     return product.layer.pixels // columns * ceil_div(columns, product.microkernel.pixels) * product.blocks
 
 
-def candidate(plan: GemmPlan) -> Candidate:
+def candidates(plan: GemmPlan, unrolls: Iterable[int]) -> Iterator[Candidate]:
+    """One for each number of steps that a tile may have written out."""
     product, layer = plan.product, plan.product.layer
     chunks = layer.pixels / layer.y.shape[-2] / plan.rows * ceil_div(layer.y.shape[-2], plan.columns)
-    bill = _Bill()
-    _add_multiplying(bill, plan, chunks)
+    tile, tiles, flash = cost_of_tile(product), tile_count(product), product.request.target.flash
+    name, temporaries, overlap_distance = _description(plan), tuple(plan.scratch.values()), plan.overlap_distance
+    rest = _besides_tiles(plan, chunks)
+    for unroll in unrolls:
+        size = tile.size(product.steps, unroll)
+        code = rest.code + size
+        stalls = rest.stalls + tiles * fetch_stalls(flash, size) + chunks * fetch_stalls(flash, code)
+        if plan.staging is Staging.BLOCK:
+            stalls += chunks * product.blocks * fetch_stalls(flash, size + 4 * CALL_BYTES + _PROBED_BYTES)
+        yield Candidate(
+            name=name,
+            cycles=rest.cycles + tiles * tile.time(product.steps, unroll),
+            stalls=stalls,
+            code=code,
+            weights=layer.groups * product.blocks * product.stored_bytes,
+            temporaries=temporaries,
+            overlap_distance=overlap_distance,
+            build=partial(gemm_call, plan, unroll),
+        )
+
+
+def _besides_tiles(plan: GemmPlan, chunks: float) -> _Bill:
+    product, bill = plan.product, _Bill()
+    for_each_block = CALL_CYCLES if plan.staging is Staging.BLOCK else _BLOCK_CYCLES * (plan.columns > 1)
+    loops = (plan.rows > 1) + (plan.columns > product.microkernel.pixels)
+    bill.add(chunks * (CALL_CYCLES + product.blocks * for_each_block), CALL_BYTES + _LOOP_BYTES * loops)
     _add_weights(bill, plan, chunks)
     if product.has_panel:
         bill.add(*product.panel.cost(plan.columns))
     if product.has_tile:
-        bill.add(*finishing_cost(layer, product.request.target))
-    bill.stalls += chunks * fetch_stalls(product.request.target.flash, bill.code)
-    return Candidate(
-        name=_description(plan),
-        cycles=bill.cycles,
-        stalls=bill.stalls,
-        code=bill.code,
-        weights=layer.groups * product.blocks * product.stored_bytes,
-        temporaries=tuple(plan.scratch.values()),
-        overlap_distance=plan.overlap_distance,
-        build=partial(gemm_call, plan),
-    )
-
-
-def _add_multiplying(bill: _Bill, plan: GemmPlan, chunks: float) -> None:
-    product, flash = plan.product, plan.product.request.target.flash
-    tile, tiles = cost_of_tile(product), tile_count(product)
-    size = tile.size(product.steps, plan.unroll)
-    for_each_block = CALL_CYCLES if plan.staging is Staging.BLOCK else _BLOCK_CYCLES * (plan.columns > 1)
-    bill.cycles += tiles * tile.time(product.steps, plan.unroll) + chunks * (
-        CALL_CYCLES + product.blocks * for_each_block
-    )
-    bill.stalls += tiles * fetch_stalls(flash, size)
-    bill.code += size + CALL_BYTES + _LOOP_BYTES * ((plan.rows > 1) + (plan.columns > product.microkernel.pixels))
-    if plan.staging is Staging.BLOCK:
-        bill.stalls += chunks * product.blocks * fetch_stalls(flash, size + 4 * CALL_BYTES + _PROBED_BYTES)
+        bill.add(*finishing_cost(product.layer, product.request.target))
+    return bill
 
 
 def _add_weights(bill: _Bill, plan: GemmPlan, chunks: float) -> None:
@@ -142,7 +146,7 @@ def _add_weights(bill: _Bill, plan: GemmPlan, chunks: float) -> None:
         bill.cycles += staged * (CALL_CYCLES + product.depth * (product.microkernel.channels + 2) * _CYCLES_TO_REORDER)
         bill.code += 4 * _LOOP_BYTES + 8 * product.microkernel.channels
         return
-    probe = Copy(U8, 0, nibbles=_PROBED_BYTES) if product.nibbles else Copy(U8, _PROBED_BYTES)
+    probe = _NIBBLE_PROBE if product.nibbles else _BYTE_PROBE
     routine = Job(product.microkernel.stager.write, probe, target.tuning).routine
     bill.cycles += staged * (CALL_CYCLES + routine.cycles * product.block_bytes / _PROBED_BYTES)
     bill.code += routine.size + 2 * CALL_BYTES

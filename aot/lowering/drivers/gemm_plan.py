@@ -119,7 +119,6 @@ class GemmPlan:
     rows: int
     columns: int
     staging: Staging
-    unroll: int
 
     @property
     def column_counts(self) -> tuple[int, ...]:

@@ -16,7 +16,7 @@ from aot.lowering.drivers.costs import CALL_BYTES, CALL_CYCLES
 from aot.lowering.layers.layer import Layer
 from aot.lowering.layers.windows import inside, sources
 from aot.lowering.microkernels.records import Copier, Copy
-from aot.lowering.microkernels.routines import Job
+from aot.lowering.microkernels.routines import Job, Routine
 from aot.lowering.statements import Index, Loop, offset
 from aot.lowering.tensors import Operands, constant_tensor
 from aot.rounding import ceil_div, round_up
@@ -92,10 +92,13 @@ class Panel:
         is_padded = any(window.is_padded for window in layer.windows)
         return {"padding": constant_tensor(np.full(layer.depth, layer.fill, layer.x.dtype), 4)} if is_padded else {}
 
+    @cached_property
+    def _probe(self) -> Routine:
+        return Job(self.packer.write, Copy(self.layer.x.dtype, self.layer.depth, None, 4, 4), self.timings).routine
+
     def cost(self, pixels: int) -> tuple[float, int]:
         """The cycles to fill it for the whole layer, so many pixels of a row at a time, and the bytes of that code."""
-        layer, window = self.layer, self.window
-        routine = Job(self.packer.write, Copy(layer.x.dtype, layer.depth, None, 4, 4), self.timings).routine
+        layer, window, routine = self.layer, self.window, self._probe
         columns = layer.y.shape[-2]
         chunks = ceil_div(columns, pixels)
         if self.shares_columns:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -31,7 +32,7 @@ class OutputStage:
         """Whether a constant is other than zero for some channel."""
         return name in self.rows or bool(self.literal(name))
 
-    @property
+    @cached_property
     def typical(self) -> OutputStage:
         """One of the same cost, which most layers of a model have in common."""
         return replace(self, literals=tuple((name, 8 * bool(value)) for name, value in self.literals))
