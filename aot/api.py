@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,10 @@ from aot.errors import CompileError, UsageError
 from aot.fit import compile_to_fit
 from aot.harness.build import Build
 from aot.harness.runners import Runner, load
-from aot.harness.verify import Request, Tolerance, Verification, verifier
+from aot.harness.verify import Request, Verification, verifier
 from aot.ir import Port
-from aot.options import CustomOp, Memory, Options, Pixels, Stream
+from aot.options import CustomOp, Memory, Pixels, Stream
+from aot.options.keywords import from_keywords, options_of
 from aot.options.kinds import Names
 from aot.options.table import COMPILE_OPTIONS, COMPILER, HARNESS_OPTIONS, options_in
 from aot.outputs import Files, write_outputs
@@ -78,16 +78,12 @@ class Compiled:
         return report_of(self._compilation)
 
 
-def _record(kind: Any, keywords: Mapping[str, Any]) -> Any:
-    """An instance of a dataclass, from the keywords that are its fields."""
-    return kind(**{field.name: keywords[field.name] for field in fields(kind) if field.name in keywords})
-
-
 def _compilation(model: ModelSource, keywords: Mapping[str, Any]) -> Compilation:
-    options = _record(Options, keywords)
-    compilation = (
-        compile_to_fit(model, options, _record(Build, keywords)) if options.fit else compile_model(model, options)
-    )
+    options = options_of(keywords)
+    if options.fit:
+        compilation = compile_to_fit(model, options, from_keywords(Build, keywords))
+    else:
+        compilation = compile_model(model, options)
     if compilation.options.time_passes:
         print(terminal.timings(compilation.stages), file=sys.stderr)
     return compilation
@@ -104,6 +100,4 @@ def compile(model: ModelSource, **options: Any) -> Compiled:
 def verify(model: ModelSource, **options: Any) -> Verification:
     """What `aotc verify` does, with its options. A wrong answer is a result that has not `passed`, not an exception."""
     keywords = checked_keywords(options, [*COMPILE_OPTIONS, *HARNESS_OPTIONS])
-    keywords["remote"] = keywords["remote"] or bool(keywords["port"])
-    parts = {"tolerance": _record(Tolerance, keywords), "build": _record(Build, keywords)}
-    return verifier.verify(model, _compilation(model, keywords), _record(Request, keywords | parts))
+    return verifier.verify(model, _compilation(model, keywords), Request.of(keywords))

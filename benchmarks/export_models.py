@@ -16,7 +16,7 @@ import torch
 from architectures import LARGE, SMALL
 from onnx import numpy_helper
 
-from aot.harness.oracle import plain_session
+from aot.harness.onnx_runtime import plain_session
 
 MINILM = {"minilm": "onnx/model.onnx", "minilm_int8": "onnx/model_quantized.onnx"}
 

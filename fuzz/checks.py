@@ -11,7 +11,7 @@ from aot.compiler import compile_graph, without_numpy_warnings
 from aot.errors import CompileError
 from aot.frontend import import_model
 from aot.harness.build import Build
-from aot.harness.oracle import plain_session
+from aot.harness.onnx_runtime import plain_session
 from aot.ir import Graph
 from aot.memory.limits import NoPlanFits, ram
 from aot.options import Options

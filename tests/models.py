@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 import aot
 from aot import reference
 from aot.frontend import import_model
-from aot.harness.oracle import plain_session
+from aot.harness.onnx_runtime import plain_session
 from aot.options import Options
 
 IR_VERSION = 10

@@ -4,10 +4,10 @@ import sys
 from argparse import Namespace
 
 from aot import side_files
-from aot.cli.parser import options_of
 from aot.cli.progress import progress
 from aot.compiler import Compilation, Progress, compile_model
 from aot.frontend import supported_operators
+from aot.options.keywords import from_keywords, options_of
 from aot.outputs import Files, write_outputs
 from aot.report import terminal
 from aot.report.facts import report_of
@@ -18,12 +18,12 @@ from aot.usage import check_compiler_is_used, check_output
 
 def compiled(arguments: Namespace, doing: Progress, stem: str = "model") -> Compilation:
     side_files.check_reports(getattr(arguments, "report", ()))
-    options = options_of(arguments)
+    options = options_of(vars(arguments))
     if options.fit:
         from aot.fit import compile_to_fit  # which loads the harness
         from aot.harness.build import Build
 
-        build = Build(cc=arguments.cc, cflags=arguments.cflags)
+        build = from_keywords(Build, vars(arguments))
         compilation = compile_to_fit(arguments.model, options, build, stem, doing)
     else:
         compilation = compile_model(arguments.model, options, stem, doing)

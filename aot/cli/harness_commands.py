@@ -7,12 +7,14 @@ from aot.cli.commands import compiled
 from aot.cli.progress import progress
 from aot.compiler import Compilation, Progress
 from aot.errors import CompileError, UsageError
-from aot.harness.bench import Measurement, measure, measure_at_sizes, measure_series
+from aot.harness.bench import measure, measure_at_sizes, measure_series
 from aot.harness.build import Build
+from aot.harness.measurement import Measurement
 from aot.harness.remote import measure_on_board
 from aot.harness.samples import samples_for, series_for
 from aot.harness.stack import stack_bound
-from aot.harness.verify import Request, Tolerance, verify
+from aot.harness.verify import Request, verify
+from aot.options.keywords import from_keywords
 from aot.outputs import write_outputs
 from aot.reference import RunError
 from aot.report import terminal
@@ -20,20 +22,12 @@ from aot.report.facts import as_json, report_of, verification_facts
 from aot.text import printable
 
 _SEEDED_CALLS = 16
+_SEEDED_WINDOWS = 2
 _MOST_CALLS = 1024
 
 
 def _build(arguments: Namespace) -> Build:
-    sanitize = getattr(arguments, "sanitize", False)
-    return Build(
-        cc=arguments.cc,
-        cflags=arguments.cflags,
-        link=arguments.link,
-        sanitize=sanitize,
-        timeout=arguments.timeout,
-        port=arguments.port,
-        baud=arguments.baud,
-    )
+    return from_keywords(Build, vars(arguments))
 
 
 def _measure(arguments: Namespace, compilation: Compilation, doing: Progress) -> Measurement:
@@ -41,7 +35,9 @@ def _measure(arguments: Namespace, compilation: Compilation, doing: Progress) ->
         raise UsageError("--flash is for modelled cycles, and a board has its own; leave out --flash or --port")
     doing("measuring on the board" if arguments.port else "building and measuring")
     is_series = compilation.is_restated and bool(compilation.model.states)
-    count = 1 if not is_series else 2 if compilation.clock else _SEEDED_CALLS
+    count = 1
+    if is_series:
+        count = _SEEDED_WINDOWS if compilation.clock else _SEEDED_CALLS
     samples = samples_for(compilation, arguments.inputs, arguments.seed, count)
     series = series_for(compilation, samples, _MOST_CALLS)
     try:
@@ -57,19 +53,8 @@ def _measure(arguments: Namespace, compilation: Compilation, doing: Progress) ->
 
 
 def verify_command(arguments: Namespace) -> int:
-    request = Request(
-        inputs=arguments.inputs,
-        seed=arguments.seed,
-        samples=arguments.samples,
-        against=arguments.against,
-        tolerance=Tolerance(arguments.rtol, arguments.atol),
-        per_layer=arguments.per_layer,
-        float_model=arguments.float_model,
-        labels=arguments.labels,
-        build=_build(arguments),
-    )
     with progress() as doing:
-        result = verify(arguments.model, compiled(arguments, doing), request, doing)
+        result = verify(arguments.model, compiled(arguments, doing), Request.of(vars(arguments)), doing)
     if arguments.json:
         print(as_json(verification_facts(result)), end="")
     else:

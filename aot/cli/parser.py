@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from aot.errors import CompileError
-from aot.options import Options, kinds
+from aot.options import kinds
 from aot.options.option import Option
-from aot.options.table import COMPILE_OPTIONS, SECTIONS, options_for, options_in
+from aot.options.table import SECTIONS, options_for, options_in
 from aot.targets import TARGET_NAMES, resolve_target
 
 VERBS = {
@@ -147,6 +147,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if verb == "ops":
         return _Parser("aotc ops", "", VERBS[verb]).parse_args(words, argparse.Namespace(verb=verb))
     parser = _parser(verb)
+    if verb == "compile" and not words:
+        parser.error("name a model and the C file, as in: aotc model.onnx -o model.c")
     if verb == "compile" and len(words) > 1 and words[0].isalpha() and not words[1].startswith("-"):
         parser.error(f"{words[0]!r} is not one of the commands {', '.join(VERBS)}; to write C: aotc MODEL -o FILE.c")
     arguments = parser.parse_args(words, argparse.Namespace(verb=verb))
@@ -155,9 +157,3 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if arguments.model is None:
         parser.error("the following arguments are required: MODEL")
     return arguments
-
-
-def options_of(arguments: argparse.Namespace) -> Options:
-    given = {option.keyword: getattr(arguments, option.keyword) for option in COMPILE_OPTIONS}
-    given["remote"] |= bool(getattr(arguments, "port", None))
-    return Options(**given)

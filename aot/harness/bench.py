@@ -4,9 +4,8 @@ import statistics
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from aot.harness.arguments import Arguments
 from aot.harness.build import DRIVERS, Build, Workspace
 from aot.harness.cycles import AlignmentFault, tally, tally_marks
 from aot.harness.devices import time_limit
+from aot.harness.measurement import Footprint, Measurement, ModelledCycles, Series, Spread
 from aot.harness.runners import check_status
 from aot.harness.samples import first_states
 from aot.harness.sizes import grown_states
@@ -31,68 +31,6 @@ _HOST_ROUNDS = 9
 _HEADER_WORDS = 6
 _CALLS = 4
 """How often measure.c calls a model that is slow."""
-
-
-@dataclass(frozen=True)
-class Footprint:
-    """Of a microcontroller's image that holds `run_in` and the library routines that it calls, in bytes."""
-
-    flash: int
-    code: int
-    """The part of `flash` that is not constant data."""
-    statics: int
-
-
-@dataclass(frozen=True)
-class ModelledCycles:
-    core: str
-    flash: Flash | None
-    """None for memory without wait states."""
-    total: int
-    waiting: int
-    """The part of `total` that is spent waiting for flash."""
-    steps: list[int]
-
-
-@dataclass(frozen=True)
-class Spread:
-    mean: float
-    worst: float
-    worst_call: int
-    """Counting from 0."""
-
-    @staticmethod
-    def of(figures: Sequence[float]) -> "Spread":
-        return Spread(statistics.fmean(figures), max(figures), figures.index(max(figures)))
-
-
-@dataclass(frozen=True)
-class Series:
-    """Of one call after another, from a reset."""
-
-    calls: int
-    measured: Spread
-    modelled_cycles: Spread | None
-
-
-@dataclass(frozen=True)
-class Measurement:
-    machine: str
-    unit: Literal["microseconds", "instructions", "cycles"]
-    total: float
-    """Of one call, built without the step hook. A time is the median."""
-    fastest: float
-    calls: int
-    steps: list[float]
-    """Each step's part of one call, at its fastest, less the cost of measuring it."""
-    stack: int | None
-    """The most bytes that this call used, library routines included. A board does not say."""
-    footprint: Footprint | None
-    modelled_cycles: ModelledCycles | None = None
-    notes: list[str] = field(default_factory=list)
-    series: Series | None = None
-    sizes: dict[str, int] = field(default_factory=dict)
-    """Of the ranged dimensions in this call."""
 
 
 @dataclass(frozen=True)
@@ -177,9 +115,8 @@ class Bench:
             with suppress(CompileError):  # whole_call says why cycles cannot be modelled
                 tallies = tally_marks(workspace, program, count + 1, self._timings, self._flash)
                 cycles = Spread.of([each.cycles for each in tallies])
-        arguments.bytes_of("state")[:] = np.fromfile(workspace.folder / "after.bin", np.uint8)[
-            arguments.places["state", 0]
-        ]
+        after = np.fromfile(workspace.folder / "after.bin", np.uint8)
+        arguments.bytes_of("state")[:] = after[arguments.places["state", 0]]
         arguments.image.tofile(workspace.folder / "image.bin")
         self._resets = False
         return Series(count, Spread.of([self._in_units(spent - idle) for spent in ticks]), cycles)

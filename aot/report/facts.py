@@ -17,7 +17,7 @@ from aot.report.kernels import selection_facts, slow_facts
 from aot.report.limits import limit_warnings
 
 if TYPE_CHECKING:
-    from aot.harness.bench import Measurement
+    from aot.harness.measurement import Measurement
     from aot.harness.stack import StackBound
     from aot.harness.verify.verification import Verification
 

@@ -20,7 +20,7 @@ from aot.report.wording import (
 from aot.text import counted, printable
 
 if TYPE_CHECKING:
-    from aot.harness.verify.accuracy import Accuracy
+    from aot.harness.verify.accuracy import LabelAccuracy
     from aot.harness.verify.metrics import Comparison
     from aot.harness.verify.verification import Verification
 
@@ -99,7 +99,7 @@ def _comparisons(title: str, heading: str, comparisons: Sequence[Comparison], *,
     return Table(title, [heading, ">max error", ">RMSE", ">cosine", ">top-1", last], rows)
 
 
-def _confusion(accuracy: Accuracy | None) -> Table:
+def _confusion(accuracy: LabelAccuracy | None) -> Table:
     if accuracy is None:
         return Table("", [], [])
     names, counts = accuracy.classes, accuracy.confusion

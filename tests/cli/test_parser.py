@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from aot import CustomOp, Memory, Pixels
-from aot.cli.parser import VERBS, options_of, parse
+from aot.cli.parser import VERBS, parse
 from aot.options import Options
+from aot.options.keywords import options_of
 from aot.targets.timings import TYPICAL_FLASH, Flash
 from tests.command import BEEP, ROOT, run
 
@@ -41,7 +42,7 @@ READINGS = [
 
 @pytest.mark.parametrize(("words", "expected"), READINGS)
 def test_options_are_read(words, expected):
-    assert options_of(parse(["m.onnx", "-o", "m.c", *words.split()])) == Options(**expected)
+    assert options_of(vars(parse(["m.onnx", "-o", "m.c", *words.split()]))) == Options(**expected)
 
 
 def test_a_flash_is_typical_in_what_is_left_out():

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from aot.compiler import Compilation
-from aot.harness.bench import Measurement, Series, Spread
 from aot.harness.build import Build
+from aot.harness.measurement import Measurement, Series, Spread
 from aot.harness.remote.board import Board
 from aot.harness.remote.link import LinkError
 from aot.harness.runners import check_status

@@ -10,8 +10,8 @@ import numpy as np
 from aot.compiler import Compilation
 from aot.errors import CompileError
 from aot.frontend.tflite import OperatorRecord, Subgraph, TensorRecord, read_subgraphs, with_outputs
+from aot.harness.conversions import as_c_gives, as_file_takes
 from aot.harness.devices import Answer
-from aot.harness.oracle import as_c_gives, as_file_takes
 from aot.harness.tflite.interpreter import LITERT, MICRO, Interpreter, RefusalError
 from aot.ir import Array, Port
 from aot.ir.types import F32, integer_range

@@ -11,7 +11,7 @@ from aot.ir.types import is_float
 
 
 @dataclass(frozen=True)
-class Accuracy:
+class LabelAccuracy:
     compiled: float
     float_model: float | None
     """The shares of the samples that the C, and the float model, put in the right class."""
@@ -28,13 +28,15 @@ def check_labels(labels: Array, port: Port) -> None:
         raise CompileError(f"--labels: {problem}; count them from 0, or name the scores with --outputs")
 
 
-def accuracy_of(labels: Array, port: Port, compiled: Sequence[Array], original: Sequence[Array] | None) -> Accuracy:
+def accuracy_of(
+    labels: Array, port: Port, compiled: Sequence[Array], original: Sequence[Array] | None
+) -> LabelAccuracy:
     """From each sample's first output, as real numbers."""
     chosen = _classes(compiled, port)
     occurring = np.union1d(labels, chosen)
     confusion = np.zeros((occurring.size, occurring.size), int)
     np.add.at(confusion, (np.searchsorted(occurring, labels), np.searchsorted(occurring, chosen)), 1)
-    return Accuracy(
+    return LabelAccuracy(
         float(np.mean(chosen == labels)),
         None if original is None else float(np.mean(_classes(original, port) == labels)),
         [port.classes[k] if 0 <= k < len(port.classes) else str(k) for k in occurring],

@@ -9,7 +9,7 @@ from aot import reference
 from aot.compiler import Compilation, ModelSource, compile_graph
 from aot.errors import CompileError
 from aot.harness.build import Build
-from aot.harness.oracle import OnnxRuntime
+from aot.harness.onnx_runtime import OnnxRuntime
 from aot.harness.probes import is_counterpart, named_values, node_of
 from aot.harness.toolchains import toolchain_for
 from aot.harness.verify.answers import is_rounding

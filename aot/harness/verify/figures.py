@@ -8,13 +8,13 @@ import numpy as np
 
 from aot.compiler import Compilation, ModelSource, Progress
 from aot.errors import CompileError
+from aot.harness.conversions import dequantized
 from aot.harness.devices import Answer
-from aot.harness.oracle import dequantized
 from aot.harness.verify import layers
 from aot.harness.verify.accuracy import accuracy_of
 from aot.harness.verify.loss import float_outputs
 from aot.harness.verify.metrics import Tolerance, compare
-from aot.harness.verify.runs import Frame
+from aot.harness.verify.runs import Outcome
 from aot.harness.verify.verification import Request, Verification
 from aot.ir import Array
 from aot.ir.types import is_float
@@ -32,9 +32,9 @@ class Figures:
         self._result, self._progress = result, progress
         self._model = compilation.imported
 
-    def of_outputs(self, frames: Sequence[Frame], expected: Sequence[Answer], judged_by: Tolerance) -> None:
+    def of_outputs(self, outcomes: Sequence[Outcome], expected: Sequence[Answer], judged_by: Tolerance) -> None:
         result, tolerance = self._result, self._request.tolerance
-        answers = zip((frame.answer for frame in frames), expected, strict=True)
+        answers = zip((outcome.answer for outcome in outcomes), expected, strict=True)
         pairs = [(got.outputs, wanted.outputs) for got, wanted in answers if not got.status and not wanted.status]
         for index, port in enumerate(self._model.outputs):
             got, wanted = ([pair[side][index] for pair in pairs] for side in (0, 1))
@@ -50,34 +50,34 @@ class Figures:
             if not pairs and not result.fault:
                 raise CompileError(f"nothing could be compared: {note}; give inputs that it accepts with --inputs")
 
-    def asked_for(self, every_frame: Sequence[Frame]) -> None:
+    def asked_for(self, every_outcome: Sequence[Outcome]) -> None:
         """Those of each layer, of the float model and of the labels."""
         result, request, ports = self._result, self._request, self._model.outputs
-        answered = [not frame.answer.status for frame in every_frame]
-        frames = list(compress(every_frame, answered))
+        answered = [not outcome.answer.status for outcome in every_outcome]
+        outcomes = list(compress(every_outcome, answered))
         if request.per_layer and not is_quantized(self._model.graph):
             self._progress("comparing each layer")
-            arguments = [frame.arguments for frame in frames]
+            arguments = [outcome.arguments for outcome in outcomes]
             result.layers = layers.each_tensor(self._source, self._compilation, arguments, request)
-        got = [[dequantized(frame.answer.outputs[k], port) for frame in frames] for k, port in enumerate(ports)]
-        wanted = list(zip(*self._float_outputs(frames), strict=True))
+        got = [[dequantized(outcome.answer.outputs[k], port) for outcome in outcomes] for k, port in enumerate(ports)]
+        wanted = list(zip(*self._float_outputs(outcomes), strict=True))
         pairs = zip(ports, got, wanted, strict=False)
         result.float_outputs = [compare(port.name, own, theirs, Tolerance()) for port, own, theirs in pairs]
-        if request.labels is not None and frames:
+        if request.labels is not None and outcomes:
             result.accuracy = accuracy_of(request.labels[answered], ports[0], got[0], wanted[0] if wanted else None)
 
-    def _float_outputs(self, frames: Sequence[Frame]) -> list[list[Array]]:
+    def _float_outputs(self, outcomes: Sequence[Outcome]) -> list[list[Array]]:
         """Of the model before it was quantised, if there is one."""
         compilation, request = self._compilation, self._request
         self._progress("running the float model")
         if quantization := compilation.quantization:
             if not request.inputs:
                 self._result.notes.append("these are the calibration samples; give others with --inputs")
-            samples = [frame.sample for frame in frames]
+            samples = [outcome.sample for outcome in outcomes]
             return float_outputs(quantization.original, samples, keep_state=not compilation.clock)
         if request.float_model is None:
             return []
-        runs = [(frame.arguments, frame.answer.outputs) for frame in frames]
+        runs = [(outcome.arguments, outcome.answer.outputs) for outcome in outcomes]
         outputs, self._result.float_layers = layers.against_float(compilation, request.float_model, runs)
         return outputs
 

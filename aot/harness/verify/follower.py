@@ -8,7 +8,7 @@ import numpy as np
 from aot import reference
 from aot.compiler import Compilation, ModelSource
 from aot.harness.devices import Answer
-from aot.harness.oracle import OnnxRuntime
+from aot.harness.onnx_runtime import OnnxRuntime
 from aot.harness.probes import named_values, node_of, optimized
 from aot.harness.verify.answers import answer_of, is_rounding
 from aot.harness.verify.diagnosis import Fault, blame_pass

@@ -10,7 +10,8 @@ from aot import ops, reference
 from aot.compiler import Compilation, ModelSource
 from aot.errors import CompileError
 from aot.frontend import import_model
-from aot.harness.oracle import OnnxRuntime, dequantized
+from aot.harness.conversions import dequantized
+from aot.harness.onnx_runtime import OnnxRuntime
 from aot.harness.probes import built, is_counterpart, named_values, node_of, optimized
 from aot.harness.verify.metrics import Comparison, Tolerance, compare
 from aot.harness.verify.quantized import made_by
@@ -21,28 +22,28 @@ from aot.samples.ranges import corner
 
 
 def each_tensor(
-    source: ModelSource, compilation: Compilation, frames: Sequence[Sequence[Array]], request: Request
+    source: ModelSource, compilation: Compilation, calls: Sequence[Sequence[Array]], request: Request
 ) -> list[Comparison]:
     """Builds the model again with every ONNX tensor as an output."""
     graph = compilation.imported.graph
     values = named_values(graph)
     if request.against == "onnxruntime":
         oracle = OnnxRuntime(source, compilation, inner=list(values))
-        results = [oracle.run(arguments) for arguments in frames]
+        results = [oracle.run(arguments) for arguments in calls]
         values = {
             name: values[name]
             for name in oracle.inner
             if all(is_counterpart(result[name], values[name], compilation.imported) for result in results)
         }
     else:
-        traces = (reference.trace(graph, arguments) for arguments in frames)
+        traces = (reference.trace(graph, arguments) for arguments in calls)
         results = [{name: trace[value] for name, value in values.items()} for trace in traces]
     if not values:
         return []
     run = built(compilation, optimized(compilation, Graph(graph.inputs, tuple(values.values()))), request.build)
     actual = [
         [corner(room, wanted[name].shape) for room, name in zip(run(arguments), values, strict=True)]
-        for arguments, wanted in zip(frames, results, strict=True)
+        for arguments, wanted in zip(calls, results, strict=True)
     ]
     return [
         compare(node_of(value), [got[k] for got in actual], [wanted[name] for wanted in results], request.tolerance)

@@ -18,8 +18,8 @@ def float_outputs(original: Model, samples: Sequence[Sample], *, keep_state: boo
     if not (states and keep_state):
         return [results[:count] for results in _results(original.graph, [[*own, *states] for own in inputs])]
     outputs = []
-    for frame in inputs:
-        (results,) = _results(original.graph, [[*frame, *states]])
+    for arguments in inputs:
+        (results,) = _results(original.graph, [[*arguments, *states]])
         outputs.append(results[:count])
         states = results[count:][: len(states)]
     return outputs

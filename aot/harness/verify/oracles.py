@@ -12,7 +12,7 @@ from aot.compiler import Compilation, ModelSource
 from aot.errors import CompileError
 from aot.frontend import tflite_flatbuffer
 from aot.harness.devices import Answer
-from aot.harness.oracle import OnnxRuntime
+from aot.harness.onnx_runtime import OnnxRuntime
 from aot.harness.samples import Sample, first_states
 from aot.harness.tflite import TfliteRuntime
 from aot.harness.verify.answers import CAREFUL, in_numpy

@@ -17,8 +17,8 @@ from aot.ir import Array
 
 
 @dataclass(frozen=True)
-class Frame:
-    """One call of the C, or those that stand for one sample of a stream."""
+class Outcome:
+    """What the C made of one sample: in one call, or for a stream in several."""
 
     sample: Sample
     states: list[Array]
@@ -38,54 +38,54 @@ class Runs:
         self._calls_to_watch = request.samples if request.build.port and request.inputs else math.inf
         """A serial line is slow. In further calls, the steps are read only if the outputs are off."""
         self.steps = Steps(compilation, request.tolerance)
-        self.wrong_step: tuple[Frame, WrongStepError] | None = None
+        self.wrong_step: tuple[Outcome, WrongStepError] | None = None
 
-    def frames(self, samples: Sequence[Sample], *, check_steps: bool = True) -> list[Frame]:
+    def outcomes(self, samples: Sequence[Sample], *, check_steps: bool = True) -> list[Outcome]:
         """As one stream, which starts again after a call that fails."""
         if self._compilation.is_restated:
             replayed = replay(
                 self._compilation, samples, lambda inputs, states: self._call(Sample(inputs), states).answer
             )
-            return [Frame(sample, *each) for sample, each in zip(samples, replayed, strict=True)]
-        frames: list[Frame] = []
+            return [Outcome(sample, *each) for sample, each in zip(samples, replayed, strict=True)]
+        outcomes: list[Outcome] = []
         for sample in samples:
-            states = frames[-1].answer.states if frames and not frames[-1].answer.status else None
-            frames.append(self._call(sample, states, check_steps=check_steps))
-        return frames
+            states = outcomes[-1].answer.states if outcomes and not outcomes[-1].answer.status else None
+            outcomes.append(self._call(sample, states, check_steps=check_steps))
+        return outcomes
 
     def exercise_idle_steps(self) -> None:
         for sample in further_samples(self._compilation.imported, self._request.seed):
             if self.wrong_step or not self.steps.idle:
                 return
-            self.frames([sample])
+            self.outcomes([sample])
 
     def blame_wrong_step(self) -> Fault:
         assert self.wrong_step
-        frame, wrong = self.wrong_step
+        outcome, wrong = self.wrong_step
 
         def trial(compilation: Compilation, build: Build) -> WrongStepError | None:
-            states = None if EXACT.agree(frame.states, first_states(compilation.model)) else frame.states
-            answer, shown = TappedProgram(compilation, build).call(frame.sample.inputs, states)
+            states = None if EXACT.agree(outcome.states, first_states(compilation.model)) else outcome.states
+            answer, shown = TappedProgram(compilation, build).call(outcome.sample.inputs, states)
             try:
-                Steps(compilation, self._request.tolerance).check(frame.arguments, answer, shown)
+                Steps(compilation, self._request.tolerance).check(outcome.arguments, answer, shown)
             except WrongStepError as again:
                 return again
             return None
 
         return blame_step(self._compilation, wrong, self._request.build, trial)
 
-    def _call(self, sample: Sample, states: list[Array] | None, *, check_steps: bool = True) -> Frame:
+    def _call(self, sample: Sample, states: list[Array] | None, *, check_steps: bool = True) -> Outcome:
         check_steps = check_steps and not self.wrong_step and not self._compilation.options.custom_ops
         watched = check_steps and self._calls_to_watch > 0
         self._calls_to_watch -= watched
         answer, shown = self._device.call(sample.inputs, states, watched=watched)
-        frame = Frame(sample, first_states(self._compilation.model) if states is None else states, answer)
-        if check_steps and not watched and not self.steps.ends_right(frame.arguments, answer):
+        outcome = Outcome(sample, first_states(self._compilation.model) if states is None else states, answer)
+        if check_steps and not watched and not self.steps.ends_right(outcome.arguments, answer):
             # The first answer is still the one to check, as a fault may not come twice.
             watched, shown = True, self._device.call(sample.inputs, states)[1]
         if watched:
             try:
-                self.steps.check(frame.arguments, answer, shown)
+                self.steps.check(outcome.arguments, answer, shown)
             except WrongStepError as wrong:
-                self.wrong_step = frame, wrong
-        return frame
+                self.wrong_step = outcome, wrong
+        return outcome

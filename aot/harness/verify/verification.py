@@ -1,16 +1,17 @@
 """What `aotc verify` is asked, and what it finds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from aot.compiler import ModelSource
 from aot.harness.build import Build
 from aot.harness.samples import Source
-from aot.harness.verify.accuracy import Accuracy
+from aot.harness.verify.accuracy import LabelAccuracy
 from aot.harness.verify.diagnosis import Fault
 from aot.harness.verify.metrics import Comparison, Tolerance
 from aot.harness.verify.quantized import Layer
+from aot.options.keywords import from_keywords
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,11 @@ class Request:
     labels: Any = None
     """A file, or an array."""
     build: Build = field(default_factory=Build)
+
+    @staticmethod
+    def of(keywords: Mapping[str, Any]) -> "Request":
+        parts = {"tolerance": from_keywords(Tolerance, keywords), "build": from_keywords(Build, keywords)}
+        return from_keywords(Request, {**keywords, **parts})
 
 
 @dataclass(kw_only=True)
@@ -54,7 +60,7 @@ class Verification:
     float_outputs: list[Comparison] = field(default_factory=list)
     float_layers: list[Comparison] = field(default_factory=list)
     """These two compare a quantised model with `float_model`, or with what --quantize started from."""
-    accuracy: Accuracy | None = None
+    accuracy: LabelAccuracy | None = None
     fault: Fault | None = None
     notes: list[str] = field(default_factory=list)
 

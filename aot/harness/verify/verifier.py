@@ -15,7 +15,7 @@ from aot.harness.verify.judge import Judge
 from aot.harness.verify.loss import first_difference
 from aot.harness.verify.oracles import ORACLES, Oracle
 from aot.harness.verify.replay import for_signals
-from aot.harness.verify.runs import Frame, Runs
+from aot.harness.verify.runs import Outcome, Runs
 from aot.harness.verify.verification import Request, Verification
 from aot.ir import Array
 from aot.samples import read_labels
@@ -73,8 +73,8 @@ def _verify_on(
     runs = Runs(compilation, request, device)
     try:
         in_batches = compilation.quantization and not compilation.is_restated
-        every_frame = runs.frames(samples, check_steps=False) if in_batches else []
-        frames = runs.frames(samples[: _to_follow(compilation, every_frame)] if every_frame else samples)
+        every_outcome = runs.outcomes(samples, check_steps=False) if in_batches else []
+        outcomes = runs.outcomes(samples[: _to_follow(compilation, every_outcome)] if every_outcome else samples)
         if not request.inputs:
             runs.exercise_idle_steps()
         status = device.self_test() if compilation.options.self_test else 0
@@ -86,24 +86,24 @@ def _verify_on(
     if runs.steps.checked and not runs.wrong_step:
         result.checked_steps, result.idle_steps = runs.steps.checked, runs.steps.idle
 
-    tried = dict.fromkeys(tuple(sizes_of(compilation.imported, frame.arguments).items()) for frame in frames)
+    tried = dict.fromkeys(tuple(sizes_of(compilation.imported, outcome.arguments).items()) for outcome in outcomes)
     result.sizes = [dict(sizes) for sizes in tried if sizes]
 
     progress("running the oracle")
-    expected = oracle.answers([frame.sample for frame in frames])
+    expected = oracle.answers([outcome.sample for outcome in outcomes])
     result.notes += [*device.notes, *oracle.remarks]
     judge = Judge(oracle, request, runs, result, progress)
-    result.fault = judge.fault(frames, expected)
+    result.fault = judge.fault(outcomes, expected)
 
     figures = Figures(oracle.source, compilation, request, result, progress)
-    figures.of_outputs(frames, expected, judge.tolerance)
+    figures.of_outputs(outcomes, expected, judge.tolerance)
     if status and not result.fault:
         result.fault = Fault("run", "", "", f"the self-test returned {status}")
-    figures.asked_for(every_frame or frames)
+    figures.asked_for(every_outcome or outcomes)
     return result
 
 
-def _to_follow(compilation: Compilation, frames: Sequence[Frame]) -> int:
+def _to_follow(compilation: Compilation, outcomes: Sequence[Outcome]) -> int:
     """How many samples to check step by step: a few, and all up to the first whose outputs are not the graph's."""
-    arguments, answers = [frame.arguments for frame in frames], [frame.answer for frame in frames]
+    arguments, answers = [outcome.arguments for outcome in outcomes], [outcome.answer for outcome in outcomes]
     return max((first_difference(compilation.model.graph, arguments, answers) or 0) + 1, _FEWEST_FOLLOWED)

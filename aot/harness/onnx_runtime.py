@@ -12,10 +12,10 @@ from onnx import ModelProto, numpy_helper
 from aot.compiler import Compilation, ModelSource
 from aot.errors import CompileError
 from aot.frontend import load_model
+from aot.harness.conversions import as_c_gives, as_file_takes
 from aot.harness.devices import Answer
-from aot.ir import Array, DType, Port, Shape
-from aot.ir.types import integer_range, is_float
-from aot.options import Options
+from aot.ir import Array, DType
+from aot.ir.types import is_float
 from aot.samples.ranges import as_states, true_arrays
 
 _CUT = " as onnxruntime made it"
@@ -24,32 +24,6 @@ _ACCURACY_LEVEL = (
 )
 _WEIGHT_INPUTS = {"QLinearConv": (3, 5), "QLinearMatMul": (3, 5), "QGemm": (3, 5), "MatMulInteger": (1, 3)}
 """Where integer products take their weights, and the weights' zero point."""
-
-
-def dequantized(array: Array, port: Port) -> Array:
-    if port.scale is None or is_float(array.dtype):
-        return array
-    return (array.astype(np.float32) - np.float32(port.zero_point or 0)) * np.float32(port.scale)
-
-
-def as_file_takes(port: Port, array: Array, dtype: DType, options: Options) -> Array:
-    """Undoes the options that change an input. `dtype` is the one that the model's file declares."""
-    if port.name in options.channels_last:
-        array = np.moveaxis(array, -1, 1)
-    if pixels := options.pixels.get(port.name):
-        array = (array - _by_channel(pixels.mean, array.shape)) * _by_channel(pixels.scale, array.shape)
-    elif is_float(dtype):
-        array = dequantized(array, port)
-    return np.asarray(array, dtype, order="C")
-
-
-def as_c_gives(port: Port, array: Array, options: Options) -> Array:
-    if port.name in options.channels_last:
-        array = np.moveaxis(array, 1, -1)
-    if port.scale is not None and is_float(array.dtype):
-        steps = np.rint(array / port.scale) + (port.zero_point or 0)
-        array = steps.clip(*integer_range(port.type.dtype)).astype(port.type.dtype)
-    return array
 
 
 def plain_session(model: ModelProto) -> Any:
@@ -166,13 +140,6 @@ def _make_weights_unsigned(graph: onnx.GraphProto, unsigned: set[str]) -> None:
                 node.input[index] = f"input {index} of node {number}, unsigned"
                 shifted = np.asarray(array.astype(np.int16) + 128, np.uint8)
                 graph.initializer.append(numpy_helper.from_array(shifted, node.input[index]))
-
-
-def _by_channel(amounts: Sequence[float], shape: Shape) -> Array:
-    if len(amounts) == 1:
-        return np.array(amounts[0])
-    axis = 1 if shape[1:2] == (len(amounts),) else len(shape) - 1 if shape[-1] == len(amounts) else 0
-    return np.reshape(amounts, (-1, *[1] * (len(shape) - 1 - axis)))
 
 
 def _tensors(result: Any) -> list[Array]:
