@@ -13,10 +13,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import engines
-from matplotlib import rc_context
 from matplotlib.figure import Figure
+from pages import write_page, write_picture
 
-START, END = "<!-- benchmarks/compare.py writes from here -->", "<!-- to here -->"
 TURN_SECONDS = 0.01
 
 Times = dict[str, float]
@@ -51,7 +50,7 @@ def method(threads: int, target: str) -> str:
     )
 
 
-def plot(results: dict[str, Times], path: Path) -> None:
+def plot(results: dict[str, Times]) -> Figure:
     names = sorted(results, key=lambda name: speed_up(results[name]))
     ratios = [speed_up(results[name]) for name in names]
     figure = Figure(figsize=(7, 1 + 0.24 * len(names)), layout="constrained")
@@ -65,15 +64,7 @@ def plot(results: dict[str, Times], path: Path) -> None:
     axes.set(xlim=(min(*ratios, 1) / 1.5, max(*ratios, 1) * 1.5), ylim=(-1, len(names)))
     axes.set_xlabel("times as fast as the fastest of onnxruntime, OpenVINO and LiteRT")
     axes.spines[["top", "right"]].set_visible(False)
-    with rc_context({"svg.hashsalt": "aotc", "svg.fonttype": "none"}):
-        figure.savefig(path, metadata={"Date": None})
-
-
-def write_page(page: Path, text: str) -> None:
-    """Replaces what an earlier run wrote, and keeps the rest of the page."""
-    before, _, rest = (page.read_text(encoding="utf-8") if page.exists() else "").partition(START)
-    after = rest.partition(END)[2] or "\n"
-    page.write_text(f"{before}{START}\n\n{text}\n\n{END}{after}", encoding="utf-8")
+    return figure
 
 
 def main() -> None:
@@ -100,10 +91,7 @@ def main() -> None:
     print(lines[-1])
 
     if arguments.page:
-        picture = arguments.page.with_suffix(".svg")
-        picture.parent.mkdir(parents=True, exist_ok=True)
-        plot(results, picture)
-        image = f"![Speed-up over the fastest runtime]({picture.name})"
+        image = f"![Speed-up over the fastest runtime]({write_picture(arguments.page, plot(results))})"
         write_page(arguments.page, "\n\n".join([image, method(arguments.threads, arguments.target), "\n".join(lines)]))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import aot
-from tests.command import BEEP, ROOT, run
+from tests.command import BEEP, DIGITS_INT8, ROOT, aotc, run
 
 
 @pytest.mark.slow
@@ -25,6 +25,17 @@ def test_one_command_writes_the_table_and_the_plot_and_keeps_the_rest_of_the_pag
     )
     assert "stale" not in page.read_text()
     assert ">beep<" in (tmp_path / "speed.svg").read_text()
+
+
+@pytest.mark.slow
+def test_the_figures_for_microcontrollers_are_those_of_bench(tmp_path):
+    model, page = tmp_path / "kws_int8.onnx", tmp_path / "boards.md"
+    shutil.copy(DIGITS_INT8, model)
+    run(sys.executable, ROOT / "benchmarks/microcontrollers.py", model, "--page", page)
+    bench = aotc("bench", model, "--target", "cortex-m55", "--io-in-scratch").stdout
+    cycles = re.search(r"modelled ([\d,]+) cycles", bench)[1]
+    assert f"| kws_int8 | {cycles} |" in page.read_text(encoding="utf-8")
+    assert ">kws_int8<" in (tmp_path / "boards.svg").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
