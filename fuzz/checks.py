@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import onnx
 
 from aot import reference
 from aot.compiler import compile_graph, without_numpy_warnings
@@ -91,8 +92,13 @@ def check_graph(case, options, *, every_pass=False):
         tolerance = Tolerance(model.graph, [case.inputs[port.name] for port in model.inputs])
     oracle = run_onnxruntime(case.model, case.inputs) if tolerance.is_tame else None
     if oracle is not None:
-        _compare("import differs from onnxruntime", tolerance, tolerance.outputs, oracle)
+        theirs = Tolerance(model.graph, tolerance.inputs, in_halves=True) if _has_halves(case.model) else tolerance
+        _compare("import differs from onnxruntime", theirs, tolerance.outputs, oracle)
     return check_passes(model, tolerance, options, every_pass=every_pass, has_oracle=oracle is not None)
+
+
+def _has_halves(model):
+    return any(x.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for x in model.graph.input)
 
 
 def check_passes(model, tolerance, options, *, every_pass=False, has_oracle=True):

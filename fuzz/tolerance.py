@@ -24,6 +24,8 @@ _STEP_NOISE = 0.02
 
 def rounds(node):
     """Whether two right implementations may differ."""
+    if any(rounds(inner) for region in node.regions for inner in region.nodes):
+        return True
     formula = ops.formula_of(node)
     terms = [] if formula is None else formula.terms()
     sums = node.op in _SUMS or any(value in ("add", "mul") for _, value in node.attributes() if isinstance(value, str))
@@ -36,8 +38,9 @@ def is_exact(value):
 
 
 class Tolerance:
-    def __init__(self, graph, inputs):
-        self.graph, self.inputs = graph, inputs
+    def __init__(self, graph, inputs, *, in_halves=False):
+        """`in_halves` is for a runtime that rounds to float16 where the graph, which computes in float32, does not."""
+        self.graph, self.inputs, self._in_halves = graph, inputs, in_halves
         self.trace = reference.trace(graph, inputs)
         self.outputs = [self.trace.get(x, x.data) for x in graph.outputs]
 
@@ -53,7 +56,7 @@ class Tolerance:
         error = _distance(actual, expected)
         if not exact and is_float(expected.dtype):
             size = np.nan_to_num(np.abs(expected.astype(np.float64)), posinf=0)
-            error = np.where(error <= 4 * _noise(expected.dtype) * (size + size.max(initial=0) + 0.1), 0, error)
+            error = np.where(error <= 4 * self._noise(expected.dtype) * (size + size.max(initial=0) + 0.1), 0, error)
         if not error.any() or (not exact and error.max() <= 4 * self._spreads[position]):
             return None
         worst = np.unravel_index(error.argmax(), error.shape)
@@ -71,7 +74,7 @@ class Tolerance:
                 return data
             real = data.astype(np.float64)
             plain = np.nan_to_num(np.abs(real), posinf=0)
-            size = _noise(data.dtype) * (plain + 0.1 * plain.max(initial=0)) if size is None else size
+            size = self._noise(data.dtype) * (plain + 0.1 * plain.max(initial=0)) if size is None else size
             return (real + size * ((1, -1)[run] if run < 2 else random.choice((1, -1), data.shape))).astype(data.dtype)
 
         values = dict(zip(self.graph.inputs, self.inputs, strict=True))
@@ -90,9 +93,8 @@ class Tolerance:
                 values.update(zip(node.outputs, map(shaken, results) if noisy or halves else results, strict=True))
         return [values.get(x, x.data) for x in self.graph.outputs]
 
-
-def _noise(dtype):
-    return 1e-3 if dtype == np.float16 else 2e-6
+    def _noise(self, dtype):
+        return 1e-3 if dtype == np.float16 or self._in_halves else 2e-6
 
 
 def _distance(a, b):

@@ -16,9 +16,7 @@ AOT_INLINE aot_vf aot_vf_floor(aot_vf x) { return vrndmq_f32(x); }
 AOT_INLINE aot_vf aot_vf_ceil(aot_vf x) { return vrndpq_f32(x); }
 AOT_INLINE aot_vf aot_vf_trunc(aot_vf x) { return vrndq_f32(x); }
 AOT_INLINE aot_vf aot_vf_where(aot_vm m, aot_vf a, aot_vf b) { return vpselq_f32(a, b, m); }
-AOT_INLINE aot_vi aot_vf_to_int(aot_vf x) { return vcvtq_s32_f32(x); }
 AOT_INLINE aot_vi aot_vf_bits(aot_vf x) { return (aot_vi)x; }
-AOT_INLINE aot_vf aot_vi_to_float(aot_vi x) { return vcvtq_f32_s32(x); }
 AOT_INLINE aot_vf aot_vi_as_float(aot_vi x) { return (aot_vf)x; }
 AOT_INLINE aot_vf aot_vf_add_lanes(aot_vf x) { return vdupq_n_f32((x[0] + x[1]) + (x[2] + x[3])); }
 AOT_INLINE aot_vf aot_vf_max_lanes(aot_vf x) { return vdupq_n_f32(aot_maxf(aot_maxf(x[0], x[1]), aot_maxf(x[2], x[3]))); }
@@ -32,6 +30,16 @@ AOT_INLINE aot_vf aot_vf_load_f16(const uint16_t *p)
             : "=w"(x) : "l"(p), "m"(*(const uint16_t (*)[4])p) : "d0", "d1");
     return x;
 }
+
+/* clang folds a power of two into a conversion, and may then write a register's number for the exponent. */
+#ifdef __clang__
+#define AOT_UNFOLDED(x) __asm__("" : "+w"(x))
+#else
+#define AOT_UNFOLDED(x)
+#endif
+
+AOT_INLINE aot_vi aot_vf_to_int(aot_vf x) { AOT_UNFOLDED(x); return vcvtq_s32_f32(x); }
+AOT_INLINE aot_vf aot_vi_to_float(aot_vi x) { aot_vf y = vcvtq_f32_s32(x); AOT_UNFOLDED(y); return y; }
 
 /* clang gets NaN wrong where it can see that a vector is compared with a scalar, or with itself. */
 #ifdef __clang__

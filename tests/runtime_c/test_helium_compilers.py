@@ -34,3 +34,9 @@ def test_a_loop_round_a_gather_ends():
 
 def test_lanes_are_read_after_their_vector_is_stored():
     assert verified((1, 3, 24), "h = HardSwish(x) y = Transpose<perm = [2, 0, 1]>(h)", None, "-O3")
+
+
+def test_a_conversion_scaled_by_a_power_of_two_beside_a_shift_by_its_exponent():
+    model = parse("g (float[3,24] x) => (y) { y = Mean(x, rows, one) }", rows=random(3, 1), one=random())
+    samples = {"x": random(4, 3, 24)}
+    assert aot.verify(model, target="cortex-m55", quantize="int16", calibration=samples, cc=CLANG).passed
