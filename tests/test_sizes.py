@@ -15,7 +15,7 @@ from aot.harness.verify.answers import in_numpy
 from aot.options import Options
 from aot.samples.ranges import as_arguments
 from tests.command import DIGITS_INT8, aotc, run
-from tests.models import assert_same, parse, random, run_onnxruntime
+from tests.models import assert_same, check, parse, random, run_onnxruntime
 
 CONSTANTS = {
     **{name: np.int64([value]) for value, name in enumerate(["zero", "one", "two", "three", "four"])},
@@ -138,6 +138,23 @@ def test_no_large_step_does_the_work_of_the_bound():
     assert_same(list(loaded(inputs).values()), run_onnxruntime(model, inputs))
     with pytest.raises(aot.RunError, match="index"):
         loaded({"tokens": np.int64([[3, 130]])})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "c = Conv<pads = [1, 2]>(part, square)  y = Add(c, part)",
+        "c = Conv(part, filters)  y = GatherND(c, corners)",
+        "m = ReduceMean(part, one)  y = Sub(part, m)",
+    ],
+)
+def test_only_a_copy_does_the_work_of_the_room_where_the_data_decides(body):
+    text = f"g (float[1,4,200] x, int64[1] stop) => (y) {{ part = Slice(x, zero, stop, two)  {body} }}"
+    model = parse(text, corners=np.int64([[0, 1, 2]]), **CONSTANTS)
+    calls = compile_model(model, Options()).plan.calls
+    whole = {call.label for call in calls if call.operands[call.writes[0]].layout.size > 100 and not call.limits}
+    assert whole <= {"copy_f32"}
+    check(model, {"x": random(1, 4, 200), "stop": np.int64([9])})
 
 
 def test_a_state_grows_and_a_refused_call_leaves_it():

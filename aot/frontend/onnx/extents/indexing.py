@@ -1,4 +1,7 @@
-"""Slices, gathers and scatters of bounded tensors. Indices are checked against extents, not against the room."""
+"""Slices, gathers and scatters of bounded tensors. Indices are checked against extents, not against the room.
+
+An operand is filled past its extents even where that is never read, as it tells lowering to compute no more of it.
+"""
 
 from aot import ops
 from aot.frontend.common.packing import counting, in_room, required
@@ -60,7 +63,7 @@ def _within(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, Value]:
 @rule("GatherElements")
 def _gather_elements(node: OnnxNode, x: Tensor, indices: Tensor) -> Tensor:
     indices, size = _within(x, indices, node.axis(node["axis"], x.rank))
-    return with_extents(on_room(node, x, _checked(indices, size))[0], extents_of(indices))
+    return with_extents(on_room(node, filled(x, 0), _checked(indices, size))[0], extents_of(indices))
 
 
 @rule("GatherND")
@@ -71,14 +74,16 @@ def _gather_nd(node: OnnxNode, x: Tensor, indices: Tensor) -> Tensor:
     for axis in range(batch):
         x, indices = agreeing([x, indices], [axis, axis])
     depth = batch + indices.shape[-1]
-    (y,) = on_room(node, x, _checked(indices, ops.slice_axis(true_shape(x), 0, batch, depth)))
+    (y,) = on_room(node, filled(x, 0), _checked(indices, ops.slice_axis(true_shape(x), 0, batch, depth)))
     return with_extents(y, [*extents_of(indices)[:-1], *extents_of(x)[depth:]])
 
 
 def _scattered(node: OnnxNode, x: Tensor, axis: int, indices: Value, updates: Tensor) -> Tensor:
     """Updates past the extents go to one more entry on the axis, which is then dropped."""
-    spare = ops.pad(room(x), [(0, other == axis) for other in range(x.rank)])
-    return with_extents(ops.slice_axis(on_room(node, spare, indices, updates)[0], axis, 0, -1), extents_of(x))
+    spare = ops.pad(filled(x, 0), [(0, other == axis) for other in range(x.rank)])
+    return with_extents(
+        ops.slice_axis(on_room(node, spare, indices, filled(updates, 0))[0], axis, 0, -1), extents_of(x)
+    )
 
 
 @rule("ScatterElements", "Scatter")

@@ -29,7 +29,7 @@ def _reduced(node: OnnxNode, y: Value, x: Tensor, axes: list[int]) -> Tensor:
 def _reduce(node: OnnxNode, x: Tensor, axes: Value | None = None) -> Tensor:
     chosen = reduced_axes(node, x.rank, *fixed(node, axes))
     whole = filled(x, neutral(_COMBINERS.get(node.op_type, "add"), x.dtype), chosen)
-    if node.op_type != "ReduceMean":
+    if node.op_type != "ReduceMean" or not any(extents_of(x)[axis] for axis in chosen):
         return _reduced(node, on_room(node, whole, axes)[0], x, chosen)
     total, count = sum_for_mean(widened(whole), chosen), product([true_extent(x, axis) for axis in chosen])
     mean = ops.compute(lambda amount, n: (amount / n.cast(amount.dtype)).cast(x.dtype), total, count)

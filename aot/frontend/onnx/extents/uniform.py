@@ -48,7 +48,7 @@ def _cast_like(node: OnnxNode, x: Tensor, like: Tensor) -> Tensor:
     return with_extents(on_room(node, x, like)[0], extents_of(x))
 
 
-@rule("BatchNormalization", "Gemm", "LpNormalization", "LRN", "SimplifiedLayerNormalization")
+@rule("BatchNormalization", "Gemm", "LRN", "SimplifiedLayerNormalization")
 def one_to_one(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor]:
     """Each extent goes where the operator's primitives take its axis, which they must follow one to one."""
     parameters = fixed(node, *others)

@@ -1,8 +1,11 @@
 """Convolutions and pools along bounded axes. What lies past an extent is made to look like the padding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from aot import ops
 from aot.frontend.common.layouts import channels_first, channels_last
@@ -24,10 +27,11 @@ from aot.frontend.onnx.extents.uniform import one_to_one
 from aot.frontend.onnx.registry import OnnxNode
 from aot.frontend.onnx.windows import auto_pad, declared_windows, windows_of, with_ceil_mode
 from aot.ir import Value, constant
-from aot.ir.expr import Expr, call, clamp, where
+from aot.ir.expr import Expr, arg, call, clamp, where
 from aot.ir.types import I32, I64
 from aot.ir.window import Window
 from aot.ops.reductions import neutral
+from aot.reference import evaluate_expr
 
 _WEIGHTS = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}
 """Their position among the inputs."""
@@ -42,10 +46,13 @@ def _has_bounded_space(node: OnnxNode, x: Tensor, others: Sequence[Tensor | None
     return any(extents_of(x)[2:])
 
 
-def _checked(size: Value, bound: int) -> Value:
-    """The extent of a result, which may not be empty."""
-    size = symbols().canonical(size)
-    return as_extent(required(size, ops.compute(lambda n: n >= 1, size), "its window never fits the input"), bound)
+def _result_extent(count: Callable[[Expr], Expr], extent: Value, bound: int) -> Value:
+    """The run fails if no window fits. A check hides that sizes are equal, so the data may leave both sides empty."""
+    size = symbols().canonical(ops.compute(count, extent))
+    of_none, of_one = evaluate_expr(count(arg(0, I64)), [np.arange(2, dtype=I64)])
+    if symbols().is_given(size) or not of_none == 0 < of_one:
+        size = required(size, ops.compute(lambda n: n >= 1, size), "its window never fits the input")
+    return as_extent(size, bound)
 
 
 def _count(node: OnnxNode, window: Window, size: Expr) -> Expr:
@@ -96,7 +103,7 @@ def _with_counts(node: OnnxNode, y: Value, x: Tensor, windows: Sequence[Window])
     extents = list(extents_of(x))
     for axis, window in enumerate(windows, 2):
         if extent := extents[axis]:
-            extents[axis] = _checked(ops.compute(lambda n: _count(node, window, n), extent), y.shape[axis])  # noqa: B023
+            extents[axis] = _result_extent(partial(_count, node, window), extent, y.shape[axis])
     return with_extents(y, extents)
 
 
@@ -165,7 +172,7 @@ def _conv_transpose(node: OnnxNode, x: Tensor, weights: Value, bias: Value | Non
     for axis, window in enumerate(declared_windows(node, x.shape[2:], weights.shape[2:]), 2):
         if extent := extents[axis]:
             added = y.shape[axis] - x.shape[axis] * window.stride
-            extents[axis] = _checked(ops.compute(lambda n: n * window.stride + added, extent), y.shape[axis])  # noqa: B023
+            extents[axis] = _result_extent(lambda n: n * window.stride + added, extent, y.shape[axis])  # noqa: B023
     return [with_extents(y, extents)]
 
 

@@ -26,7 +26,7 @@ def _as_rows(node: OnnxNode, x: Tensor) -> tuple[Tensor, int]:
 
 
 def _taken(x: Tensor, axis: int, indices: Value, count: Value) -> Tensor:
-    y = ops.gather(room(x), indices, axis)
+    y = ops.gather(filled(x, 0, [axis]), indices, axis)
     return with_extents(y, replaced(extents_of(x), axis, as_extent(count, indices.size)))
 
 
