@@ -1,11 +1,12 @@
 """C for a block of assignments, in scalars or vectors. A term that is needed twice gets a name."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from aot.emit.expressions import c_literal, c_type, call_form, draws_warning, scalar_form
+from aot.emit.expressions import c_literal, c_type, call_form, draws_warning, plain_forms, scalar_form
 from aot.emit.idioms import in_scalars, in_vectors
 from aot.ir import DType
 from aot.ir.expr import Expr
@@ -13,6 +14,9 @@ from aot.ir.types import BOOL, F32, I32, is_float
 from aot.lowering.statements import Assign, Block, Element, Index, Place, Variable
 from aot.lowering.vectors import access, function, lookup_function, vector_type
 from aot.targets import Target
+
+_INNERMOST_BRACKETS = re.compile(r"[(\[][^()\[\]]*[)\]]")
+_WORD = re.compile(r"[\w.]*(e[-+]\w+)?")
 
 
 @dataclass(eq=False, slots=True)
@@ -34,6 +38,20 @@ def _terms(expr: Expr) -> list[Expr]:
 
 def address(place: Element) -> str:
     return f"&{place.pointer}[{place.index}]" if place.index.terms or place.index.constant else place.pointer
+
+
+def _binds_tightly(code: str) -> bool:
+    """Whether it is a name, a number, a call, an element or a cast of one, which no operator can split."""
+    outside, brackets = code, 1
+    while brackets:
+        outside, brackets = _INNERMOST_BRACKETS.subn("", outside)
+    return bool(_WORD.fullmatch(outside))
+
+
+def _is_enclosed(form: str, position: int) -> bool:
+    """Whether an operand of a form stands only as a whole argument or index."""
+    slot = f"{{{position}}}"
+    return len(re.findall(rf"(?:[(\[]|, ){re.escape(slot)}(?=[)\],])", form)) == form.count(slot)
 
 
 def _splat(scalar: str, dtype: DType) -> str:
@@ -76,6 +94,7 @@ class _Writer:
     def build(self, assign: Assign) -> _Term:
         expr = self.selected(assign)
         built: dict[Expr, _Term] = {}
+        plain = {} if self.vector else plain_forms(expr)
         for term in _terms(expr):
             if term.op == "arg":
                 built[term] = self.read(assign.arguments[term.value])
@@ -84,7 +103,7 @@ class _Writer:
             elif term.op == "scalar":
                 built[term] = _scalar_operand(term.args[0], assign.arguments)
             else:
-                built[term] = self.operation(term, tuple(built[operand] for operand in term.args))
+                built[term] = self.operation(term, tuple(built[operand] for operand in term.args), plain.get(term))
         built[expr].uses += 1
         if isinstance(assign.target, Variable):
             self.versions[assign.target.name] += 1
@@ -114,14 +133,14 @@ class _Writer:
             return f"{access('load', place)}({address(place)}, {place.step}, {place.count or 'AOT_LANES'})"
         return f"{access('load', place)}({address(place)}{f', {place.count}' if place.count else ''})"
 
-    def operation(self, term: Expr, operands: tuple[_Term, ...]) -> _Term:
-        form = _vector_form(term, self.target) if self.vector else scalar_form(term)
+    def operation(self, term: Expr, operands: tuple[_Term, ...], plain_form: str | None) -> _Term:
+        form = _vector_form(term, self.target) if self.vector else plain_form or scalar_form(term)
         if self.vector and term.op in ("shl", "shr"):
             operands = operands[:1]
         key = (form, *(operand.form if operand.simple and not operand.name else operand for operand in operands))
         if key in self.known and not any(operand.simple and operand.form in self.versions for operand in operands):
             return self.known[key]
-        if not self.vector:
+        if not self.vector and not plain_form:
             operands = self.disguised(term, operands)
         for position, operand in enumerate(operands):
             operand.uses += form.count(f"{{{position}}}")
@@ -147,13 +166,17 @@ class _Writer:
     def text(self, term: _Term, *, nested: bool = False) -> str:
         if term.name:
             return term.name
-        code = term.form.format(*(self.text(operand, nested=True) for operand in term.operands))
+        code = term.form.format(*(self.operand_text(term, position) for position in range(len(term.operands))))
         if term.needs_name or (not term.simple and (term.uses > 1 or (nested and len(code) > 60))):
             term.name = f"t{next(self.names)}"
             self.lines.append(f"{self.type(term.dtype)} {term.name} = {code};")
             return term.name
-        bare = self.vector or not nested or (not term.operands and code[0] != "-")
-        return code if bare else f"({code})"
+        return code
+
+    def operand_text(self, term: _Term, position: int) -> str:
+        code = self.text(term.operands[position], nested=True)
+        is_bare = self.vector or _binds_tightly(code) or _is_enclosed(term.form, position)
+        return code if is_bare else f"({code})"
 
     def write_loads(self) -> None:
         for place, term in self.known.items():

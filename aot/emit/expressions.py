@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from aot.intervals.expressions import range_given
+from aot.intervals.interval import Range, has_range
 from aot.ir import DType
 from aot.ir.expr import Expr
 from aot.ir.types import BOOL, F32, F64, HALVES, I32, integer_range, is_float, is_narrow
 from aot.ops.scalars import SCALARS
+
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "fmod": "%", "shr": ">>"}
 
 
 @cache
@@ -51,6 +55,29 @@ def scalar_form(term: Expr) -> str:
     return _form(term, dtype).format("{0}", "{1}", "{2}", **fields)
 
 
+@lru_cache(maxsize=4096)
+def plain_forms(expr: Expr) -> dict[Expr, str]:
+    """For the int32 terms that need no cast or guard, as their operands' ranges rule out what C leaves undefined."""
+    ranges: dict[Expr, Range] = {}
+    forms = {}
+    for term in expr.terms():
+        if not has_range(term.dtype):
+            continue
+        ranges[term] = range_given([term], {operand: ranges[operand] for operand in term.args if operand in ranges})
+        if term.dtype == I32 and term.op in _OPERATORS and _is_defined(term.op, ranges[term], ranges[term.args[1]]):
+            forms[term] = f"{{0}} {_OPERATORS[term.op]} {{1}}"
+    return forms
+
+
+def _is_defined(op: str, result: Range, right: Range) -> bool:
+    low, high = right
+    if op in ("div", "fmod"):
+        return low > 0
+    if op == "shr":
+        return low >= 0 and high < 32
+    return result != integer_range(I32)  # which is the range of all that may overflow
+
+
 def call_form(function: str, term: Expr) -> str:
     return f"{function}({', '.join(f'{{{position}}}' for position in range(len(term.args)))})"
 
@@ -73,6 +100,8 @@ def _form(term: Expr, dtype: DType) -> str:
             return f"{term.value.pointer}[{{0}}]"
         case "fma":
             return "aot_fma{f}({0}, {1}, {2})"
+        case "div" if dtype == I32:
+            return "aot_divide({0}, {1})"
         case "mla":
             return "({T})(({U}){0} * ({U}){1} + ({U}){2})"
         case "not" if dtype == BOOL:

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 from aot import ops
+from aot.emit.blocks import block_text
 from aot.emit.expressions import c_literal
-from aot.ir.expr import call
-from aot.ir.types import BOOL, F32, F64, integer_range, is_float
+from aot.ir.expr import arg, call, clamp
+from aot.ir.types import BOOL, F32, F64, I8, I16, I32, integer_range, is_float
+from aot.lowering.statements import Assign, Block, Variable
 from aot.ops.scalars import SCALARS
+from aot.targets import resolve_target
 from tests.lowering.programs import Case
 
 TYPES = [np.dtype(name) for name in ("bool", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")]
@@ -58,3 +61,37 @@ def test_float_literals_read_back_exactly(dtype):
 def test_the_most_negative_integers_have_names():
     assert c_literal(-(2**31), np.dtype("i4")) == "INT32_MIN"
     assert c_literal(-(2**63), np.dtype("i8")) == "INT64_MIN"
+
+
+def statement(formula, *dtypes):
+    """The C that stores a formula of the variables a and b."""
+    expr = formula(*(arg(position, dtype) for position, dtype in enumerate(dtypes)))
+    variables = [Variable(name, dtype) for name, dtype in zip("ab", dtypes, strict=False)]
+    block = Block([Assign(Variable("y", expr.dtype), expr, variables)])
+    return block_text(block, itertools.count(), resolve_target("generic"))
+
+
+def test_arithmetic_is_plain_where_ranges_show_it_is_defined():
+    assert statement(lambda a, b: a.cast(I32) - b.cast(I32), I8, I8) == "y = (int32_t)a - (int32_t)b;"
+    assert statement(lambda a: call("div", a, 7), I32) == "y = a / 7;"
+    assert statement(lambda a: ((a >> 8) + 1) * -3, I32) == "y = ((a >> 8) + 1) * (-3);"
+
+
+def test_arithmetic_that_may_overflow_is_guarded():
+    assert statement(lambda a, b: a + b.cast(I32), I32, I8) == "y = (int32_t)((uint32_t)a + (uint32_t)(int32_t)b);"
+    assert statement(lambda a, b: call("div", a, b), I32, I32) == "y = aot_divide(a, b);"
+
+
+@pytest.mark.slow
+def test_plain_arithmetic_is_right_at_the_ends_of_its_ranges():
+    case = Case()
+    pairs = zip(*itertools.product(extremes(I32), extremes(I16)), strict=True)
+    a, b = (case.given(np.array(column)) for column in pairs)
+    formulas = [
+        lambda x, y: (x >> 1) + y.cast(I32) * 32767,
+        lambda x, y: (x >> 1) - y.cast(I32) * 32768,
+        lambda x, y: y.cast(I32) * y.cast(I32) * 2 + (x >> 31),
+        lambda x, y: call("div", x, y.cast(I32) + 32769) ^ call("fmod", x, call("max", y.cast(I32), 1)),
+        lambda x, y: call("div", x, call("min", y.cast(I32), 1)) ^ call("shr", x, clamp(y.cast(I32), 0, 31)),
+    ]
+    case.check([ops.compute(formula, a, b) for formula in formulas], sanitize=True)

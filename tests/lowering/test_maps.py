@@ -46,3 +46,10 @@ def test_integers_and_masks_in_vectors(target):
     outputs.append(ops.compute(lambda x: clamp(call("mulhi", x, x ^ 12345), -9, 2**29) + x, wide))
     outputs.append(ops.compute(lambda flag, x: where(flag, x, 0), case.input(BOOL, (43,)), wide))
     case.check(outputs, target, tolerance=0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_least_integer_can_be_a_constant():
+    case = Case()
+    y = ops.compute(lambda x: x ^ literal(-(2**31), I32), case.input(I32, (64,)))
+    assert len(case.labels([y], "cortex-m4")) == 1
