@@ -24,8 +24,8 @@ from aot.lowering import lower
 from aot.lowering.program import Program, calls
 from aot.memory import Plan, finished, limits, plan_memory, plan_to_fit, weight_size
 from aot.memory.streaming import staged_size
-from aot.memory.thrift import estimated_cycles
 from aot.memory.totals import Totals
+from aot.memory.tradeoff import estimated_cycles
 from aot.memory.upgrades import leanest
 from aot.options import Options
 from aot.passes import optimize, prepare

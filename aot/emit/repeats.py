@@ -13,7 +13,7 @@ _LARGEST_INT = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Run:
+class Repetition:
     """`trips` times `period` statements from `start` on."""
 
     start: int
@@ -31,16 +31,16 @@ class Repeats:
         self._texts = [each[::2] for each in pieces]
         self._numbers = [[int(number) for number in each[1::2]] for each in pieces]
 
-    def runs(self) -> Iterator[Run]:
+    def runs(self) -> Iterator[Repetition]:
         """They cover all the statements, and each is as long as it can be."""
         start = 0
         while start < len(self._texts):
-            loops = (Run(start, period, self._trips(start, period)) for period in range(1, _LONGEST_PERIOD + 1))
-            run = max((loop for loop in loops if loop.trips > 2), key=lambda loop: loop.stop, default=Run(start))
+            loops = (Repetition(start, period, self._trips(start, period)) for period in range(1, _LONGEST_PERIOD + 1))
+            run = max((loop for loop in loops if loop.trips > 2), key=lambda loop: loop.stop, default=Repetition(start))
             yield run
             start = run.stop
 
-    def on_each_trip(self, run: Run, position: int, counter: str) -> str:
+    def on_each_trip(self, run: Repetition, position: int, counter: str) -> str:
         """One of the statements of the first trip, in terms of the counter."""
         numbers = [_formula(*numbers, counter) for numbers in self._three_trips(position, run.period)]
         return "".join(text + number for text, number in zip(self._texts[position], [*numbers, ""], strict=True))

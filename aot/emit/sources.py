@@ -56,7 +56,7 @@ def emit(plan: Plan, options: Options, name: str, stem: str | None = None) -> So
     check_options(options)
     check_identifier(name, "--name")
     check_stem(stem)
-    unit = _Unit(plan, options, name, stem)
+    unit = _TranslationUnit(plan, options, name, stem)
     constants = unit.constants
 
     layout = hashlib.sha256(unit.essence().encode()).digest()
@@ -80,8 +80,8 @@ def emit(plan: Plan, options: Options, name: str, stem: str | None = None) -> So
     )
 
 
-class _Unit:
-    """The parts of one translation unit. The templates see each attribute by its name."""
+class _TranslationUnit:
+    """The templates see each attribute by its name."""
 
     def __init__(self, plan: Plan, options: Options, name: str, stem: str) -> None:
         self.plan, self.options, self.name, self.stem = plan, options, name, stem

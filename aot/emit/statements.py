@@ -127,7 +127,7 @@ class Statements:
     def _taps(self, call: Call, rows: Sequence[str], pace: Pace | None) -> Lines:
         for tap in taps_of(call, pace):
             tensor = call.operands[tap.operand]
-            offsets = [str(-tap.lead)] if tap.lead else []
+            offsets = [str(-tap.bytes_before)] if tap.bytes_before else []
             if tap.rows:
                 row = f"r % {tensor.ring}" if tensor.ring else "r"
                 offsets.append(f"(ptrdiff_t){row} * {tensor.strides[1] * tensor.dtype.itemsize}")

@@ -23,7 +23,7 @@ class Tap:
         return self.layout.span[1] * self.value.dtype.itemsize
 
     @property
-    def lead(self) -> int:
+    def bytes_before(self) -> int:
         """The bytes before element 0, where strides are negative."""
         return self.layout.offset * self.value.dtype.itemsize
 

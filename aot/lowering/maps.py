@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from aot.ir.expr import Expr, arg
 from aot.ir.types import I8, U8, type_label
@@ -53,7 +54,7 @@ def map_call(
     plan = _Map(tables.bound(expr), tables.operands, target, threads, unrolls)
     call = plan.call(operands)
     call.in_place = overwritable(operands, names)
-    by_rows = lambda ringed: replace(plan, threads=1).call(ringed, takes_rows=True)  # noqa: E731
+    by_rows = partial(replace(plan, threads=1).call, takes_rows=True)
     call.row_wise = row_wise(operands, read_by_row(operands, names), by_rows)
     return call
 

@@ -93,7 +93,7 @@ def reduction_call(
     along, across = x.strides[-1] == 1, x.strides[last_kept] == 1
     few = math.prod(x.shape[len(kept) :]) <= 4 and x.shape[last_kept] >= target.lanes
     preferred = [(_ALONG, along and not few), (last_kept, across or few), (_ALONG, along)]
-    scalar = _Kernel(walked, len(kept), reduction, target, unrolls, _ALONG, 1)
+    scalar = _ReductionNest(walked, len(kept), reduction, target, unrolls, _ALONG, 1)
     choices = (replace(scalar, axis=axis, lanes=target.lanes) for axis, fits in preferred if fits and x.shape[axis] > 2)
     kernel = next((choice for choice in choices if choice.is_legal), scalar)
 
@@ -116,7 +116,7 @@ def _first_lanes(x: Expr, count: Expr, kind: str) -> Expr:
 
 
 @dataclass(frozen=True)
-class _Total:
+class _RunningTotal:
     position: int
     kind: str
     term: Expr
@@ -129,7 +129,7 @@ class _Total:
 
 
 @dataclass(frozen=True)
-class _Kernel:
+class _ReductionNest:
     walked: Operands
     kept: int
     """How many axes tell rows apart. They come first."""
@@ -187,7 +187,8 @@ class _Kernel:
         once = self._arguments(at, 1 if self.axis == _ALONG else count)
         for group in self.reduction.passes:
             members = {position: self.reduction.statistics[position] for position in group}
-            if totals := [_Total(position, each.kind, each.term) for position, each in members.items() if each.kind]:
+            totals = [_RunningTotal(position, each.kind, each.term) for position, each in members.items() if each.kind]
+            if totals:
                 body += self._totals(totals, at, count)
             else:
                 assigns = [Assign(self.statistics[k], each.term, once, declares=True) for k, each in members.items()]
@@ -241,7 +242,7 @@ class _Kernel:
             nests.append(Nest([trip.loop], [Block(pair, self.lanes, loads_first=len(pair) > 1) for pair in pairs]))
         return Nest(outer, nests)
 
-    def _totals(self, totals: Sequence[_Total], at: list[Index], count: int | None) -> list[Statement]:
+    def _totals(self, totals: Sequence[_RunningTotal], at: list[Index], count: int | None) -> list[Statement]:
         routines = [self._routine(total, at) for total in totals]
         if all(routines):
             return [statement for routine in routines for statement in routine]
@@ -283,7 +284,7 @@ class _Kernel:
         return [started("total"), *loops, Block([self._finish(total, chains) for total in totals], self.lanes)]
 
     def _visit(
-        self, totals: Sequence[_Total], into: Sequence[Variable], at: list[Index], tail: Count, count: int | None
+        self, totals: Sequence[_RunningTotal], into: Sequence[Variable], at: list[Index], tail: Count, count: int | None
     ) -> list[Assign]:
         partial = tail or self._inner_axes[3]
         arguments, saved = self._arguments(at, partial or count), self.reduction.saved
@@ -301,13 +302,13 @@ class _Kernel:
             assigns.append(Assign(accumulator, combined, places))
         return assigns
 
-    def _finish(self, total: _Total, chains: int) -> Assign:
+    def _finish(self, total: _RunningTotal, chains: int) -> Assign:
         result = reduce(lambda a, b: call(total.kind, a, b), (arg(k, total.term.dtype) for k in range(chains)))
         if self.axis == _ALONG and self.lanes > 1:
             result = _over_lanes(total.kind, result)
         return Assign(self.statistics[total.position], result, total.accumulators("total", chains), declares=True)
 
-    def _routine(self, total: _Total, at: list[Index]) -> list[Statement]:
+    def _routine(self, total: _RunningTotal, at: list[Index]) -> list[Statement]:
         """A call that finds the total, if the target has a function for the elements themselves or their squares."""
         x, size = self._element("x", at, None), self.row_shape[-1]
         plain = arg(self.reduction.inputs.index("x"), x.dtype).cast(total.term.dtype)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from aot.lowering.program import Buffer, Call, Step, Tensor
 from aot.memory.liveness import Liveness
 from aot.memory.placement import Block, live_sizes
-from aot.memory.steps import Rolling, Staging, start
+from aot.memory.steps import Rolling, StreamedWeights, start
 from aot.rounding import round_up
 
 
@@ -14,7 +14,7 @@ def separate_blocks(liveness: Liveness) -> dict[Buffer, Block]:
     blocks = {b: Block(round_up(b.size, liveness.align), life.first, life.last) for b, life in liveness.lives.items()}
     halves: dict[int, Block] = {}
     for buffer, block in blocks.items():
-        if isinstance(buffer, Staging):
+        if isinstance(buffer, StreamedWeights):
             half = blocks[buffer] = halves.setdefault(buffer.half, block)
             half.size, half.last = max(half.size, block.size), max(half.last, block.last)
     return blocks
@@ -25,7 +25,7 @@ def blocks_for(liveness: Liveness) -> dict[Buffer, Block]:
     lives, blocks = liveness.lives, separate_blocks(liveness)
 
     def hands_over(step: Step, result: Buffer, operand: Buffer) -> bool:
-        if isinstance(operand, Staging) or result not in lives or operand not in lives:
+        if isinstance(operand, StreamedWeights) or result not in lives or operand not in lives:
             return False
         return lives[result].first == liveness.ticks[step].first and lives[operand].last == liveness.ticks[step].last
 
@@ -36,9 +36,10 @@ def blocks_for(liveness: Liveness) -> dict[Buffer, Block]:
             blocks[result] = blocks[operand]
             blocks[result].last = lives[result].last
             continue
-        for (result, operand), lead in leads(step).items():
+        for (result, operand), distance in overlap_distances(step).items():
             if hands_over(step, result, operand):
-                blocks[result].leads[blocks[operand]] = min(round_up(lead, liveness.align), blocks[result].size)
+                block = blocks[result]
+                block.overlap_distances[blocks[operand]] = min(round_up(distance, liveness.align), block.size)
     return blocks
 
 
@@ -55,7 +56,7 @@ def in_place_pairs(step: Step) -> Iterator[tuple[Buffer, Buffer]]:
             yield y.buffer, buffer
 
 
-def leads(step: Step) -> dict[tuple[Buffer, Buffer], int]:
+def overlap_distances(step: Step) -> dict[tuple[Buffer, Buffer], int]:
     """For a result and an operand, how many bytes lower the result's buffer must start for them to overlap."""
     if not isinstance(step, Call):
         return step.overlap_distances if isinstance(step, Rolling) else {}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from operator import attrgetter
 
 from aot.lowering.program import Buffer, Call, Program, Step
 from aot.memory.aliasing import blocks_for
@@ -21,7 +22,7 @@ _PLAIN_COST = 3
 
 
 @dataclass(frozen=True)
-class _Run:
+class _Segment:
     """Steps `start` up to `stop`: one as it is, or several rolled."""
 
     start: int
@@ -37,15 +38,15 @@ class _Run:
 
 @dataclass(frozen=True)
 class Choice:
-    runs: tuple[_Run, ...]
+    segments: tuple[_Segment, ...]
 
     @property
     def bound(self) -> int:
-        return max(run.least for run in self.runs)
+        return max(segment.least for segment in self.segments)
 
     @property
     def cost(self) -> float:
-        return sum(run.cost for run in self.runs)
+        return sum(segment.cost for segment in self.segments)
 
 
 class Chains:
@@ -68,42 +69,47 @@ class Chains:
         self._entering = list(accumulate(changes))
 
         blocks = list(dict.fromkeys(blocks_for(liveness).values()))
-        least, most = live_sizes(blocks), live_sizes([replace(block, leads={}) for block in blocks])
+        least, most = live_sizes(blocks), live_sizes([replace(block, overlap_distances={}) for block in blocks])
         self._peak = max(most)
         self._longest = max(4, min(_LONGEST, _EXTENSIONS // (len(steps) + 1)))
-        self._runs: list[_Run] = []
+        self._segments: list[_Segment] = []
         for k, step in enumerate(steps):
             ticks = slice(liveness.ticks[step].first, liveness.ticks[step].last + 1)
-            self._runs.append(_Run(k, k + 1, 0, max(least[ticks], default=0), max(most[ticks], default=0)))
-            self._runs += [run for batch in _BATCHES for run in self._rolled_from(k, batch)]
+            self._segments.append(_Segment(k, k + 1, 0, max(least[ticks], default=0), max(most[ticks], default=0)))
+            self._segments += [segment for batch in _BATCHES for segment in self._rolled_from(k, batch)]
 
     def choices(self) -> list[Choice]:
         """The cheapest first. Limits go up in steps from the least that is possible, until nothing needs rolling."""
         found: dict[Choice, None] = {}
-        for measure in ("least", "most"):
-            lowest = [0] + [2**63] * len(self._program.steps)
-            for run in self._runs:
-                lowest[run.stop] = min(lowest[run.stop], max(lowest[run.start], getattr(run, measure)))
-            whole = max((getattr(run, measure) for run in self._runs if not run.batch), default=0)
-            limit, growth = lowest[-1], 0.02
-            while limit < whole:
-                found[self._cheapest([run for run in self._runs if getattr(run, measure) <= limit])] = None
-                limit, growth = int(limit * (1 + growth)) + 1, min(2 * growth, 0.1)
+        for ram in (attrgetter("least"), attrgetter("most")):
+            peaks = [0] + [2**63] * len(self._program.steps)  # the lowest with which each step can be reached
+            for segment in self._segments:
+                peaks[segment.stop] = min(peaks[segment.stop], max(peaks[segment.start], ram(segment)))
+            whole_peak = max((ram(segment) for segment in self._segments if not segment.batch), default=0)
+            limit, growth = peaks[-1], 0.02
+            while limit < whole_peak:
+                fitting = [segment for segment in self._segments if ram(segment) <= limit]
+                found[self._cheapest(fitting)] = None
+                limit = int(limit * (1 + growth)) + 1
+                growth = min(2 * growth, 0.1)
         return sorted(found, key=lambda choice: choice.cost)
 
     def rolled(self, choice: Choice) -> Program:
         steps: list[Step] = []
-        for run in choice.runs:
-            part, chain = self._program.steps[run.start : run.stop], Chain(run.batch)
-            rolls = run.batch and all(map(chain.extend, part))
-            steps += chain.rolled(self._private(run.start, run.stop)) if rolls else part
+        for segment in choice.segments:
+            part, chain = self._program.steps[segment.start : segment.stop], Chain(segment.batch)
+            rolls = segment.batch and all(map(chain.extend, part))
+            steps += chain.rolled(self._private(segment.start, segment.stop)) if rolls else part
         return replace(self._program, steps=steps)
 
-    def _cheapest(self, runs: Sequence[_Run]) -> Choice:
-        best: dict[int, tuple[float, _Run | None]] = {0: (0, None)}
-        for run in runs:
-            if run.start in best and (run.stop not in best or best[run.start][0] + run.cost < best[run.stop][0]):
-                best[run.stop] = best[run.start][0] + run.cost, run
+    def _cheapest(self, segments: Sequence[_Segment]) -> Choice:
+        best: dict[int, tuple[float, _Segment | None]] = {0: (0, None)}
+        for segment in segments:
+            if segment.start not in best:
+                continue
+            cost = best[segment.start][0] + segment.cost
+            if segment.stop not in best or cost < best[segment.stop][0]:
+                best[segment.stop] = cost, segment
         path, stop = [], len(self._program.steps)
         while last := best[stop][1]:
             path.append(last)
@@ -113,7 +119,7 @@ class Chains:
     def _private(self, start: int, stop: int) -> set[Buffer]:
         return {buffer for born in self._born[start:stop] for buffer in born if self._last[buffer] < stop}
 
-    def _rolled_from(self, start: int, batch: int) -> Iterator[_Run]:
+    def _rolled_from(self, start: int, batch: int) -> Iterator[_Segment]:
         chain, steps = Chain(batch), self._program.steps
         temporaries: dict[Buffer, None] = {}
         operands: dict[Buffer, None] = {}
@@ -123,9 +129,9 @@ class Chains:
                 return
             if self._most_weights is not None and staged_size(chain.calls) > self._most_weights:
                 return
-            if chain.ending:  # plain C, with neither the working space nor the speed of the whole kernel
+            if chain.accumulation:  # plain C, with neither the working space nor the speed of the whole kernel
                 temporaries |= {call.operands[name].buffer: None for name in call.temporaries}
-                call = chain.ending.add
+                call = chain.accumulation.add
                 cost += _PLAIN_COST * call.macs
             own = [call.operands[name].buffer for name in call.temporaries]
             temporaries |= dict.fromkeys(own)
@@ -138,7 +144,12 @@ class Chains:
             size = self._entering[start] + most_temporary + sum(chain.ring_size(*ring) for ring in rings.items())
             if size >= self._peak:  # and a longer chain needs more still
                 return
-            size += sum(buffer.size for buffer in whole) + (call.operands["y"].buffer.size if chain.ending else 0)
-            leads = [(y, x, chain.lead(y, x)) for y in whole for x in operands if self._last[x] < stop]
-            saving = max((overlap(y.size, [(x.size, lead)]) for y, x, lead in leads if lead is not None), default=0)
-            yield _Run(start, stop, batch, size - saving, size, cost)
+            size += sum(buffer.size for buffer in whole) + (call.operands["y"].buffer.size if chain.accumulation else 0)
+            pairs = [(y, x) for y in whole for x in operands if self._last[x] < stop]
+            saving = max((_shared_bytes(chain, *pair) for pair in pairs), default=0)
+            yield _Segment(start, stop, batch, size - saving, size, cost)
+
+
+def _shared_bytes(chain: Chain, result: Buffer, operand: Buffer) -> int:
+    distance = chain.overlap_distance(result, operand)
+    return 0 if distance is None else overlap(result.size, [(operand.size, distance)])

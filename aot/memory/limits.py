@@ -2,7 +2,7 @@
 
 from aot.errors import CompileError, UsageError
 from aot.memory.plan import Plan
-from aot.memory.steps import Staging
+from aot.memory.steps import StreamedWeights
 from aot.memory.streaming import CACHE_LINE
 from aot.options import Options
 from aot.targets import Target
@@ -71,7 +71,7 @@ def refusal(least: Plan, options: Options) -> CompileError:
         lines.append(f"  {sum(buffer.size for buffer in rest):>11,}  {len(rest)} smaller tensors")
     if least.state_size:
         lines.append(f"  {least.state_size:>11,}  state")
-    if any(isinstance(buffer, Staging) for buffer in least.slots):
+    if any(isinstance(buffer, StreamedWeights) for buffer in least.slots):
         lines.append("A smaller --stream-weights leaves more room for the rest.")
     return NoPlanFits("\n".join(lines), ram(least))
 

@@ -8,7 +8,7 @@ from aot.memory.aliasing import blocks_for, separate_blocks
 from aot.memory.liveness import Liveness
 from aot.memory.placement import Block, live_sizes, place, place_in_order
 from aot.memory.plan import Arena, Plan, Slot
-from aot.memory.steps import Rolling, Staging
+from aot.memory.steps import Rolling, StreamedWeights
 from aot.options import Options
 
 
@@ -43,7 +43,7 @@ def _places(
     for buffer, amount in _traffic(program.steps).items():
         if buffer in blocks:
             traffic[blocks[buffer]] += amount
-    staging = {block for buffer, block in blocks.items() if isinstance(buffer, Staging)}
+    staging = {block for buffer, block in blocks.items() if isinstance(buffer, StreamedWeights)}
 
     busiest = _share(sorted(distinct, key=lambda b: (b not in staging, -traffic[b] / max(1, b.size))), sizes, effort)
     if all(offset + block.size <= sizes[arena] for block, (arena, offset) in busiest.items()):

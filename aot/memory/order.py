@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from aot.lowering.program import Branch, Buffer, Program, Repeat, Step
-from aot.memory.aliasing import in_place_pairs, leads
+from aot.memory.aliasing import in_place_pairs, overlap_distances
 from aot.memory.placement import overlap
 from aot.memory.steps import accesses
 
@@ -51,7 +51,7 @@ class _Search:
         self._followers: list[list[int]] = [[] for _ in steps]
         self._users: dict[Buffer, int] = defaultdict(int)
         self._touched: list[list[Buffer]] = []
-        self._leads = [leads(step) | dict.fromkeys(in_place_pairs(step), 0) for step in steps]
+        self._distances = [overlap_distances(step) | dict.fromkeys(in_place_pairs(step), 0) for step in steps]
         writer: dict[Buffer, int] = {}
         readers: dict[Buffer, list[int]] = defaultdict(list)
         for k, step in enumerate(steps):
@@ -95,8 +95,8 @@ class _Search:
         born = [b for b in self._touched[k] if b.kind != "input" and not users[b] & state.done]
         dead = [b for b in self._touched[k] if b.kind in ("scratch", "input") and users[b] & done == users[b]]
         live = state.live + sum(buffer.size for buffer in born)
-        shared = [(y.size, x.size, lead) for (y, x), lead in self._leads[k].items() if y in born and x in dead]
-        during = live - max((overlap(y, [(x, lead)]) for y, x, lead in shared), default=0)
+        handed_over = [(y, x, distance) for (y, x), distance in self._distances[k].items() if y in born and x in dead]
+        during = live - max((overlap(y.size, [(x.size, distance)]) for y, x, distance in handed_over), default=0)
         freed = [follower for follower in self._followers[k] if self._needs[follower] & done == self._needs[follower]]
         ready = tuple(sorted([*(step for step in state.ready if step != k), *freed]))
         return _State(max(state.peak, during), live - sum(buffer.size for buffer in dead), done, ready, k, state)

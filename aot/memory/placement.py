@@ -28,7 +28,7 @@ class Block:
     size: int
     first: int
     last: int
-    leads: dict[Block, int] = field(default_factory=dict)
+    overlap_distances: dict[Block, int] = field(default_factory=dict)
     """Blocks that this one may overlap, if it starts at least this much lower."""
 
 
@@ -38,16 +38,17 @@ def live_sizes(blocks: Sequence[Block]) -> list[int]:
     for block in blocks:
         changes[block.first] += block.size
         changes[block.last + 1] -= block.size
-        if block.leads:
-            shared = overlap(block.size, [(other.size, lead) for other, lead in block.leads.items()])
+        if block.overlap_distances:
+            operands = [(other.size, distance) for other, distance in block.overlap_distances.items()]
+            shared = overlap(block.size, operands)
             changes[block.first] -= shared
-            changes[min(other.last for other in block.leads) + 1] += shared
+            changes[min(other.last for other in block.overlap_distances) + 1] += shared
     return list(accumulate(changes))[:-1]
 
 
 def overlap(size: int, operands: Sequence[tuple[int, int]]) -> int:
-    """The most bytes that a result can share with operands, given the size of each and the lead on it."""
-    return max(0, min(size, size - min(lead for _, lead in operands), sum(other for other, _ in operands)))
+    """The most bytes that a result can share with operands, given the size of each and the overlap distance to it."""
+    return max(0, min(size, size - min(distance for _, distance in operands), sum(other for other, _ in operands)))
 
 
 def place(blocks: Sequence[Block], effort: float = 1) -> dict[Block, int]:
@@ -102,7 +103,8 @@ class _Problem:
             block = blocks[i]
             live = [j for j in live if blocks[j].last >= block.first]
             for j in live:
-                above, below = block.leads.get(blocks[j], block.size), blocks[j].leads.get(block, blocks[j].size)
+                above = block.overlap_distances.get(blocks[j], block.size)
+                below = blocks[j].overlap_distances.get(block, blocks[j].size)
                 self.neighbours[i].append((j, above, below))
                 self.neighbours[j].append((i, below, above))
             live.append(i)

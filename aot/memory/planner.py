@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from aot.lowering.program import Program, calls
 from aot.memory import limits
-from aot.memory.candidates import Candidate, candidates, fastest_plan
 from aot.memory.check import check_plan
 from aot.memory.plan import Plan
+from aot.memory.schedules import Schedule, fastest_plan, schedules
 from aot.memory.steps import CopyStart, constants
 from aot.memory.streaming import streamed
-from aot.memory.thrift import thriftiest
+from aot.memory.tradeoff import best_tradeoff
 from aot.memory.upgrades import upgraded
 from aot.options import Options
 
@@ -26,7 +26,7 @@ def plan_memory(program: Program, options: Options) -> Plan:
     # A limit on RAM says how much is free to use.
     is_open = options.max_ram is None and not options.memories and options.stream_weights is None
     if is_open and options.optimize == "speed" and program.target.is_microcontroller:
-        plan = thriftiest(plan, program, options)
+        plan = best_tradeoff(plan, program, options)
     return _checked(plan, options)
 
 
@@ -38,7 +38,7 @@ def finished(plan: Plan, options: Options) -> Plan:
 
 def plan_to_fit(program: Program, options: Options) -> Plan:
     """The fastest plan within the limits, or the smallest if there is none."""
-    offered = candidates(program, options)
+    offered = schedules(program, options)
     for plan in (plan for each in offered if each.bound <= limits.most_scratch(options) for plan in each.plans):
         if limits.fits(plan, options):
             return _checked(plan, options)
@@ -59,20 +59,20 @@ def _checked(plan: Plan, options: Options) -> Plan:
 
 
 def _smallest(program: Program, options: Options) -> Plan:
-    plans = _small_plans(candidates(program, options))
+    plans = _small_plans(schedules(program, options))
     if not (fitting := [plan for plan in plans if limits.fits(plan, options)]):
         return min(plans, key=limits.ram)
     least = min(map(limits.ram, fitting))
     return next(plan for plan in fitting if limits.ram(plan) * _WORTH_SLOWING <= least)
 
 
-def _small_plans(offered: Sequence[Candidate]) -> list[Plan]:
+def _small_plans(offered: Sequence[Schedule]) -> list[Plan]:
     """Those that might be the smallest or nearly so, in the order given."""
-    tried: list[Candidate] = []
-    for candidate in sorted(offered, key=lambda candidate: candidate.bound):
-        if all(candidate.bound * _WORTH_SLOWING <= plan.scratch_size for other in tried for plan in other.plans):
-            tried.append(candidate)
-    return [plan for candidate in offered if candidate in tried for plan in candidate.plans]
+    tried: list[Schedule] = []
+    for schedule in sorted(offered, key=lambda schedule: schedule.bound):
+        if all(schedule.bound * _WORTH_SLOWING <= plan.scratch_size for other in tried for plan in other.plans):
+            tried.append(schedule)
+    return [plan for schedule in offered if schedule in tried for plan in schedule.plans]
 
 
 def _notes(plan: Plan, options: Options) -> tuple[str, ...]:

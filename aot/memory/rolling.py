@@ -53,7 +53,7 @@ class Chain:
     def __init__(self, batch: int) -> None:
         self.batch = batch
         self.calls: list[Call] = []
-        self.ending: Accumulation | None = None
+        self.accumulation: Accumulation | None = None
         self._paces: list[Pace] = []
         self._periods: dict[Buffer, int] = {}
         self._writers: dict[Buffer, list[_Access]] = defaultdict(list)
@@ -64,7 +64,7 @@ class Chain:
 
     def extend(self, call: Step) -> bool:
         """Adds a step if it can take its turn with the others. One that sums over rows can only be the last."""
-        if not isinstance(call, Call) or self.ending:
+        if not isinstance(call, Call) or self.accumulation:
             return False
         if call.accumulation and not call.row_wise:
             return self._end_with(call.accumulation)
@@ -104,12 +104,13 @@ class Chain:
         self._paces.append(pace)
         return True
 
-    def _end_with(self, ending: Accumulation) -> bool:
+    def _end_with(self, accumulation: Accumulation) -> bool:
         written = {call.operands["y"].buffer for call in self.calls}
-        read_whole = {x.buffer for call in (ending.start, ending.finish) for x in call.operands.values()}
-        if ending.add.operands["x"].buffer not in written or written & read_whole or not self.extend(ending.add):
+        read_whole = {x.buffer for call in (accumulation.start, accumulation.finish) for x in call.operands.values()}
+        reads_from_chain = accumulation.add.operands["x"].buffer in written
+        if not reads_from_chain or written & read_whole or not self.extend(accumulation.add):
             return False
-        self.ending = ending
+        self.accumulation = accumulation
         return True
 
     def _pace(self, call: Call, windows: dict[str, Window], sources: list[tuple[str, _Access]]) -> Pace:
@@ -132,7 +133,7 @@ class Chain:
     def ring_size(self, buffer: Buffer, ring: int) -> int:
         return ring * self._writers[buffer][0].rows.pitch
 
-    def lead(self, result: Buffer, operand: Buffer) -> int | None:
+    def overlap_distance(self, result: Buffer, operand: Buffer) -> int | None:
         """How far below an operand from outside a result must start, to overwrite only rows that are done with."""
         if not self._writers.get(result) or self._writers.get(operand) or not self._readers.get(operand):
             return None
@@ -146,7 +147,7 @@ class Chain:
 
     def rolled(self, private: Container[Buffer]) -> list[Step]:
         rolling = self._rolling(private)
-        return [self.ending.start, rolling, self.ending.finish] if self.ending else [rolling]
+        return [self.accumulation.start, rolling, self.accumulation.finish] if self.accumulation else [rolling]
 
     def _rolling(self, private: Container[Buffer]) -> Rolling:
         rings = self.rings(private)
@@ -165,6 +166,6 @@ class Chain:
         unit = math.gcd(*(number for pace in self._paces for number in (pace.period, pace.delay)))
         paces = [replace(pace, period=pace.period // unit, delay=pace.delay // unit) for pace in self._paces]
         pairs = [(y, x) for y in self._writers if y not in rings for x in self._readers]
-        leads = {pair: lead for pair in pairs if (lead := self.lead(*pair)) is not None}
+        distances = {pair: distance for pair in pairs if (distance := self.overlap_distance(*pair)) is not None}
         trips = 1 + max(pace.last_trip for pace in paces)
-        return Rolling(Counter(), trips, body, paces=paces, reads=reads, overlap_distances=leads)
+        return Rolling(Counter(), trips, body, paces=paces, reads=reads, overlap_distances=distances)

@@ -40,7 +40,7 @@ class Rolling(Repeat):
 
 
 @dataclass(eq=False, kw_only=True)
-class Staging(Buffer):
+class StreamedWeights(Buffer):
     """Where one step's weights are copied to: one half of the double buffer, for a while."""
 
     half: int

@@ -9,7 +9,7 @@ import numpy as np
 from aot.ir.strided import Strided
 from aot.ir.types import U8
 from aot.lowering.program import Branch, Buffer, Call, Program, Repeat, Step, Tensor
-from aot.memory.steps import CopyStart, CopyWait, Rolling, Staging, constants, walk, with_tensors
+from aot.memory.steps import CopyStart, CopyWait, Rolling, StreamedWeights, constants, walk, with_tensors
 from aot.rounding import round_up
 
 CACHE_LINE = 32
@@ -17,7 +17,7 @@ CACHE_LINE = 32
 
 
 def staged_size(steps: Sequence[Step]) -> int:
-    """The room that the weights of these steps take together."""
+    """The bytes that the weights of these steps take together."""
     return _pack(constants(steps), None)[1]
 
 
@@ -27,7 +27,7 @@ def streamed(program: Program, half_size: int) -> Program:
 
 
 @dataclass(frozen=True)
-class _Unit:
+class _StreamedStep:
     """A step that reads its weights from the double buffer, and the steps that bring them there."""
 
     step: Step
@@ -42,14 +42,14 @@ class _Streamer:
 
     def steps(self, steps: Sequence[Step]) -> Iterator[Step]:
         """No copy is left under way when a step returns an error, or enters a body that streams for itself."""
-        stretch: list[Step | _Unit] = []
+        stretch: list[Step | _StreamedStep] = []
         for step in steps:
             if not isinstance(step, Call | Rolling) and staged_size([step]) > self._half_size:
                 yield from _pipelined(stretch)
                 yield self._inside(step)
                 stretch = []
                 continue
-            stretch.append(self._unit(step))
+            stretch.append(self._streamed_step(step))
             if _can_fail(step):
                 yield from _pipelined(stretch)
                 stretch = []
@@ -60,7 +60,7 @@ class _Streamer:
             return replace(step, body=list(self.steps(step.body)))
         return replace(step, then=list(self.steps(step.then)), otherwise=list(self.steps(step.otherwise)))
 
-    def _unit(self, step: Step) -> Step | _Unit:
+    def _streamed_step(self, step: Step) -> Step | _StreamedStep:
         """The weights are stored as one piece, so that one transfer brings them."""
         offsets, size = _pack(constants([step]), self._half_size)
         if not size:
@@ -73,19 +73,22 @@ class _Streamer:
         align = max(4, *map(_alignment, offsets))
         name = f"weights of {', '.join(step.origin) or 'a step'}"
         x = Tensor(Buffer(size, "constant", align, data=data, name=name), U8, Strided.dense([size]))
-        staging = Staging(round_up(size, CACHE_LINE), align=max(align, CACHE_LINE), name=name, half=next(self._halves))
+        staging = StreamedWeights(
+            round_up(size, CACHE_LINE), align=max(align, CACHE_LINE), name=name, half=next(self._halves)
+        )
         y = replace(x, buffer=staging)
         start = CopyStart(None, {"x": x, "y": y}, label="copy_start", origin=step.origin)
         wait = CopyWait(None, {"y": y}, label="copy_wait", origin=step.origin)
-        return _Unit(_redirected(step, y.buffer, offsets), start, wait)
+        return _StreamedStep(_redirected(step, y.buffer, offsets), start, wait)
 
 
-def _pipelined(stretch: Sequence[Step | _Unit]) -> Iterator[Step]:
-    layers = groupby((unit.start for unit in stretch if isinstance(unit, _Unit)), lambda start: start.origin)
+def _pipelined(stretch: Sequence[Step | _StreamedStep]) -> Iterator[Step]:
+    copies = [item.start for item in stretch if isinstance(item, _StreamedStep)]
+    layers = groupby(copies, lambda start: start.origin)
     starts = iter([[start] for _, tiles in layers for start in _stored_together(list(tiles))])
     yield from next(starts, [])
     for item in stretch:
-        yield from [item.wait, *next(starts, []), item.step] if isinstance(item, _Unit) else [item]
+        yield from [item.wait, *next(starts, []), item.step] if isinstance(item, _StreamedStep) else [item]
 
 
 def _stored_together(starts: Sequence[CopyStart]) -> Iterator[CopyStart]:
@@ -107,11 +110,11 @@ def _alignment(buffer: Buffer) -> int:
     return max(buffer.align, buffer.data.itemsize)
 
 
-def _pack(buffers: Sequence[Buffer], room: int | None) -> tuple[dict[Buffer, int], int]:
+def _pack(buffers: Sequence[Buffer], capacity: int | None) -> tuple[dict[Buffer, int], int]:
     offsets, size = {}, 0
     for buffer in buffers:
         offset = round_up(size, _alignment(buffer))
-        if room is None or offset + buffer.size <= room:
+        if capacity is None or offset + buffer.size <= capacity:
             offsets[buffer], size = offset, offset + buffer.size
     return offsets, size
 

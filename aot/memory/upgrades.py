@@ -24,6 +24,12 @@ _OTHER_RAM = 4096
 _OTHER_FLASH = 2048
 
 
+class _Gap(NamedTuple):
+    arena: int
+    offset: int
+    size: int
+
+
 class _Offer(NamedTuple):
     candidate: Candidate
     cost: float
@@ -33,14 +39,14 @@ class _Offer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Layer:
+class _PlacedLayer:
     number: int
     call: Call
     runs: int
     candidates: Sequence[Candidate]
     """Those that suit the places of its input and its result."""
-    gaps: Sequence[tuple[int, int, int]]
-    """The arena, offset and size of each stretch that is free at its step, the smallest first."""
+    gaps: Sequence[_Gap]
+    """What is free at its step, the smallest first."""
     top: tuple[int, int]
     """The last arena, and where it is free from."""
 
@@ -49,12 +55,14 @@ class _Layer:
         gaps, (last, top), places = list(self.gaps), self.top, {}
         for position in sorted(range(len(sizes)), key=lambda position: -sizes[position]):
             size = round_up(sizes[position], 4)
-            fitting = next((k for k, gap in enumerate(gaps) if gap[2] >= size), None)
+            fitting = next((k for k, gap in enumerate(gaps) if gap.size >= size), None)
             if fitting is None:
-                places[position], top = (last, top), top + size
+                places[position] = last, top
+                top += size
             else:
-                arena, offset, room = gaps[fitting]
-                places[position], gaps[fitting] = (arena, offset), (arena, offset + size, room - size)
+                gap = gaps[fitting]
+                places[position] = gap.arena, gap.offset
+                gaps[fitting] = _Gap(gap.arena, gap.offset + size, gap.size - size)
         return [places[position] for position in range(len(sizes))], top if top > self.top[1] else 0
 
     def offers(self, cycles_for_a_byte: float, arena_size: int, most_growth: int) -> list[_Offer]:
@@ -160,16 +168,16 @@ def _runs(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Call, int]]:
             yield from _runs(step.body, times if isinstance(step, Rolling) else times * max(step.trips, 1))
 
 
-def _layer(plan: Plan, number: int, call: Call, runs: int, options: Options) -> _Layer:
+def _layer(plan: Plan, number: int, call: Call, runs: int, options: Options) -> _PlacedLayer:
     assert call.selection
     own, chosen = {call.operands[name].buffer for name in call.temporaries}, call.selection.chosen
     free = [
-        (arena, round_up(offset, 4), size - -offset % 4)
+        _Gap(arena, round_up(offset, 4), offset + size - round_up(offset, 4))
         for arena, offset, size in plan.gaps([buffer for buffer in plan.live[number] if buffer not in own])
     ]
     last, top = len(plan.arenas) - 1, round_up(plan.arenas[-1].size, 4)
-    if free and free[-1][0] == last and free[-1][1] + free[-1][2] >= plan.arenas[last].size:
-        top = free.pop()[1]
+    if free and free[-1].arena == last and free[-1].offset + free[-1].size >= plan.arenas[last].size:
+        top = free.pop().offset
     slack = _overlap_distance(plan, call)
 
     def suits(candidate: Candidate) -> bool:
@@ -178,7 +186,7 @@ def _layer(plan: Plan, number: int, call: Call, runs: int, options: Options) -> 
         return slack is None or (candidate.overlap_distance is not None and candidate.overlap_distance <= slack)
 
     candidates = [each for each in call.selection.candidates if each is chosen or suits(each)]
-    return _Layer(number, call, runs, candidates, sorted(free, key=lambda gap: gap[2]), (last, top))
+    return _PlacedLayer(number, call, runs, candidates, sorted(free, key=lambda gap: gap.size), (last, top))
 
 
 def _overlap_distance(plan: Plan, call: Call) -> int | None:
@@ -192,7 +200,7 @@ def _overlap_distance(plan: Plan, call: Call) -> int | None:
     return None if is_apart else distance + start(x) - start(y)
 
 
-def _with_kernels(plan: Plan, choices: Mapping[int, tuple[_Layer, Candidate]]) -> Plan:
+def _with_kernels(plan: Plan, choices: Mapping[int, tuple[_PlacedLayer, Candidate]]) -> Plan:
     slots, arenas, changes = dict(plan.slots), list(plan.arenas), {}
     for number, (layer, candidate) in choices.items():
         if layer.call.selection and candidate is layer.call.selection.chosen:

@@ -9,7 +9,7 @@ import pytest
 from aot.lowering.program import Branch, Counter, Repeat
 from aot.memory import Arena, Plan, Slot
 from aot.memory.check import PlanError, check_plan
-from aot.memory.steps import Rolling, Staging, with_tensors
+from aot.memory.steps import Rolling, StreamedWeights, with_tensors
 from tests.memory.networks import bottleneck, plan_of
 from tests.memory.programs import part, program, result, step, tensor
 
@@ -145,6 +145,6 @@ def test_a_chain_of_many_rows_is_checked_in_linear_time():
 
 def test_a_transfer_into_the_half_that_is_in_use():
     plan = plan_of(bottleneck(), stream_weights=4096)
-    halves = [buffer for buffer in plan.slots if isinstance(buffer, Staging)]
+    halves = [buffer for buffer in plan.slots if isinstance(buffer, StreamedWeights)]
     with pytest.raises(PlanError, match=r"copy_start.* over"):
         check_plan(replace(plan, slots=plan.slots | dict.fromkeys(halves, Slot(0, 0, 0, 0))))

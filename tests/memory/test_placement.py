@@ -13,7 +13,7 @@ def height(offsets):
     """After checking that no two blocks collide."""
     for (a, at), (b, bt) in itertools.combinations(offsets.items(), 2):
         if a.first <= b.last and b.first <= a.last and a.size and b.size:
-            assert at + a.leads.get(b, a.size) <= bt or bt + b.leads.get(a, b.size) <= at
+            assert at + a.overlap_distances.get(b, a.size) <= bt or bt + b.overlap_distances.get(a, b.size) <= at
     assert min(offsets.values()) >= 0
     return max(offset + block.size for block, offset in offsets.items())
 
@@ -33,7 +33,7 @@ def test_the_search_reaches_a_bound_that_largest_first_misses():
 def test_leads_add_up_along_a_chain():
     blocks = [Block(100, k, k + 1) for k in range(4)]
     for operand, made in itertools.pairwise(blocks):
-        made.leads[operand] = 10
+        made.overlap_distances[operand] = 10
     assert max(live_sizes(blocks)) == 110
     assert list(place(blocks).values()) == [30, 20, 10, 0]
 

@@ -5,8 +5,8 @@ import pytest
 from aot import ops, reference
 from aot.harness.build import Build
 from aot.ir import Graph, constant, placeholder
-from aot.memory.candidates import candidates
 from aot.memory.check import check_plan
+from aot.memory.schedules import schedules
 from aot.options import Memory, Options
 from tests.memory.networks import Layers, assert_agree, inputs_for, plan_of, program_of, random_network, run
 
@@ -25,8 +25,8 @@ def modes(graph, target):
 @pytest.mark.parametrize("seed", range(12))
 def test_every_candidate_passes_the_check(seed):
     options = {"optimize": "ram", "io_in_scratch": seed % 3 > 0, "target": ("cortex-m4", "x86-64-v3")[seed % 2]}
-    for candidate in candidates(program_of(random_network(seed, "int8"), **options), Options(**options)):
-        for plan in candidate.plans:
+    for schedule in schedules(program_of(random_network(seed, "int8"), **options), Options(**options)):
+        for plan in schedule.plans:
             check_plan(plan)
             idle = [sum(size for _, _, size in plan.gaps(buffers)) for buffers in plan.live]
             assert plan.live_bytes == [plan.scratch_size - size for size in idle]

@@ -12,7 +12,7 @@ from aot.harness.build import Build
 from aot.harness.probes import plain
 from aot.ir import Graph, constant, placeholder
 from aot.ir.window import Window
-from aot.memory.steps import CopyStart, CopyWait, Staging, constants
+from aot.memory.steps import CopyStart, CopyWait, StreamedWeights, constants
 from aot.options import Memory, Options
 from aot.targets import resolve_target
 from tests.memory.networks import Layers, assert_agree, bottleneck, inputs_for, plan_of, run
@@ -68,7 +68,7 @@ def test_weights_arrive_through_a_dma_that_copies_only_when_waited_on(graph):
     options = {"stream_weights": 4096, "max_transfer": 300, "memories": [Memory("tcm", 4096), Memory("sram", 1 << 20)]}
     plan = plan_of(graph, **options)
     assert not constants([call for call in plan.calls if not isinstance(call, CopyStart)]) and not plan.notes
-    assert {slot.arena for buffer, slot in plan.slots.items() if isinstance(buffer, Staging)} == {0}
+    assert {slot.arena for buffer, slot in plan.slots.items() if isinstance(buffer, StreamedWeights)} == {0}
     assert plan.align % 32 == 0
     outputs = run(graph, Build(cflags=lazy_dma(300)), **options, debug_memory="poison")
     assert_agree(outputs, reference.run(graph, inputs_for(graph)))

@@ -214,5 +214,5 @@ def _unpacked(tap: Tap, pieces: Sequence[memoryview]) -> Array:
     dtype, layout = tap.value.dtype, tap.layout
     strides = [stride * dtype.itemsize for stride in layout.strides]
     kept = pieces if tap.rows else pieces[-1:]
-    parts = [np.ndarray(layout.shape, f"u{dtype.itemsize}", piece, tap.lead, strides).ravel() for piece in kept]
+    parts = [np.ndarray(layout.shape, f"u{dtype.itemsize}", piece, tap.bytes_before, strides).ravel() for piece in kept]
     return np.concatenate(parts).view(dtype).reshape(tap.value.shape)

@@ -22,7 +22,7 @@ from aot.targets.timings import Kind, Timings
 Size = int | str
 """A number, or the C expression that gives it at run time."""
 _MOST_SPARE = 3
-_ROOM = "room"
+_PLACEHOLDER = "placeholder"
 
 
 class Assembler:
@@ -49,10 +49,10 @@ class Assembler:
     def registers(self, name: str, rows: int, columns: int, kind: RegisterClass = CORE) -> list[list[Register]]:
         return [[Register(f"{name}{row}_{column}", kind) for column in range(columns)] for row in range(rows)]
 
-    def make_room(self, count: int) -> None:
+    def keep_free(self, count: int) -> None:
         """Has values spilled until so many core registers are free here, for the scheduler to load ahead into."""
         free = [Register("free") for _ in range(count)]
-        self._code.append(Instruction(_ROOM, tuple(free), self._loop))
+        self._code.append(Instruction(_PLACEHOLDER, tuple(free), self._loop))
 
     def argument(self, name: str, expression: str | None = None) -> Register:
         """Starts with the value of a C expression, by default the variable of its name."""
@@ -160,7 +160,7 @@ class Assembler:
     def finish(self, spare: int = 0) -> Assembly:
         arguments = list(self._arguments)
         code, stack_words = spilled(_without_dead_loads(self._code), arguments, spare)
-        code = [each for each in code if each.mnemonic != _ROOM]
+        code = [each for each in code if each.mnemonic != _PLACEHOLDER]
         code = scheduled(code, lifetimes(code, arguments), self.timings, spare)
         try:
             names = allocate(code, arguments)

@@ -65,7 +65,7 @@ class StackSlot:
 Operand = Register | Address | Lane | StackSlot | int | str
 """A number is an immediate. Text, such as `ror #8`, is written as it is."""
 
-_WRITES_NOTHING = re.compile(r"v?str|v?cmp|b(eq|ne|ls)?$|it|vpt|vmrs|room")
+_WRITES_NOTHING = re.compile(r"v?str|v?cmp|b(eq|ne|ls)?$|it|vpt|vmrs|placeholder")
 _KEEPS_DESTINATION = re.compile(r"smlal$|vmladava|vfma|vqr?dmla|vq\w+n[bt]|movt|bfi|vdupt|\w+(ne|mi|gt)\b|le$")
 _WRITES_TWO = re.compile(r"smlal$|smull$|ldrd|vidup")
 _STAYS_IN_PLACE = re.compile(r"b(eq|ne|ls)?$|le$|dls|it|vpt|vdupt|vcmp|vmrs|\w+(ne|mi|gt)\b|\w+:$")

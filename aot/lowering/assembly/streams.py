@@ -100,19 +100,19 @@ def tiles(
     for pointer in steps:
         pointer.move_origin(0)
     moving = {pointer: pointer.copy() if step else pointer for pointer, step in steps.items()}
-    lead, pitch = next(iter(pitches.items()))
+    counted, pitch = next(iter(pitches.items()))
     is_fixed = len(set(counts)) == 1
     span = (counts[0] - size) * pitch if is_fixed else asm.argument("span", f"({argument} - {size}) * {pitch}")
-    last = asm.offset("last", lead.register, span)
+    last = asm.offset("last", counted.register, span)
     with asm.loop(None, comment) as top:
         yield moving
         for pointer, step in steps.items():
             moving[pointer].move_origin(step)
-        asm("cmp", moving[lead].register, last)
+        asm("cmp", moving[counted].register, last)
         asm("bls", top)
         if missing := max(-count % size for count in counts):
             end = asm.offset("end", last, (size - missing) * pitch)
             for pointer, bytes_each in pitches.items():
                 asm.advance(moving[pointer].register, -missing * bytes_each)
-            asm("cmp", moving[lead].register, end)
+            asm("cmp", moving[counted].register, end)
             asm("bne", top)

@@ -126,7 +126,7 @@ def _candidate(
     widest = max(len(each.sources) for each in strips)
     probe = _probe(kernel, fused.stage.typical, rows, window, widest, target.tuning)
     blocks, output_rows = ceil_div(layer.channels, kernel.channels), layer.pixels // layer.y.shape[-2]
-    weights = blocks * (4 * len(fused.stage.rows) * kernel.channels + _block_of_ones(kernel, layer).nbytes)
+    weights = blocks * (4 * len(fused.stage.rows) * kernel.channels + _packed_bytes(kernel, rows, window.size))
     is_cached = stages or (target.flash is not None and weights < target.flash.data_cache_bytes)
 
     cycles, stalls, code = float(CALL_CYCLES + rows * _ROW_CYCLES), 0.0, KERNEL_BYTES + CALL_BYTES + 20 * rows
@@ -161,8 +161,10 @@ def _candidate(
     )
 
 
-def _block_of_ones(kernel: DepthwiseMicrokernel, layer: Layer) -> Array:
-    return kernel.pack(np.ones((1, _rows(layer), layer.windows[-1].size, kernel.channels), kernel.weights))
+@cache
+def _packed_bytes(kernel: DepthwiseMicrokernel, rows: int, columns: int) -> int:
+    """Of the weights of one block of channels."""
+    return kernel.pack(np.ones((1, rows, columns, kernel.channels), kernel.weights)).nbytes
 
 
 def depthwise_blocks(fused: Fused, kernel: DepthwiseMicrokernel, rows: int) -> Array:

@@ -7,7 +7,7 @@ from functools import cache
 
 from aot.lowering.drivers.epilogue import finishing_cost
 from aot.lowering.drivers.gemm_costs import candidates, cost_of_tile, tile_count
-from aot.lowering.drivers.gemm_plan import GemmPlan, Product, Staging
+from aot.lowering.drivers.gemm_plan import GemmPlan, MatrixProduct, Staging
 from aot.lowering.drivers.request import Request, Weights
 from aot.lowering.layers.layer import Layer
 from aot.lowering.microkernels.records import Encoding, GemmMicrokernel
@@ -38,7 +38,7 @@ def gemm_candidates(microkernels: Sequence[GemmMicrokernel], request: Request) -
             return "the weights of a window come at run time"
         return "the weights come at run time" if encoding else None
 
-    products: list[Product] = []
+    products: list[MatrixProduct] = []
     for microkernel in microkernels:
         if request.objection(microkernel.inputs, microkernel.weights):
             continue
@@ -65,16 +65,16 @@ def large_core_gemm_candidates(microkernels: Sequence[GemmMicrokernel], request:
             yield replace(offer, cycles=max(offer.cycles - epilogue, 1) * request.threads)
 
 
-def _products(request: Request, microkernel: GemmMicrokernel) -> Iterator[Product]:
+def _products(request: Request, microkernel: GemmMicrokernel) -> Iterator[MatrixProduct]:
     fused = request.fused(microkernel.output_stages)
     layer = fused.layer
     if layer.y.shape[-2] >= microkernel.pixels and not layer.has_own_weights(len(layer.windows) - 1):
-        yield Product(request, fused, microkernel, has_panel=True)
+        yield MatrixProduct(request, fused, microkernel, has_panel=True)
         if _lies_as_a_matrix(layer) and not microkernel.packer.widens_to and layer.reduction >= microkernel.depth:
-            yield Product(request, fused, microkernel, has_panel=False)
+            yield MatrixProduct(request, fused, microkernel, has_panel=False)
     # Short rows waste much of a tile, and of each copy.
     if _has_rows(request, layer) and layer.y.shape[-3] > max(layer.y.shape[-2], microkernel.pixels - 1):
-        yield Product(request, fused.transposed(), microkernel, has_panel=True, is_transposed=True)
+        yield MatrixProduct(request, fused.transposed(), microkernel, has_panel=True, is_transposed=True)
 
 
 def _lies_as_a_matrix(layer: Layer) -> bool:
@@ -91,11 +91,11 @@ def _has_rows(request: Request, layer: Layer) -> bool:
     return axis >= 0 and not layer.has_own_weights(axis) and not (request.takes_rows and axis <= 1)
 
 
-def _tile_cycles(product: Product) -> float:
+def _tile_cycles(product: MatrixProduct) -> float:
     return tile_count(product) * cost_of_tile(product).time(product.steps, product.steps)
 
 
-def _promising(products: Sequence[Product]) -> list[Product]:
+def _promising(products: Sequence[MatrixProduct]) -> list[MatrixProduct]:
     """The fastest, and those that need the least scratch and the least code."""
     if not products:
         return []
@@ -107,7 +107,7 @@ def _promising(products: Sequence[Product]) -> list[Product]:
     return [each for each in products if _tile_cycles(each) <= fastest * _WORTH_PRICING or each in (leanest, shortest)]
 
 
-def _worthwhile(product: Product) -> Iterator[Candidate]:
+def _worthwhile(product: MatrixProduct) -> Iterator[Candidate]:
     """A larger chunk needs more scratch, so it must be faster than the smaller ones."""
     tile = cost_of_tile(product)
     fitting = {int((size - tile.size(1, 1)) / max(tile.step_bytes, 1)) for size in _TILE_BYTES}
@@ -124,7 +124,7 @@ def _worthwhile(product: Product) -> Iterator[Candidate]:
                 yield from offers
 
 
-def _chunks(product: Product) -> Iterator[tuple[int, int]]:
+def _chunks(product: MatrixProduct) -> Iterator[tuple[int, int]]:
     """Rows and columns, each about twice as many pixels as the last, and dividing the layer evenly."""
     layer, tile = product.layer, product.microkernel.pixels
     columns = layer.y.shape[-2]
@@ -143,7 +143,7 @@ def _chunks(product: Product) -> Iterator[tuple[int, int]]:
         most *= 2
 
 
-def _stagings(product: Product, pixels: int) -> list[Staging]:
+def _stagings(product: MatrixProduct, pixels: int) -> list[Staging]:
     kernel = product.microkernel
     is_one_chunk = pixels * product.layer.groups >= product.layer.pixels
     if product.weights is not Weights.CONSTANT:

@@ -9,7 +9,7 @@ import numpy as np
 from aot.ir import Array
 from aot.ir.types import I32, U8
 from aot.lowering.drivers.epilogue import Finish, finishing
-from aot.lowering.drivers.gemm_plan import GemmPlan, Product, Staging
+from aot.lowering.drivers.gemm_plan import GemmPlan, MatrixProduct, Staging
 from aot.lowering.drivers.packing import (
     as_nibbles,
     as_words,
@@ -43,7 +43,7 @@ class _VariableWeights:
 class _GemmKernel(Template):
     file = "gemm.c.j2"
     plan: GemmPlan
-    product: Product
+    product: MatrixProduct
     groups: list[Loop]
     chunks: list[Loop]
     """The last goes along a row."""
@@ -153,7 +153,7 @@ def _finish(plan: GemmPlan, at: list[Index], row: Loop, column: Loop) -> Finish:
     return finishing(layer, results, places, product.request.target)
 
 
-def _constants(product: Product) -> Operands:
+def _constants(product: MatrixProduct) -> Operands:
     layer, kernel, target = product.layer, product.microkernel, product.request.target
     given = product.request.given.operands["w"]
     blocks = channels_of_blocks(layer.channels, kernel.channels, padded=product.pads_channels)
@@ -166,7 +166,7 @@ def _constants(product: Product) -> Operands:
     return operands | product.panel.padding
 
 
-def _positions(product: Product) -> Array:
+def _positions(product: MatrixProduct) -> Array:
     """Where the microkernel finds each input of a window, taken in the order of the layer's weights."""
     layer = product.layer
     order = product.microkernel.packer.order(layer.depth) if product.has_panel else range(layer.depth)
@@ -177,7 +177,7 @@ def _positions(product: Product) -> Array:
     return np.asarray(np.add.outer(np.add.outer(rows, columns), np.argsort(order)).reshape(-1))
 
 
-def _blocks(product: Product, group: int, blocks: Array) -> Array:
+def _blocks(product: MatrixProduct, group: int, blocks: Array) -> Array:
     layer, kernel = product.layer, product.microkernel
     weights, bias = layer.constant("w"), layer.constant("bias")
     assert bias is not None

@@ -8,7 +8,7 @@ from aot.ir.types import U8
 from aot.lowering.drivers.costs import CALL_BYTES, CALL_CYCLES, KERNEL_BYTES, TRIP_CYCLES, fetch_stalls, read_stalls
 from aot.lowering.drivers.epilogue import finishing_cost
 from aot.lowering.drivers.gemm_call import gemm_call
-from aot.lowering.drivers.gemm_plan import GemmPlan, Product, Staging
+from aot.lowering.drivers.gemm_plan import GemmPlan, MatrixProduct, Staging
 from aot.lowering.drivers.request import Weights
 from aot.lowering.microkernels.gemm_loops import DepthLoop
 from aot.lowering.microkernels.output_stage import OutputStage
@@ -81,11 +81,11 @@ class _Bill:
         self.code += code
 
 
-def cost_of_tile(product: Product) -> TileCost:
+def cost_of_tile(product: MatrixProduct) -> TileCost:
     return tile_cost(product.microkernel, product.fused.stage.typical, product.request.target.tuning)
 
 
-def tile_count(product: Product) -> int:
+def tile_count(product: MatrixProduct) -> int:
     columns = product.layer.y.shape[-2]
     return product.layer.pixels // columns * ceil_div(columns, product.microkernel.pixels) * product.blocks
 

@@ -24,7 +24,7 @@ class Staging(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Product:
+class MatrixProduct:
     """A layer as a matrix product for one microkernel. The axis before the channels holds the *columns* of pixels."""
 
     request: Request
@@ -115,7 +115,7 @@ class Product:
 class GemmPlan:
     """The layer goes by in *chunks* of `rows` by `columns` pixels. One of several rows has all the columns."""
 
-    product: Product
+    product: MatrixProduct
     rows: int
     columns: int
     staging: Staging

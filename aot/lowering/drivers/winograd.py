@@ -38,9 +38,9 @@ _LOOP_BYTES = 480
 
 
 @dataclass(frozen=True)
-class _WinogradKernel(Template):
+class _TilesKernel(Template):
     file = "winograd_tiles.c.j2"
-    plan: _Plan
+    plan: _TilesPlan
     chunks: list[Loop]
     packing: Packing
     row: Loop
@@ -50,7 +50,7 @@ class _WinogradKernel(Template):
 
 
 @dataclass(frozen=True, eq=False)
-class _Plan:
+class _TilesPlan:
     """A chunk has `rows` by `columns` tiles."""
 
     request: Request
@@ -180,7 +180,7 @@ def winograd_tile_candidates(
         for rows, columns in _chunks(layer, kernel):
             for transforms_weights in (False, True) if kernel.write_weights else (False,):
                 yield _candidate(
-                    _Plan(request, request.fused(kernel.output_stages), kernel, rows, columns, transforms_weights)
+                    _TilesPlan(request, request.fused(kernel.output_stages), kernel, rows, columns, transforms_weights)
                 )
 
 
@@ -207,7 +207,7 @@ def _chunks(layer: Layer, kernel: WinogradMicrokernel) -> list[tuple[int, int]]:
     ]
 
 
-def _candidate(plan: _Plan) -> Candidate:
+def _candidate(plan: _TilesPlan) -> Candidate:
     layer, kernel, target = plan.layer, plan.microkernel, plan.request.target
     depth, size = layer.depth, plan.dtype.itemsize
     inputs = Job(kernel.write_inputs, WinogradInputs(4, 1, 4), target.tuning).routine
@@ -242,7 +242,7 @@ def _candidate(plan: _Plan) -> Candidate:
     )
 
 
-def _call(plan: _Plan) -> Call:
+def _call(plan: _TilesPlan) -> Call:
     layer, request = plan.layer, plan.request
     height, width = (size // 2 for size in layer.y.shape[:-1])
     chunks, row = [Loop("i0", height, step=plan.rows), Loop("i1", width, step=plan.columns)], Loop("r", plan.rows)
@@ -262,11 +262,11 @@ def _call(plan: _Plan) -> Call:
     packing = plan.panel.packing([top + row.index, left], Index(plan.columns), Index())
     blocks = constant_tensor(as_words(_blocks(plan)), request.target.align, request.given.operands["w"].buffer.name)
     operands = request.operands(layer) | {"blocks": blocks} | plan.panel.padding | temporaries
-    template = _WinogradKernel(plan, chunks, packing, row, results, pixels, finish)
+    template = _TilesKernel(plan, chunks, packing, row, results, pixels, finish)
     return Call(template, operands, temporaries=tuple(temporaries), label=f"winograd2x2_{type_label(layer.x.dtype)}")
 
 
-def _blocks(plan: _Plan) -> Array:
+def _blocks(plan: _TilesPlan) -> Array:
     layer, kernel = plan.layer, plan.microkernel
     weights, bias = layer.constant("w"), layer.constant("bias")
     assert weights is not None and bias is not None

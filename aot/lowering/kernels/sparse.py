@@ -21,7 +21,7 @@ _LEAST_GAIN = 1.25
 
 
 @dataclass(frozen=True)
-class _Product:
+class _TimesMatrix:
     """A layer as x times a matrix."""
 
     x: int
@@ -29,16 +29,16 @@ class _Product:
     weights: Array
 
 
-def _as_product(node: ops.Product) -> _Product | None:
+def _as_product(node: ops.Product) -> _TimesMatrix | None:
     left, right = (value.data for value in node.inputs[:2])
     if isinstance(node, ops.Conv):
         if right is None or node.groups > 1 or not all(window.is_pointwise for window in node.windows):
             return None
-        return _Product(0, right.reshape(len(right), right.shape[-1]).T)
+        return _TimesMatrix(0, right.reshape(len(right), right.shape[-1]).T)
     if right is not None and right.size == np.prod(right.shape[-2:]):
-        return _Product(0, right.reshape(right.shape[-2:]))
+        return _TimesMatrix(0, right.reshape(right.shape[-2:]))
     if left is not None and left.size == np.prod(left.shape[-2:]):
-        return _Product(1, left.reshape(left.shape[-2:]).T)
+        return _TimesMatrix(1, left.reshape(left.shape[-2:]).T)
     return None
 
 

@@ -7,7 +7,7 @@ _IN_REGISTERS = ("multiplier", "factor", "addend", "ceiling")
 """These are arguments, so that layers can share a routine. The other literals choose instructions, or fit in them."""
 
 
-class Constants:
+class ConstantLoader:
     def __init__(self, asm: Assembler, stage: OutputStage, channels: int) -> None:
         self.asm = asm
         self.stage = stage

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from aot.lowering.assembly import SCALAR_REACH, Assembler, Pointer, Register, tiles
-from aot.lowering.microkernels.constants import Constants
+from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.records import Depthwise, Strips
 from aot.lowering.microkernels.routines import Routine
 from aot.targets.timings import Timings
@@ -31,7 +31,7 @@ class DepthwiseStrip(ABC):
         self.asm = asm
         self.depthwise = depthwise
         self.microkernel = depthwise.microkernel
-        self.constants = Constants(asm, depthwise.stage, depthwise.microkernel.channels)
+        self.constants = ConstantLoader(asm, depthwise.stage, depthwise.microkernel.channels)
 
     @abstractmethod
     def block(self, sources: Sources, rows: Rows, w: Pointer, y: Pointer) -> None:

@@ -24,7 +24,7 @@ class _WideningBody(Template):
 
 
 @dataclass(frozen=True)
-class _GemmBody(Template):
+class _DotProductsBody(Template):
     file = "routines/gemm_dots.c.j2"
     gemm: Gemm
 
@@ -44,7 +44,7 @@ def _write_gemm(gemm: Gemm, timings: Timings) -> Routine:
     # If gcc knew that the pixels' rows overlap, it would carry their inputs from trip to trip on the stack.
     arguments = {"pitch": gemm.x_pitch // I16.itemsize}
     size = _BYTES_AN_INSTRUCTION * (step + rest)
-    return Routine(kernel.name, parameters, _GemmBody(gemm), cycles, cycles, size, arguments)
+    return Routine(kernel.name, parameters, _DotProductsBody(gemm), cycles, cycles, size, arguments)
 
 
 _WIDENER = Copier(write=_write_widening, widens_to=I16)

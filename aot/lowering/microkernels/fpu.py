@@ -5,7 +5,7 @@ from functools import partial
 
 from aot.ir.types import F32
 from aot.lowering.assembly import FLOAT, SCALAR_REACH, Assembler, Pointer, Register, Stream
-from aot.lowering.microkernels.constants import Constants
+from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.copy_loops import SCALAR_MOVES, CopyLoops
 from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, Sources, users
 from aot.lowering.microkernels.gemm_loops import GemmTile
@@ -18,12 +18,12 @@ from aot.lowering.microkernels.records import (
     WinogradMicrokernel,
     by_input,
 )
-from aot.lowering.microkernels.winograd_loops import Arithmetic, write_inputs, write_outputs
+from aot.lowering.microkernels.winograd_loops import WordArithmetic, write_inputs, write_outputs
 from aot.targets.timings import Kind
 
 _REACH = range(-1020, 1021)
 _WEIGHTS_HELD = 8
-_FLOATS = Arithmetic(load="vldr", store="vstr", add="vadd.f32", subtract="vsub.f32", kind=FLOAT, reach=_REACH)
+_FLOATS = WordArithmetic(load="vldr", store="vstr", add="vadd.f32", subtract="vsub.f32", kind=FLOAT, reach=_REACH)
 _COPIER = Copier(write=CopyLoops("copy", SCALAR_MOVES).write)
 
 
@@ -55,7 +55,7 @@ def _load(asm: Assembler, name: str, stream: Stream) -> Register:
     return asm.new(name, "vldr", stream.next(4, _REACH), kind=FLOAT)
 
 
-def _store(constants: Constants, sums: dict[int, Register], y: Pointer) -> None:
+def _store(constants: ConstantLoader, sums: dict[int, Register], y: Pointer) -> None:
     """Each at its key's offset. A NaN stays."""
     asm, stage = constants.asm, constants.stage
     if stage.kind != "rectify":

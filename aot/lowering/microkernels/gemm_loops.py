@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from aot.lowering.assembly import Assembler, Pointer, Stream, advancing, tiles
-from aot.lowering.microkernels.constants import Constants
+from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.records import Gemm
 from aot.lowering.microkernels.routines import Routine
 from aot.rounding import ceil_div
@@ -31,7 +31,7 @@ class GemmTile(ABC):
         self.asm = asm
         self.gemm = gemm
         self.microkernel = gemm.microkernel
-        self.constants = Constants(asm, gemm.stage, gemm.microkernel.channels)
+        self.constants = ConstantLoader(asm, gemm.stage, gemm.microkernel.channels)
 
     def hold_inputs(self, x: Pointer) -> None:  # noqa: B027
         """May load inputs once for all blocks. There is then one pixel, and no loop over depth."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from aot.lowering.assembly import Assembler, Pointer, Register, RegisterClass, tiles
-from aot.lowering.microkernels.constants import Constants
+from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.records import WinogradInputs, WinogradOutputs
 from aot.lowering.microkernels.routines import Routine
 from aot.targets.timings import Timings
@@ -16,7 +16,7 @@ PARAMETERS = {"x": "const void *", "w": "const void *", "y": "void *"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Arithmetic:
+class WordArithmetic:
     """The instructions for one type of value, a word each."""
 
     load: str
@@ -36,7 +36,7 @@ class Arithmetic:
         return asm.new("difference", self.subtract, a, b, kind=self.kind)
 
 
-def write_inputs(label: str, arithmetic: Arithmetic, job: WinogradInputs, timings: Timings) -> Routine:
+def write_inputs(label: str, arithmetic: WordArithmetic, job: WinogradInputs, timings: Timings) -> Routine:
     asm = Assembler(timings)
     x, y = (Pointer(asm, asm.argument(name)) for name in "xy")
     with tiles(asm, "each tile", [job.tiles], 1, {y: job.size, x: 8 * job.size}, {}) as tile:
@@ -46,7 +46,7 @@ def write_inputs(label: str, arithmetic: Arithmetic, job: WinogradInputs, timing
     return Routine.of(label, PARAMETERS, asm.finish())
 
 
-def _input_tile(arithmetic: Arithmetic, job: WinogradInputs, x: Pointer, y: Pointer) -> None:
+def _input_tile(arithmetic: WordArithmetic, job: WinogradInputs, x: Pointer, y: Pointer) -> None:
     """The middle rows go into all four results, so they stay in registers."""
     asm = x.asm
 
@@ -76,16 +76,16 @@ def _input_tile(arithmetic: Arithmetic, job: WinogradInputs, x: Pointer, y: Poin
 
 Reduce = Callable[[Assembler, Sequence[Register]], tuple[Register, Register]]
 """Makes two results of four values."""
-Store = Callable[[Constants, Pointer, dict[int, Register], Pointer], None]
+Store = Callable[[ConstantLoader, Pointer, dict[int, Register], Pointer], None]
 """Takes one channel's sums through the output stage. Each goes to its key's offset from the last pointer."""
 
 
 def write_outputs(
-    label: str, arithmetic: Arithmetic, reduce: Reduce, store: Store, job: WinogradOutputs, timings: Timings
+    label: str, arithmetic: WordArithmetic, reduce: Reduce, store: Store, job: WinogradOutputs, timings: Timings
 ) -> Routine:
     asm = Assembler(timings)
     x, w, y = (Pointer(asm, asm.argument(name)) for name in "xwy")
-    constants = Constants(asm, job.stage, job.channels)
+    constants = ConstantLoader(asm, job.stage, job.channels)
     with tiles(asm, "each channel", [job.channels], 1, {y: job.stage.dtype.itemsize, x: 4, w: 4}, {}) as channel:
         x, w, y = channel[x], channel[w], channel[y]
         with tiles(asm, "each tile", [job.tiles], 1, {y: 2 * job.y_pitch, x: 4 * job.channels}, {w: 0}) as tile:

@@ -29,7 +29,7 @@ class Arithmetic:
     """Input channels that one step takes."""
     instructions: int = 1
     """For one step."""
-    spread: int = 1
+    lanes_per_output: int = 1
     """Neighbouring lanes that share one output channel and its step's depth, so that few channels fill a vector."""
     unrolled: int = 16
     """About how many steps a loop's body should have."""
@@ -39,11 +39,11 @@ class Arithmetic:
     @property
     def outputs(self) -> int:
         """Channels in a vector of sums."""
-        return self.lanes // self.spread
+        return self.lanes // self.lanes_per_output
 
 
 def arithmetics_for(layer: Layer, target: Target, *, compact: bool) -> list[Arithmetic]:
-    """The widest that the target offers, and its spread forms. `compact` keeps code and weights small."""
+    """The widest that the target offers, also with several lanes an output. `compact` keeps code and weights small."""
     floating = is_float(layer.sums)
     lanes, registers = (target.float_lanes, target.float_registers) if floating else (target.lanes, target.registers)
     vectors = []
@@ -103,23 +103,23 @@ def _dot_products(layer: Layer, target: Target, compact: bool) -> list[Arithmeti
 
 def _spread_forms(plain: Arithmetic, layer: Layer) -> list[Arithmetic]:
     packs = layer.kind == "dense" and len(plain.steps) == 1 and layer.constant("w") is not None
-    # A spread load does not widen, so the inputs of one step must fill a lane as they lie.
+    # A load for several lanes an output does not widen, so a step's inputs must fill a lane as they lie.
     fills_lane = plain.depth * layer.x.dtype.itemsize == 4
     if not packs or not fills_lane or layer.x.strides[-1] != 1 or layer.sparse:
         return []
-    spreads = [n for n in (2, 4, 8, 16) if n <= plain.lanes and layer.depth % (n * plain.depth) == 0]
-    return [replace(plain, spread=spread, depth=spread * plain.depth) for spread in spreads]
+    counts = [n for n in (2, 4, 8, 16) if n <= plain.lanes and layer.depth % (n * plain.depth) == 0]
+    return [replace(plain, lanes_per_output=count, depth=count * plain.depth) for count in counts]
 
 
 def _is_offered(choice: Arithmetic, layer: Layer, target: Target) -> bool:
     if target.has_plain_vectors:
-        return choice.spread == 1
+        return choice.lanes_per_output == 1
     steps = [in_lanes(step) for step in choice.steps]
     if any(step is None for step in steps):
         return False
     needs = [function(term) for step in steps if step is not None for term in step.terms() if term.op != "arg"]
-    needs += [f"{vector_type(layer.sums)}_add_pairs"] * (choice.spread > 1)
+    needs += [f"{vector_type(layer.sums)}_add_pairs"] * (choice.lanes_per_output > 1)
     along = 0 if layer.kind == "dense" else layer.x.strides[-1]
     loads = [Element("", layer.x.dtype, Index(), along, depth=choice.depth)]
-    loads += [Element("", choice.weights, Index(), depth=choice.depth // choice.spread)]
+    loads += [Element("", choice.weights, Index(), depth=choice.depth // choice.lanes_per_output)]
     return all(offers(target, name) for name in [*needs, *(access("load", place) for place in loads)])

@@ -14,7 +14,7 @@ _MOST_RUNS = 16
 
 
 @dataclass(frozen=True)
-class Run:
+class TapRun:
     """Neighbouring taps that reach the input from the same pixels of a tile."""
 
     taps: range
@@ -28,7 +28,7 @@ class Segment:
     first: int
     tiles: int
     pixels: int
-    runs: tuple[Run, ...] | None
+    runs: tuple[TapRun, ...] | None
     """None for single pixels whose taps are found at run time."""
     columns: Loop | None = None
     """Over the first pixel of each tile, counted from `first`, if the row ends at run time."""
@@ -58,7 +58,7 @@ def limited_segments(row: list[Segment], window: Window, limit: Limit, *, compac
     for size in (2**bit for bit in reversed(range(0 if compact else (most - 1).bit_length()))):
         loops_by_size[size] = Loop("t", f"{limit} - {left} % {size}", f"{limit} - {left} % {2 * size}", size)
     taps = range(window.size)
-    return [Segment(0, 1, size, (Run(taps, tuple(range(size))),), loop) for size, loop in loops_by_size.items()]
+    return [Segment(0, 1, size, (TapRun(taps, tuple(range(size))),), loop) for size, loop in loops_by_size.items()]
 
 
 def _unpadded(window: Window, inputs: int) -> range:
@@ -90,11 +90,11 @@ def _tiled(window: Window, inputs: int, first: int, outputs: int, most: int) -> 
     return found
 
 
-def _runs(window: Window, inputs: int, start: int, size: int) -> tuple[Run, ...]:
+def _runs(window: Window, inputs: int, start: int, size: int) -> tuple[TapRun, ...]:
     reaches = [_taps(window, inputs, start + pixel) for pixel in range(size)]
     edges = sorted({edge for taps in reaches if taps for edge in (taps.start, taps.stop)})
     runs = (
-        Run(range(first, end), tuple(pixel for pixel, taps in enumerate(reaches) if first in taps))
+        TapRun(range(first, end), tuple(pixel for pixel, taps in enumerate(reaches) if first in taps))
         for first, end in itertools.pairwise(edges)
     )
     return tuple(run for run in runs if run.pixels)

@@ -19,24 +19,24 @@ from aot.targets.library import offers
 
 
 @dataclass(frozen=True)
-class Nest:
+class TileNest:
     """Loops around either more nests or one tile."""
 
     loops: Sequence[Loop]
-    inner: Sequence["Nest"] = ()
+    inner: Sequence["TileNest"] = ()
     tile: Tile | None = None
 
 
 @dataclass(frozen=True)
 class _SlidingKernel(Template):
     file = "sliding.c.j2"
-    nests: Sequence[Nest]
+    nests: Sequence[TileNest]
     layer: Layer
 
 
 def tiled(
     layer: Layer, tiling: Tiling, outer: Sequence[Loop], target: Target, *, compact: bool = False
-) -> tuple[Layer, list[Nest]]:
+) -> tuple[Layer, list[TileNest]]:
     """A simplified layer with its weights packed, and its loops. `outer` has one for each axis before the columns."""
     arithmetic = tiling.arithmetic
     packed, panels = pack(layer, arithmetic, tiling.vectors * arithmetic.outputs, target)
@@ -55,12 +55,14 @@ def tiled(
         for s in row
     ]
     if not tiling.channels_first:
-        by_segment = [Nest([each[0].columns], [Nest([tile.blocks], tile=tile) for tile in each]) for each in tiles]
-        return packed, [Nest(outer, by_segment)]
+        by_segment = [
+            TileNest([each[0].columns], [TileNest([tile.blocks], tile=tile) for tile in each]) for each in tiles
+        ]
+        return packed, [TileNest(outer, by_segment)]
     own = [loop for axis, loop in enumerate(outer) if layer.has_own_weights(axis)]
     rest = [loop for loop in outer if loop not in own]
     return packed, [
-        Nest([*own, each[0].blocks, *rest], [Nest([tile.columns], tile=tile) for tile in each])
+        TileNest([*own, each[0].blocks, *rest], [TileNest([tile.columns], tile=tile) for tile in each])
         for each in zip(*tiles, strict=True)
     ]
 
@@ -76,7 +78,7 @@ def sliding_call(request: Request, layer: Layer, tiling: Tiling) -> Call:
     return Call(template, operands | temporaries, temporaries=tuple(temporaries))
 
 
-def _shared(nest: Nest, threads: int) -> Nest:
+def _shared(nest: TileNest, threads: int) -> TileNest:
     """Divides among threads the outermost loops that have enough trips to go round."""
     if divides_evenly(math.prod(loop.trips or threads for loop in nest.loops), threads) or not nest.inner:
         return replace(nest, loops=parallelized(nest.loops, threads))

@@ -16,7 +16,7 @@ from aot.targets import Target
 
 
 @dataclass(frozen=True)
-class Panel:
+class WeightPanel:
     """Blocks of output channels of one width, and the strides that lead through their weights."""
 
     first: int
@@ -34,10 +34,11 @@ class Panel:
     """Whether the last vector may be read whole."""
 
 
-def pack(layer: Layer, arithmetic: Arithmetic, width: int, target: Target) -> tuple[Layer, list[Panel]]:
+def pack(layer: Layer, arithmetic: Arithmetic, width: int, target: Target) -> tuple[Layer, list[WeightPanel]]:
     """The layer with its packed `w` and its final `bias`, and the whole blocks of channels followed by the rest."""
     whole, rest = divmod(layer.channels, width)
-    panels = [panel for panel in (Panel(0, whole, width), Panel(whole * width, 1, rest)) if panel.blocks * panel.width]
+    both = WeightPanel(0, whole, width), WeightPanel(whole * width, 1, rest)
+    panels = [panel for panel in both if panel.blocks * panel.width]
     if "w" not in layer.operands:
         return layer, panels
     w, weights = layer.operands["w"], layer.constant("w")
@@ -73,7 +74,7 @@ def _needs_bias(layer: Layer) -> bool:
     return bias is None or by_chance or bool(layer.fill) or bool(bias.any())
 
 
-def _blocked(weights: Array, panel: Panel, arithmetic: Arithmetic, rank: int) -> Array:
+def _blocked(weights: Array, panel: WeightPanel, arithmetic: Arithmetic, rank: int) -> Array:
     """[*axes, *taps, depth, channels] as [*axes, blocks, *taps, steps, channels of a block, depth of a step]."""
     stored = weights.astype(arithmetic.weights)
     if len(arithmetic.steps) == 2:

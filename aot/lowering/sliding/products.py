@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from aot.lowering.layers.layer import Layer
 from aot.lowering.sliding.arithmetic import Arithmetic
-from aot.lowering.sliding.columns import Run, Segment, tap_loop
-from aot.lowering.sliding.packing import Panel
+from aot.lowering.sliding.columns import Segment, TapRun, tap_loop
+from aot.lowering.sliding.packing import WeightPanel
 from aot.lowering.sliding.tiling import holds_taps
 from aot.lowering.statements import Assign, Block, Element, Index, Loop, Variable
 from aot.lowering.unrolling import trips
@@ -40,7 +40,7 @@ class Products:
     layer: Layer
     arithmetic: Arithmetic
     segment: Segment
-    panel: Panel
+    panel: WeightPanel
     sums: Sequence[Sequence[Sequence[Variable]]]
     """By part, pixel and vector."""
     column: Index
@@ -89,7 +89,7 @@ class Products:
     def _vectors(self) -> int:
         return len(self.sums[0][0])
 
-    def _run(self, run: Run) -> list[_Plan]:
+    def _run(self, run: TapRun) -> list[_Plan]:
         """However it is unrolled, every channel adds its products in one order, so that equal weights tie."""
         layer, taps, parts = self.layer, len(run.taps), len(self.sums)
         # Taps that follow each other in memory are one long stretch of depth.
@@ -152,7 +152,8 @@ class Products:
             return Element("taps", self.layer.sums, Index())
         at = step.tap * panel.taps[-1] + step.depth * panel.step + vector * arithmetic.outputs * panel.channel
         count = None if panel.padded else self._count(vector)
-        return Element("taps", self.layer.operands["w"].dtype, at, 1, count, arithmetic.depth // arithmetic.spread)
+        depth = arithmetic.depth // arithmetic.lanes_per_output
+        return Element("taps", self.layer.operands["w"].dtype, at, 1, count, depth)
 
     def _inputs(self, step: _Step, half: int, pixel: int) -> list[Element]:
         """One for each vector of sums."""

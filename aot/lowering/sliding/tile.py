@@ -11,7 +11,7 @@ from aot.lowering.layers.layer import Layer
 from aot.lowering.sliding.arithmetic import Arithmetic
 from aot.lowering.sliding.columns import Segment, tap_loop
 from aot.lowering.sliding.epilogue import Finish, finish
-from aot.lowering.sliding.packing import Panel
+from aot.lowering.sliding.packing import WeightPanel
 from aot.lowering.sliding.products import Products, Stretch
 from aot.lowering.sliding.tiling import even_parts, partial_sums
 from aot.lowering.statements import Assign, Block, Element, Index, Loop, Variable, element, offset
@@ -32,7 +32,7 @@ class Tile:
     target: Target
     outer: Sequence[Index]
     segment: Segment
-    panel: Panel
+    panel: WeightPanel
     prefetches: bool = False
     """Whether it fetches its share of the next block's weights into the cache as it goes."""
 
@@ -77,7 +77,7 @@ class Tile:
         for part, pixels in enumerate(self.sums):
             for row in pixels:
                 for vector, total in enumerate(row):
-                    bias = self._bias(vector) if part == 0 and self.arithmetic.spread == 1 else []
+                    bias = self._bias(vector) if part == 0 and self.arithmetic.lanes_per_output == 1 else []
                     assigns.append(Assign(total, arg(0, bias[0].dtype).cast(dtype) if bias else nothing, bias, True))
         return Block(assigns, self.arithmetic.lanes)
 
@@ -135,16 +135,18 @@ class Tile:
     @cached_property
     def _totals(self) -> list[list[Assign]]:
         """By pixel, how each vector of finished sums comes from the partial ones."""
-        spread, dtype, totals = self.arithmetic.spread, self.arithmetic.steps[0].dtype, []
+        lanes_per_output = self.arithmetic.lanes_per_output
+        dtype = self.arithmetic.steps[0].dtype
+        totals = []
         for pixel, rows in enumerate(zip(*self.sums, strict=True)):
             row = []
-            for vector, first in enumerate(range(0, len(rows[0]), spread)):
-                groups = list(zip(*(part[first : first + spread] for part in rows), strict=True))
+            for vector, first in enumerate(range(0, len(rows[0]), lanes_per_output)):
+                groups = list(zip(*(part[first : first + lanes_per_output] for part in rows), strict=True))
                 places: list[Variable | Element] = [variable for group in groups for variable in group]
                 terms = [reduce(add, (arg(places.index(variable), dtype) for variable in group)) for group in groups]
-                for _ in range(spread.bit_length() - 1):
+                for _ in range(lanes_per_output.bit_length() - 1):
                     terms = [call("add_pairs", *(terms[k : k + 2] * 2)[:2]) for k in range(0, len(terms), 2)]
-                bias = self._bias(vector) if spread > 1 else []
+                bias = self._bias(vector) if lanes_per_output > 1 else []
                 total = (terms[0] + arg(len(places), dtype) if bias else terms[0]).cast(self.layer.sums)
                 same = total.op == "arg"
                 result = groups[0][0] if same else Variable(f"sum{pixel}_{vector}", self.layer.sums)

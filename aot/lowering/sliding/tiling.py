@@ -51,7 +51,7 @@ def holds_taps(layer: Layer, arithmetic: Arithmetic) -> bool:
 def partial_sums(layer: Layer, arithmetic: Arithmetic, target: Target) -> int:
     """Into how many parts each sum is split, so that a small layer does not wait for its own results."""
     sums = layer.y.shape[-2] * ceil_div(layer.channels, arithmetic.outputs)
-    long = layer.kind == "dense" and layer.depth >= 16 * arithmetic.spread and not layer.sparse
+    long = layer.kind == "dense" and layer.depth >= 16 * arithmetic.lanes_per_output and not layer.sparse
     if target.is_microcontroller or not long or arithmetic.instructions > 1 or sums >= target.sums_in_flight:
         return 1
     return 4 if 4 * sums <= target.sums_in_flight else 2
@@ -155,6 +155,6 @@ def _tile_cost(pixels: int, width: int, tiling: Tiling, layer: Layer, target: Ta
     # Pixels a multiple of 4 KB apart compete for the eight ways of one cache set.
     apart = layer.x.strides[-2] * window.stride * layer.x.dtype.itemsize
     crowded = pixels * math.gcd(apart, 4096) > 8 * 4096
-    folds = sum(ceil_div(width, 2**level) for level in range(1, arithmetic.spread.bit_length()))
-    finish = pixels * (2 * folds + 2 * ceil_div(width, arithmetic.spread))
+    folds = sum(ceil_div(width, 2**level) for level in range(1, arithmetic.lanes_per_output.bit_length()))
+    finish = pixels * (2 * folds + 2 * ceil_div(width, arithmetic.lanes_per_output))
     return steps * (max(limits) + loads / 8) * (1.5 if crowded else 1) + finish + 16

@@ -6,12 +6,12 @@ import numpy as np
 
 from aot.ir.types import F32, type_label
 from aot.lowering.program import Call, Template
-from aot.lowering.sliding.nest import Nest, tiled
+from aot.lowering.sliding.nest import TileNest, tiled
 from aot.lowering.sliding.tiling import choose_tiling
 from aot.lowering.statements import Index, Loop, divides_evenly, parallelized
 from aot.lowering.tensors import scratch_tensor
 from aot.lowering.winograd.passes import Passes
-from aot.lowering.winograd.plan import Plan
+from aot.lowering.winograd.plan import WinogradPlan
 from aot.rounding import round_up
 from aot.targets import Target
 
@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 32
 @dataclass(frozen=True, kw_only=True)
 class _WinogradKernel(Template):
     file = "winograd.c.j2"
-    plan: Plan
+    plan: WinogradPlan
     passes: Passes
     starts: dict[str, Index]
     """Where a thread's part of each temporary begins."""
@@ -30,10 +30,10 @@ class _WinogradKernel(Template):
     row_workers: list[Loop]
     bands: Loop
     frequencies: Loop
-    nests: list[Nest]
+    nests: list[TileNest]
 
 
-def winograd_call(plan: Plan, target: Target, threads: int) -> Call:
+def winograd_call(plan: WinogradPlan, target: Target, threads: int) -> Call:
     layer, scheme = plan.layer, plan.scheme
     weights, bias = layer.constant("w"), layer.constant("bias")
     assert weights is not None and bias is not None

@@ -11,7 +11,7 @@ from aot.lowering.program import Buffer, Tensor
 from aot.lowering.statements import Assign, Block, Element, Index, Loop, element, spans
 from aot.lowering.tensors import merged_axes, regrouped
 from aot.lowering.vectors import lanes_for
-from aot.lowering.winograd.plan import Plan
+from aot.lowering.winograd.plan import WinogradPlan
 from aot.targets import Target
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ Cases = list[tuple[int, Stretches]]
 class Passes:
     """`r` counts the rows of tiles in a band, `row` those of the image, and `a` the frequencies down a column."""
 
-    plan: Plan
+    plan: WinogradPlan
     target: Target
     image: Index
 

@@ -22,7 +22,7 @@ _FEWEST_CHANNELS = 8
 
 
 @dataclass(frozen=True)
-class Plan:
+class WinogradPlan:
     layer: Layer
     scheme: Scheme
     rows: int
@@ -97,9 +97,9 @@ def objection(layer: Layer, *, widened: bool) -> str:
     return ""
 
 
-def best_plan(layer: Layer, target: Target) -> Plan | None:
+def best_plan(layer: Layer, target: Target) -> WinogradPlan | None:
     plans = [
-        Plan(layer, scheme, rows)
+        WinogradPlan(layer, scheme, rows)
         for scheme in SCHEMES
         if layer.sums == F32 or _largest_sum(layer) < 2 ** (31 - scheme.spare_bits)
         for rows in _band_heights(ceil_div(layer.y.shape[1], scheme.outputs))

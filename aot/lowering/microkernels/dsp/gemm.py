@@ -49,7 +49,7 @@ class _Tile(GemmTile):
         """Loads that follow each other take a cycle less, and the scheduler joins as many as find registers."""
         asm, kernel = self.asm, self.microkernel
         if self.is_started:
-            asm.make_room(min(len(CORE.choices) - _POINTERS - kernel.pixels * kernel.channels, _LOADS_IN_A_RUN))
+            asm.keep_free(min(len(CORE.choices) - _POINTERS - kernel.pixels * kernel.channels, _LOADS_IN_A_RUN))
         words = [asm.new("inputs", "ldr", stream.next(4, SCALAR_REACH)) for stream in inputs]
         if kernel.depth == 2:
             self._multiply(words, weights)

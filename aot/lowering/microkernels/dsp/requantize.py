@@ -4,7 +4,7 @@ import numpy as np
 
 from aot.lowering.assembly import SCALAR_REACH, Pointer, Register
 from aot.lowering.layers.activations import Activation, Requantization
-from aot.lowering.microkernels.constants import Constants
+from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.output_stage import StageConstants
 from aot.ops.requantize import Rounding
 
@@ -49,7 +49,9 @@ def _twice(given: Requantization) -> StageConstants | str:
     )
 
 
-def store_channel(constants: Constants, block: Pointer, channel: int, sums: dict[int, Register], y: Pointer) -> None:
+def store_channel(
+    constants: ConstantLoader, block: Pointer, channel: int, sums: dict[int, Register], y: Pointer
+) -> None:
     """Takes the sums of one channel through the output stage. Each is stored at its key's offset from `y`."""
     asm, stage = constants.asm, constants.stage
     loaded = {name: constants.scalar(block, name, channel) for name in stage.rows[1:]}
@@ -59,7 +61,7 @@ def store_channel(constants: Constants, block: Pointer, channel: int, sums: dict
         asm(_STORES[stage.dtype.itemsize], total, y.at(offset, SCALAR_REACH))
 
 
-def _requantize(constants: Constants, loaded: dict[str, Register], total: Register) -> None:
+def _requantize(constants: ConstantLoader, loaded: dict[str, Register], total: Register) -> None:
     asm, stage = constants.asm, constants.stage
 
     def register(name: str) -> Register:

@@ -5,18 +5,18 @@ from functools import partial
 
 from aot.ir.types import I8, I16
 from aot.lowering.assembly import ACCUMULATOR, CORE, SCALAR_REACH, Assembler, Pointer, Register, Stream, tiles
-from aot.lowering.microkernels.constants import Constants
+from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.dsp.copies import COPIER, WIDENER
 from aot.lowering.microkernels.dsp.requantize import output_stages, store_channel
 from aot.lowering.microkernels.gemm_loops import GemmTile
 from aot.lowering.microkernels.records import GemmMicrokernel, WinogradMicrokernel, by_channel
 from aot.lowering.microkernels.routines import Routine
-from aot.lowering.microkernels.winograd_loops import PARAMETERS, Arithmetic, write_inputs, write_outputs
+from aot.lowering.microkernels.winograd_loops import PARAMETERS, WordArithmetic, write_inputs, write_outputs
 from aot.targets.timings import Timings
 
 _CHANNELS = 4
-_PAIRS = Arithmetic(load="ldr", store="str", add="sadd16", subtract="ssub16", kind=CORE, reach=SCALAR_REACH)
-_WORDS = Arithmetic(load="ldr", store="str", add="add", subtract="sub", kind=CORE, reach=SCALAR_REACH)
+_PAIRS = WordArithmetic(load="ldr", store="str", add="sadd16", subtract="ssub16", kind=CORE, reach=SCALAR_REACH)
+_WORDS = WordArithmetic(load="ldr", store="str", add="add", subtract="sub", kind=CORE, reach=SCALAR_REACH)
 _FILTER = ((1, 0, 0), (1, 1, 1), (1, -1, 1), (0, 0, 1))
 """The middle rows are doubled to make them whole, and `_reduce` halves what comes of them."""
 
@@ -55,7 +55,7 @@ def _reduce(asm: Assembler, values: Sequence[Register]) -> tuple[Register, Regis
     return first, asm.new("second", "rsb", d, _WORDS.minus(asm, b, c), "asr #1")
 
 
-def _store(constants: Constants, block: Pointer, sums: dict[int, Register], y: Pointer) -> None:
+def _store(constants: ConstantLoader, block: Pointer, sums: dict[int, Register], y: Pointer) -> None:
     store_channel(constants, block, 0, sums, y)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from aot.ir.types import F32
 from aot.lowering.assembly import SCALAR_REACH, VECTOR, WORD_REACH, Assembler, Pointer, Register, Stream
-from aot.lowering.microkernels.constants import Constants
+from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, Sources, users
 from aot.lowering.microkernels.gemm_loops import GemmTile
 from aot.lowering.microkernels.helium.copies import COPIER
@@ -18,7 +18,7 @@ def _load(asm: Assembler, name: str, stream: Stream) -> Register:
     return asm.new(name, "vldrw.32", stream.next(16, WORD_REACH), kind=VECTOR)
 
 
-def _store(constants: Constants, sums: dict[int, Register], y: Pointer) -> None:
+def _store(constants: ConstantLoader, sums: dict[int, Register], y: Pointer) -> None:
     """Each at its key's offset."""
     asm, stage = constants.asm, constants.stage
     zero = asm.new("zero", "vmov.i32", 0, kind=VECTOR) if stage.kind == "rectify" else None

@@ -7,7 +7,7 @@ import numpy as np
 from aot.ir.types import I8
 from aot.lowering.assembly import VECTOR, Pointer, Register
 from aot.lowering.layers.activations import Activation, Requantization
-from aot.lowering.microkernels.constants import Constants
+from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.output_stage import StageConstants
 from aot.ops.requantize import Rounding
 
@@ -53,7 +53,7 @@ def _twice(given: Requantization) -> StageConstants | str:
     )
 
 
-def scale(constants: Constants, block: Pointer, channel: int, vectors: Sequence[Register]) -> None:
+def scale(constants: ConstantLoader, block: Pointer, channel: int, vectors: Sequence[Register]) -> None:
     """All but the narrowing, for vectors that have the same four channels."""
     asm, stage = constants.asm, constants.stage
     if stage.has("left"):
@@ -87,14 +87,14 @@ def scale(constants: Constants, block: Pointer, channel: int, vectors: Sequence[
 
 
 def _apply(
-    constants: Constants, block: Pointer, channel: int, vectors: Sequence[Register], mnemonic: str, row: str
+    constants: ConstantLoader, block: Pointer, channel: int, vectors: Sequence[Register], mnemonic: str, row: str
 ) -> None:
     operand = constants.vector(block, row, channel)
     for total in vectors:
         constants.asm(mnemonic, total, total, operand)
 
 
-def narrow(constants: Constants, vectors: Sequence[Register]) -> None:
+def narrow(constants: ConstantLoader, vectors: Sequence[Register]) -> None:
     """Leaves results in the low bytes of the first vector's lanes, with those of a second vector between them."""
     asm, stage, result = constants.asm, constants.stage, vectors[0]
     for half, total in zip("bt", vectors, strict=False):

@@ -9,7 +9,7 @@ from aot.ir import Graph, placeholder
 from aot.ir.window import Window
 from aot.memory import finished, limits, plan_to_fit
 from aot.memory.steps import Move
-from aot.memory.thrift import estimated_cycles
+from aot.memory.tradeoff import estimated_cycles
 from aot.options import Options
 from tests.budgets.networks import network
 from tests.memory.networks import Layers, assert_agree, inputs_for, plan_of, program_of, run
@@ -18,7 +18,7 @@ M4 = {"target": "cortex-m4"}
 
 
 def inverted_bottleneck():
-    layers, x = Layers(), placeholder("float32", (1, 32, 40, 8))
+    layers, x = Layers(), placeholder("float32", (1, 24, 160, 8))
     return Graph((x,), (layers.same(layers.same(layers.same(x, 32, 1), 32, 3, groups=32), 4, 1),))
 
 
@@ -47,7 +47,7 @@ def test_a_signal_does_not_roll_by_default_but_its_pools_overwrite_their_inputs(
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
 @pytest.mark.parametrize("graph", [inverted_bottleneck(), pooled_signal(), pooled_signal("int8")])
-def test_thrifty_plans_are_right(graph, target):
+def test_default_plans_are_right(graph, target):
     assert_agree(run(graph, Build(), target=target, debug_memory="poison"), reference.run(graph, inputs_for(graph)))
 
 

@@ -24,7 +24,9 @@ _EFFORT = 0.1
 
 
 @dataclass(eq=False)
-class Candidate:
+class Schedule:
+    """One choice of which layers roll. Its program and plans are made only if they are asked for."""
+
     program: Callable[[], Program]
     options: Options
     bound: int
@@ -60,15 +62,15 @@ def fastest_plan(program: Program, options: Options) -> Plan:
     return _plan(program, options)
 
 
-def candidates(program: Program, options: Options) -> list[Candidate]:
+def schedules(program: Program, options: Options) -> list[Schedule]:
     """The fastest first."""
     program = _ordered(program, options)
     liveness = Liveness(program, options.io_in_scratch)
-    whole = Candidate(lambda: program, options, bound(liveness), effort=1)
+    whole = Schedule(lambda: program, options, bound(liveness), effort=1)
     if options.debug_memory == "no-reuse":
         return [whole]
     chains = Chains(program, liveness, half_size(options, program.target))
-    return [whole, *(Candidate(partial(chains.rolled, choice), options, choice.bound) for choice in chains.choices())]
+    return [whole, *(Schedule(partial(chains.rolled, choice), options, choice.bound) for choice in chains.choices())]
 
 
 def _ordered(program: Program, options: Options) -> Program:
@@ -81,5 +83,5 @@ def _ordered(program: Program, options: Options) -> Program:
 
 
 def _plan(program: Program, options: Options, effort: float = 1) -> Plan:
-    room = half_size(options, program.target)
-    return laid_out(streamed(program, room) if room else program, options, effort)
+    half = half_size(options, program.target)
+    return laid_out(streamed(program, half) if half else program, options, effort)

@@ -1,8 +1,8 @@
 """Rolls layers and moves tensors in a build for speed on a microcontroller, where much RAM costs hardly any time."""
 
 from aot.lowering.program import Program, calls
-from aot.memory.candidates import candidates
 from aot.memory.plan import Plan
+from aot.memory.schedules import schedules
 from aot.memory.steps import Move, Rolling, walk
 from aot.memory.upgrades import layer_cycles, total_ram, upgraded
 from aot.options import Options
@@ -19,20 +19,20 @@ _CYCLES_IN_PLAIN_C = 6
 """For a multiply-add."""
 
 
-def thriftiest(whole: Plan, program: Program, options: Options) -> Plan:
+def best_tradeoff(whole: Plan, program: Program, options: Options) -> Plan:
     """Of the fastest plan and those that roll. Each is judged with the kernels that it would be upgraded to."""
     best, fastest = whole, upgraded(whole, options)
     cycles, ram = estimated_cycles(fastest), total_ram(fastest, options)
     if not cycles:
         return whole
     besides_scratch, tried, lowest_cost = ram - fastest.scratch_size, ram, 1.0
-    for candidate in candidates(program, options):
-        if candidate.bound + besides_scratch > tried * _LEAST_SAVING:
+    for schedule in schedules(program, options):
+        if schedule.bound + besides_scratch > tried * _LEAST_SAVING:
             continue
-        tried = candidate.bound + besides_scratch
-        if estimated_cycles(upgraded(candidate.without_moves, options)) > _MOST_SLOWDOWN * cycles:
-            break  # later candidates roll more still
-        for plan in candidate.plans:
+        tried = schedule.bound + besides_scratch
+        if estimated_cycles(upgraded(schedule.without_moves, options)) > _MOST_SLOWDOWN * cycles:
+            break  # later schedules roll more still
+        for plan in schedule.plans:
             final = upgraded(plan, options)
             slowdown, share = estimated_cycles(final) / cycles, total_ram(final, options) / ram
             cost = slowdown * share**_WEIGHT_OF_RAM
