@@ -42,6 +42,8 @@ class Workspace:
         self.toolchain = toolchain_for(compilation.target)
         if build.sanitize and self.toolchain.emulator:
             raise UsageError(f"sanitizers do not run under {self.toolchain.machine}; choose a target of this machine")
+        if compilation.options.threads > 1 and not self.toolchain.has_openmp:
+            raise UsageError(f"programs for {self.toolchain.machine} have no OpenMP library; leave out --threads")
         self.compiler = words(build.cc or "", "--cc") or list(self.toolchain.compiler)
         self.user_flags = words(build.cflags, "--cflags")
         # gcc picks the wrong C library if it is given two ABIs.
@@ -78,8 +80,6 @@ class Workspace:
         """A board's program is linked by its own gcc, which knows the C library, whatever compiled the model."""
         if self.compilation.options.custom_ops and not self.build.link:
             raise CompileError("the model calls a custom operator; name the C file that defines it with --link")
-        if self.compilation.options.threads > 1 and not self.toolchain.has_openmp:
-            raise UsageError(f"programs for {self.toolchain.machine} have no OpenMP library; leave out --threads")
         linker = [*self.toolchain.compiler, *self.flags, *self.abi_flags]
         if not self.toolchain.emulator:
             linker = [*self.compiler, *self.flags, *self.user_flags]

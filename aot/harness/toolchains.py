@@ -94,6 +94,7 @@ def _cortex_m(target: Target) -> Toolchain:
         machine=f"QEMU's {machine[0]}",
         clock="clock_systick.c",
         ticks_per_unit=megahertz * 2**_ICOUNT_SHIFT / 1000,
+        has_openmp=False,
     )
 
 
@@ -104,6 +105,7 @@ def _rv32(target: Target) -> Toolchain:
         emulator=("qemu-system-riscv32", "-M", "virt", "-bios", "none", *_BARE_METAL, "-icount", "0", "-kernel"),
         machine="QEMU's virt",
         clock="clock_instret.c",
+        has_openmp=False,
     )
 
 
