@@ -319,7 +319,14 @@ HARNESS_OPTIONS = (
         "the oracle (default: {default})",
         default="reference",
     ),
-    Option(VERIFY, "--samples N", Whole(1), "how many seeded inputs (default: {default})", default=3),
+    Option(
+        VERIFY,
+        "--samples N",
+        Whole(1),
+        "how many seeded inputs (default: {default})",
+        "With `--quantize` and `--stream`, it is how many of the calibration samples",
+        default=3,
+    ),
     Option(
         VERIFY,
         "--rtol X",

@@ -75,6 +75,13 @@ def test_a_model_that_aotc_quantises_keeps_its_bits(model):
     assert result.bit_exact
 
 
+@pytest.mark.slow
+def test_a_quantised_stream_is_verified_on_a_few_calibration_samples():
+    options = QUICK | {"samples": 2}
+    result = aot.verify(WINDOW, quantize="int8", calibration={"x": random(20, 16, 45)}, **options)
+    assert (result.passed, result.samples) == (True, 2)
+
+
 def trained(length, seed):
     text = f"""g (float[1,4,{length}] x) => (y) {{
         q = QuantizeLinear(x, scale, zero) d = DequantizeLinear(q, scale, zero) w = DequantizeLinear(integers, step)

@@ -1,6 +1,6 @@
 """Runs a streamed model, or one whose state has another form, on the samples of the model as it was imported."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -47,7 +47,7 @@ def for_signals(
     return compilation, list(signals_of(samples, tracks))
 
 
-def replay(compilation: Compilation, samples: Sequence[Sample], call: Call) -> Iterator[Replayed]:
+def replay(compilation: Compilation, samples: Iterable[Sample], call: Call) -> Iterator[Replayed]:
     whole, streaming, tracks = compilation.optimized, compilation.model.streaming, tracks_of(compilation)
     stream, states, previous = _Stream(compilation, call), first_states(whole), None
     for sample in samples:

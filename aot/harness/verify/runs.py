@@ -1,10 +1,10 @@
 """Calls the C on samples, and checks its steps on the way."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from aot.compiler import Compilation
+from aot.compiler import Compilation, Progress
 from aot.harness.build import Build
 from aot.harness.devices import Answer, Device, TappedProgram
 from aot.harness.samples import Sample, first_states, further_samples
@@ -33,8 +33,9 @@ class Outcome:
 
 
 class Runs:
-    def __init__(self, compilation: Compilation, request: Request, device: Device) -> None:
+    def __init__(self, compilation: Compilation, request: Request, device: Device, progress: Progress) -> None:
         self._compilation, self._request, self._device = compilation, request, device
+        self._progress = progress
         self._calls_to_watch = request.samples if request.build.port and request.inputs else math.inf
         """A serial line is slow. In further calls, the steps are read only if the outputs are off."""
         self.steps = Steps(compilation, request.tolerance)
@@ -44,11 +45,13 @@ class Runs:
         """As one stream, which starts again after a call that fails."""
         if self._compilation.is_restated:
             replayed = replay(
-                self._compilation, samples, lambda inputs, states: self._call(Sample(inputs), states).answer
+                self._compilation,
+                self._announced(samples),
+                lambda inputs, states: self._call(Sample(inputs), states).answer,
             )
             return [Outcome(sample, *each) for sample, each in zip(samples, replayed, strict=True)]
         outcomes: list[Outcome] = []
-        for sample in samples:
+        for sample in self._announced(samples):
             states = outcomes[-1].answer.states if outcomes and not outcomes[-1].answer.status else None
             outcomes.append(self._call(sample, states, check_steps=check_steps))
         return outcomes
@@ -73,6 +76,11 @@ class Runs:
             return None
 
         return blame_step(self._compilation, wrong, self._request.build, trial)
+
+    def _announced(self, samples: Sequence[Sample]) -> Iterator[Sample]:
+        for number, sample in enumerate(samples, 1):
+            self._progress(f"running the C on sample {number:,} of {len(samples):,}")
+            yield sample
 
     def _call(self, sample: Sample, states: list[Array] | None, *, check_steps: bool = True) -> Outcome:
         check_steps = check_steps and not self.wrong_step and not self._compilation.options.custom_ops

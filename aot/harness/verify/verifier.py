@@ -36,6 +36,8 @@ def verify(
         option = f"--against {request.against}" if request.float_model is None else "--float-model"
         raise UsageError(f"with --quantize, the C is compared with the float model anyway; drop {option}")
     samples = samples_for(compilation, request.inputs, request.seed, request.samples)
+    if compilation.quantization and compilation.clock and not request.inputs and request.labels is None:
+        samples = _spread(samples, request.samples)  # each costs a call for every few frames
     if compilation.clock and compilation.clock.is_signal:
         compilation, samples = for_signals(source, compilation, samples)
     if request.labels is not None:
@@ -46,6 +48,11 @@ def verify(
             return _verify_on(board, oracle, request, samples, progress)
     progress("building the C")
     return _verify_on(TappedProgram(compilation, request.build), oracle, request, samples, progress)
+
+
+def _spread(samples: list[Sample], count: int) -> list[Sample]:
+    """So many, from all over the list."""
+    return samples[:: max(len(samples) // count, 1)][:count]
 
 
 def _labels(compilation: Compilation, request: Request, count: int) -> Array:
@@ -69,8 +76,7 @@ def _verify_on(
         steps=len(compilation.plan.calls),
         notes=list(compilation.imported.notes),
     )
-    progress("running the C, and checking each step")
-    runs = Runs(compilation, request, device)
+    runs = Runs(compilation, request, device, progress)
     try:
         in_batches = compilation.quantization and not compilation.is_restated
         every_outcome = runs.outcomes(samples, check_steps=False) if in_batches else []
