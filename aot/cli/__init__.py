@@ -38,8 +38,10 @@ def main(words: Sequence[str] | None = None) -> int:
     except Exception as error:
         if getattr(arguments, "traceback", False):
             raise
-        if isinstance(error, MemoryError | OSError):
-            return _fail(str(error) or "out of memory", 1)
+        if isinstance(error, MemoryError):
+            return _fail(f"out of memory. {error}".removesuffix(". "), 1)
+        if isinstance(error, OSError):
+            return _fail(str(error), 1)
         advice = "This is a fault in aotc. Please report it, with the model and the output of --traceback."
         return _fail(f"internal error: {type(error).__name__}: {error}\n{advice}", 1)
 

@@ -45,6 +45,8 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise CompileError(f"cannot read {path}: {error.strerror}") from None
+    except MemoryError:
+        raise CompileError(f"{path} does not fit in memory; split its samples among the files of a folder") from None
     except CompileError as error:
         raise CompileError(f"{path}: {error}") from None
 

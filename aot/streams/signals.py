@@ -93,6 +93,9 @@ def _imports(load: Importer, options: Options, frames: dict[str, int]) -> Iterat
             any_taken = True
             yield model, probing, calls
             break
+    if isinstance(problem, LimitError) and not any_taken:
+        way_out = "give fewer FRAMES, or stream a window with --shape"
+        raise LimitError(f"--stream: a signal is imported at {_CALLS[0]} calls or more, and then {problem}; {way_out}")
     if problem and not any_taken:
         raise problem
 

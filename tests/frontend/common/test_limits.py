@@ -107,6 +107,26 @@ def test_refusals_name_the_limit(tmp_path):
         assert "limit of" in message
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"dims": {"t": (1, 2**29)}}, "is 2,147,483,648, past the limit"),
+        ({"streams": {"x": aot.Stream(0, 2**24)}}, "imported at 32 calls .* is 2,147,483,648, .* give fewer FRAMES"),
+        ({"dims": {"t": 8}, "streams": {"x": aot.Stream(0, 9)}}, "has 8 frames .* cannot bring 9"),
+    ],
+)
+def test_sizes_that_options_give_have_limits(options, message):
+    with pytest.raises(aot.CompileError, match=message):
+        aot.compile(graph("y = Neg(x)", "float[t] x"), **options)
+
+
+def test_samples_that_do_not_fit_in_memory_are_refused(tmp_path):
+    with (tmp_path / "x.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (2**58, 1)})
+    with pytest.raises(aot.CompileError, match=r"x\.npy does not fit in memory; split"):
+        aot.compile(graph("y = Neg(x)", "float[1] x"), quantize="int8", calibration=tmp_path / "x.npy")
+
+
 def test_a_file_past_the_limit_is_not_read(tmp_path):
     with (tmp_path / "model.onnx").open("wb") as file:
         file.truncate(limits.FILE_BYTES + 1)
