@@ -11,7 +11,7 @@ from aot.options.keywords import from_keywords, options_of
 from aot.outputs import Files, write_outputs
 from aot.report import terminal
 from aot.report.facts import report_of
-from aot.report.wording import Table
+from aot.report.tables import Table
 from aot.text import printable
 from aot.usage import check_compiler_is_used, check_output
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from aot.report.facts import Facts
-from aot.report.wording import headlines, kernels_table, noise_table, passes_table, share_of_noise, steps_table
+from aot.report.summary import headlines
+from aot.report.tables import kernels_table, noise_table, passes_table, share_of_noise, steps_table
 from aot.resources import TEMPLATES
 from aot.rounding import ceil_div
 

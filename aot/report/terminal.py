@@ -7,20 +7,13 @@ from typing import TYPE_CHECKING
 
 from aot.compiler import Stage
 from aot.report.facts import Facts
-from aot.report.wording import (
-    Table,
-    headlines,
-    kernels_table,
-    named_sizes,
-    noise_table,
-    passes_table,
-    share_of_noise,
-    steps_table,
-)
+from aot.report.summary import headlines, named_sizes
+from aot.report.tables import Table, kernels_table, noise_table, passes_table, share_of_noise, steps_table
 from aot.text import counted, printable
 
 if TYPE_CHECKING:
     from aot.harness.verify.accuracy import LabelAccuracy
+    from aot.harness.verify.diagnosis import Fault
     from aot.harness.verify.metrics import Comparison
     from aot.harness.verify.verification import Verification
 
@@ -113,15 +106,25 @@ def _confusion(accuracy: LabelAccuracy | None) -> Table:
 
 
 def verification(result: Verification, *, per_layer: bool = False) -> str:
-    steps = [[layer.node, str(layer.steps), f"{layer.share:.3%}"] for layer in result.quantized_layers]
+    layers = result.quantized_layers if per_layer else []
+    steps = [[layer.node, str(layer.steps), f"{layer.share:.3%}"] for layer in layers]
     tables = [
         _comparisons("Each layer", "node", result.layers),
-        Table("Each quantised layer, on the same inputs", ["node", ">most steps off", ">differ"], steps * per_layer),
+        Table("Each quantised layer, on the same inputs", ["node", ">most steps off", ">differ"], steps),
         _comparisons("Each layer against the float model", "node", result.float_layers, judged=False),
         _comparisons("Outputs against the float model", "output", result.float_outputs, judged=False),
         _comparisons(f"Outputs against {_ORACLES[result.against]}", "output", result.outputs),
         _confusion(result.accuracy),
     ]
+    lines = _findings(result)
+    where = f"{result.target} on {result.machine}, {counted(result.samples, 'sample')}"
+    lines.append(f"{'PASSED' if result.passed else 'FAILED'}: {where}")
+    if result.fault:
+        lines += [f"  {line}" for line in _fault(result.fault)]
+    return "\n\n".join([*(table(each) for each in tables if each.rows), "\n".join(map(printable, lines))])
+
+
+def _findings(result: Verification) -> list[str]:
     lines = [f"note: {note}" for note in result.notes]
     lines += [f"tried {named_sizes(sizes)}" for sizes in result.sizes[:_MOST_STEPS_LISTED]]
     if idle := result.idle_steps:
@@ -136,18 +139,22 @@ def verification(result: Verification, *, per_layer: bool = False) -> str:
     if result.quantized_layers:
         worst = max(layer.steps for layer in result.quantized_layers)
         rule = "after a tie that the oracle does not show" if worst > 1 and result.passed else "and 1 is allowed"
-        lines.append(f"Of {counted(len(steps), 'quantised layer')}, the worst is {counted(worst, 'step')} off, {rule}.")
+        layers = counted(len(result.quantized_layers), "quantised layer")
+        lines.append(f"Of {layers}, the worst is {counted(worst, 'step')} off, {rule}.")
     if result.excuse:
         lines.append(f"The values that are out of tolerance are acceptable: {result.excuse}.")
     if accuracy := result.accuracy:
         before = "" if accuracy.float_model is None else f", where the float model has {accuracy.float_model:.2%}"
         lines.append(f"The accuracy of the C is {accuracy.compiled:.2%}{before}.")
-    where = f"{result.target} on {result.machine}, {counted(result.samples, 'sample')}"
-    lines.append(f"{'PASSED' if result.passed else 'FAILED'}: {where}")
-    if fault := result.fault:
-        lines += [f"  first wrong step: {fault.step}"] * (fault.step is not None)
-        lines += [f"  first wrong node: {fault.node}"] * bool(fault.node)
-        if fault.stage in _CULPRITS:
-            lines.append(f"  at fault: {_CULPRITS[fault.stage]}" + f", {fault.name}" * bool(fault.name))
-        lines += [f"  {line}" for line in fault.detail.split("\n")]
-    return "\n\n".join([*(table(each) for each in tables if each.rows), "\n".join(map(printable, lines))])
+    return lines
+
+
+def _fault(fault: Fault) -> list[str]:
+    lines = []
+    if fault.step is not None:
+        lines.append(f"first wrong step: {fault.step}")
+    if fault.node:
+        lines.append(f"first wrong node: {fault.node}")
+    if culprit := _CULPRITS.get(fault.stage):
+        lines.append(f"at fault: {culprit}, {fault.name}" if fault.name else f"at fault: {culprit}")
+    return [*lines, *fault.detail.split("\n")]

@@ -1,10 +1,10 @@
-"""The report's figures and tables as text, for both the terminal and the page."""
+"""The lines of the summary, for both the terminal and the page."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from aot.memory.totals import Totals
 from aot.report.facts import Facts
+from aot.report.tables import amount, share_of_noise
 from aot.text import counted
 
 _MOST_NAMES = 6
@@ -13,20 +13,8 @@ _LEAST_SHARE = 0.05
 """Of the cycles, for the summary to name what is slow."""
 
 
-@dataclass(frozen=True)
-class Table:
-    title: str
-    columns: Sequence[str]
-    """A heading that starts with > is that of a column of numbers."""
-    rows: Sequence[Sequence[str]]
-
-
-def some(names: Sequence[str], most: int = _MOST_NAMES) -> str:
+def _abridged(names: Sequence[str], most: int = _MOST_NAMES) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def amount(value: float, unit: str) -> str:
-    return f"{value:,.2f}" if unit == "microseconds" else f"{value:,.0f}"
 
 
 def _port(port: Facts) -> str:
@@ -37,27 +25,24 @@ def _port(port: Facts) -> str:
 def headlines(facts: Facts) -> list[tuple[str, str]]:
     """A label and its text for each line of the summary."""
     flags = f" (build with {' '.join(facts['flags'])})" if facts["flags"] else ""
-    memories = ", ".join(f"{memory['bytes']:,} in {memory['name']}" for memory in facts["memories"])
-    ram = [f"{counted(facts['scratch_bytes'], 'byte')} of scratch" + f" ({memories})" * (len(facts["memories"]) > 1)]
-    ram += [f"{facts['state_bytes']:,} of state"] * bool(facts["state_bytes"])
-    ram += [f"{facts['io_bytes']:,} of inputs and outputs"] * bool(facts["io_bytes"])
     lines = [("target", facts["target"] + flags)]
     if facts["target"] == "generic":
         lines.append(("", "naming the CPU is faster, as with --target native or --target cortex-m4"))
     for kind in ("input", "output", "state"):
         ports = facts[f"{kind}s"]
         lines += [(kind, _port(port)) for port in ports[:_MOST_NAMES]]
-        lines += [("", f"and {len(ports) - _MOST_NAMES:,} more")] * (len(ports) > _MOST_NAMES)
+        if len(ports) > _MOST_NAMES:
+            lines.append(("", f"and {len(ports) - _MOST_NAMES:,} more"))
     lines += [("size", f"{each['name']} from {each['low']:,} to {each['high']:,}") for each in facts["dimensions"]]
-    at_most = " at the largest sizes" * bool(facts["dimensions"])
+    at_most = " at the largest sizes" if facts["dimensions"] else ""
     lines += [
-        ("RAM", ", ".join(ram)),
+        ("RAM", _ram(facts)),
         ("flash", f"{counted(facts['weight_bytes'], 'byte')} of weights, and the code"),
         ("work", f"{counted(facts['macs'], 'multiply-add')}{at_most} in {counted(len(facts['steps']), 'step')}"),
     ]
     lines += _noise(facts)
     if facts["float_nodes"] is not None:
-        lines.append(("in float", some(facts["float_nodes"]) or _no_float_nodes(facts)))
+        lines.append(("in float", _abridged(facts["float_nodes"]) or _no_float_nodes(facts)))
     return [
         *lines,
         *_slow(facts),
@@ -69,6 +54,18 @@ def headlines(facts: Facts) -> list[tuple[str, str]]:
         *_stack(facts),
         *(("note", note) for note in facts["notes"]),
     ]
+
+
+def _ram(facts: Facts) -> str:
+    text = f"{counted(facts['scratch_bytes'], 'byte')} of scratch"
+    if len(facts["memories"]) > 1:
+        memories = ", ".join(f"{memory['bytes']:,} in {memory['name']}" for memory in facts["memories"])
+        text += f" ({memories})"
+    if facts["state_bytes"]:
+        text += f", {facts['state_bytes']:,} of state"
+    if facts["io_bytes"]:
+        text += f", {facts['io_bytes']:,} of inputs and outputs"
+    return text
 
 
 def named_sizes(sizes: Mapping[str, int]) -> str:
@@ -86,19 +83,15 @@ def _slow(facts: Facts) -> list[tuple[str, str]]:
         if part["share"] < _LEAST_SHARE:
             continue
         where = "in float" if part["kind"] == "float" else "on the general kernel"
-        lines += [
-            (
-                "slow",
-                f"{part['share']:.0%} of the estimated cycles are {where}: {some(part['nodes'], _MOST_SLOW_NODES)}",
-            ),
-            ("", _way_out(part, facts)),
-        ]
+        nodes = _abridged(part["nodes"], _MOST_SLOW_NODES)
+        lines.append(("slow", f"{part['share']:.0%} of the estimated cycles are {where}: {nodes}"))
+        lines.append(("", _way_out(part, facts)))
     return lines
 
 
 def _way_out(part: Facts, facts: Facts) -> str:
     if part["kind"] == "fallback":
-        return f"{some(part['reasons'], 2)}; tuned kernels take float32, or int8 or int16 by constant int8 weights"
+        return f"{_abridged(part['reasons'], 2)}; tuned kernels take float32, or int8 or int16 by constant int8 weights"
     if facts["quantization"] or facts["float_nodes"] == []:
         return "--quantized-io leaves the conversion of inputs and outputs to the caller, and the rest needs floats"
     return "--quantize int8 --calibration SAMPLES runs in integers what can"
@@ -121,7 +114,7 @@ def _stream(facts: Facts) -> list[tuple[str, str]]:
     if stream["kind"] == "signal":
         delays = zip(facts["outputs"], stream["delays"], strict=True)
         late = [f"{port['name']} is {counted(delay, 'frame')} late" for port, delay in delays if delay]
-        return [("stream", f"a signal, {frames} a call; {some(late) or 'no delay'}")]
+        return [("stream", f"a signal, {frames} a call; {_abridged(late) or 'no delay'}")]
     nodes: dict[str, list[str]] = {}
     for cause in stream["recomputed"]:
         nodes.setdefault(cause["reason"], []).append(cause["node"])
@@ -131,7 +124,7 @@ def _stream(facts: Facts) -> list[tuple[str, str]]:
             f"a window, {frames} a call; the outputs hold from call {stream['warmup_calls']:,}, counting from 0",
         ),
         ("", f"a call does {stream['share']:.1%} of the work of the whole window"),
-        *(("", f"computed again from {some(names, 1)}: it {reason}") for reason, names in nodes.items()),
+        *(("", f"computed again from {_abridged(names, 1)}: it {reason}") for reason, names in nodes.items()),
     ]
 
 
@@ -141,20 +134,16 @@ def _no_float_nodes(facts: Facts) -> str:
     return "nothing: every node runs in integers"
 
 
-def share_of_noise(layer: Facts) -> float:
-    return float(layer["from_weights"] + layer["from_activations"])
-
-
 def _noise(facts: Facts) -> list[tuple[str, str]]:
     if not (quantized := facts["quantization"]):
         return []
-    figures = some([f"{noise:.2g} in {name}" for name, noise in quantized["noise"].items()])
+    figures = _abridged([f"{noise:.2g} in {name}" for name, noise in quantized["noise"].items()])
     samples = counted(quantized["samples"], "calibration sample")
     lines = [("noise", f"{figures} (RMS error over standard deviation, on {samples})")]
     if (worst := max(quantized["layers"], key=share_of_noise, default=None)) and share_of_noise(worst):
         lines.append(("", f"the largest share, {share_of_noise(worst):.0%}, comes from {worst['name']}"))
     if quantized["widened"]:
-        lines.append(("widened", some(quantized["widened"])))
+        lines.append(("widened", _abridged(quantized["widened"])))
     return lines
 
 
@@ -208,70 +197,8 @@ def _stack(facts: Facts) -> list[tuple[str, str]]:
     texts = []
     if bound := facts["stack"]:
         texts.append(f"at most {bound['size']:,} bytes on any input, with {bound['command']}")
-        texts += [f"not counting what these use: {some(bound['library_calls'], 20)}"] * bool(bound["library_calls"])
+        if bound["library_calls"]:
+            texts.append(f"not counting what these use: {_abridged(bound['library_calls'], 20)}")
     if facts["measured"] and facts["measured"]["stack"] is not None:
         texts.append(f"{facts['measured']['stack']:,} bytes used in the measured call, library routines included")
     return [("" if index else "stack", text) for index, text in enumerate(texts)]
-
-
-def steps_table(facts: Facts) -> Table:
-    measured = facts["measured"]
-    columns = [">step", "kernel", ">MACs", ">weights", ">live RAM"]
-    rows = [
-        [
-            str(number),
-            step["kernel"] + " (by rows)" * step["by_rows"],
-            f"{step['macs']:,}",
-            f"{step['weight_bytes']:,}",
-            "peak " * (number == facts["peak_step"]) + f"{step['live_bytes']:,}",
-        ]
-        for number, step in enumerate(facts["steps"])
-    ]
-    if measured:
-        figures = {measured["unit"]: measured["steps"]}
-        if cycles := measured["modelled_cycles"]:
-            figures["modelled cycles"] = cycles["steps"]
-        columns += [*(f">{unit}" for unit in figures), ">share"]
-        *_, shared = figures.values()  # cycles, where there are any
-        total = sum(shared) or 1
-        for number, row in enumerate(rows):
-            row += [amount(steps[number], unit) for unit, steps in figures.items()]
-            row.append(f"{shared[number] / total:.1%}")
-    for row, step in zip(rows, facts["steps"], strict=True):
-        row.append(", ".join(step["nodes"]))
-    return Table("Steps", [*columns, "model's nodes"], rows)
-
-
-def kernels_table(facts: Facts) -> Table:
-    rows = []
-    for number, step in enumerate(facts["steps"]):
-        if selection := step["selection"]:
-            rows.append([str(number), f"{selection['estimated_cycles']:,}", selection["name"]])
-            rows += [["", "", f"not {each['name']}: {each['reason']}"] for each in selection["refused"]]
-    return Table(
-        "Kernels of the layers", [">step", ">estimated cycles", "chosen, and faster ones that are not legal"], rows
-    )
-
-
-def noise_table(facts: Facts) -> Table:
-    rows = [
-        [
-            str(number),
-            str(layer["weight_bits"] or "-"),
-            str(layer["activation_bits"] or "-"),
-            f"{layer['from_weights']:.1%}",
-            f"{layer['from_activations']:.1%}",
-            layer["name"],
-        ]
-        for number, layer in enumerate(facts["quantization"]["layers"] if facts["quantization"] else ())
-    ]
-    columns = [">layer", ">weight bits", ">result bits", ">from weights", ">from result", "node"]
-    return Table("Shares of the noise", columns, rows)
-
-
-def passes_table(facts: Facts) -> Table:
-    rows = [
-        [step["name"], f"{step['nodes']:,}", ", ".join(f"{count:+,} {op}" for op, count in step["change"].items())]
-        for step in facts["passes"]
-    ]
-    return Table("Passes", ["after", ">nodes", "change"], rows)
