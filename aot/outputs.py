@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aot.errors import CompileError
 from aot.frontend import external_files
-from aot.signals import signals_held
+from aot.interrupts import signals_held
 
 Files = Mapping[Path, Iterable[bytes | memoryview]]
 

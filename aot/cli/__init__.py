@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from aot.cli.parser import parse
 from aot.errors import CompileError, UsageError
-from aot.signals import stop_signals
+from aot.interrupts import stop_signals
 from aot.text import printable
 
 

@@ -74,6 +74,22 @@ def walk(steps: Sequence[Step]) -> Iterator[Step]:
                 yield from walk(body)
 
 
+def repetitions(step: Repeat) -> int:
+    """The most times that the work of its body is done. A rolling chain shares one run's work among its trips."""
+    return 1 if isinstance(step, Rolling) else step.trips
+
+
+def call_counts(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Call, int]]:
+    """Each call, with the most times that its work is done."""
+    for step in steps:
+        if isinstance(step, Call):
+            yield step, times
+        elif isinstance(step, Branch):
+            yield from call_counts([*step.then, *step.otherwise], times)
+        else:
+            yield from call_counts(step.body, times * repetitions(step))
+
+
 def accesses(step: Step) -> Iterator[tuple[Tensor, bool]]:
     """Each tensor that a step or its bodies touch, and whether it is written."""
     for inner in walk([step]):

@@ -3,7 +3,7 @@
 Nothing moves: a kernel's temporaries go in a gap, or on top of the scratch if that is worth the RAM.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from aot.lowering.program import Branch, Call, Candidate, Program, Step
 from aot.memory import limits
 from aot.memory.plan import Plan, Slot
-from aot.memory.steps import Rolling, start
+from aot.memory.steps import call_counts, start
 from aot.options import Options, PricedOptions
 from aot.rounding import round_up
 
@@ -81,7 +81,7 @@ def upgraded(plan: Plan, options: Options) -> Plan:
     has_choice = plan.program.target.is_microcontroller and options.stream_weights is None
     if not has_choice or (options.optimize == "flash" and not options.fit) or options.debug_memory == "no-reuse":
         return plan
-    runs = dict(_runs(plan.program.steps))
+    runs = {call: max(times, 1) for call, times in call_counts(plan.program.steps)}
     layers = [_layer(plan, k, call, runs[call], options) for k, call in enumerate(plan.calls) if call.selection]
     if not layers:
         return plan
@@ -135,14 +135,16 @@ def leanest(program: Program) -> Program:
         size, distance = call.operands["y"].buffer.size, candidate.overlap_distance
         return candidate.scratch + (size if distance is None else min(size, distance)), candidate.cycles
 
-    layers = [(call, call.selection.candidates) for call, _ in _runs(program.steps) if call.selection]
+    layers = [(call, call.selection.candidates) for call, _ in call_counts(program.steps) if call.selection]
     changes = {call: call.with_kernel(min(offers, key=partial(ram, call))) for call, offers in layers}
     return replace(program, steps=_replaced(program.steps, changes))
 
 
 def layer_cycles(plan: Plan) -> float:
     """An estimate for one run."""
-    return sum(call.selection.chosen.cost(0) * times for call, times in _runs(plan.program.steps) if call.selection)
+    return sum(
+        call.selection.chosen.cost(0) * times for call, times in call_counts(plan.program.steps) if call.selection
+    )
 
 
 def total_ram(plan: Plan, options: Options) -> int:
@@ -156,16 +158,6 @@ def _most_growth(plan: Plan, options: Options) -> int:
     if options.max_ram is not None:
         return max(options.max_ram - limits.ram(plan), 0)
     return int(_MOST_GROWTH * (total_ram(plan, options) - _OTHER_RAM))
-
-
-def _runs(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Call, int]]:
-    for step in steps:
-        if isinstance(step, Call):
-            yield step, times
-        elif isinstance(step, Branch):
-            yield from _runs([*step.then, *step.otherwise], times)
-        else:
-            yield from _runs(step.body, times if isinstance(step, Rolling) else times * max(step.trips, 1))
 
 
 def _layer(plan: Plan, number: int, call: Call, runs: int, options: Options) -> _PlacedLayer:

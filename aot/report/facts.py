@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from aot.compiler import Compilation
 from aot.ir import Model, Port
-from aot.lowering.program import Branch, Call, Repeat, Step
+from aot.lowering.program import Branch, Call, Step
+from aot.memory.steps import call_counts, repetitions
 from aot.passes.quantization import float_nodes, is_quantized, left_in_float
 from aot.report.kernels import selection_facts, slow_facts
 from aot.report.limits import limit_warnings
@@ -66,7 +67,7 @@ def report_of(
         ],
         "passes": _passes(compilation),
         "float_nodes": _in_float(compilation),
-        "slow": slow_facts(dict(_runs(plan.program.steps)), compilation.target),
+        "slow": slow_facts(dict(call_counts(plan.program.steps)), compilation.target),
         "quantization": _quantization(compilation),
         "notes": [
             *model.notes,
@@ -137,33 +138,18 @@ def _stream(model: Model) -> Facts | None:
     }
 
 
-def _runs(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Call, int]]:
-    """Each call, with the most times that its work is done."""
-    for step in steps:
-        if isinstance(step, Call):
-            yield step, times
-        elif isinstance(step, Branch):
-            yield from _runs([*step.then, *step.otherwise], times)
-        else:
-            yield from _runs(step.body, times * _trips(step))
-
-
-def _trips(step: Repeat) -> int:
-    return step.trips if type(step) is Repeat else 1  # the planner's own loops share one run's work among their trips
-
-
 def _most_macs(steps: Sequence[Step]) -> int:
     def macs(step: Step) -> int:
         if isinstance(step, Branch):
             return max(_most_macs(step.then), _most_macs(step.otherwise))
-        return step.macs if isinstance(step, Call) else _trips(step) * _most_macs(step.body)
+        return step.macs if isinstance(step, Call) else repetitions(step) * _most_macs(step.body)
 
     return sum(map(macs, steps))
 
 
 def _steps(compilation: Compilation) -> list[Facts]:
     plan = compilation.plan
-    times = dict(_runs(plan.program.steps))
+    times = dict(call_counts(plan.program.steps))
 
     def weights(call: Call) -> int:
         buffers = {tensor.buffer for tensor in call.operands.values()}
