@@ -13,10 +13,9 @@ from aot.intervals.expressions import deciding_terms, product_range, range_given
 from aot.intervals.interval import MOST_CHANNELS, SMALL, Interval, Range, has_range
 from aot.ir import Array, Node, Value
 from aot.ir.expr import Expr
-from aot.ir.types import I8, I16, U8, is_narrow
-from aot.reference import is_foldable, known, run_node
+from aot.ir.types import ACTIVATION_TYPES, I8, is_narrow
+from aot.reference import elements, is_foldable, run_node
 
-_ACTIVATION_TYPES = (I8, U8, I16, np.dtype(np.uint16))
 _found: WeakKeyDictionary[Value, Interval] = WeakKeyDictionary()
 
 
@@ -78,7 +77,7 @@ def sum_interval(node: ops.Product) -> Interval:
         least = (low * positive + high * negative).min(axis=0)
         most = (high * positive + low * negative).max(axis=0)
     else:
-        least, most = (_depth(node) * end for end in product_range((low, high), span(node.inputs[1])))
+        least, most = (node.depth * end for end in product_range((low, high), span(node.inputs[1])))
     bias = node.inputs[2]
     added = _exactly(bias) if is_foldable(bias) else interval(bias)
     return Interval.between(least + np.broadcast_to(added.low, bias.shape), most + added.high)
@@ -90,7 +89,7 @@ def largest_partial_sum(node: ops.Product) -> Array:
         positive, negative = weight_sums
         total = (positive - negative).max(axis=0)
     else:
-        total = np.full(node.inputs[2].shape, _depth(node) * max(map(abs, span(node.inputs[1]))), object)
+        total = np.full(node.inputs[2].shape, node.depth * max(map(abs, span(node.inputs[1]))), object)
     return np.asarray(total * max(map(abs, _input_range(node))), np.float64)
 
 
@@ -116,7 +115,7 @@ def _deciding_node(value: Value) -> Node | None:
     if isinstance(node, ops.Map):
         # A saturated activation counts as filling its type, so that a layer rounds alike whatever comes before it.
         saturates = any(term.op in ("min", "max") for term in deciding_terms(node.expr))
-        return None if saturates and value.dtype in _ACTIVATION_TYPES else node
+        return None if saturates and value.dtype in ACTIVATION_TYPES else node
     if ops.formula_of(node) is not None or not all(has_range(x.dtype) for x in node.inputs):
         return None
     return node if isinstance(node, ops.Concat) or all(x.size for x in node.inputs) else None
@@ -164,7 +163,7 @@ def _selected(node: Node) -> Interval:
 
 
 def _integers(value: Value) -> Array:
-    data = np.asarray(known(value))
+    data = elements(value)
     return data.astype(I8) if is_narrow(data.dtype) else data
 
 
@@ -177,11 +176,6 @@ def _input_range(node: ops.Product) -> Range:
     """Padding counts too."""
     low, high = span(node.inputs[0])
     return (min(low, int(node.fill)), max(high, int(node.fill))) if isinstance(node, ops.Conv) else (low, high)
-
-
-def _depth(node: ops.Product) -> int:
-    shape = node.inputs[1].shape
-    return math.prod(shape[1:]) if isinstance(node, ops.Conv) else shape[-2]
 
 
 def _signed_weight_sums(node: ops.Product) -> tuple[Array, Array] | None:

@@ -151,3 +151,10 @@ def quantize(x: Expr, scale: Expr, zero_point: Expr) -> Expr:
 
 def dequantize(x: Expr, scale: Expr, zero_point: Expr) -> Expr:
     return call("dequantize", x, scale, zero_point, dtype=scale.dtype)
+
+
+def flip_sign_bit(x: Expr) -> Expr:
+    """Turns an unsigned integer into the signed one that is half the range lower, and back."""
+    size = x.dtype.itemsize
+    top = 1 << (8 * size - 1)
+    return (x ^ top).cast(f"i{size}") if x.dtype.kind == "u" else (x ^ -top).cast(f"u{size}")

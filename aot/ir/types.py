@@ -25,6 +25,9 @@ F32: DType = np.dtype(np.float32)
 F64: DType = np.dtype(np.float64)
 F16: DType = np.dtype(np.float16)
 HALVES: tuple[DType, ...] = (F16, np.dtype(ml_dtypes.bfloat16))
+ACTIVATION_TYPES: tuple[DType, ...] = (I8, U8, I16, np.dtype(np.uint16))
+"""What activations are quantised to."""
+INT32_MAX = 2**31 - 1
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 
@@ -45,3 +46,12 @@ class Window:
         last = self.source(outputs[-1], taps[-1])
         inputs = range(max(first, 0), min(last + 1, size))
         return inputs, replace(self, size=len(taps), before=inputs.start - first, after=last + 1 - inputs.stop)
+
+
+def image_padding(windows: Sequence[Window]) -> list[tuple[int, int]]:
+    """What they add before and after each axis of a channels-last image."""
+    return [(0, 0), *((window.before, window.after) for window in windows), (0, 0)]
+
+
+def unpadded(windows: Sequence[Window]) -> tuple[Window, ...]:
+    return tuple(replace(window, before=0, after=0) for window in windows)

@@ -1,6 +1,6 @@
 """Builds nodes. A primitive's shape rule is also its verifier, and no node exists that has not passed it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from aot.errors import CompileError
 from aot.ir import Graph, Node, TensorType, Value
-from aot.ir.graph import N
+from aot.ir.graph import N, producers
 from aot.ir.window import Window
 from aot.ops.axes import Along, AxisMap
 
@@ -123,3 +123,32 @@ def verify(graph: Graph) -> None:
     for node in graph.nodes:
         for region in node.regions:
             verify(region)
+
+
+def substituted(outputs: Sequence[Value], replacements: Mapping[Value, Value]) -> tuple[Value, ...]:
+    """The outputs, computed from the replacements in place of the values that they replace."""
+    new = dict(replacements)
+    for node in producers(outputs, replacements):
+        if any(operand in new for operand in node.inputs):
+            with standing_for(node.origin):
+                rebuilt = rebuild(node, [new.get(operand, operand) for operand in node.inputs])
+            new.update(zip(node.outputs, rebuilt.outputs, strict=True))
+    for old, value in new.items():
+        if old.node:
+            value.name = value.name or old.name
+    return tuple(new.get(value, value) for value in outputs)
+
+
+def translated(
+    graph: Graph, arguments: Iterable[Value], build: Callable[[Node, list[Value]], Sequence[Value]]
+) -> list[Value]:
+    """The graph's outputs, when `build` makes each node anew from its new inputs. Types may change, and names stay."""
+    new = dict(zip(graph.inputs, arguments, strict=True))
+    for node in graph.nodes:
+        with standing_for(node.origin):
+            results = build(node, [new.get(value, value) for value in node.inputs])
+        for old, result in zip(node.outputs, results, strict=True):
+            new[old] = result
+            if result.node:
+                result.name = result.name or old.name
+    return [new.get(value, value) for value in graph.outputs]

@@ -4,6 +4,7 @@ Products are summed in the bias's type. That is the type of both operands, excep
 sum in int32, and that float32 activations may have int8, int4, float16 or bfloat16 weights.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,10 +12,11 @@ import numpy as np
 
 from aot.ir import Node, Shape, TensorType, Value, constant
 from aot.ir.types import F32, I32
-from aot.ir.window import Window
+from aot.ir.window import Window, image_padding, unpadded
 from aot.ops.axes import Along, AxisMap, same_axis
 from aot.ops.core import require
 from aot.ops.elementwise import WithEpilogue, broadcast_shape
+from aot.ops.movement import pad
 from aot.ops.reductions import accumulator_type
 from aot.ops.views import with_rank
 
@@ -57,6 +59,19 @@ class Product(WithEpilogue):
     groups = 1
     fill = 0
 
+    @property
+    def depth(self) -> int:
+        """How many products make one result."""
+        return self.inputs[1].shape[-2]
+
+    @property
+    def multiply_adds(self) -> int:
+        return self.output.size * self.depth
+
+    @property
+    def is_padded(self) -> bool:
+        return False
+
 
 def conv(
     x: Value, weights: Value, bias: Value | None, windows: Sequence[Window], groups: int = 1, fill: int = 0
@@ -72,6 +87,19 @@ class Conv(Product):
     windows: tuple[Window, ...]
     groups: int = 1
     fill: int = 0
+
+    @property
+    def depth(self) -> int:
+        return math.prod(self.inputs[1].shape[1:])
+
+    @property
+    def is_padded(self) -> bool:
+        return any(window.is_padded for window in self.windows)
+
+    def with_pad_apart(self, fill: Value | int) -> "Conv":
+        """The same convolution without padding, after a `pad` that adds it."""
+        x = pad(self.inputs[0], image_padding(self.windows), fill)
+        return replace(self, inputs=(x, *self.inputs[1:]), windows=unpadded(self.windows), fill=0)
 
     def shape_rule(self) -> TensorType:
         (x, weights, bias), windows, groups = self.inputs[:3], self.windows, self.groups

@@ -105,3 +105,10 @@ def broadcast(x: Value, shape: Sequence[int]) -> Value:
     fits = x.rank <= len(shape) and all(size in (1, wanted) for size, wanted in pairs)
     require(fits, f"{x.type} does not broadcast to {list(shape)}")
     return view(x, Strided.dense(x.shape).broadcast([int(size) for size in shape]))
+
+
+def behind_views(value: Value) -> Value:
+    """What a value is a view of, through any number of views."""
+    while view := value.made_by(View):
+        value = view.inputs[0]
+    return value

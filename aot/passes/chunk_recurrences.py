@@ -12,8 +12,8 @@ from functools import partial
 from aot import ops
 from aot.ir import Graph, Node, Value, constant, placeholder
 from aot.ir.expr import call
-from aot.ir.graph import producers
 from aot.ir.types import I8, I32
+from aot.ops.core import substituted
 from aot.options import Options
 from aot.passes.boxes import all_of, within
 from aot.passes.chunks import Operands, chunk_size, in_chunks
@@ -134,14 +134,7 @@ def _macs(node: Node) -> int:
 def _replaced(graph: Graph, group: _Group, rows: int) -> Graph:
     with ops.standing_for(*(node.origin for node in group.stages)):
         new = _Chunking(group, rows).results()
-    for node in producers(graph.outputs, new):
-        if not new.keys().isdisjoint(node.inputs):
-            with ops.standing_for(node.origin):
-                copy = ops.rebuild(node, [new.get(x, x) for x in node.inputs])
-            new.update(zip(node.outputs, copy.outputs, strict=True))
-    for before, after in new.items():
-        after.name = after.name or before.name
-    return Graph(graph.inputs, tuple(new.get(y, y) for y in graph.outputs))
+    return Graph(graph.inputs, substituted(graph.outputs, new))
 
 
 class _Chunking:

@@ -36,7 +36,7 @@ def _with_pad(node: ops.Conv | ops.Pool) -> Node | None:
     )
     with ops.standing_for(pad.origin, node.origin):
         inputs = (seen.applied_to(pad.inputs[0]), *node.inputs[1:])
-        if isinstance(node, ops.Conv) and node.inputs[2].dtype == I32 and not any(w.is_padded for w in node.windows):
+        if isinstance(node, ops.Conv) and node.inputs[2].dtype == I32 and not node.is_padded:
             return replace(node, inputs=inputs, windows=windows, fill=fill)
         own = node.fill if isinstance(node, ops.Conv) else neutral(node.kind, pad.output.dtype)
         return replace(node, inputs=inputs, windows=windows) if fill == own else None

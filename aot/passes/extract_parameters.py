@@ -13,10 +13,9 @@ from aot import ops
 from aot.errors import CompileError
 from aot.ir import Array, Graph, Node, Value
 from aot.ir.expr import Expr, arg, call
-from aot.ir.types import I32, integer_range, is_float, is_integer
+from aot.ir.types import ACTIVATION_TYPES, I32, integer_range, is_float, is_integer
 from aot.ops.requantize import REQUANTIZATIONS, Rounding
 from aot.passes.goal import Goal
-from aot.passes.quantization.operands import STEP_TYPES
 from aot.passes.rewrite import Uses, rewrite
 from aot.reference import known
 
@@ -40,7 +39,7 @@ def extract_quantization(graph: Graph, goal: Goal) -> Graph:
             )
         if node.outputs[0].static:
             return None
-        on_steps = any(x in quantized or x.dtype in STEP_TYPES for x in (*node.inputs, *node.outputs))
+        on_steps = any(x in quantized or x.dtype in ACTIVATION_TYPES for x in (*node.inputs, *node.outputs))
         new = _in_padding(node)
         new = _in_formula(new, partial(_is_of_steps, _saturations(node)) if on_steps else _is_of_conversion)
         if on_steps and not (isinstance(node, ops.Reduce) and node.kind.startswith("arg")):
@@ -69,7 +68,9 @@ def _is_of_conversion(term: Expr, position: int, number: Array) -> bool:
 def _saturations(node: Node) -> set[int]:
     """The limits of the types that its formula narrows to."""
     formula = ops.formula_of(node)
-    narrow = [] if formula is None else [t.dtype for t in formula.terms() if t.op == "cast" and t.dtype in STEP_TYPES]
+    narrow = (
+        [] if formula is None else [t.dtype for t in formula.terms() if t.op == "cast" and t.dtype in ACTIVATION_TYPES]
+    )
     return {limit for dtype in narrow for limit in integer_range(dtype)}
 
 
@@ -89,18 +90,15 @@ def _is_learned_float(term: Expr, position: int, number: Array) -> bool:
 
 def _in_padding(node: Node) -> Node:
     """Padding holds the zero point. A convolution's own is part of its kernel, so a `pad` takes that over."""
-    if node.inputs[:1] and node.inputs[0].dtype not in STEP_TYPES:
+    if node.inputs[:1] and node.inputs[0].dtype not in ACTIVATION_TYPES:
         return node
     if isinstance(node, ops.Pad) and (fill := known(node.inputs[1])) is not None:
         return ops.rebuild(node, [node.inputs[0], ops.parameter(fill)])
     if not isinstance(node, ops.Conv):
         return node
-    x, *others = node.inputs
-    if any(window.is_padded for window in node.windows):
-        amounts = [(0, 0), *((window.before, window.after) for window in node.windows), (0, 0)]
-        x = ops.pad(x, amounts, ops.parameter(np.asarray(node.fill, x.dtype)))
-    windows = tuple(replace(window, before=0, after=0) for window in node.windows)
-    return replace(node, inputs=(x, *others), windows=windows, fill=0)
+    if node.is_padded:
+        return node.with_pad_apart(ops.parameter(np.asarray(node.fill, node.inputs[0].dtype)))
+    return replace(node, fill=0)
 
 
 def _in_formula(node: Node, is_learned: IsLearned) -> Node:

@@ -132,7 +132,7 @@ def _along_inputs(layer: ops.Product, numbers: Array) -> Array:
 def _with_shift(layer: ops.Product, weights: Array, bias: Array, shift: Array) -> Value | None:
     if not shift.any():
         return layer.inputs[2]
-    if isinstance(layer, ops.Conv) and any(window.is_padded for window in layer.windows):
+    if layer.is_padded:
         return None
     products = weights * shift
     products = products.reshape(len(bias), -1) if isinstance(layer, ops.Conv) else products.reshape(-1, len(bias)).T

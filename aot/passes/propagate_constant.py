@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from aot import ops
 from aot.ir import Graph, Node, Value, constant
 from aot.passes.goal import Goal
 from aot.passes.rewrite import Uses, in_every_region, sweep
-from aot.reference import RunError, known
+from aot.reference import RunError, elements
 
 _SMALL = 1024
 """Elements that are always worth storing."""
@@ -56,7 +54,7 @@ def _fold(graph: Graph, allowance: int) -> Graph:
 
 
 def _computed(value: Value, name: str) -> Value:
-    return constant(np.asarray(known(value)), name=name)
+    return constant(elements(value), name=name)
 
 
 def _widens_quantized(node: Node) -> bool:

@@ -59,7 +59,7 @@ def _without_gaps(node: ops.Conv) -> ops.Conv:
 
 def _as_matmul(node: ops.Conv) -> Value | None:
     x, weights, *others = node.inputs
-    whole = weights.shape[1:] == x.shape[1:] and not any(window.is_padded for window in node.windows)
+    whole = weights.shape[1:] == x.shape[1:] and not node.is_padded
     if not whole or node.groups != 1:
         return None
     rows = reshaped(x, (*node.output.shape[:-1], x.size // x.shape[0]))

@@ -13,9 +13,10 @@ from aot.ir.types import F32, I32, U8
 from aot.passes.goal import Goal
 from aot.passes.layouts import source
 from aot.passes.panels import in_panels, product_by_panels
-from aot.passes.quantization.operands import Quantized, dequantized, elements, subexpression
+from aot.passes.quantization.operands import Quantized, dequantized, subexpression
 from aot.passes.quantization.weight_only import SHORTEST_BLOCK, block_size
 from aot.passes.rewrite import Uses, rewrite
+from aot.reference import elements
 from aot.targets import Target
 
 

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from aot import ops
+from aot.intervals import channel_sums
 from aot.ir import Graph, Node, Value, constant
 from aot.ir.expr import Expr, arg, call
 from aot.ir.strided import Strided
 from aot.ir.types import F32, I8, I16, I32, U8
-from aot.ir.window import Window
+from aot.ir.window import Window, image_padding, unpadded
 from aot.options import Options
 from aot.passes.rewrite import Uses, rewrite
-from aot.passes.store_padding import fill_of, padded
+from aot.passes.store_padding import fill_of
 from aot.rounding import ceil_div
 from aot.targets import Target
 from aot.targets.target import DotProduct
@@ -36,7 +37,7 @@ def widen_integers(graph: Graph, options: Options, target: Target) -> Graph:
             return None if is_depthwise or options.optimize == "ram" else _in_whole_steps(node, 2, padding=True).output
         if isinstance(node, ops.Conv) and is_depthwise:
             cached = options.optimize == "speed" and 4 * x.size <= (target.cache or 0) / 4
-            return _in_floats(node, uses) if cached and w.size // len(w.data) <= _MOST_TAPS_IN_FLOAT else None
+            return _in_floats(node, uses) if cached and node.depth <= _MOST_TAPS_IN_FLOAT else None
         return _for_dot_products(node, uses, dot, padding=options.optimize != "ram").output
 
     return rewrite(graph, rule, ops.Product)
@@ -49,18 +50,16 @@ def _for_dot_products(node: ops.Product, uses: Uses, dot: DotProduct, *, padding
     fill = fill_of(node)
     is_unsigned = dot.quads == U8.name
     if not dot.quads or (not padding and fill != (-128 if is_unsigned else 0)):
-        depth, shift, x = 2, -fill, _converted(x, uses, lambda e: e.cast(I16) - fill if fill else e.cast(I16))
+        depth, shift = 2, -fill
+        x = _converted(x, uses, lambda e: e.cast(I16) - fill if fill else e.cast(I16))
     elif is_unsigned:
-        depth, shift, x = 4, 128, _converted(x, uses, lambda e: (e.cast(I32) + 128).cast(U8))
+        depth, shift = 4, 128
+        x = _converted(x, uses, lambda e: (e.cast(I32) + 128).cast(U8))
     else:
         depth, shift = 4, 0
     if isinstance(node, ops.MatMul) and shift and w.size > w.shape[-2] * w.shape[-1]:
         return node  # one bias cannot make up for several matrices
-    totals = (
-        w.data.reshape(len(w.data), -1).sum(1)
-        if isinstance(node, ops.Conv)
-        else w.data.sum(-2).reshape(-1, w.shape[-1])[0]
-    )
+    totals = channel_sums(node, w.data)[0]
     bias = constant((bias.data.astype(np.int64) - shift * totals).astype(I32))
     inputs = (x, w, bias, *extras)
     node = replace(node, inputs=inputs, fill=fill + shift) if isinstance(node, ops.Conv) else ops.rebuild(node, inputs)
@@ -74,7 +73,7 @@ def _in_whole_steps(node: ops.Product, depth: int, *, padding: bool) -> Node:
         if isinstance(node, ops.Conv) and padding and node.windows[-1].size == node.windows[-1].reach > 1:
             return _with_long_pixels(node, depth)
         node = _with_more_channels(node, -channels % depth)
-    return padded(node) if isinstance(node, ops.Conv) and fill_of(node) else node
+    return node.with_pad_apart(node.fill) if isinstance(node, ops.Conv) and fill_of(node) else node
 
 
 def _in_floats(node: ops.Conv, uses: Uses) -> Value:
@@ -83,7 +82,7 @@ def _in_floats(node: ops.Conv, uses: Uses) -> Value:
     assert w.data is not None and bias.data is not None
     fill = fill_of(node)
     x = _converted(x, uses, lambda e: (e.cast(I32) - fill if fill else e).cast(F32))
-    rest = bias.data + fill * w.data.reshape(len(w.data), -1).sum(1) - int(_WHOLE.view(I32))
+    rest = bias.data + fill * channel_sums(node, w.data)[0] - int(_WHOLE.view(I32))
     total = call("bitcast", arg(0, F32), dtype=I32) + arg(len(extras) + 1, I32)
     others = [arg(position, value.dtype) for position, value in enumerate(extras, 1)]
     epilogue = total if node.epilogue is None else node.epilogue.substitute([total, *others])
@@ -121,7 +120,7 @@ def _with_long_pixels(node: ops.Conv, depth: int) -> Node:
     (*windows, last), channels = node.windows, w.shape[-1]
     length = last.size * channels
     more = -length % depth
-    amounts = [(0, 0), *((window.before, window.after) for window in node.windows), (0, 0)]
+    amounts = image_padding(node.windows)
     amounts[-2] = (last.before, last.after + ceil_div(more, channels))
     image = ops.pad(x, amounts, node.fill) if np.any(amounts) else x
     strides = Strided.dense(image.shape).strides
@@ -129,5 +128,5 @@ def _with_long_pixels(node: ops.Conv, depth: int) -> Node:
         (*image.shape[:-2], node.output.shape[-2], length + more), (*strides[:-2], last.stride * channels, 1)
     )
     weights = np.pad(w.data.reshape(*w.shape[:-2], 1, length), [*[(0, 0)] * (w.rank - 1), (0, more)])
-    unpadded = (*(replace(window, before=0, after=0) for window in windows), Window())
-    return replace(node, inputs=(ops.view(image, pixels), constant(weights), *rest), windows=unpadded, fill=0)
+    new_windows = (*unpadded(windows), Window())
+    return replace(node, inputs=(ops.view(image, pixels), constant(weights), *rest), windows=new_windows, fill=0)

@@ -9,10 +9,9 @@ from numpy.lib.stride_tricks import as_strided
 from aot import ops
 from aot.ir import Array, Graph, Node, Value, placeholder
 from aot.ir.types import F32, is_narrow
-from aot.passes.quantization.operands import elements
 from aot.quantizer.matrices import as_matrices, as_rows, has_weights, patches
 from aot.quantizer.sites import Round
-from aot.reference import evaluate_expr, run_node
+from aot.reference import elements, evaluate_expr, run_node
 
 Arrays = list[Array]
 

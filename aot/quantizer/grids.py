@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from aot.ir import Array, DType
-from aot.ir.types import F32, integer_range
-from aot.passes.quantization.operands import STEP_TYPES, Quantized, elements
+from aot.ir.types import ACTIVATION_TYPES, F32, integer_range
+from aot.passes.quantization.operands import Quantized
+from aot.reference import elements
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Grid:
     @staticmethod
     def of(source: Quantized | None) -> "Grid | None":
         """If the integers are narrow, and have one known scale."""
-        if source is None or not source.keeps_order or source.integers.dtype not in STEP_TYPES:
+        if source is None or not source.keeps_order or source.integers.dtype not in ACTIVATION_TYPES:
             return None
         return Grid(source.integers.dtype, elements(source.scale).reshape(()), int(elements(source.zero_point).item()))
 

@@ -1,10 +1,10 @@
 """Finds what still computes in float."""
 
 from aot import ops
-from aot.frontend.common.interface.rewiring import behind_views
 from aot.ir import Graph, Node
 from aot.ir.graph import producers
 from aot.ir.types import is_float
+from aot.ops.views import behind_views
 from aot.quantizer.structure import kinds
 
 
@@ -16,7 +16,7 @@ def float_work(integers: Graph) -> tuple[str, ...]:
     def only_converts(node: Node) -> bool:
         if kinds.is_conversion(node) or kinds.is_quantize(node):
             return True
-        is_at_port = node not in rounded or all(behind_views(x)[0].node is None for x in node.inputs)
+        is_at_port = node not in rounded or all(behind_views(x).node is None for x in node.inputs)
         return is_at_port and kinds.is_output_stage(node)
 
     working = [node for node in nodes if _computes_floats(node) and not only_converts(node)]

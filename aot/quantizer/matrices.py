@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from aot import ops
 from aot.ir import Array, Node
+from aot.ir.window import image_padding
 
 
 def has_weights(node: Node) -> bool:
@@ -16,21 +17,11 @@ def has_weights(node: Node) -> bool:
     return isinstance(node, ops.Conv) or math.prod(node.inputs[1].shape[:-2]) == 1
 
 
-def depth_of(node: ops.Product) -> int:
-    """How many products make one result."""
-    weights = node.inputs[1]
-    return math.prod(weights.shape[1:]) if isinstance(node, ops.Conv) else weights.shape[-2]
-
-
-def multiply_adds(node: ops.Product) -> int:
-    return node.output.size * depth_of(node)
-
-
 def as_matrices(node: ops.Product, weights: Array) -> Array:
     """[groups, outputs, depth]"""
     if isinstance(node, ops.Conv):
-        return weights.reshape(node.groups, -1, depth_of(node))
-    return weights.reshape(1, depth_of(node), -1).transpose(0, 2, 1)
+        return weights.reshape(node.groups, -1, node.depth)
+    return weights.reshape(1, node.depth, -1).transpose(0, 2, 1)
 
 
 def as_weights(node: ops.Product, matrices: Array) -> Array:
@@ -42,7 +33,7 @@ def as_weights(node: ops.Product, matrices: Array) -> Array:
 def input_channels(node: ops.Product) -> Array:
     """[groups, depth]: which channel of the input each column of the matrices reads."""
     channels = np.arange(node.inputs[0].shape[-1]).reshape(node.groups, -1)
-    return np.tile(channels, depth_of(node) // channels.shape[1])
+    return np.tile(channels, node.depth // channels.shape[1])
 
 
 def patches(node: ops.Product, x: Array) -> Array:
@@ -50,8 +41,8 @@ def patches(node: ops.Product, x: Array) -> Array:
     if not isinstance(node, ops.Conv):
         return x
     windows, x = node.windows, x.reshape(-1, *x.shape[2:])
-    if any(window.is_padded for window in windows):
-        x = np.pad(x, [(0, 0), *((w.before, w.after) for w in windows), (0, 0)], constant_values=node.fill)
+    if node.is_padded:
+        x = np.pad(x, image_padding(windows), constant_values=node.fill)
     spans = sliding_window_view(x, [w.reach for w in windows], tuple(range(1, x.ndim - 1)))
     strides = [slice(None, None, w.stride) for w in windows]
     dilations = [slice(None, None, w.dilation) for w in windows]
@@ -61,5 +52,5 @@ def patches(node: ops.Product, x: Array) -> Array:
 def as_rows(node: ops.Product, read: Array) -> Array:
     """Patches as [groups, positions, depth]."""
     channels = read.shape[-1] // node.groups
-    grouped = read.reshape(-1, depth_of(node) // channels, node.groups, channels)
-    return np.ascontiguousarray(grouped.transpose(2, 0, 1, 3)).reshape(node.groups, -1, depth_of(node))
+    grouped = read.reshape(-1, node.depth // channels, node.groups, channels)
+    return np.ascontiguousarray(grouped.transpose(2, 0, 1, 3)).reshape(node.groups, -1, node.depth)

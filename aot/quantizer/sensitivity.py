@@ -11,7 +11,7 @@ from aot.ir.types import F32
 from aot.quantizer.batches import Runner, looked_up
 from aot.quantizer.calibration import Calibration
 from aot.quantizer.fitting.statistics import fold_of
-from aot.quantizer.matrices import has_weights, multiply_adds
+from aot.quantizer.matrices import has_weights
 from aot.quantizer.names import part_names
 from aot.quantizer.noise import Noise, judged_outputs
 from aot.quantizer.scheme import Part, Scheme, Simulation
@@ -88,5 +88,5 @@ def _work(graph: Graph) -> float:
     for node in graph.nodes:
         work += sum(value.size for value in node.outputs) + node.trips * sum(map(_work, node.regions))
         if isinstance(node, ops.Product):
-            work += multiply_adds(node) / _MULTIPLY_ADDS_AN_ELEMENT
+            work += node.multiply_adds / _MULTIPLY_ADDS_AN_ELEMENT
     return work

@@ -7,7 +7,6 @@ import numpy as np
 
 from aot import ops
 from aot.ir import Array, Graph, Node, Value
-from aot.quantizer.matrices import multiply_adds
 from aot.quantizer.scheme import Part
 from aot.quantizer.sites import Round, Site
 from aot.quantizer.structure.kinds import only_selects
@@ -68,7 +67,7 @@ def _costs(graph: Graph, bits: Mapping[Part, int], trips: int = 1) -> Counter[Pa
         elif only_selects(node) and node.inputs[0] in sites:
             sites[node.output] = sites[node.inputs[0]]
         elif isinstance(node, ops.Product):
-            work = multiply_adds(node) * trips
+            work = node.multiply_adds * trips
             for site in {sites[x] for x in node.inputs if x in sites}:
                 costs[site] += round(_A_MULTIPLY_ADD * work)
             if node in bits:

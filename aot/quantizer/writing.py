@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from aot import ops
-from aot.frontend.common.interface.rewiring import behind_views
 from aot.ir import Array, Graph, Model, Node, Port, Value, constant, placeholder
 from aot.ir.expr import quantize
 from aot.ir.types import F32, I16
+from aot.ops.core import translated
+from aot.ops.views import behind_views
 from aot.passes.quantization.operands import Quantized, dequantized
 from aot.quantizer import gates
 from aot.quantizer.fitting.weights import Weights
@@ -59,7 +60,7 @@ def _integers(x: Value, grid: Grid, *, updatable: bool = False) -> Value:
         return source.integers
     if grid.shift:
         x = ops.compute(lambda element: element - grid.shift, x)
-    elif behind_views(x)[0].node is None and not x.static and not updatable:
+    elif behind_views(x).node is None and not x.static and not updatable:
         # An exact quotient would cost several products, or a division.
         x, grid = ops.scalar("mul", x, constant(1 / grid.scale)), replace(grid, scale=np.ones((), F32))
     return _from_table(x, grid, updatable) or ops.compute(
@@ -96,14 +97,8 @@ class _Writer:
         inputs = [
             placeholder(grid.dtype, x.shape, x.name) if grid else x for x, grid in zip(graph.inputs, taken, strict=True)
         ]
-        new = dict(zip(graph.inputs, map(_real, inputs, taken), strict=True))
-        for node in graph.nodes:
-            with ops.standing_for(node.origin):
-                results = self._node(node, [new.get(value, value) for value in node.inputs])
-            for old, result in zip(node.outputs, results, strict=True):
-                new[old] = result
-                result.name = result.name or old.name
-        return Graph(tuple(inputs), tuple(map(_stored, (new.get(y, y) for y in graph.outputs), given)))
+        outputs = translated(graph, map(_real, inputs, taken), self._node)
+        return Graph(tuple(inputs), tuple(map(_stored, outputs, given)))
 
     def _node(self, node: Node, inputs: list[Value]) -> Sequence[Value]:
         if isinstance(node, Round):

@@ -94,3 +94,10 @@ def known(value: Value) -> Array | None:
         return value.data
     _run_nodes(producers([value], _known), _known)
     return _known[value]
+
+
+def elements(value: Value) -> Array:
+    """`known`, of a value that is static."""
+    data = known(value)
+    assert data is not None
+    return data

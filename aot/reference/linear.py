@@ -6,7 +6,7 @@ import numpy as np
 from aot import ops
 from aot.ir import Array, DType
 from aot.ir.types import is_float
-from aot.ir.window import Window
+from aot.ir.window import Window, image_padding
 from aot.ops.reductions import accumulator_type, neutral
 from aot.ops.scalars import SCALARS
 from aot.reference.interpreter import meaning
@@ -24,7 +24,7 @@ def _narrowed(total: Array, dtype: DType) -> Array:
 
 def _taps(x: Array, windows: Sequence[Window], fill: Any) -> Iterator[tuple[tuple[int, ...], Array]]:
     """For each tap, what it reads at every output position."""
-    padded = np.pad(x, [(0, 0), *((w.before, w.after) for w in windows), (0, 0)], constant_values=x.dtype.type(fill))
+    padded = np.pad(x, image_padding(windows), constant_values=x.dtype.type(fill))
     for tap in np.ndindex(*(window.size for window in windows)):
         axes = zip(tap, windows, x.shape[1:], strict=False)
         slices = [

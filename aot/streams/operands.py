@@ -6,9 +6,10 @@ from aot import ops
 from aot.ir import Array, Node, Shape, Value, constant
 from aot.ir.graph import producers
 from aot.ops.reductions import neutral
+from aot.ops.views import behind_views
 from aot.passes.boxes import Box, all_of
 from aot.passes.layouts import compact
-from aot.reference import known, run_node
+from aot.reference import elements, run_node
 
 
 def name_of(node: Node | None) -> str:
@@ -31,18 +32,17 @@ def padding_of(node: Node) -> Value | None:
 
 def is_fixed(x: Value) -> bool:
     """Whether it is the same at every call: a constant, or a number that --updatable reads from the weights."""
-    while view := x.made_by(ops.View):
-        x = view.inputs[0]
+    x = behind_views(x)
     return x.static or x.made_by(ops.Parameter) is not None
 
 
 def is_same_constant(x: Value, other: Value) -> bool:
-    return x.static and other.static and np.asarray(known(x)).tobytes() == np.asarray(known(other)).tobytes()
+    return x.static and other.static and elements(x).tobytes() == elements(other).tobytes()
 
 
 def equal_frames(x: Value, axis: int) -> range:
     """The frames of a constant that equal its middle one, as the divisors of an average do away from the edges."""
-    data, size = compact(np.asarray(known(x))), x.shape[axis]
+    data, size = compact(elements(x)), x.shape[axis]
     if data.shape[axis] == 1:
         return range(size)
     frames = np.moveaxis(data.view(f"u{data.itemsize}"), axis, 0).reshape(size, -1)
@@ -52,9 +52,7 @@ def equal_frames(x: Value, axis: int) -> range:
 
 def copied_frames(part: Value, x: Value, axis: int) -> Array | None:
     """Which frame of `x` each frame of `part` is a copy of, as when padding reflects."""
-    base = x
-    while view := base.made_by(ops.View):
-        base = view.inputs[0]
+    base = behind_views(x)
     places = {base: np.arange(base.size).reshape(base.shape)}
     for node in producers([part, x], places):
         if node.outputs[0].static:
@@ -65,7 +63,7 @@ def copied_frames(part: Value, x: Value, axis: int) -> Array | None:
             return None
         source = places[node.inputs[0]]
         numbered = ops.rebuild(node, [ops.cast(node.inputs[0], source.dtype), *node.inputs[1:]])
-        (places[node.output],) = run_node(numbered, [source, *(np.asarray(known(index)) for index in node.inputs[1:])])
+        (places[node.output],) = run_node(numbered, [source, *(elements(index) for index in node.inputs[1:])])
     if part not in places:
         return None
     copies, frames = (np.moveaxis(places[value], axis, 0).reshape(value.shape[axis], -1) for value in (part, x))

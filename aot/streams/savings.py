@@ -1,6 +1,5 @@
 """Weighs what a window keeps against what it computes again."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -103,8 +102,7 @@ def work_of(node: Node) -> int:
     if (formula := ops.formula_of(node)) is not None:
         elements += node.output.size * sum(bool(term.args) for term in formula.terms())
     if isinstance(node, ops.Product):
-        weights = node.inputs[1].shape
-        return elements + node.output.size * (math.prod(weights[1:]) if isinstance(node, ops.Conv) else weights[-2])
+        return elements + node.multiply_adds
     if isinstance(node, ops.Fft):
         return elements * node.output.shape[-2].bit_length()
     return elements + node.trips * max(map(graph_work, node.regions), default=0)

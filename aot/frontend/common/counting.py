@@ -1,6 +1,6 @@
 """Finds how often a loop runs when nothing but counters decides it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from aot.frontend.common.node import SourceNode
 from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr, arg, literal
 from aot.ir.graph import producers
+from aot.ir.types import I64, is_narrow
 from aot.options import Options
 from aot.reference import evaluate_expr
 
@@ -47,15 +48,21 @@ def trip_bound(node: SourceNode, options: Options, most: int) -> int:
     return min(most, chosen or most)
 
 
-def count_trips(again: Value, counters: Mapping[Value, Counter], most: int, known: Known) -> Count | None:
-    """The trips until `again` is false, or `most` of them. `counters` are by the body's input that holds each.
+def count_trips(
+    again: Value, trip: Value, carried: Iterable[tuple[Value, Value, Value]], most: int, known: Known
+) -> Count | None:
+    """The trips until `again` is false, or `most` of them. `trip` is the trip's number inside the body.
 
-    The first counter is the trip's number.
+    `carried` lists each value as the body takes it, as it starts and as the body gives it.
     """
+    counters = {trip: Counter(np.zeros((), I64), ops.compute(lambda k: k + 1, trip))}
+    for state, initial, updated in carried:
+        if initial.size == 1 and not is_narrow(initial.dtype) and (first := known(initial)) is not None:
+            counters[state] = Counter(first, updated)
     states = list(counters)
     formulas = _formulas([again, *(counter.updated for counter in counters.values())], states, known)
     needed = [0]
-    pending = [again, counters[states[0]].updated]
+    pending = [again, counters[trip].updated]
     for value in pending:
         if value not in formulas:
             return None

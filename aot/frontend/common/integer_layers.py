@@ -12,11 +12,10 @@ from aot.frontend.common.fixed_point import Levels, Multiplier, with_epilogue
 from aot.intervals import channel_sums
 from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr
-from aot.ir.types import I32, I64, integer_range
+from aot.ir.types import I32, I64, INT32_MAX, integer_range
 from aot.ops.requantize import requantize
-from aot.reference import known
+from aot.reference import elements
 
-_INT32_MAX = 2**31 - 1
 _LONGEST_SHIFT = 29
 """Of `Rounding.ONCE`, whose addend has to fit."""
 
@@ -28,8 +27,8 @@ def rounded_twice(layer: ops.Product, zero_point: int, bias: Array, multiplier: 
     if multiplier.mantissa.size > 1:
         # A channel that no input can change needs neither its weights nor its scale, which may be extreme.
         extremes = _extremes(layer, bias)
-        lowest, highest = _known(multiplier.applied(constant(extremes, I32), levels)).astype(I64)
-        fixed = (lowest == highest) & (np.abs(extremes).max(axis=0) << multiplier.exponent.clip(0) <= _INT32_MAX)
+        lowest, highest = elements(multiplier.applied(constant(extremes, I32), levels)).astype(I64)
+        fixed = (lowest == highest) & (np.abs(extremes).max(axis=0) << multiplier.exponent.clip(0) <= INT32_MAX)
         weights, bias = _without(layer, fixed), np.where(fixed, 8 * (lowest - levels.zero_point), bias)
         multiplier = Multiplier(np.where(fixed, 2**30, multiplier.mantissa), np.where(fixed, -2, multiplier.exponent))
     return multiplier.as_epilogue(_with_parameters(layer, weights, bias, zero_point), levels)
@@ -63,7 +62,7 @@ def rounded_once(layer: ops.Product, bias: Array, multiplier: Multiplier, levels
     right = max(shared, 1)
     left = right - shared
     multipliers = np.ldexp(mantissa, 32 + shared - shift)
-    if (multipliers % 1).any() or _reach(layer, addends) * 2**left > _INT32_MAX:
+    if (multipliers % 1).any() or _reach(layer, addends) * 2**left > INT32_MAX:
         return scaled_in_64_bits(_wide_sums(layer), constant(bias, I64), multiplier, levels)
 
     def formula(total: Expr, factor: Expr) -> Expr:
@@ -98,7 +97,7 @@ def _shortened(multiplier: Multiplier) -> tuple[Array, Array]:
 def _wide_sums(layer: ops.Product) -> Value:
     """Halves the depth until each part's sums fit in 32 bits."""
     x, weights, bias = layer.inputs
-    if _reach(layer, np.zeros(1)) <= _INT32_MAX:
+    if _reach(layer, np.zeros(1)) <= INT32_MAX:
         return ops.cast(layer.output, I64)
     if layer.groups > 1 or x.shape[-1] == 1:
         return in_64_bits(layer)
@@ -111,14 +110,8 @@ def _wide_sums(layer: ops.Product) -> Value:
     return ops.scalar("add", *map(_wide_sums, halves))
 
 
-def _known(value: Value) -> Array:
-    data = known(value)
-    assert data is not None
-    return data
-
-
 def _weights(layer: ops.Product) -> Array:
-    return _known(layer.inputs[1])
+    return elements(layer.inputs[1])
 
 
 def _without(layer: ops.Product, channels: Array) -> Array:

@@ -1,7 +1,7 @@
 """How large a model may be. Each limit is far above real models, and keeps a refusal quick."""
 
 from aot.errors import CompileError
-from aot.ir import TensorType
+from aot.ir import Graph, TensorType
 
 FILE_BYTES = 2**31 - 1
 """Protobuf's own limit."""
@@ -46,3 +46,10 @@ def check_size(tensor: TensorType, where: str) -> None:
         size *= max(extent, 1)
     if size > TENSOR_BYTES:
         check(size, TENSOR_BYTES, f"{where}: the size in bytes of {tensor}")
+
+
+def check_graph(graph: Graph) -> None:
+    """An operator's builder may make tensors far larger than its result."""
+    for node in graph.all_nodes():
+        for value in node.outputs:
+            check_size(value.type, ", ".join(node.origin))

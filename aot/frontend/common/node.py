@@ -58,6 +58,10 @@ class SourceNode:
         bounds = element_intervals(value)
         return bounds.low.astype(value.dtype) if bounds and bounds.is_exact else None
 
+    def is_known_as(self, flag: Value, truth: bool) -> bool:
+        data = self.known(flag)
+        return data is not None and bool(data) == truth
+
     def constant(self, value: Value, what: str) -> Array:
         """The elements of an input that has to be known at compile time."""
         data = self.known(value)

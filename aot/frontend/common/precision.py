@@ -12,6 +12,7 @@ from aot import ops
 from aot.ir import DType, Graph, Node, Value, placeholder
 from aot.ir.expr import Expr, arg, call, literal
 from aot.ir.types import F32, F64, HALVES, is_float, is_narrow
+from aot.ops.core import translated
 
 
 def widened(x: Value) -> Value:
@@ -27,7 +28,7 @@ def in_float32(graph: Graph) -> Graph:
     """A graph with the same inputs and types of outputs."""
     if not any(_touches_halves(node) for node in graph.all_nodes()):
         return graph
-    results = _Widener(graph, graph.inputs).results()
+    results = translated(graph, graph.inputs, _Widener().build)
     return Graph(graph.inputs, tuple(map(_rounded, results, graph.outputs)))
 
 
@@ -49,29 +50,17 @@ def _wide_type(dtype: DType) -> DType:
 
 
 class _Widener:
-    """Builds a graph again. What is already rounded, such as a weight, stays narrow for as long as it is only moved."""
+    """Builds nodes again. What is already rounded, such as a weight, stays narrow for as long as it is only moved."""
 
-    def __init__(self, graph: Graph, inputs: Sequence[Value]) -> None:
-        self._graph = graph
-        self._new = dict(zip(graph.inputs, inputs, strict=True))
+    def __init__(self) -> None:
         self._wide: dict[Value, Value] = {}
-
-    def results(self) -> list[Value]:
-        for node in self._graph.nodes:
-            with ops.standing_for(node.origin):
-                results = self._build(node, [self._new.get(x, x) for x in node.inputs])
-            for old, new in zip(node.outputs, results, strict=True):
-                self._new[old] = new
-                if new.node:
-                    new.name = new.name or old.name
-        return [self._new.get(x, x) for x in self._graph.outputs]
 
     def _widened(self, x: Value) -> Value:
         if x not in self._wide:
             self._wide[x] = ops.cast(x, _wide_type(x.dtype))
         return self._wide[x]
 
-    def _build(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+    def build(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         if isinstance(node, ops.Loop):
             carried, scanned, captured = node.split(inputs[1:])
             return _with_regions(node, [inputs[0], *map(self._widened, carried), *scanned, *captured])
@@ -107,7 +96,7 @@ def _with_regions(node: ops.If | ops.Loop, inputs: Sequence[Value]) -> Sequence[
     for region in node.regions:
         pairs = zip(inputs[1:], region.inputs, strict=True)
         arguments = [placeholder(x.dtype, old.shape, old.name) for x, old in pairs]
-        results = _Widener(region, arguments).results()
+        results = translated(region, arguments, _Widener().build)
         regions.append(Graph(tuple(arguments), tuple(ops.cast(x, _wide_type(x.dtype)) for x in results)))
     return replace(node, inputs=tuple(inputs), regions=tuple(regions)).outputs
 

@@ -95,9 +95,7 @@ def _import_once(proto: ModelProto, library: Library, inputs: Inputs) -> Model:
     updates = dict(zip(options.states, results[len(outputs) :], strict=True))
     given = [(name, _as_declared(proto, name, item)) for name, item in zip(outputs, results, strict=False)]
     model = build_model(inputs.arguments, given, updates, inputs.notes, options, axes=inputs.axes)
-    for node in model.graph.all_nodes():  # an operator's builder may make tensors far larger than its result
-        for value in node.outputs:
-            limits.check_size(value.type, ", ".join(node.origin))
+    limits.check_graph(model.graph)
     return replace(model, graph=in_float32(model.graph))
 
 

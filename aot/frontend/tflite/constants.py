@@ -27,7 +27,7 @@ def element_type(tensor: TensorRecord) -> DType:
     return _TYPES[tensor.type_name]
 
 
-def elements(tensor: TensorRecord) -> Array:
+def tensor_data(tensor: TensorRecord) -> Array:
     limits.check_type(TensorType(element_type(tensor), tensor.shape), f"the tensor {tensor.name!r}")
     if tensor.sparsity is None:
         return _stored(tensor, math.prod(tensor.shape)).reshape(tensor.shape)

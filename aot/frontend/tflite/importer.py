@@ -11,7 +11,6 @@ from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.inputs import checked_size, fixed_input
 from aot.frontend.common.interface import build_model
-from aot.frontend.common.interface.rewiring import substituted
 from aot.frontend.common.names import check_names, paired_states
 from aot.frontend.common.precision import in_float32
 from aot.frontend.common.signals import signal_length
@@ -25,6 +24,7 @@ from aot.frontend.tflite.variables import Variables
 from aot.ir import Array, Model, Port, TensorType, Value, constant, placeholder
 from aot.ir.graph import producers
 from aot.ir.types import I8
+from aot.ops.core import substituted
 from aot.options import Options
 
 
@@ -56,9 +56,7 @@ def import_model(content: bytes, where: str, options: Options) -> Model:
         grids={tensor.name: grid for tensor in (*inputs, *wanted) if (grid := Declared(tensor).grid)},
         variables=kept,
     )
-    for node in model.graph.all_nodes():  # an operator's builder may make tensors far larger than its result
-        for value in node.outputs:
-            limits.check_size(value.type, ", ".join(node.origin))
+    limits.check_graph(model.graph)
     return replace(model, graph=in_float32(model.graph))
 
 

@@ -16,9 +16,9 @@ from aot.frontend.common.interface.quantization import Grid
 from aot.frontend.tflite.constants import element_type
 from aot.frontend.tflite.records import TensorRecord
 from aot.ir import Array, DType, Shape, Value, constant
-from aot.ir.expr import Expr, dequantize, quantize
+from aot.ir.expr import Expr, dequantize, flip_sign_bit, quantize
 from aot.ir.types import F32, I8, I16, I32, U8, integer_range, is_integer
-from aot.reference import known
+from aot.reference import elements
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,10 +125,6 @@ class Operand(Declared):
         return ops.compute(dequantize, self.value, constant(self.scales), constant(self.zero_points))
 
 
-def _flip(x: Expr) -> Expr:
-    return (x ^ 128).cast(I8) if x.dtype == U8 else (x ^ -128).cast(U8)
-
-
 def _flipped(x: Value) -> Value:
-    result = ops.compute(_flip, x)
-    return result if x.data is None else constant(np.asarray(known(result)))
+    result = ops.compute(flip_sign_bit, x)
+    return result if x.data is None else constant(elements(result))

@@ -13,7 +13,7 @@ from aot import ops
 from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.custom import custom_call
-from aot.frontend.tflite.constants import elements
+from aot.frontend.tflite.constants import tensor_data
 from aot.frontend.tflite.items import Complex, Handle, Item, plain
 from aot.frontend.tflite.operands import Declared, Operand
 from aot.frontend.tflite.records import OperatorRecord, Subgraph, TensorRecord
@@ -95,7 +95,7 @@ class Scope:
             return self.variables.read(Handle(tensor, tensor.name), Declared(tensor), tensor.shape)
         is_given = tensor.data is not None or tensor.sparsity or 0 in tensor.shape
         ops.require(is_given, f"{tensor.name!r} is not an input, a constant or the output of an earlier operator")
-        value = self.items[tensor] = Declared(tensor).held(constant(elements(tensor)))
+        value = self.items[tensor] = Declared(tensor).held(constant(tensor_data(tensor)))
         value.name = tensor.name
         return value
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from aot.ir import Array, DType
 from aot.ir.expr import Expr, call
-from aot.ir.types import I16, I32, I64, integer_range, is_float
-from aot.passes.quantization.operands import INT32_MAX, STEP_TYPES
+from aot.ir.types import ACTIVATION_TYPES, I16, I32, I64, INT32_MAX, integer_range, is_float
 from aot.passes.quantization.region import Region, magnitude
 
 _FLOAT_NOISE = 2.0**-21
@@ -70,7 +69,7 @@ def _settles_ties_alike(region: Region, condition: Expr, integers: Expr, term: E
     """Next to the root, float32 may round a value to zero that is not, or the other way round."""
     if term.op != "arg":  # a product, which is exact only about its sign
         return bool(((root == 0) | (np.abs(root - np.rint(root)) > np.abs(root) * _FLOAT_NOISE)).all())
-    if term.dtype not in STEP_TYPES:  # a sum, whose rounding is open
+    if term.dtype not in ACTIVATION_TYPES:  # a sum, whose rounding is open
         return True
     x = region.operands[term.value]
     near = [np.clip(np.rint(root) + step, *integer_range(x.dtype)).astype(x.dtype) for step in (-1, 0, 1)]
@@ -81,7 +80,7 @@ def _form(region: Region, term: Expr, operands: list[Affine | None]) -> Affine |
     if (data := region.known(term)) is not None:
         return Affine({}, data.astype(np.float64))
     if term.op == "arg":
-        return Affine({term: np.array(1.0)}, np.array(0.0)) if term.dtype in (*STEP_TYPES, I32) else None
+        return Affine({term: np.array(1.0)}, np.array(0.0)) if term.dtype in (*ACTIVATION_TYPES, I32) else None
     forms = [form for form in operands if form]
     if term.dtype.kind != "f" or term.dtype.itemsize < 4 or len(forms) < len(operands):
         return None
@@ -111,7 +110,7 @@ def _product(region: Region, a: Affine, b: Affine) -> Affine | None:
             return None
         ((term, factor),) = form.factors.items()
         zero_point = -form.offset / factor
-        if term.dtype not in STEP_TYPES or not np.allclose(zero_point, np.rint(zero_point), rtol=0, atol=1e-6):
+        if term.dtype not in ACTIVATION_TYPES or not np.allclose(zero_point, np.rint(zero_point), rtol=0, atol=1e-6):
             return None
         low, high = region.bounds(term)
         largest *= magnitude((low - zero_point, high - zero_point)).max()

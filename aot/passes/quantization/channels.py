@@ -7,8 +7,8 @@ import numpy as np
 from aot import ops
 from aot.ir import Array, Node, Value, constant
 from aot.ir.strided import Strided
-from aot.passes.quantization.operands import elements
 from aot.passes.quantization.tables import is_table
+from aot.reference import elements
 
 
 def is_dense(node: Node) -> bool:

@@ -15,8 +15,7 @@ from aot.passes.quantization.channels import (
     is_dense,
     with_channels,
 )
-from aot.passes.quantization.operands import elements
-from aot.reference import run_node
+from aot.reference import elements, run_node
 from aot.rounding import round_up
 from aot.targets import Target
 
@@ -104,7 +103,7 @@ class _Constants:
     def foldable(self, node: Node) -> Array:
         """The input channels of a dense node that every tap sees as the same number, in the padding too."""
         pixels = self._pixels(node)
-        common = node.fill if isinstance(node, ops.Conv) and any(w.is_padded for w in node.windows) else pixels[0]
+        common = node.fill if isinstance(node, ops.Conv) and node.is_padded else pixels[0]
         uniform = (pixels == common).all(axis=0)
         return np.asarray(self._mask(dense_source(node)) & uniform & np.isfinite(pixels[0]))
 

@@ -12,8 +12,10 @@ import numpy as np
 from aot import ops
 from aot.intervals import channel_sums, largest_partial_sum, span
 from aot.ir import Value, constant
-from aot.ir.types import I8, I16, I32, I64
-from aot.passes.quantization.operands import INT32_MAX, Quantized, elements
+from aot.ir.types import I8, I16, I32, I64, INT32_MAX
+from aot.ir.window import image_padding, unpadded
+from aot.passes.quantization.operands import Quantized
+from aot.reference import elements
 
 
 def exact_sum(node: ops.Product, x: Quantized, weights: Quantized) -> Value | None:
@@ -22,11 +24,11 @@ def exact_sum(node: ops.Product, x: Quantized, weights: Quantized) -> Value | No
     if {x.integers.dtype, factors.dtype} - {I8, I16} or not _can_factor_out(node, x.zero_point, rest):
         return None
     integers, zero_point = x.integers, x.zero_point
-    if isinstance(node, ops.Conv) and not zero_point.static and any(window.is_padded for window in node.windows):
+    if isinstance(node, ops.Conv) and not zero_point.static and node.is_padded:
         # A convolution's own fill is a constant.
-        integers = ops.pad(integers, [(0, 0), *((w.before, w.after) for w in node.windows), (0, 0)], zero_point)
-        unpadded = tuple(replace(window, before=0, after=0) for window in node.windows)
-        node = replace(node, inputs=(ops.cast(integers, node.inputs[0].dtype), *node.inputs[1:]), windows=unpadded)
+        integers = ops.pad(integers, image_padding(node.windows), zero_point)
+        inputs = (ops.cast(integers, node.inputs[0].dtype), *node.inputs[1:])
+        node = replace(node, inputs=inputs, windows=unpadded(node.windows))
     total = _centered_sum(node, integers, zero_point, factors)
     if total is None or rest is None:
         return total

@@ -11,10 +11,9 @@ import numpy as np
 
 from aot.ir import Array, DType
 from aot.ir.expr import Expr, call
-from aot.ir.types import I32, I64
+from aot.ir.types import I32, I64, INT32_MAX
 from aot.ops.requantize import requantize
 from aot.passes.quantization.affine import Affine
-from aot.passes.quantization.operands import INT32_MAX
 from aot.passes.quantization.region import Bounds, Region, magnitude
 
 TOLERANCE = 2.0**-12

@@ -8,7 +8,8 @@ from aot import ops
 from aot.ir import Value, constant
 from aot.ir.types import BOOL, I32, is_float
 from aot.passes.layouts import compact, is_permutation
-from aot.passes.quantization.operands import DEEPEST, dequantized, elements
+from aot.passes.quantization.operands import DEEPEST, dequantized
+from aot.reference import elements
 
 
 def dividing_view(real: Value) -> ops.View | None:

@@ -12,8 +12,9 @@ from aot.ir.types import F32, I16, I32, I64
 from aot.passes.quantization.affine import Affine, affine_form
 from aot.passes.quantization.fixed_point import HighProduct, fraction_bits, most_product_bits, spare_bits
 from aot.passes.quantization.normalization import integer_normalization
-from aot.passes.quantization.operands import Quantized, dequantized, elements
+from aot.passes.quantization.operands import Quantized, dequantized
 from aot.passes.quantization.region import Region
+from aot.reference import elements
 
 _DEEPEST = 16
 

@@ -6,11 +6,11 @@ from aot import ops
 from aot.intervals import largest_partial_sum, sum_interval
 from aot.ir import Array, constant
 from aot.ir.expr import Expr
-from aot.ir.types import I32
+from aot.ir.types import I32, INT32_MAX
 from aot.passes.quantization.affine import Affine
 from aot.passes.quantization.fixed_point import TOLERANCE, HighProduct, Levels
-from aot.passes.quantization.operands import INT32_MAX, elements
 from aot.passes.quantization.region import Region, plain_sum
+from aot.reference import elements
 
 _BIAS_SLACK = 2.0**-7
 """How many steps a float bias may move, as it is rounded to a whole number of the sum's units."""

@@ -11,7 +11,8 @@ from aot import ops
 from aot.ir import Value, constant
 from aot.ir.expr import Expr, call, literal
 from aot.ir.types import F32, I8, I16, I32, I64
-from aot.passes.quantization.operands import Quantized, dequantized, elements
+from aot.passes.quantization.operands import Quantized, dequantized
+from aot.reference import elements
 
 _LONGEST_FOR_ONE_GAIN = 4096
 _ROOT_BITS = 29

@@ -11,11 +11,8 @@ from aot.ir import Array, DType, Node, Value, constant
 from aot.ir.expr import Expr, arg, dequantize
 from aot.ir.types import F32, I8, I16, U8, is_integer
 from aot.passes.layouts import compact
-from aot.reference import evaluate_expr, known
+from aot.reference import elements, evaluate_expr
 
-INT32_MAX = 2**31 - 1
-STEP_TYPES = (I8, U8, I16, np.dtype(np.uint16))
-"""What activations are quantised to."""
 DEEPEST = 32
 """How many nodes upstream a search for integers goes. Whatever lies beyond is read as float."""
 
@@ -27,13 +24,6 @@ def subexpression(node: Node, term: Expr) -> Value:
         data = evaluate_expr(term, [elements(x) if k in used else np.empty(0) for k, x in enumerate(node.inputs)])
         return ops.with_rank(constant(compact(data)), node.output.rank)
     return node.inputs[term.value] if term.op == "arg" else ops.map_expr(term, node.inputs)
-
-
-def elements(value: Value) -> Array:
-    """Of a value that is static."""
-    data = known(value)
-    assert data is not None
-    return data
 
 
 @dataclass(frozen=True)

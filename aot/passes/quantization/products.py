@@ -7,10 +7,11 @@ import numpy as np
 from aot import ops
 from aot.intervals import summand_count
 from aot.ir import Node, Value, constant
-from aot.ir.types import F32, I8, I16, I32, U8
+from aot.ir.types import ACTIVATION_TYPES, F32, I8, I16, I32, INT32_MAX, U8
 from aot.passes.quantization.exact_sums import exact_sum
-from aot.passes.quantization.operands import INT32_MAX, STEP_TYPES, Quantized, dequantized, elements, window_counts
+from aot.passes.quantization.operands import Quantized, dequantized, window_counts
 from aot.passes.rewrite import Uses
+from aot.reference import elements
 
 
 def integer_product(node: Node, uses: Uses, *, updatable: bool = False) -> Value | None:
@@ -21,7 +22,9 @@ def integer_product(node: Node, uses: Uses, *, updatable: bool = False) -> Value
     if isinstance(node, ops.Reduce) and node.kind.startswith("arg"):
         x = dequantized(node.inputs[0])
         return (
-            ops.rebuild(node, [x.integers]).output if x and x.keeps_order and x.integers.dtype in STEP_TYPES else None
+            ops.rebuild(node, [x.integers]).output
+            if x and x.keeps_order and x.integers.dtype in ACTIVATION_TYPES
+            else None
         )
     if isinstance(node, ops.Pool | ops.Reduce):
         return _summed(node) if node.kind == "add" and node.output.dtype == F32 else None
@@ -45,7 +48,7 @@ def _hidden(x: Quantized) -> Quantized:
 
 def _summed(node: ops.Pool | ops.Reduce) -> Value | None:
     x = dequantized(node.inputs[0])
-    if x is None or x.integers.dtype not in STEP_TYPES or not x.has_one_grid_in_each(node):
+    if x is None or x.integers.dtype not in ACTIVATION_TYPES or not x.has_one_grid_in_each(node):
         return None
     if summand_count(node) * 256**x.integers.dtype.itemsize > INT32_MAX:
         return None

@@ -12,8 +12,8 @@ from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr, arg, dequantize, literal
 from aot.ir.types import BOOL, I32, is_float
 from aot.passes.layouts import compact
-from aot.passes.quantization.operands import DEEPEST, Quantized, dequantized, elements
-from aot.reference import evaluate_expr
+from aot.passes.quantization.operands import DEEPEST, Quantized, dequantized
+from aot.reference import elements, evaluate_expr
 
 Bounds = tuple[Array, Array]
 """An interval in float64, for weighing against scales."""

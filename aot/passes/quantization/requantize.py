@@ -7,7 +7,7 @@ import numpy as np
 from aot import ops
 from aot.ir import Array, Node, Value, constant
 from aot.ir.expr import Expr, call, clamp, quantize, where
-from aot.ir.types import F32, I8, I16, I32, U8, integer_range
+from aot.ir.types import ACTIVATION_TYPES, F32, I8, I16, I32, U8, integer_range
 from aot.ops.requantize import Requantize
 from aot.passes.layouts import compact, is_permutation
 from aot.passes.quantization.affine import affine_form, comparison
@@ -16,18 +16,19 @@ from aot.passes.quantization.fixed_point import Levels, rounded
 from aot.passes.quantization.frames import before_view, dividing_view
 from aot.passes.quantization.intermediates import Intermediates
 from aot.passes.quantization.layers import rounded_layer
-from aot.passes.quantization.operands import DEEPEST, STEP_TYPES, dequantized, elements, selects_extreme, subexpression
+from aot.passes.quantization.operands import DEEPEST, dequantized, selects_extreme, subexpression
 from aot.passes.quantization.region import Region
 from aot.passes.quantization.softmax import integer_softmax
 from aot.passes.quantization.tables import every_value, look_up
 from aot.passes.rewrite import Uses
+from aot.reference import elements
 
 
 def requantize(node: Node, uses: Uses, *, updatable: bool = False) -> Value | None:
     if not isinstance(node, ops.Map) or node.expr.op != "quantize" or node.output.static or node.output.size == 0:
         return None
     real, scale, zero_point = (subexpression(node, term) for term in node.expr.args)
-    if real.dtype != F32 or zero_point.dtype not in STEP_TYPES or not (scale.static and zero_point.static):
+    if real.dtype != F32 or zero_point.dtype not in ACTIVATION_TYPES or not (scale.static and zero_point.static):
         return None
     if zero_point.size != 1 or not (np.isfinite(elements(scale)) & (elements(scale) > 0)).all():
         return None
@@ -107,7 +108,7 @@ class _Output:
         if not isinstance(node, ops.View | ops.Gather) and not selects_extreme(node):
             return None
         stored = dequantized(node.output)
-        if stored and stored.integers.dtype in STEP_TYPES and node.output.size < node.inputs[0].size:
+        if stored and stored.integers.dtype in ACTIVATION_TYPES and node.output.size < node.inputs[0].size:
             return self._of_elementwise(node.output)  # there is less to rescale afterwards
         source = self.of(node.inputs[0], depth)
         return source and ops.rebuild(node, [source, *node.inputs[1:]]).output

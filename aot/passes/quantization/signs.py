@@ -4,10 +4,11 @@ import numpy as np
 
 from aot import ops
 from aot.ir import Graph, Node, Value, constant
-from aot.ir.expr import Expr, arg, dequantize, quantize
+from aot.ir.expr import arg, dequantize, flip_sign_bit, quantize
 from aot.ir.types import U8
-from aot.passes.quantization.operands import centering, elements, selects_extreme, subexpression
+from aot.passes.quantization.operands import centering, selects_extreme, subexpression
 from aot.passes.rewrite import Uses, rewrite
+from aot.reference import elements
 
 _UNSIGNED = (U8, np.dtype(np.uint16))
 
@@ -43,17 +44,12 @@ def make_signed(graph: Graph) -> Graph:
     return rewrite(graph, rule)
 
 
-def _flip(x: Expr) -> Expr:
-    top = 1 << (8 * x.dtype.itemsize - 1)
-    return (x ^ top).cast(f"i{x.dtype.itemsize}") if x.dtype in _UNSIGNED else (x ^ -top).cast(f"u{x.dtype.itemsize}")
-
-
-def _flipped(x: Value) -> Value:
-    result = ops.compute(_flip, x)
-    return constant(elements(result)) if x.static else result
-
-
 def _unflipped(x: Value) -> Value | None:
     """The signed value that an unsigned one was made of."""
     node = x.made_by(ops.Map)
-    return node.inputs[0] if node and node.expr is _flip(arg(0, f"i{x.dtype.itemsize}")) else None
+    return node.inputs[0] if node and node.expr is flip_sign_bit(arg(0, f"i{x.dtype.itemsize}")) else None
+
+
+def _flipped(x: Value) -> Value:
+    result = ops.compute(flip_sign_bit, x)
+    return constant(elements(result)) if x.static else result

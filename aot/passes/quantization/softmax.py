@@ -7,10 +7,10 @@ import numpy as np
 from aot import ops
 from aot.ir import Value, constant
 from aot.ir.expr import Expr, arg, call, literal
-from aot.ir.types import F32, I32, I64, U8
-from aot.passes.quantization.operands import STEP_TYPES, Quantized, dequantized, elements
+from aot.ir.types import ACTIVATION_TYPES, F32, I32, I64, U8
+from aot.passes.quantization.operands import Quantized, dequantized
 from aot.passes.quantization.tables import every_value, look_up
-from aot.reference import evaluate_expr
+from aot.reference import elements, evaluate_expr
 
 _HALF_POWER = (0.99999994389, -0.69314313464, 0.24017895628, -0.05529811968, 0.00920918036, -0.00094687703)
 """The polynomial that meets 2 ** -x at the Chebyshev points of [0, 1]. It is within 6e-8."""
@@ -34,7 +34,7 @@ def integer_softmax(node: ops.Softmax, step: float) -> Value | None:
     count = node.output.shape[axis]
     if node.log or count > _LONGEST or step < _FINEST_STEP:
         return None
-    if not (source and source.keeps_order and source.integers.dtype in STEP_TYPES):
+    if not (source and source.keeps_order and source.integers.dtype in ACTIVATION_TYPES):
         return None
     rate = elements(source.scale).item() * math.log2(math.e)
     dropped = (count - 1).bit_length() if count <= _LONGEST_IN_INT32 else 0

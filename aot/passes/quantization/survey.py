@@ -3,8 +3,7 @@
 from aot import ops
 from aot.ir import Graph, Node
 from aot.ir.expr import Expr
-from aot.ir.types import is_float
-from aot.passes.quantization.operands import STEP_TYPES
+from aot.ir.types import ACTIVATION_TYPES, is_float
 
 _ARITHMETIC_FREE = (ops.View, ops.If, ops.Loop)
 
@@ -17,7 +16,7 @@ def _terms(node: Node) -> list[Expr]:
 def is_quantized(graph: Graph) -> bool:
     return any(
         any(term.op in ("quantize", "dequantize") for term in _terms(node))
-        or (isinstance(node, ops.Product) and node.inputs[0].dtype in STEP_TYPES)
+        or (isinstance(node, ops.Product) and node.inputs[0].dtype in ACTIVATION_TYPES)
         for node in graph.all_nodes()
     )
 

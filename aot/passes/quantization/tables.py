@@ -5,9 +5,8 @@ import numpy as np
 from aot import ops
 from aot.ir import Array, DType, Node, Value, constant
 from aot.ir.types import I8, U8
-from aot.passes.quantization.operands import elements
 from aot.passes.rewrite import Uses
-from aot.reference import evaluate_expr
+from aot.reference import elements, evaluate_expr
 
 _DEEPEST = 6
 _FEWEST_ELEMENTS = 64

@@ -11,8 +11,9 @@ from aot import ops
 from aot.ir import Array, DType, Node, Value, constant
 from aot.ir.types import F32, I8, integer_range
 from aot.passes.layouts import compact
-from aot.passes.quantization.operands import Quantized, dequantized, elements
+from aot.passes.quantization.operands import Quantized, dequantized
 from aot.passes.rewrite import Uses
+from aot.reference import elements
 from aot.rounding import ceil_div
 
 _INT4: DType = np.dtype(ml_dtypes.int4)

@@ -6,13 +6,12 @@ import numpy as np
 
 from aot.ir import Array, Node
 from aot.ir.types import F32, integer_range
-from aot.passes.quantization.operands import elements
 from aot.quantizer.fitting.statistics import Distribution, Fold
 from aot.quantizer.grids import Grid
 from aot.quantizer.matrices import as_matrices, input_channels
 from aot.quantizer.sites import Site
 from aot.quantizer.structure.channels import Channels
-from aot.reference import evaluate_expr
+from aot.reference import elements, evaluate_expr
 
 _FEEDBACK_GAIN = 0.5
 """About what error feedback leaves of the error in the weights."""

@@ -7,9 +7,9 @@ import numpy as np
 from aot import ops
 from aot.ir import Array
 from aot.ir.types import F32, I8, I16
-from aot.passes.quantization.operands import elements
 from aot.quantizer.fitting.statistics import Moments
 from aot.quantizer.matrices import as_matrices, as_weights, input_channels
+from aot.reference import elements
 
 _DAMPING = 0.003
 _TRIED_WEIGHTS = 2**19

@@ -3,8 +3,9 @@
 from aot import ops
 from aot.ir import Node, Value
 from aot.ir.expr import Expr
-from aot.ir.types import BOOL, F32, I32
-from aot.passes.quantization.operands import STEP_TYPES, elements, selects_extreme
+from aot.ir.types import ACTIVATION_TYPES, BOOL, F32, I32
+from aot.passes.quantization.operands import selects_extreme
+from aot.reference import elements
 
 
 def is_real(value: Value) -> bool:
@@ -39,7 +40,7 @@ def is_conversion(node: Node) -> bool:
     if not isinstance(node, ops.Map) or node.expr.op not in ("cast", "dequantize") or len(variables(node)) != 1:
         return False
     source = node.expr.args[0]
-    return source.op == "arg" and source.dtype in (*STEP_TYPES, I32) and not node.inputs[source.value].static
+    return source.op == "arg" and source.dtype in (*ACTIVATION_TYPES, I32) and not node.inputs[source.value].static
 
 
 def is_quantize(node: Node) -> bool:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from aot import ops
-from aot.frontend.common.interface.rewiring import behind_views
 from aot.ir import Graph, Model, Node, Value
+from aot.ops.core import translated
+from aot.ops.views import behind_views
 from aot.passes.quantization.operands import Quantized, dequantized, subexpression
 from aot.quantizer import gates
 from aot.quantizer.grids import Grid
@@ -47,14 +48,7 @@ class _Marker:
 
     def graph(self, graph: Graph, sites: Sequence[Site | None]) -> list[Value]:
         """The new outputs, for inputs that are stored in these sites."""
-        new = {x: self.stored_in(x, site) for x, site in zip(graph.inputs, sites, strict=True)}
-        for node in graph.nodes:
-            with ops.standing_for(node.origin):
-                results = self._node(node, [new.get(value, value) for value in node.inputs])
-            for old, result in zip(node.outputs, results, strict=True):
-                new[old] = result
-                result.name = result.name or old.name
-        return [new.get(value, value) for value in graph.outputs]
+        return translated(graph, map(self.stored_in, graph.inputs, sites), self._node)
 
     def stored_in(self, value: Value, site: Site | None) -> Value:
         if site is None:
@@ -160,7 +154,7 @@ class _Marker:
             return value
         wide = self.wide or (not is_factor and self._is_wide(old))
         if (value, wide) not in self._on_demand:
-            source, readers = behind_views(value)[0], self.flow.direct[old]
+            source, readers = behind_views(value), self.flow.direct[old]
             with ops.standing_for([f"input {source.name!r}"] if source in self.inputs else node.origin):
                 self._on_demand[value, wide] = self._round(value, Site(wide, relevant=relevant_to(readers)))
         return self._on_demand[value, wide]

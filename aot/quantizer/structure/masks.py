@@ -10,10 +10,10 @@ from aot import ops
 from aot.ir import Array, Graph, Node, Value, constant
 from aot.ir.expr import Expr, arg, call, literal
 from aot.ir.types import F32
-from aot.passes.quantization.operands import elements
 from aot.passes.rewrite import Uses, in_every_region, sweep
 from aot.quantizer.structure.flow import reachable
 from aot.quantizer.structure.kinds import joins, only_selects
+from aot.reference import elements
 
 _HIDDEN = 512.0
 _LIMITED = call("max", arg(0, F32), -_HIDDEN)

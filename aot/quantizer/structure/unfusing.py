@@ -6,8 +6,8 @@ from aot import ops
 from aot.ir import Graph, Node, Value, constant
 from aot.ir.expr import call
 from aot.ir.types import F32
-from aot.passes.quantization.operands import elements
 from aot.passes.rewrite import Uses, rewrite
+from aot.reference import elements
 
 
 def unfuse(graph: Graph) -> Graph:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from aot import ops
-from aot.frontend.common.interface.rewiring import behind_views
 from aot.ir import Graph, Node, Value
+from aot.ops.views import behind_views
 from aot.quantizer.structure.floats import Survey
 from aot.quantizer.structure.flow import Flow, reachable
 from aot.quantizer.structure.kinds import has_product, is_function, is_gate, is_linear, is_real
@@ -43,7 +43,7 @@ class Widths:
 
 def is_attention(value: Value) -> bool:
     """A softmax's shares of a long row are too small for 8 bits, the more so with a zero point of 0."""
-    return behind_views(value)[0].made_by(ops.Softmax) is not None
+    return behind_views(value).made_by(ops.Softmax) is not None
 
 
 def _is_embedding(value: Value) -> bool:

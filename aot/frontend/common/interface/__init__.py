@@ -15,7 +15,7 @@ from aot.frontend.common.interface.quantization import (
     output_grid,
 )
 from aot.frontend.common.interface.ranges import Axes, Sizes, conditions
-from aot.frontend.common.interface.rewiring import Readers, substituted
+from aot.frontend.common.interface.rewiring import Readers
 from aot.frontend.common.layouts import channels_first, channels_last
 from aot.frontend.common.names import check_names, element_name
 from aot.frontend.common.values import (
@@ -36,6 +36,7 @@ from aot.frontend.common.values import (
 )
 from aot.ir import Graph, Model, Port, Value, placeholder
 from aot.ir.types import U8
+from aot.ops.core import substituted
 from aot.options import Options
 
 

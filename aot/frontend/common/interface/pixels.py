@@ -10,7 +10,7 @@ from aot.ir import Array, Node, Value, constant
 from aot.ir.expr import arg
 from aot.ir.types import F32, I16, I32, is_float
 from aot.options import Pixels
-from aot.reference import evaluate_expr, known
+from aot.reference import elements, evaluate_expr, known
 
 _LEVELS = 256
 
@@ -68,7 +68,7 @@ def _quantized(raw: Value, mean: Array, scale: Array, grid: Grid) -> Value:
 
 def _along_last_axis(node: Node, raw: Value, amounts: Array) -> Array | None:
     """The amount for each position on the last axis of the node's input, if the other axes do not matter."""
-    seen = np.asarray(known(viewed_like(node.inputs[0], ops.broadcast(constant(amounts), raw.shape))))
+    seen = elements(viewed_like(node.inputs[0], ops.broadcast(constant(amounts), raw.shape)))
     first = seen[(0,) * (seen.ndim - 1)]
     return first.astype(np.float64) if (seen == first).all() else None
 
@@ -87,7 +87,7 @@ def _folded(node: Node, raw: Value, mean: Array, scale: Array) -> Value | None:
         means, scales = (
             each.reshape(groups, -1).repeat(outputs // groups, 0).reshape(shape) for each in (means, scales)
         )
-        summed, exact = tuple(range(1, weights.ndim)), not any(window.is_padded for window in node.windows)
+        summed, exact = tuple(range(1, weights.ndim)), not node.is_padded
     else:
         means, scales = means[:, None], scales[:, None]
         summed, exact = tuple(range(weights.ndim - 1)), weights.size == np.prod(weights.shape[-2:])

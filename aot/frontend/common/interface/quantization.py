@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from aot import ops
-from aot.frontend.common.interface.rewiring import Readers, behind_views, viewed_like
+from aot.frontend.common.interface.rewiring import Readers, viewed_like
 from aot.ir import DType, Node, Value
 from aot.ir.expr import Expr, arg, clamp, quantize, where
 from aot.ir.types import F32, I32, integer_range, is_float, is_integer
+from aot.ops.views import behind_views
 from aot.reference import known
 
 
@@ -52,7 +53,7 @@ def input_grid(value: Value, readers: Readers) -> Grid | None:
 
 
 def output_grid(value: Value) -> Grid | None:
-    return _grid(behind_views(value)[0].node, "quantize")
+    return _grid(behind_views(value).node, "quantize")
 
 
 def dropped_quantize(value: Value, integers: Value, readers: Readers) -> dict[Value, Value]:
@@ -61,6 +62,6 @@ def dropped_quantize(value: Value, integers: Value, readers: Readers) -> dict[Va
 
 
 def dropped_dequantize(value: Value) -> tuple[Value, Grid] | None:
-    node = behind_views(value)[0].node
+    node = behind_views(value).node
     grid = _grid(node, "dequantize")
     return (viewed_like(value, node.inputs[0]), grid) if node and grid else None

@@ -1,13 +1,13 @@
 """ConvTranspose."""
 
 from aot import ops
-from aot.frontend.common.interface.rewiring import behind_views
 from aot.frontend.common.layouts import channels_first, channels_last
 from aot.frontend.common.transposed import transposed_conv
 from aot.frontend.onnx.registry import OnnxNode, operator
 from aot.frontend.onnx.windows import auto_pad, declared_windows, per_axis
 from aot.ir import Value
 from aot.ir.window import Window
+from aot.ops.views import behind_views
 
 
 @operator("ConvTranspose")
@@ -23,7 +23,7 @@ def _conv_transpose(node: OnnxNode, x: Value, weights: Value, bias: Value | None
 
 
 def _is_dequantized(x: Value) -> bool:
-    node = behind_views(x)[0].made_by(ops.Map)
+    node = behind_views(x).made_by(ops.Map)
     return bool(node and node.expr.op == "dequantize")
 
 

@@ -3,12 +3,10 @@
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 
-import numpy as np
-
 from aot import ops
 from aot.errors import CompileError
 from aot.frontend.common import limits
-from aot.frontend.common.counting import Count, Counter, count_trips, trip_bound
+from aot.frontend.common.counting import Count, count_trips, trip_bound
 from aot.frontend.common.node import NotConstantError
 from aot.frontend.common.packing import in_room, varying_axes
 from aot.frontend.common.regions import Captures, like, no_rows, stack
@@ -28,7 +26,7 @@ from aot.frontend.onnx.library import UnsupportedError
 from aot.frontend.onnx.registry import OnnxNode, operator
 from aot.intervals import assume, span
 from aot.ir import Graph, Value, constant, placeholder
-from aot.ir.types import I64, is_narrow
+from aot.ir.types import I64
 
 
 @operator(
@@ -61,11 +59,6 @@ def _scalar(item: Item, what: str) -> Value:
     (value,) = plain_tensors([item], what)
     ops.require(value.size == 1, f"{what} must be one value, and is {value.type}")
     return ops.reshape(value, ())
-
-
-def _is(node: OnnxNode, flag: Value, truth: bool) -> bool:
-    fixed = node.known(flag)
-    return fixed is not None and bool(fixed) == truth
 
 
 def _split(results: Sequence[Item], carried: Sequence[Item]) -> tuple[Value, Sequence[Item], list[Value]]:
@@ -106,7 +99,7 @@ def _rolled(
     trip, states, results = _any_trip(node, most, carried, captures)
     again, updated, rows = _split(results, carried)
     updated = list(map(_in_room_of, updated, carried)) if growing else updated
-    if most == 0 or _is(node, go, False):
+    if most == 0 or node.is_known_as(go, False):
         return [*carried, *map(no_rows, rows)]
     for before, after in zip(map(describe, carried), map(describe, updated), strict=True):
         if before != after:
@@ -117,7 +110,7 @@ def _rolled(
         fewest = min(fewest, count.trips) if limit else count.trips
         most = count.trips
         again = constant(True)
-    exact = fewest == most <= limits.TRIPS and _is(node, go, True) and _is(node, again, True)
+    exact = fewest == most <= limits.TRIPS and node.is_known_as(go, True) and node.is_known_as(again, True)
     trips = most if exact else trip_bound(node, node.options, most)
     following = ops.compute(lambda k: k + 1, trip)
     if limit and not fewest == most == trips:
@@ -140,15 +133,14 @@ def _rolled(
 def _count(node: OnnxNode, again: Value, most: int, trip: Value, carried: Iterable[tuple[Item, ...]]) -> Count | None:
     """`carried` lists each carried value as the body takes it, as it starts and as the body gives it."""
     library = node.scope.library
-    if not library.counts_loops or _is(node, again, True):
+    if not library.counts_loops or node.is_known_as(again, True):
         return None
-    counters = {trip: Counter(np.zeros((), I64), ops.compute(lambda k: k + 1, trip))}
-    for state, initial, updated in carried:
-        if isinstance(state, Value) and isinstance(initial, Value) and isinstance(updated, Value):
-            first = node.known(initial) if initial.size == 1 and not is_narrow(initial.dtype) else None
-            if first is not None:
-                counters[state] = Counter(first, updated)
-    count = count_trips(again, counters, most, node.known)
+    tensors = [
+        (state, initial, updated)
+        for state, initial, updated in carried
+        if isinstance(state, Value) and isinstance(initial, Value) and isinstance(updated, Value)
+    ]
+    count = count_trips(again, trip, tensors, most, node.known)
     library.loops_counted += bool(count)
     return count
 
@@ -185,9 +177,9 @@ def _unrolled(node: OnnxNode, limit: Value | None, go: Value, carried: Sequence[
     trips: list[list[Value]] = []
     library, start = node.scope.library, node.scope.library.nodes_imported
     for trip in itertools.count():
-        if (most is not None and trip >= most) or _is(node, go, False):
+        if (most is not None and trip >= most) or node.is_known_as(go, False):
             break
-        if not _is(node, go, True):
+        if not node.is_known_as(go, True):
             return None
         if trip == limits.UNROLLED_TRIPS or library.nodes_imported - start > limits.UNROLLED_NODES:
             problem = f"it needs unrolling, past the limit of {limits.UNROLLED_TRIPS:,} trips"

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from aot import ops
 from aot.frontend.common import limits
-from aot.frontend.common.counting import Counter, count_trips, trip_bound
+from aot.frontend.common.counting import count_trips, trip_bound
 from aot.frontend.common.node import NotConstantError
 from aot.frontend.common.regions import Captures, like
 from aot.frontend.tflite.items import Handle, Item, plain
@@ -14,7 +12,7 @@ from aot.frontend.tflite.operands import Declared
 from aot.frontend.tflite.registry import TfliteNode, operator
 from aot.frontend.tflite.variables import Variables
 from aot.ir import Graph, Value, constant, placeholder
-from aot.ir.types import BOOL, I64, is_narrow
+from aot.ir.types import BOOL, I64
 
 
 @operator("VAR_HANDLE")
@@ -113,7 +111,7 @@ def _trip(node: TfliteNode, arguments: Sequence[Item], variables: Variables) -> 
 
 
 def _rolled(node: TfliteNode, go: Value, arguments: Sequence[Item]) -> list[Item]:
-    if _is(node, go, False):
+    if node.is_known_as(go, False):
         return list(arguments)
     body, outer = node.scope.subgraph(node["body_subgraph_index"]), node.scope.variables
     # What the body passes on as it is stays outside the loop, and a constant stays a constant.
@@ -135,7 +133,7 @@ def _rolled(node: TfliteNode, go: Value, arguments: Sequence[Item]) -> list[Item
             problem = f"its body turns {before.type} into {after.type}, which needs a constant number of trips"
             raise NotConstantError(f"{node.label}: {problem}", go)
 
-    count = _counted(node, again, zip(carried, initial, updated, strict=True)) if _is(node, go, True) else None
+    count = _counted(node, again, zip(carried, initial, updated, strict=True)) if node.is_known_as(go, True) else None
     trips = trip_bound(node, node.scope.options, limits.TRIPS) if count is None else count
     inputs = (*carried, *captures.inputs.values(), *(variables.entries[handle] for handle in read))
     region = Graph(inputs, (again if count is None else constant(True), *updated))
@@ -146,20 +144,8 @@ def _rolled(node: TfliteNode, go: Value, arguments: Sequence[Item]) -> list[Item
     return [last[moving.index(k)] if k in moving else item for k, item in enumerate(arguments)]
 
 
-def _is(node: TfliteNode, flag: Value, truth: bool) -> bool:
-    fixed = node.known(flag)
-    return fixed is not None and bool(fixed) == truth
-
-
 def _counted(node: TfliteNode, again: Value, carried: Iterable[tuple[Value, Value, Value]]) -> int | None:
-    """`carried` lists each value as the body takes it, as it starts and as the body gives it."""
-    trip = placeholder(I64, ())
-    counters = {trip: Counter(np.zeros((), I64), ops.compute(lambda k: k + 1, trip))}
-    for state, initial, updated in carried:
-        first = node.known(initial) if initial.size == 1 and not is_narrow(initial.dtype) else None
-        if first is not None:
-            counters[state] = Counter(first, updated)
-    count = count_trips(again, counters, limits.TRIPS, node.known)
+    count = count_trips(again, placeholder(I64, ()), carried, limits.TRIPS, node.known)
     return count.trips if count else None
 
 
@@ -167,8 +153,8 @@ def _unrolled(node: TfliteNode, go: Value, arguments: Sequence[Item]) -> list[It
     """The body once for each trip, if constants alone decide how many there are."""
     start, results = node.scope.nodes_imported, list(arguments)
     for _ in range(limits.UNROLLED_TRIPS):
-        if not _is(node, go, True):
-            return results if _is(node, go, False) else None
+        if not node.is_known_as(go, True):
+            return results if node.is_known_as(go, False) else None
         if node.scope.nodes_imported - start > limits.UNROLLED_NODES:
             break
         go, results = _trip(node, results, node.scope.variables)
