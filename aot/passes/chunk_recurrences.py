@@ -19,7 +19,7 @@ from aot.passes.boxes import all_of, within
 from aot.passes.chunks import Operands, chunk_size, in_chunks
 from aot.passes.layouts import select, sliced, source
 from aot.passes.rewrite import in_every_region
-from aot.passes.time_axes import Stage, Time, stage_making, stage_reading, unflipped
+from aot.passes.time_axes import StepAxes, TimeAxis, stage_making, stage_reading, unflipped
 from aot.rounding import round_up
 from aot.targets import Target
 
@@ -64,7 +64,7 @@ class _Group:
         for node in graph.nodes:
             for x in node.inputs:
                 self._readers[x].append(node)
-        stages: dict[Node, Stage] = {loop: Stage.of_loop(loop)}
+        stages: dict[Node, StepAxes] = {loop: StepAxes.of_loop(loop)}
         self._add_producers(graph, stages)
         self._add_readers(graph, stages)
         for node in reversed(graph.nodes):
@@ -80,7 +80,7 @@ class _Group:
         private = (y for y in self.times if y not in whole and self._readers[y] and not y.made_by(ops.View))
         return max((y.nbytes for y in private), default=0)
 
-    def _add_producers(self, graph: Graph, stages: dict[Node, Stage]) -> None:
+    def _add_producers(self, graph: Graph, stages: dict[Node, StepAxes]) -> None:
         """Those whose result only the group reads, and all in one way."""
         for node in reversed(graph.nodes):
             if node in stages or len(node.outputs) != 1 or node.output.static:
@@ -94,9 +94,9 @@ class _Group:
             if len(wanted) == 1 and (time := wanted.pop()) and (stage := stage_making(node, time, self.steps)):
                 stages[node] = stage
 
-    def _add_readers(self, graph: Graph, stages: dict[Node, Stage]) -> None:
+    def _add_readers(self, graph: Graph, stages: dict[Node, StepAxes]) -> None:
         """Those that need nothing which is known only once the group has finished."""
-        times: dict[Value, Time] = {}
+        times: dict[Value, TimeAxis] = {}
         later: set[Value] = set()
         for node in graph.nodes:
             read = {position: times[x] for position, x in enumerate(node.inputs) if x in times}
@@ -184,7 +184,7 @@ class _Chunking:
 
     def _chunk(self, given: Operands, rows: int, goes_on: Value | None = None) -> Operands:
         group, states, carried = self._group, iter(given.carried), list[Value]()
-        inner: dict[tuple[Value, Time | None], Value] = {}
+        inner: dict[tuple[Value, TimeAxis | None], Value] = {}
         inner.update((key, x) for key, (x, _) in zip(self._sequences, given.sequences, strict=True))
         inner.update(((whole, None), x) for whole, x in zip(self._captured, given.captured, strict=True))
         for node, stage in group.stages.items():
@@ -211,11 +211,11 @@ class _Chunking:
         return select(inputs[0], inside)
 
 
-def _in_order(x: Value, time: Time) -> Value:
+def _in_order(x: Value, time: TimeAxis) -> Value:
     return sliced(x, time.axis, x.shape[time.axis] - 1, x.shape[time.axis], -1) if time.backwards else x
 
 
-def _steps_of(x: Value, time: Time, steps: int, taken: Value) -> Value:
+def _steps_of(x: Value, time: TimeAxis, steps: int, taken: Value) -> Value:
     before, after = x.shape[: time.axis], x.shape[time.axis + 1 :]
     places = ops.compute(lambda number: steps - 1 - number, taken) if time.backwards else taken
     rows = ops.gather(ops.reshape(x, (*before, steps, -1, *after)), places, time.axis)

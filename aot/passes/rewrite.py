@@ -10,7 +10,7 @@ from aot.ir.graph import N
 from aot.ops import If, Loop, rebuild, require, standing_for
 
 Uses = Counter[Value]
-Rule = Callable[[N, Uses], Value | Sequence[Value] | None]
+RewriteRule = Callable[[N, Uses], Value | Sequence[Value] | None]
 """Gives the values that replace a node's outputs, or None to keep it.
 
 The node's inputs are already rewritten, so patterns look upstream. `uses` says how many readers a value has
@@ -20,7 +20,7 @@ Visitor = Callable[[N, N, Uses], Value | Sequence[Value] | None]
 """A rule that first takes the node as it was, to look up what an analysis of the graph says about it."""
 
 
-def rewrite(graph: Graph, rule: Rule[N], *only: type[N]) -> Graph:
+def rewrite(graph: Graph, rule: RewriteRule[N], *only: type[N]) -> Graph:
     """One sweep in dependency order, regions included. If primitives are named, the rule sees only those."""
     return in_every_region(graph, lambda region: sweep(region, lambda _, node, uses: rule(node, uses), *only))
 

@@ -13,7 +13,7 @@ from aot.ops.axes import Along
 
 
 @dataclass(frozen=True)
-class Time:
+class TimeAxis:
     """How the steps lie in a value. Each takes an equal share of the axis, as when it is merged with the batch."""
 
     axis: int
@@ -21,19 +21,19 @@ class Time:
 
 
 @dataclass(frozen=True)
-class Stage:
+class StepAxes:
     """How they lie in a node's results, and by position in those operands that have steps."""
 
-    operands: Mapping[int, Time]
-    results: Mapping[Value, Time]
+    operands: Mapping[int, TimeAxis]
+    results: Mapping[Value, TimeAxis]
 
     @staticmethod
-    def of_loop(loop: ops.Loop) -> Stage:
+    def of_loop(loop: ops.Loop) -> StepAxes:
         scanned = loop.split(range(1, len(loop.inputs)))[1]
-        return Stage(dict.fromkeys(scanned, Time(0)), dict.fromkeys(loop.outputs[loop.carried :], Time(0)))
+        return StepAxes(dict.fromkeys(scanned, TimeAxis(0)), dict.fromkeys(loop.outputs[loop.carried :], TimeAxis(0)))
 
 
-def stage_making(node: Node, time: Time, steps: int) -> Stage | None:
+def stage_making(node: Node, time: TimeAxis, steps: int) -> StepAxes | None:
     """If each step of the node's result needs only the same step of its operands."""
     if not isinstance(node, ops.Primitive) or node.regions or len(node.outputs) != 1 or not node.output.size:
         return None
@@ -52,15 +52,17 @@ def stage_making(node: Node, time: Time, steps: int) -> Stage | None:
             return None
         if (backwards or time.backwards) and not x.shape[along.axis] == size == steps:
             return None
-    return Stage({position: Time(along.axis, backwards) for position, along in followed.items()}, {node.output: time})
+    return StepAxes(
+        {position: TimeAxis(along.axis, backwards) for position, along in followed.items()}, {node.output: time}
+    )
 
 
-def stage_reading(node: Node, read: Mapping[int, Time], steps: int) -> Stage | None:
+def stage_reading(node: Node, read: Mapping[int, TimeAxis], steps: int) -> StepAxes | None:
     """If the node can take these operands step by step."""
     if isinstance(node, ops.Loop):
-        stages = [Stage.of_loop(node) if node.makes_all_trips and node.trips == steps else None]
+        stages = [StepAxes.of_loop(node) if node.makes_all_trips and node.trips == steps else None]
     else:
-        times = (Time(axis, backwards) for axis in range(node.outputs[0].rank) for backwards in (False, True))
+        times = (TimeAxis(axis, backwards) for axis in range(node.outputs[0].rank) for backwards in (False, True))
         stages = [stage_making(node, time, steps) for time in times]
     return next((stage for stage in stages if stage and read.items() <= stage.operands.items()), None)
 

@@ -13,7 +13,7 @@ from aot.ir.types import F32, I32, U8
 from aot.passes.goal import Goal
 from aot.passes.layouts import source
 from aot.passes.panels import in_panels, product_by_panels
-from aot.passes.quantization.operands import Quantized, dequantized, subexpression
+from aot.passes.quantization.operands import Quantized, integers_behind, subexpression
 from aot.passes.quantization.weight_only import SHORTEST_BLOCK, block_size
 from aot.passes.rewrite import Uses, rewrite
 from aot.reference import elements
@@ -47,7 +47,7 @@ def _quantized(weights: Value) -> Quantized | None:
     base, layout = source(weights)
     if base is not weights:
         inner = _quantized(base)
-        return inner and dequantized(ops.view(inner.real(), layout))
+        return inner and integers_behind(ops.view(inner.real(), layout))
     node = weights.made_by(ops.Map)
     if not node or node.expr.op != "dequantize":
         return None

@@ -10,7 +10,7 @@ from aot import ops
 from aot.ir import Array, Graph, Node, Value, placeholder
 from aot.ir.types import F32, is_narrow
 from aot.quantizer.matrices import as_matrices, as_rows, has_weights, patches
-from aot.quantizer.sites import Round
+from aot.quantizer.sites import FakeQuantize
 from aot.reference import elements, evaluate_expr, run_node
 
 Arrays = list[Array]
@@ -33,17 +33,17 @@ class Runner:
         unread = Counter(graph.uses)
         for node in graph.nodes:
             if not node.outputs[0].static:
-                values.update(zip(node.outputs, self.node(node, looked_up(node.inputs, values)), strict=True))
+                values.update(zip(node.outputs, self.node(node, arrays_of(node.inputs, values)), strict=True))
             for value in set(node.inputs):
                 unread[value] -= 1
                 if not unread[value]:
                     values.pop(value, None)
-        return looked_up(graph.outputs, values)
+        return arrays_of(graph.outputs, values)
 
     def node(self, node: Node, operands: Arrays) -> Arrays:
         if isinstance(node, ops.Loop | ops.If):
             return self._control(node, operands)
-        if isinstance(node, Round):
+        if isinstance(node, FakeQuantize):
             return operands
         result = _at_once(node, operands) if node.outputs[0].size else None
         if result is None:
@@ -74,7 +74,7 @@ class Runner:
         return [*carried, *stacked]
 
 
-def looked_up(wanted: Sequence[Value], values: dict[Value, Array]) -> Arrays:
+def arrays_of(wanted: Sequence[Value], values: dict[Value, Array]) -> Arrays:
     return [elements(value)[None] if value.static else values[value] for value in wanted]
 
 

@@ -9,7 +9,7 @@ from aot import ops
 from aot.ir import Array, Value
 from aot.ir.expr import Expr
 from aot.ir.types import F32, I8, I16, I32
-from aot.passes.quantization.tables import every_value, look_up
+from aot.passes.quantization.tables import every_value, gather_from_table
 from aot.quantizer.grids import Grid
 
 ARGUMENTS = {"sigmoid": Grid(I16, np.array(2**-12, F32)), "tanh": Grid(I16, np.array(2**-13, F32))}
@@ -31,4 +31,6 @@ def gate(name: str, x: Value) -> Value:
         height = segment + (segment & 0xFFF) * (q.cast(I32) & 0xFF) * 256
         return (height >> 16 if name == "tanh" else (height >> 17) + 2**14).cast(I16)
 
-    return ops.compute(formula, x, look_up(_segments(), ops.compute(lambda q: (q.cast(I32) >> 8).cast(I8), x)))
+    return ops.compute(
+        formula, x, gather_from_table(_segments(), ops.compute(lambda q: (q.cast(I32) >> 8).cast(I8), x))
+    )

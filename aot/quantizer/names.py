@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from aot import ops
 from aot.ir import Graph, Node
 from aot.quantizer.scheme import Part
-from aot.quantizer.sites import Round
+from aot.quantizer.sites import FakeQuantize
 
 
 def part_labels(marked: Graph, parts: Sequence[Part]) -> tuple[str, ...]:
@@ -18,7 +18,7 @@ def part_names(marked: Graph) -> dict[Part, str]:
     """The model's node behind each part, in the graph's order. A tensor goes by the layer that makes it."""
     names: dict[Part, str] = {}
     for node in _in_order(marked):
-        if isinstance(node, Round):
+        if isinstance(node, FakeQuantize):
             names[node.site] = names.get(node.site) or _maker(node)
         else:
             names[node] = node.origin[0] if node.origin else node.op
@@ -29,9 +29,9 @@ def _in_order(graph: Graph) -> list[Node]:
     return [each for node in graph.nodes for each in (*(x for body in node.regions for x in _in_order(body)), node)]
 
 
-def _maker(node: Round) -> str:
+def _maker(node: FakeQuantize) -> str:
     value = node.inputs[0]
-    while isinstance(value.node, Round | ops.View):
+    while isinstance(value.node, FakeQuantize | ops.View):
         value = value.node.inputs[0]
     if value.node is None and value.name:
         return f"input {value.name!r}"

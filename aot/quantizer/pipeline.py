@@ -20,8 +20,8 @@ from aot.quantizer.result import Quantization, layer_noises
 from aot.quantizer.scheme import Part
 from aot.quantizer.sensitivity import Probe
 from aot.quantizer.structure import with_sites
-from aot.quantizer.widening import best_buys, layers_for_8_bits
-from aot.quantizer.writing import written
+from aot.quantizer.widening import cheapest_to_widen, layers_for_8_bits
+from aot.quantizer.writing import apply_scheme
 
 _ACCEPTED = 0.85
 """Of --max-noise, as samples that nothing was fitted to have more noise."""
@@ -37,7 +37,7 @@ def quantize(imported: Model, calibration: Calibration, options: Options) -> Qua
     if options.max_noise is not None:
         return quantizer.within(options.max_noise)
     result = quantizer.attempt()
-    if result.worst_noise > _HIGH_NOISE and quantizer.widen_the_ruinous():
+    if result.worst_noise > _HIGH_NOISE and quantizer.widen_noisy_sites():
         result = min(result, quantizer.attempt(), key=lambda each: each.worst_noise)
     if result.worst_noise <= _HIGH_NOISE:
         return result
@@ -69,7 +69,7 @@ class _Quantizer:
         scheme = self.fitter.scheme(self.bits)
         self.powers |= self.probe.powers(scheme, changed)
         corrected = correct_biases(graph, scheme, calibration.batches("correcting biases"))
-        model = written(self.marked, corrected, updatable=self.updatable)
+        model = apply_scheme(self.marked, corrected, updatable=self.updatable)
         model = replace(model, graph=rewrite_quantization(model.graph, updatable=self.updatable))
         return Quantization(
             original=self.imported,
@@ -81,12 +81,12 @@ class _Quantizer:
             floats=float_work(model.graph),
         )
 
-    def widen_the_ruinous(self) -> bool:
+    def widen_noisy_sites(self) -> bool:
         """Some tensors, such as features in their own units, cannot have 8 bits at all. Ports are as the user asked."""
         narrow = [site for site in self.fitter.channels if self.bits[site] == 8 and not (site.fixed or site.is_port)]
-        ruinous: list[Part] = [site for site in narrow if self.powers[site].max(initial=0) > _HIGH_NOISE**2]
-        self._widen(ruinous)
-        return bool(ruinous)
+        noisy: list[Part] = [site for site in narrow if self.powers[site].max(initial=0) > _HIGH_NOISE**2]
+        self._widen(noisy)
+        return bool(noisy)
 
     def _widen(self, parts: list[Part]) -> None:
         self.bits |= {part: 2 * self.bits[part] for part in parts}
@@ -99,7 +99,9 @@ class _Quantizer:
             if best.worst_noise <= _ACCEPTED * limit:
                 break
             kept = np.square(_AIMED_AT * limit / np.maximum(list(latest.noise.values()), 1e-30))
-            more = best_buys(self.marked.graph, self.bits, self.powers, kept if round_ < _CAREFUL_ROUNDS else None)
+            more = cheapest_to_widen(
+                self.marked.graph, self.bits, self.powers, kept if round_ < _CAREFUL_ROUNDS else None
+            )
             if not more:
                 break
             self._widen(more)

@@ -10,7 +10,7 @@ import numpy as np
 from aot.ir import Array
 from aot.quantizer.fitting.choosing import Chooser
 from aot.quantizer.fitting.fitter import Fitter
-from aot.quantizer.fitting.ranges import Choice
+from aot.quantizer.fitting.ranges import RangeChoice
 from aot.quantizer.scheme import Part, Scheme
 from aot.quantizer.sensitivity import Probe
 from aot.quantizer.sites import Site
@@ -35,12 +35,12 @@ def refine(fitter: Fitter, probe: Probe, bits: Mapping[Part, int], powers: Mappi
     return changed
 
 
-def _better_choice(site: Site, chooser: Chooser, probe: Probe, power_of_weights: float) -> Choice | None:
+def _better_choice(site: Site, chooser: Chooser, probe: Probe, power_of_weights: float) -> RangeChoice | None:
     if not chooser.alternatives:
         return None
     present = chooser.estimates.in_weights(chooser.grid) or 1
 
-    def powers(choice: Choice) -> Array:
+    def powers(choice: RangeChoice) -> Array:
         """On each fold."""
         grids = chooser.fitted_to_each_fold(choice)
         in_tensor = [probe.power(Scheme({site: grid}, {}), fold=1 - k).sum() for k, grid in enumerate(grids)]

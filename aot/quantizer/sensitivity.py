@@ -8,7 +8,7 @@ import numpy as np
 from aot import ops
 from aot.ir import Array, Graph, Model, Value
 from aot.ir.types import F32
-from aot.quantizer.batches import Runner, looked_up
+from aot.quantizer.batches import Runner, arrays_of
 from aot.quantizer.calibration import Calibration
 from aot.quantizer.fitting.statistics import fold_of
 from aot.quantizer.matrices import has_weights
@@ -40,7 +40,7 @@ class Probe:
         inputs = [x[taken] for x in calibration.first]
         self._exact: dict[Value, Array] = dict(zip(marked.graph.inputs, inputs, strict=True))
         for node in marked.graph.nodes:
-            self._exact.update(zip(node.outputs, Runner().node(node, looked_up(node.inputs, self._exact)), strict=True))
+            self._exact.update(zip(node.outputs, Runner().node(node, arrays_of(node.inputs, self._exact)), strict=True))
 
     @cached_property
     def _halves(self) -> list[dict[Value, Array]]:
@@ -66,13 +66,13 @@ class Probe:
         simulation, values, changed = Simulation(scheme), dict(exact), set[Value]()
         for node in self._graph.nodes:
             if scheme.changes(node) or not changed.isdisjoint(node.inputs):
-                values.update(zip(node.outputs, simulation.node(node, looked_up(node.inputs, values)), strict=True))
+                values.update(zip(node.outputs, simulation.node(node, arrays_of(node.inputs, values)), strict=True))
                 changed.update(node.outputs)
                 if has_weights(node):
                     values[node.output] = _with_mean_of(exact[node.output], values[node.output])
         outputs = [self._graph.outputs[k] for k in self._judged]
         noises = [Noise() for _ in outputs]
-        for noise, actual, expected in zip(noises, looked_up(outputs, values), looked_up(outputs, exact), strict=True):
+        for noise, actual, expected in zip(noises, arrays_of(outputs, values), arrays_of(outputs, exact), strict=True):
             noise.add(actual, expected)
         return np.nan_to_num(np.square([noise.value for noise in noises]), nan=1, posinf=1)
 

@@ -49,10 +49,10 @@ class Site:
 
 
 @dataclass(frozen=True, eq=False)
-class Round(ops.Primitive):
+class FakeQuantize(ops.Primitive):
     """Marks a float value as one that will be stored in integers. It never leaves this package."""
 
-    op = "round"
+    op = "fake_quantize"
     pure = False
     marker: Site
 
@@ -64,9 +64,9 @@ class Round(ops.Primitive):
         return self.inputs[0].type
 
 
-def sites_of(graph: Graph) -> dict[Site, list[Round]]:
-    found: dict[Site, list[Round]] = {}
+def sites_of(graph: Graph) -> dict[Site, list[FakeQuantize]]:
+    found: dict[Site, list[FakeQuantize]] = {}
     for node in graph.all_nodes():
-        if isinstance(node, Round):
+        if isinstance(node, FakeQuantize):
             found.setdefault(node.site, []).append(node)
     return found

@@ -8,7 +8,7 @@ import numpy as np
 from aot import ops
 from aot.ir import Array, Graph, Node, Value
 from aot.quantizer.scheme import Part
-from aot.quantizer.sites import Round, Site
+from aot.quantizer.sites import FakeQuantize, Site
 from aot.quantizer.structure.kinds import only_selects
 
 _WORTH_8_BITS = 2.0
@@ -37,7 +37,9 @@ def layers_for_8_bits(powers: Mapping[Part, Array]) -> list[Part]:
     return chosen
 
 
-def best_buys(graph: Graph, bits: Mapping[Part, int], powers: Mapping[Part, Array], kept: Array | None) -> list[Part]:
+def cheapest_to_widen(
+    graph: Graph, bits: Mapping[Part, int], powers: Mapping[Part, Array], kept: Array | None
+) -> list[Part]:
     """The cheapest parts to widen, for each output to keep no more than this share of its squared noise. Or all."""
     parts = [part for part in powers if _can_widen(part, bits[part])]
     if kept is None or not parts:
@@ -61,7 +63,7 @@ def _costs(graph: Graph, bits: Mapping[Part, int], trips: int = 1) -> Counter[Pa
     costs = Counter[Part]()
     sites: dict[Value, Site] = {}
     for node in graph.nodes:
-        if isinstance(node, Round):
+        if isinstance(node, FakeQuantize):
             sites[node.output] = node.site
             costs[node.site] += round(_AN_ELEMENT * node.output.size * trips)
         elif only_selects(node) and node.inputs[0] in sites:

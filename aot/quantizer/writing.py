@@ -11,13 +11,13 @@ from aot.ir.expr import quantize
 from aot.ir.types import F32, I16
 from aot.ops.core import translated
 from aot.ops.views import behind_views
-from aot.passes.quantization.operands import Quantized, dequantized
+from aot.passes.quantization.operands import Quantized, integers_behind
 from aot.quantizer import gates
-from aot.quantizer.fitting.weights import Weights
+from aot.quantizer.fitting.weights import RoundedWeights
 from aot.quantizer.grids import Grid
 from aot.quantizer.scheme import Scheme
-from aot.quantizer.sites import Round
-from aot.quantizer.structure.flow import results_of
+from aot.quantizer.sites import FakeQuantize
+from aot.quantizer.structure.flow import region_results
 from aot.quantizer.structure.kinds import is_function, is_gate
 from aot.quantizer.tables import interpolated
 
@@ -25,13 +25,13 @@ _UNIT_BITS = 14
 """A unit with no more digits than these is exact as a multiplier, even beside far larger ones."""
 
 
-def written(model: Model, scheme: Scheme, *, updatable: bool = False) -> Model:
+def apply_scheme(model: Model, scheme: Scheme, *, updatable: bool = False) -> Model:
     """States are integers, and so are the ports that have a site for that."""
     writer, graph = _Writer(scheme, updatable), model.graph
-    entries = {node.inputs[0]: node for node in graph.nodes if isinstance(node, Round)}
+    entries = {node.inputs[0]: node for node in graph.nodes if isinstance(node, FakeQuantize)}
     inputs = [writer.port_grid(entries.get(x)) for x in graph.inputs[: len(model.inputs)]]
     states = [writer.grid(entries.get(x)) for x in graph.inputs[len(model.inputs) :]]
-    outputs = [writer.port_grid(y.made_by(Round)) for y in graph.outputs[: len(model.outputs)]]
+    outputs = [writer.port_grid(y.made_by(FakeQuantize)) for y in graph.outputs[: len(model.outputs)]]
     shapes = [None] * (len(graph.outputs) - len(outputs) - len(states))
     return replace(
         model,
@@ -56,7 +56,7 @@ def _on(grid: Grid, integers: Value) -> Quantized:
 
 
 def _integers(x: Value, grid: Grid, *, updatable: bool = False) -> Value:
-    if (source := dequantized(x)) and grid.is_that_of(source):
+    if (source := integers_behind(x)) and grid.is_that_of(source):
         return source.integers
     if grid.shift:
         x = ops.compute(lambda element: element - grid.shift, x)
@@ -71,7 +71,7 @@ def _integers(x: Value, grid: Grid, *, updatable: bool = False) -> Value:
 def _from_table(y: Value, grid: Grid, updatable: bool) -> Value | None:
     """For a function of 16 bits. The rewrite holds those to a small part of a step, which takes far longer to run."""
     function = y.made_by(ops.Map)
-    source = dequantized(function.inputs[0]) if function and is_function(function) else None
+    source = integers_behind(function.inputs[0]) if function and is_function(function) else None
     own = Grid.of(source)
     if function is None or source is None or own is None or own.dtype != I16 or grid.scale.ndim:
         return None
@@ -86,10 +86,10 @@ class _Writer:
         self._scheme = scheme
         self._updatable = updatable
 
-    def grid(self, node: Round | None) -> Grid | None:
+    def grid(self, node: FakeQuantize | None) -> Grid | None:
         return self._scheme.grids[node.site] if node else None
 
-    def port_grid(self, node: Round | None) -> Grid | None:
+    def port_grid(self, node: FakeQuantize | None) -> Grid | None:
         return self.grid(node) if node and node.site.is_port else None
 
     def graph(self, graph: Graph, taken: Sequence[Grid | None], given: Sequence[Grid | None]) -> Graph:
@@ -101,7 +101,7 @@ class _Writer:
         return Graph(tuple(inputs), tuple(map(_stored, outputs, given)))
 
     def _node(self, node: Node, inputs: list[Value]) -> Sequence[Value]:
-        if isinstance(node, Round):
+        if isinstance(node, FakeQuantize):
             grid = self._scheme.grids[node.site]
             return [_real(_integers(inputs[0], grid, updatable=self._updatable), grid)]
         if isinstance(node, ops.Product) and node in self._scheme.weights:
@@ -109,7 +109,7 @@ class _Writer:
         if not node.regions:
             return ops.rebuild(node, inputs).outputs
         taken = [
-            self.grid(value.made_by(Round)) if self._crosses(node, k) else None
+            self.grid(value.made_by(FakeQuantize)) if self._crosses(node, k) else None
             for k, value in enumerate(node.inputs[1:])
         ]
         given = [self._result_grid(node, k) for k in range(len(node.outputs))]
@@ -120,17 +120,17 @@ class _Writer:
 
     def _crosses(self, node: Node, position: int) -> bool:
         """Whether an operand of a region enters it as integers."""
-        outer = node.inputs[1 + position].made_by(Round)
+        outer = node.inputs[1 + position].made_by(FakeQuantize)
         return outer is not None and any(
-            isinstance(inner, Round) and inner.inputs[0] is region.inputs[position] and inner.site is outer.site
+            isinstance(inner, FakeQuantize) and inner.inputs[0] is region.inputs[position] and inner.site is outer.site
             for region in node.regions
             for inner in region.nodes
         )
 
     def _result_grid(self, node: Node, position: int) -> Grid | None:
         if isinstance(node, ops.Loop) and position < node.carried:
-            return self.grid(node.inputs[1 + position].made_by(Round)) if self._crosses(node, position) else None
-        rounds = [results_of(node, region)[position].made_by(Round) for region in node.regions]
+            return self.grid(node.inputs[1 + position].made_by(FakeQuantize)) if self._crosses(node, position) else None
+        rounds = [region_results(node, region)[position].made_by(FakeQuantize) for region in node.regions]
         return self.grid(rounds[0]) if len({own and own.site for own in rounds}) == 1 else None
 
 
@@ -142,9 +142,9 @@ def _stored(value: Value, grid: Grid | None) -> Value:
     return _integers(value, grid) if grid else value
 
 
-def _layer(node: ops.Product, x: Value, weights: Weights) -> Value:
+def _layer(node: ops.Product, x: Value, weights: RoundedWeights) -> Value:
     """The input counts steps, as its scales are in the weights' units."""
-    source = dequantized(x)
+    source = integers_behind(x)
     if source is None:
         return ops.rebuild(node, [x, constant(weights.effective), constant(weights.bias)]).output
     steps = replace(source, scale=constant(np.ones((1,) * x.rank, F32))).real()

@@ -10,7 +10,7 @@ from aot.ir.window import Window, image_padding
 from aot.ops.reductions import accumulator_type, neutral
 from aot.ops.scalars import SCALARS
 from aot.reference.interpreter import meaning
-from aot.reference.reductions import widened
+from aot.reference.reductions import in_float64
 
 
 def _working_type(x: Array, weights: Array) -> Any:
@@ -53,7 +53,7 @@ def _matmul(node: ops.MatMul, x: Array, weights: Array, bias: Array) -> Array:
 @meaning(ops.Pool)
 def _pool(node: ops.Pool, x: Array) -> Array:
     kind, dtype = node.kind, accumulator_type(node.kind, x.dtype)
-    wide = widened(x.astype(dtype))
+    wide = in_float64(x.astype(dtype))
     total = np.full(node.output.shape, neutral(kind, dtype), wide.dtype)
     for _, read in _taps(wide, node.windows, neutral(kind, dtype)):
         total = SCALARS[kind].numpy(total, read)

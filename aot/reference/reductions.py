@@ -10,7 +10,7 @@ from aot.ops.scalars import SCALARS
 from aot.reference.interpreter import evaluate_expr, meaning
 
 
-def widened(x: Array) -> Array:
+def in_float64(x: Array) -> Array:
     """Floats are summed in float64 and rounded once."""
     return x.astype(np.float64) if is_float(x.dtype) else x
 
@@ -19,13 +19,13 @@ def widened(x: Array) -> Array:
 def _reduce(node: ops.Reduce, x: Array) -> Any:
     kind, axes = node.kind, node.axes
     if kind.startswith("arg"):
-        return getattr(np, kind)(widened(x), axes[0], keepdims=True)
+        return getattr(np, kind)(in_float64(x), axes[0], keepdims=True)
     return _total(kind, x.astype(accumulator_type(kind, x.dtype)), axes)
 
 
 def _total(kind: str, x: Array, axes: tuple[int, ...]) -> Array:
     combine: Any = SCALARS[kind].numpy
-    result = combine.reduce(widened(x), axes, keepdims=True, initial=neutral(kind, x.dtype))
+    result = combine.reduce(in_float64(x), axes, keepdims=True, initial=neutral(kind, x.dtype))
     return np.asarray(result).astype(x.dtype)
 
 
@@ -43,12 +43,12 @@ def _reduce_map(node: ops.ReduceMap, *inputs: Array) -> Array:
 @meaning(ops.Cumulate)
 def _cumulate(node: ops.Cumulate, x: Array) -> Any:
     combine: Any = SCALARS[node.kind].numpy
-    return combine.accumulate(widened(x), node.axis).astype(x.dtype)
+    return combine.accumulate(in_float64(x), node.axis).astype(x.dtype)
 
 
 @meaning(ops.Softmax)
 def _softmax(node: ops.Softmax, x: Array) -> Any:
-    shifted = widened(x) - widened(x).max(node.axis, keepdims=True, initial=-np.inf)
+    shifted = in_float64(x) - in_float64(x).max(node.axis, keepdims=True, initial=-np.inf)
     powers, is_top = np.exp(shifted), shifted == 0
     if not node.log:
         return powers / powers.sum(node.axis, keepdims=True)
@@ -61,6 +61,6 @@ def _softmax(node: ops.Softmax, x: Array) -> Any:
 def _normalize(node: ops.Normalize, x: Array) -> Any:
     if x.size == 0:
         return x
-    axes, real = node.axes, widened(x)
+    axes, real = node.axes, in_float64(x)
     deviation = real - real.mean(axes, keepdims=True) if node.center else real
     return (deviation / np.sqrt(np.square(deviation).mean(axes, keepdims=True) + node.epsilon)).astype(x.dtype)

@@ -9,10 +9,10 @@ from aot.passes.boxes import boxed, within
 from aot.passes.layouts import select, sliced
 from aot.streams.operands import box_of, equal_frames, shape_with
 
-Axes = dict[Value, int]
+TimeAxes = dict[Value, int]
 
 
-def batch_axes(loop: ops.Loop, moving: Mapping[int, int]) -> Axes | None:
+def batch_axes(loop: ops.Loop, moving: Mapping[int, int]) -> TimeAxes | None:
     """Where each frame has a recurrence of its own, the time axis of each value of the body that has one.
 
     `moving` has that of some of the loop's operands. A state that starts as a constant may get one from those.
@@ -33,7 +33,7 @@ def batch_axes(loop: ops.Loop, moving: Mapping[int, int]) -> Axes | None:
     return axes if all(axes.get(old) == axes[new] for old, new in pairs) else None
 
 
-def _followed(body: Graph, given: Axes) -> Axes | None:
+def _followed(body: Graph, given: TimeAxes) -> TimeAxes | None:
     axes = dict(given)
     for node in body.nodes:
         wanted = {position: Along(axes[x]) for position, x in enumerate(node.inputs) if x in axes}
@@ -53,7 +53,7 @@ def _is_framewise(node: Node, axis: int, wanted: Mapping[int, Along]) -> bool:
     return wanted.items() <= followed.items() and are_alike and all(along.is_one_to_one for along in followed.values())
 
 
-def with_frames(body: Graph, axes: Axes, count: int) -> Graph:
+def with_frames(body: Graph, axes: TimeAxes, count: int) -> Graph:
     """The body for so many frames."""
     new = {x: placeholder(x.dtype, shape_with(x, axes[x], count)) for x in body.inputs if x in axes}
     for node in body.nodes:

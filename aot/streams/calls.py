@@ -15,7 +15,7 @@ from aot.passes.layouts import broadcast, select, sliced
 from aot.reference import known
 from aot.state import Variable, variables_of, with_variables
 from aot.streams.batches import with_frames
-from aot.streams.operands import box_of, equal_frames, is_same_constant, name_of, padding_of, shape_with
+from aot.streams.operands import box_of, equal_frames, is_same_constant, padding_of, shape_with, source_name
 from aot.streams.recurrences import continued_cumulate, continued_loop
 from aot.streams.schedule import Schedule, start_padding
 from aot.streams.start import Start
@@ -102,7 +102,7 @@ class _Call:
         axis, new = self._timelines[x].axis, self._assembled(x, kept.new)
         if kept.fill is not None:
             new = self.start.padded(new, axis, self._at_first_call(x, kept.new), len(kept.new), kept.fill)
-        name = name_of(x.node) if x.node else x.name
+        name = source_name(x.node) if x.node else x.name
         old = placeholder(x.dtype, shape_with(x, axis, len(kept.old)), f"frames of {name}")
         self._fifos[x] = ops.concat([old, new], axis)
         first = known(kept.fill) if kept.fill else None
@@ -184,7 +184,7 @@ class _Call:
         if self._trace.clock.is_signal and (start := equal_frames(x, along.axis).start):
             y = node.outputs[-1]
             table = sliced(x, along.axis, 0, start + 1)
-            return self.start.looked_up(table, along.axis, self._at_first_call(y, frames), self._timelines[y].step)
+            return self.start.table_frames(table, along.axis, self._at_first_call(y, frames), self._timelines[y].step)
         return sliced(self.read(x, frames), along.axis, frames.start, len(frames))
 
     def _first_operand(self, node: Node, frames: range) -> tuple[Value | None, dict[int, Window]]:
@@ -223,12 +223,12 @@ class _Call:
         for position in reversed(range(link.stream)):
             part, start = node.inputs[position], link.operands[position].window.before
             if position in link.copies:
-                sources = self.start.looked_up(
+                sources = self.start.table_frames(
                     constant(link.copies[position], I32), 0, _moved(frames_now, -start), step
                 )
                 early = self.start.copied(sources, held, axis, self._at_first_call(stream, read), step)
             else:
-                early = self.start.looked_up(self.read(part, range(0)), axis, _moved(frames_now, -start), step)
+                early = self.start.table_frames(self.read(part, range(0)), axis, _moved(frames_now, -start), step)
             result = self.start.until(start + part.shape[axis], early, result, axis, frames_now, step)
         return result
 

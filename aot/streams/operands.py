@@ -12,7 +12,7 @@ from aot.passes.layouts import compact
 from aot.reference import elements, run_node
 
 
-def name_of(node: Node | None) -> str:
+def source_name(node: Node | None) -> str:
     """Of the model's nodes that it stands for, the first, which is the layer of a fused one."""
     return node.origin[0] if node and node.origin else "the model"
 

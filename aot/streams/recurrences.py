@@ -13,7 +13,7 @@ from aot.passes.layouts import reshaped, sliced
 from aot.passes.rewrite import inline
 from aot.reference import known
 from aot.state import Variable
-from aot.streams.operands import name_of
+from aot.streams.operands import source_name
 from aot.streams.start import Start
 
 Continued = tuple[Sequence[Value], list[Variable]]
@@ -23,7 +23,7 @@ Continued = tuple[Sequence[Value], list[Variable]]
 def continued_loop(loop: ops.Loop, inputs: Sequence[Value], frames: range, start: Start) -> Continued:
     """`inputs` are the loop's, for these `frames` of the first call."""
     (body,), (initial, scanned, captured) = loop.regions, loop.split(inputs[1:])
-    name = f"state of {name_of(loop)}"
+    name = f"state of {source_name(loop)}"
     states = [placeholder(x.dtype, x.shape, name) for x in initial]
     firsts = [known(x) for x in initial]
     if frames.start < 0 or any(first is None for first in firsts):
@@ -49,7 +49,7 @@ def _restarting(loop: ops.Loop) -> Graph:
 
 def continued_cumulate(node: ops.Cumulate, x: Value, frames: range, start: Start) -> Continued:
     axis, nothing = node.axis, np.asarray(neutral(node.kind, x.dtype), x.dtype)
-    total = placeholder(x.dtype, sliced(x, axis, 0, 1).shape, f"total of {name_of(node)}")
+    total = placeholder(x.dtype, sliced(x, axis, 0, 1).shape, f"total of {source_name(node)}")
     terms = start.until(0, constant(nothing), x, axis, frames, len(frames))
     totals = ops.cumulate(ops.concat([total, terms], axis), node.kind, axis)
     return [sliced(totals, axis, 1, len(frames))], [Variable.of(total, sliced(totals, axis, len(frames), 1), nothing)]

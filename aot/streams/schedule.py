@@ -11,7 +11,7 @@ from aot import ops
 from aot.ir import Node, Value
 from aot.passes.boxes import bounding_box, within
 from aot.streams.operands import box_of, padding_of
-from aot.streams.timelines import MOVEMENTS, Trace, overlap
+from aot.streams.timelines import MOVEMENTS, Trace, intersection
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,9 @@ class Schedule:
             start = link.operands[position].window.before
             for call in range(timeline.ready, 2 * (self.trace.clock.call or 0)):
                 moved = self.trace.origin(node.output) - call * timeline.step
-                read = overlap(range(frames.start - moved - start, frames.stop - moved - start), range(len(sources)))
+                read = intersection(
+                    range(frames.start - moved - start, frames.stop - moved - start), range(len(sources))
+                )
                 if read:
                     taken = sources[read.start : read.stop] + moved
                     yield range(int(np.min(taken)), int(np.max(taken)) + 1)
@@ -127,7 +129,7 @@ class Schedule:
     def _computed(self, node: Node, results: Sequence[Value], parts: list[range], keep: Keep | None) -> list[range]:
         """Of the parts that are needed, the edges and the new frames. It keeps the rest."""
         timeline = self.trace.timelines[results[0]]
-        steady = parts if self.trace.clock.is_signal else [overlap(frames, timeline.steady) for frames in parts]
+        steady = parts if self.trace.clock.is_signal else [intersection(frames, timeline.steady) for frames in parts]
         if not (steady := list(filter(None, steady))):
             return parts
         span = steady[-1] if keep is Keep.RECENT else _hull(steady)
@@ -135,7 +137,7 @@ class Schedule:
             return parts
         for y in results:
             self._keep(y, span)
-        edges = [edge for frames in parts for edge in _outside(frames, overlap(frames, span))]
+        edges = [edge for frames in parts for edge in _outside(frames, intersection(frames, span))]
         return _merged([*edges, range(span.stop - timeline.step, span.stop)])
 
     def _keep(self, x: Value, span: range) -> None:

@@ -14,7 +14,7 @@ from aot.options.values import Signal
 from aot.rounding import ceil_div
 from aot.streams.calls import one_call
 from aot.streams.clock import Clock, clock_of
-from aot.streams.operands import is_same_constant, name_of
+from aot.streams.operands import is_same_constant, source_name
 from aot.streams.schedule import Schedule
 from aot.streams.timelines import Trace
 from aot.streams.untangle import untangled
@@ -126,7 +126,7 @@ def _schedule(model: Model, clock: Clock) -> Schedule:
         steady = trace.timelines[x].steady if x in trace.timelines else None
         if steady is not None and not all(part[0] in steady and part[-1] in steady for part in parts if part):
             raise _TooShortError(
-                f"--stream: {name_of(x.node)} reaches too far back in the signal{_way_out(model, clock)}"
+                f"--stream: {source_name(x.node)} reaches too far back in the signal{_way_out(model, clock)}"
             )
     return schedule
 
@@ -137,11 +137,11 @@ def _refusal(model: Model, trace: Trace, y: Value) -> CompileError:
         multiple = untangled(trace.graph, _reopened(trace.clock)).clock.feeds
         frames = " and ".join(f"{feed.frames:,} for {model.inputs[k].name!r}" for k, feed in multiple.items())
         return CompileError(
-            f"--stream: {name_of(cause.node)} has a stride that FRAMES does not fit; give {frames}, or leave it out"
+            f"--stream: {source_name(cause.node)} has a stride that FRAMES does not fit; give {frames}, or leave it out"
         )
     others = [port.name for port, x in zip(model.outputs, trace.graph.outputs, strict=False) if x not in trace.breaks]
     choice = f", or keep only {' '.join(f'--outputs {quote(name)}' for name in others)}" if others else ""
-    problem = f"{name_of(cause.node)} {cause.reason}, so it cannot follow a signal that has no end"
+    problem = f"{source_name(cause.node)} {cause.reason}, so it cannot follow a signal that has no end"
     return (_TooShortError if cause.is_short else CompileError)(
         f"--stream: {problem}{_way_out(model, trace.clock)}{choice}"
     )
@@ -168,7 +168,7 @@ def _check_length_is_free(model: Model, schedule: Schedule, other: Model, calls:
     for y, more in zip(trace.graph.outputs, again.trace.graph.outputs, strict=True):
         if not culprit and (timeline := trace.timelines.get(y)):
             is_free = more.shape[timeline.axis] - y.shape[timeline.axis] == calls * timeline.step
-            culprit = None if is_free and schedule.given(y) == again.given(more) else name_of(y.node)
+            culprit = None if is_free and schedule.given(y) == again.given(more) else source_name(y.node)
     if culprit:
         raise CompileError(f"--stream: {culprit} depends on the length of the signal{_way_out(model, clock)}")
 
@@ -177,10 +177,10 @@ def _first_difference(graph: Graph, other: Graph) -> str | None:
     ours, theirs = ([node for node in each.nodes if not node.outputs[0].static] for each in (graph, other))
     for node, twin in zip(ours, theirs, strict=False):
         if _essence(node) != _essence(twin) or not all(map(_is_same, node.inputs, twin.inputs)):
-            return name_of(node)
+            return source_name(node)
         if inner := next(filter(None, map(_first_difference, node.regions, twin.regions)), None):
             return inner
-    return None if len(ours) == len(theirs) and all(map(_is_same, graph.outputs, other.outputs)) else name_of(None)
+    return None if len(ours) == len(theirs) and all(map(_is_same, graph.outputs, other.outputs)) else source_name(None)
 
 
 def _essence(node: Node) -> object:

@@ -38,7 +38,7 @@ class Start:
     def padded(self, x: Value, axis: int, frames: range, step: int, fill: Value) -> Value:
         return self.until(0, fill, x, axis, frames, step)
 
-    def looked_up(self, table: Value, axis: int, frames: range, step: int) -> Value:
+    def table_frames(self, table: Value, axis: int, frames: range, step: int) -> Value:
         """The table's frame at each position, or the nearest that it has."""
         last = table.shape[axis] - 1
         index = ops.compute(lambda position: clamp(position, 0, last), self.positions(frames, step, last))

@@ -8,7 +8,7 @@ from aot import ops
 from aot.ir import Array, Graph, Node, Value
 from aot.ops import Along, AxisMap
 from aot.rounding import ceil_div
-from aot.streams.batches import Axes, batch_axes
+from aot.streams.batches import TimeAxes, batch_axes
 from aot.streams.clock import Clock
 from aot.streams.operands import copied_frames, equal_frames, is_fixed
 
@@ -45,7 +45,7 @@ class Break:
 
 
 @dataclass(frozen=True)
-class Link:
+class TimeLink:
     """How a node's results run along time."""
 
     operands: AxisMap
@@ -55,7 +55,7 @@ class Link:
     """For those before a signal that are copies of its frames: of which."""
     recurs: bool = False
     """Whether each frame of a result depends on all earlier ones."""
-    batch: Axes | None = None
+    batch: TimeAxes | None = None
     """For a loop that takes the frames side by side: the time axes in its body."""
 
 
@@ -70,7 +70,7 @@ class Trace:
     def __init__(self, graph: Graph, clock: Clock) -> None:
         self.graph, self.clock = graph, clock
         self.timelines: dict[Value, Timeline] = {}
-        self.links: dict[Node, Link] = {}
+        self.links: dict[Node, TimeLink] = {}
         self.breaks: dict[Value, Break] = {}
         for position, feed in clock.feeds.items():
             x = graph.inputs[position]
@@ -122,7 +122,7 @@ class Trace:
         moving = (self.timelines[x].axis for x in node.inputs if x in self.timelines)
         return isinstance(node, ops.Concat) and node.axis in moving
 
-    def _link(self, node: Node) -> tuple[int, Link]:
+    def _link(self, node: Node) -> tuple[int, TimeLink]:
         """The axis of the results along which time runs."""
         moving = {k: self.timelines[x] for k, x in enumerate(node.inputs) if x in self.timelines}
         for axis in range(max(y.rank for y in node.outputs)):
@@ -130,14 +130,16 @@ class Trace:
             if not all(k in operands and operands[k].axis == timeline.axis for k, timeline in moving.items()):
                 continue
             if not self._joins_frames(node):
-                return axis, Link(operands, min(moving), recurs=self.clock.is_signal and axis == _recurrence_axis(node))
+                return axis, TimeLink(
+                    operands, min(moving), recurs=self.clock.is_signal and axis == _recurrence_axis(node)
+                )
             if not self.clock.is_signal:
-                return axis, Link(operands, max(moving, key=lambda k: len(moving[k].steady)))
-            return axis, Link(operands, min(moving), self._copies(node, min(moving), axis))
+                return axis, TimeLink(operands, max(moving, key=lambda k: len(moving[k].steady)))
+            return axis, TimeLink(operands, min(moving), self._copies(node, min(moving), axis))
         if isinstance(node, ops.Loop) and (batch := batch_axes(node, {k: each.axis for k, each in moving.items()})):
             scanned, taken = node.split(range(1, len(node.inputs)))[1], enumerate(node.regions[0].inputs, 1)
             operands = {k: Along(batch[x] + (k in scanned)) for k, x in taken if x in batch}
-            return _result_axes(node, batch)[-1], Link(operands, min(moving), batch=batch)
+            return _result_axes(node, batch)[-1], TimeLink(operands, min(moving), batch=batch)
         if isinstance(node, ops.Loop):
             raise _BreakError("is recurrent, and starts again with each window" if not self.clock.is_signal else _WHOLE)
         raise _BreakError(_why_not_followed(node))
@@ -159,11 +161,11 @@ class Trace:
                 copies[position] = frames
         return copies
 
-    def _timeline(self, node: Node, axis: int, link: Link) -> Timeline:
+    def _timeline(self, node: Node, axis: int, link: TimeLink) -> Timeline:
         operands = {link.stream: link.operands[link.stream]} if self._joins_frames(node) else link.operands
         steady = range(size := node.outputs[-1].shape[axis])
         for position, along in operands.items():
-            steady = overlap(steady, _through(along, self._steady(node.inputs[position], along.axis)))
+            steady = intersection(steady, _through(along, self._steady(node.inputs[position], along.axis)))
         if not self._joins_frames(node):
             self._check_still(node, operands)
 
@@ -200,7 +202,7 @@ class Trace:
         if not self.clock.is_signal and not all(map(is_fixed, others)):
             raise _BreakError("reads a value that may change from call to call")
 
-    def _causal(self, node: Node, link: Link, timeline: Timeline, call: int) -> Timeline:
+    def _causal(self, node: Node, link: TimeLink, timeline: Timeline, call: int) -> Timeline:
         """A frame is made no sooner than what the signal's start is made of has come, and by some call."""
         ready, stream = timeline.ready, node.inputs[link.stream]
         for frames in link.copies.values():
@@ -208,7 +210,9 @@ class Trace:
             ready = max(ready, ceil_div(int(frames.max()) + 1 - at_first_call, timeline.step))
         if isinstance(node, (*MOVEMENTS, ops.Map)) or not (ready or link.recurs):
             return replace(timeline, ready=ready)
-        return replace(timeline, steady=overlap(timeline.steady, range((call + 1 - ready) * timeline.step)), ready=0)
+        return replace(
+            timeline, steady=intersection(timeline.steady, range((call + 1 - ready) * timeline.step)), ready=0
+        )
 
 
 _WHOLE = "takes all frames at once"
@@ -222,7 +226,7 @@ def _why_not_followed(node: Node) -> str:
     return _WHOLE
 
 
-def _result_axes(loop: ops.Loop, batch: Axes) -> list[int]:
+def _result_axes(loop: ops.Loop, batch: TimeAxes) -> list[int]:
     return [batch[y] + (position >= loop.carried) for position, y in enumerate(loop.regions[0].outputs[1:])]
 
 
@@ -232,7 +236,7 @@ def _recurrence_axis(node: Node) -> int | None:
     return node.axis if isinstance(node, ops.Cumulate) else None
 
 
-def overlap(first: range, second: range) -> range:
+def intersection(first: range, second: range) -> range:
     return range(max(first.start, second.start), min(first.stop, second.stop))
 
 

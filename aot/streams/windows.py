@@ -8,7 +8,7 @@ from aot.ir.model import Streaming
 from aot.rounding import ceil_div
 from aot.streams.calls import one_call
 from aot.streams.clock import Clock
-from aot.streams.operands import name_of
+from aot.streams.operands import source_name
 from aot.streams.savings import choices, graph_work, scheduled_work, work_of
 from aot.streams.schedule import Schedule
 from aot.streams.untangle import untangled
@@ -36,9 +36,9 @@ def _causes(schedule: Schedule) -> Iterator[tuple[str, str]]:
     stops = {each.node: each.reason for each in breaks}
     for node in trace.graph.nodes:
         if node in stops:
-            yield name_of(node), stops[node]
+            yield source_name(node), stops[node]
         elif node in trace.links and _has_edges(schedule, node):
-            yield name_of(node), "pads the window, whose edges then change with each call"
+            yield source_name(node), "pads the window, whose edges then change with each call"
 
 
 def _has_edges(schedule: Schedule, node: Node) -> bool:

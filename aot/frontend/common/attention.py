@@ -75,7 +75,7 @@ def _as_rows(x: Value) -> Value:
     return ops.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
-def written(cache: Value, rows: Value, start: Value) -> Value:
+def updated_cache(cache: Value, rows: Value, start: Value) -> Value:
     """A cache of [batch, heads, capacity, features], with `rows` from position `start` on.
 
     `start` is int32 and broadcasts to [batch, heads, 1]. The run fails if the rows do not fit.
@@ -88,5 +88,5 @@ def written(cache: Value, rows: Value, start: Value) -> Value:
 
 
 def rows_from(cache: Value, start: Value, count: int) -> Value:
-    """What `written` would replace."""
+    """What `updated_cache` would replace."""
     return ops.gather(_as_rows(cache), _row_numbers(cache, start, count))

@@ -23,7 +23,7 @@ _ROUNDS = 1024
 
 
 @dataclass(frozen=True)
-class Counter:
+class _InductionVariable:
     """A carried number that starts as a constant."""
 
     first: Array
@@ -32,7 +32,7 @@ class Counter:
 
 
 @dataclass(frozen=True)
-class Count:
+class TripCount:
     trips: int
     last: Mapping[Value, Value]
     """The constants that the counters behind the condition are after those trips."""
@@ -50,15 +50,15 @@ def trip_bound(node: SourceNode, options: Options, most: int) -> int:
 
 def count_trips(
     again: Value, trip: Value, carried: Iterable[tuple[Value, Value, Value]], most: int, known: Known
-) -> Count | None:
+) -> TripCount | None:
     """The trips until `again` is false, or `most` of them. `trip` is the trip's number inside the body.
 
     `carried` lists each value as the body takes it, as it starts and as the body gives it.
     """
-    counters = {trip: Counter(np.zeros((), I64), ops.compute(lambda k: k + 1, trip))}
+    counters = {trip: _InductionVariable(np.zeros((), I64), ops.compute(lambda k: k + 1, trip))}
     for state, initial, updated in carried:
         if initial.size == 1 and not is_narrow(initial.dtype) and (first := known(initial)) is not None:
-            counters[state] = Counter(first, updated)
+            counters[state] = _InductionVariable(first, updated)
     states = list(counters)
     formulas = _formulas([again, *(counter.updated for counter in counters.values())], states, known)
     needed = [0]
@@ -74,7 +74,7 @@ def count_trips(
     if found is None:
         return None
     trips, last = found
-    return Count(trips, {states[k]: constant(last[k].reshape(states[k].shape)) for k in needed})
+    return TripCount(trips, {states[k]: constant(last[k].reshape(states[k].shape)) for k in needed})
 
 
 def _formulas(values: list[Value], counters: list[Value], known: Known) -> dict[Value, Expr]:

@@ -67,7 +67,7 @@ class Multiplier:
         return ops.compute(_formula(levels), sums, *(constant(_compact(numbers), I32) for numbers in self._operands()))
 
     def as_epilogue(self, sums: Value, levels: Levels) -> Value:
-        return with_epilogue(sums, _formula(levels), *self._operands())
+        return compute_in_epilogue(sums, _formula(levels), *self._operands())
 
     def _operands(self) -> tuple[Array, Array, Array]:
         return self.mantissa, np.maximum(self.exponent, 0), np.maximum(-self.exponent, 0)
@@ -77,7 +77,7 @@ def _compact(numbers: Array) -> Array:
     return numbers if np.ptp(numbers) else np.asarray(numbers.flat[0])
 
 
-def with_epilogue(sums: Value, formula: Callable[..., Expr], *constants: Array) -> Value:
+def compute_in_epilogue(sums: Value, formula: Callable[..., Expr], *constants: Array) -> Value:
     """`ops.compute` with int32 constants, inside the node that makes `sums`, so that those are never stored.
 
     Left to the passes, the formula could as well be fused with what reads its result.

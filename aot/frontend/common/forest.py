@@ -19,7 +19,7 @@ from aot.ir.types import integer_range
 from aot.ops.reductions import neutral
 from aot.reference import evaluate_expr
 
-Name = TypeVar("Name", bound=Hashable)
+NodeId = TypeVar("NodeId", bound=Hashable)
 Leaf = tuple[tuple[int, float], ...]
 """Its votes, each a target and a weight."""
 
@@ -27,14 +27,14 @@ MODES = ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER")
 
 
 @dataclass(slots=True)
-class Split(Generic[Name]):
+class Split(Generic[NodeId]):
     mode: str
     feature: int
     keys: Sequence[int]
     """Of the threshold, or of each member."""
     nan_is_true: bool
-    true: Name
-    false: Name
+    true: NodeId
+    false: NodeId
 
 
 def _key(x: Expr, *, negated: bool = False) -> Expr:
@@ -58,7 +58,7 @@ class Forest:
         self._branches: dict[tuple[int, int, int, int], int] = {}
         self._leaves: dict[Leaf, int] = {}
 
-    def scores(self, roots: Sequence[Name], nodes: Mapping[Name, Split[Name] | Leaf], dtype: DType) -> Value:
+    def scores(self, roots: Sequence[NodeId], nodes: Mapping[NodeId, Split[NodeId] | Leaf], dtype: DType) -> Value:
         ops.require(roots and self._targets > 0, "it needs at least one tree and one target")
         walks = [_children_first(root, nodes) for root in roots]
         voted = [[target for name in walk for target, _ in _votes(nodes[name])] or [0] for walk in walks]
@@ -83,8 +83,8 @@ class Forest:
         ]
         return ops.trees(keys, tables, self._kind, self._targets)
 
-    def _add_tree(self, walk: Sequence[Name], nodes: Mapping[Name, Split[Name] | Leaf], column: int) -> int:
-        numbers: dict[Name, int] = {}
+    def _add_tree(self, walk: Sequence[NodeId], nodes: Mapping[NodeId, Split[NodeId] | Leaf], column: int) -> int:
+        numbers: dict[NodeId, int] = {}
         for name in walk:
             node = nodes[name]
             if isinstance(node, Split):
@@ -94,7 +94,7 @@ class Forest:
                 numbers[name] = self._leaves.setdefault(votes, ~len(self._leaves))
         return numbers[walk[-1]]
 
-    def _split(self, split: Split[Name], true: int, false: int) -> int:
+    def _split(self, split: Split[NodeId], true: int, false: int) -> int:
         feature, mode, count = split.feature, split.mode, self._x.shape[1]
         if not 0 <= feature < count:
             raise ops.IllFormedError(f"a tree tests feature {feature}, and the input has {count}")
@@ -134,12 +134,12 @@ def _among(keys: Sequence[int], true: int, false: int, above: int, at_most: Call
     return at_most(keys[middle], below, _among(keys[middle + 1 :], true, false, above, at_most), False)
 
 
-def _votes(node: Split[Name] | Leaf) -> Leaf:
+def _votes(node: Split[NodeId] | Leaf) -> Leaf:
     return () if isinstance(node, Split) else node
 
 
-def _children_first(root: Name, nodes: Mapping[Name, Split[Name] | Leaf]) -> list[Name]:
-    done: dict[Name, None] = {}
+def _children_first(root: NodeId, nodes: Mapping[NodeId, Split[NodeId] | Leaf]) -> list[NodeId]:
+    done: dict[NodeId, None] = {}
     begun, stack = set(), [(root, False)]
     while stack:
         name, finished = stack.pop()

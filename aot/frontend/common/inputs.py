@@ -10,11 +10,11 @@ from aot.ir import Value, constant
 from aot.ir.types import is_float
 from aot.options.values import Size
 
-Declared = Sequence[int | str | None]
+DeclaredShape = Sequence[int | str | None]
 """For each axis its size, the name of its size, or nothing."""
 
 
-def shown(declared: Declared) -> str:
+def shown(declared: DeclaredShape) -> str:
     return f"[{', '.join('?' if size is None else repr(size) for size in declared)}]"
 
 
@@ -26,13 +26,13 @@ def checked_size(given: Any) -> Size | None:
     return int(ends[0]) if ends[0] == ends[1] else (int(ends[0]), int(ends[1]))
 
 
-def fits(shape: Sequence[Size], declared: Declared) -> bool:
+def fits_declared(shape: Sequence[Size], declared: DeclaredShape) -> bool:
     """Some exporters write 0 for a dimension that is open."""
     pairs = zip(shape, declared, strict=False)
     return len(shape) == len(declared) and all(axis in (size, 0) for size, axis in pairs if isinstance(axis, int))
 
 
-def fixed_input(name: str, given: Any, dtype: np.dtype[Any], declared: Declared | None) -> Value:
+def fixed_input(name: str, given: Any, dtype: np.dtype[Any], declared: DeclaredShape | None) -> Value:
     problem = CompileError(f"--const: input {name!r} holds {dtype}, and cannot be {given!r:.60}")
     try:
         exact = np.asarray(given)
@@ -45,6 +45,6 @@ def fixed_input(name: str, given: Any, dtype: np.dtype[Any], declared: Declared 
         raise problem
     if declared is not None and data.size == 1 and data.ndim < len(declared):
         data = data.reshape((1,) * len(declared))
-    if declared is not None and not fits(data.shape, declared):
+    if declared is not None and not fits_declared(data.shape, declared):
         raise CompileError(f"--const: input {name!r} has the shape {shown(declared)}, not {list(data.shape)}")
     return constant(data, name=name)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from aot import ops
-from aot.frontend.common.fixed_point import Levels, Multiplier, with_epilogue
+from aot.frontend.common.fixed_point import Levels, Multiplier, compute_in_epilogue
 from aot.intervals import channel_sums
 from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr
@@ -72,7 +72,7 @@ def rounded_once(layer: ops.Product, bias: Array, multiplier: Multiplier, levels
         return steps.cast(levels.dtype)
 
     sums = ops.rebuild(layer, [layer.inputs[0], constant(weights), constant(addends, I32)])
-    return with_epilogue(sums.output, formula, multipliers)
+    return compute_in_epilogue(sums.output, formula, multipliers)
 
 
 def scaled_in_64_bits(sums: Value, bias: Value, multiplier: Multiplier, levels: Levels) -> Value:

@@ -15,7 +15,7 @@ from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr, call, clamp, where
 from aot.ir.types import I32, is_float
 
-Kernel = Callable[[Expr], Expr]
+Filter = Callable[[Expr], Expr]
 """The weight of an element, by its distance."""
 
 _MOST_SEPARATE_TAPS = 4
@@ -33,13 +33,13 @@ def linear(distance: Expr) -> Expr:
     return call("max", 1 - distance, 0)
 
 
-def cubic(a: float) -> Kernel:
+def cubic(a: float) -> Filter:
     return lambda d: where(
         d <= 1, (d * (a + 2) - (a + 3)) * d * d + 1, where(d < 2, (((d - 5) * d + 8) * d - 4) * a, 0)
     )
 
 
-def taps_around(node: SourceNode, places: Value, kernel: Kernel, radius: int, squeeze: float, size: int | None) -> Taps:
+def taps_around(node: SourceNode, places: Value, kernel: Filter, radius: int, squeeze: float, size: int | None) -> Taps:
     """A `squeeze` below 1 widens the kernel. With a `size`, elements outside it take no part."""
     reach = math.ceil(radius / squeeze)
     limits.check(2 * reach * places.size, limits.TABLE_ELEMENTS, f"{node.label}: the number of taps")

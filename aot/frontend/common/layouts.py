@@ -16,7 +16,7 @@ def flipped(x: Value, axis: int, backwards: bool = True) -> Value:
     return ops.slice_axis(x, axis, None, None, -1) if backwards else x
 
 
-def resized(x: Value, axis: int, size: int) -> Value:
+def cut_or_padded(x: Value, axis: int, size: int) -> Value:
     """Cut to a size along one axis, or padded to it with zeros."""
     axis %= x.rank
     if size <= x.shape[axis]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from aot import ops
-from aot.frontend.common.layouts import resized
+from aot.frontend.common.layouts import cut_or_padded
 from aot.frontend.common.symbols import symbols
 from aot.frontend.common.values import (
     Tensor,
@@ -56,7 +56,7 @@ def with_room(x: Value, axis: int, size: int) -> Value:
             and view.layout == Strided.dense(whole.shape).sliced(axis, 0, x.shape[axis])
         ):
             return whole
-    return resized(x, axis, size)
+    return cut_or_padded(x, axis, size)
 
 
 def varying_axes(a: Tensor, b: Tensor) -> list[int]:

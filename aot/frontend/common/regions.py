@@ -61,11 +61,13 @@ def _is_input(value: Value) -> bool:
     return value.node is None and value.data is None
 
 
-Step = Callable[[Sequence[Value], Sequence[Value], Callable[[Value], Value]], Sequence[Value]]
+ScanBody = Callable[[Sequence[Value], Sequence[Value], Callable[[Value], Value]], Sequence[Value]]
 """From the carried values, a row of each scanned one and a way to capture, to the next carried values and new rows."""
 
 
-def scan(step: Step, carried: Sequence[Value], scanned: Sequence[Value], extent: Value | None = None) -> list[Value]:
+def scan(
+    step: ScanBody, carried: Sequence[Value], scanned: Sequence[Value], extent: Value | None = None
+) -> list[Value]:
     """Runs `step` for each row, up to an extent. Gives the last carried values, then the stacked rows."""
     trips, count = scanned[0].shape[0], len(carried)
     if trips == 1 and not extent:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from aot import ops
 from aot.frontend.common import limits
-from aot.frontend.common.layouts import flipped, resized
+from aot.frontend.common.layouts import cut_or_padded, flipped
 from aot.frontend.common.node import SourceNode
 from aot.ir import Value, constant
 from aot.ir.window import Window
@@ -140,9 +140,9 @@ def _phase_weights(weights: Value, windows: Sequence[Window], groups: int) -> Va
         axis = 3 + 2 * k
         head, tail = w.shape[:axis], w.shape[axis + 1 :]
         if window.stride > 1:
-            w = resized(ops.reshape(w, (*head, window.size, 1, *tail)), axis + 1, window.dilation)
+            w = cut_or_padded(ops.reshape(w, (*head, window.size, 1, *tail)), axis + 1, window.dilation)
             w = ops.slice_axis(ops.reshape(w, (*head, -1, *tail)), axis, 0, window.reach)
-            w = resized(w, axis, _phase_taps(window) * window.stride)
+            w = cut_or_padded(w, axis, _phase_taps(window) * window.stride)
         w = flipped(ops.reshape(w, (*head, -1, window.stride, *tail)), axis)
     taps, phases = range(3, w.rank, 2), range(4, w.rank, 2)
     return ops.transpose(w, (0, *phases, 2, *taps, 1))

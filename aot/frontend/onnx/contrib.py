@@ -11,7 +11,7 @@ from aot.frontend.onnx.schemas import default_attributes
 from aot.ir import Value
 
 MICROSOFT = "com.microsoft"
-Attributes = Mapping[str, Any]
+AttributeTable = Mapping[str, Any]
 """For each name its default, or its type if it has none."""
 T = TypeVar("T", Value, Tensor)
 
@@ -27,7 +27,7 @@ _TYPE_NAMES = {
 
 
 def contrib(
-    *names: str, attributes: Attributes | None = None, domain: str = MICROSOFT, limits: str = ""
+    *names: str, attributes: AttributeTable | None = None, domain: str = MICROSOFT, limits: str = ""
 ) -> Callable[[Builder], Builder]:
     """Registers a builder. An input is required unless its parameter allows None, and other attributes are refused.
 

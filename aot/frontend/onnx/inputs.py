@@ -6,8 +6,8 @@ from onnx import GraphProto, TypeProto, ValueInfoProto
 
 from aot.errors import CompileError
 from aot.frontend.common import limits
-from aot.frontend.common.inputs import Declared, checked_size, fits, fixed_input, shown
-from aot.frontend.common.interface.ranges import Axes
+from aot.frontend.common.inputs import DeclaredShape, checked_size, fits_declared, fixed_input, shown
+from aot.frontend.common.interface.ranges import AxisNames
 from aot.frontend.common.names import check_names, element_name
 from aot.frontend.common.signals import signal_length
 from aot.frontend.common.symbols import symbols
@@ -30,7 +30,7 @@ class Inputs:
         self._dims: dict[str, Size] = {}
         self._shapes: dict[str, list[Size]] = {}
         self.dimensions: dict[str, Dimension] = {}
-        self.axes: dict[str, Axes] = {}
+        self.axes: dict[str, AxisNames] = {}
         self.notes: list[str] = []
         self.arguments: list[Value] = []
         stored = {tensor.name for tensor in graph.initializer} | {t.values.name for t in graph.sparse_initializer}
@@ -87,7 +87,7 @@ class Inputs:
             return values[info.name]
         return TensorList(tuple(values[name] for name, _ in self._tensors(info)))
 
-    def _learn_dims(self, declared: dict[str, Declared | None]) -> None:
+    def _learn_dims(self, declared: dict[str, DeclaredShape | None]) -> None:
         """A shape that is given for one input also settles its symbolic dimensions in the others."""
         for symbol, given in self._options.dims.items():
             if (size := checked_size(given)) is None:
@@ -99,7 +99,7 @@ class Inputs:
             shape = self._shapes[name] = [size for size in map(checked_size, sizes) if size is not None]
             if len(shape) < len(sizes):
                 raise CompileError(f"{where} cannot have the shape {list(sizes)}")
-            if axes is not None and not fits(shape, axes):
+            if axes is not None and not fits_declared(shape, axes):
                 raise CompileError(f"{where} has the shape {shown(axes)}, which {list(shape)} does not fit")
             for axis, size in zip(axes or (), shape, strict=False):
                 if isinstance(axis, str) and axis in self._options.dims and self._dims[axis] != size:
@@ -115,7 +115,7 @@ class Inputs:
                     f"dimension {first!r} is open, and taken as 1; set it with --dim {quote(first + '=N')}"
                 )
 
-    def _measure_signals(self, declared: dict[str, Declared | None]) -> None:
+    def _measure_signals(self, declared: dict[str, DeclaredShape | None]) -> None:
         settled = dict(self._dims)
         for name, axes in declared.items():
             if axes is None or name in self._options.consts:
@@ -128,7 +128,7 @@ class Inputs:
                     self._dims.setdefault(symbol, length)
                 declared[name] = [length if k == axis % len(axes) else size for k, size in enumerate(axes)]
 
-    def _value(self, name: str, tensor: TypeProto.Tensor, declared: Declared | None) -> Value:
+    def _value(self, name: str, tensor: TypeProto.Tensor, declared: DeclaredShape | None) -> Value:
         dtype = element_type(tensor.elem_type, f"input {name!r}")
         if name in self._options.consts:
             return fixed_input(name, self._options.consts[name], dtype, declared)
@@ -141,7 +141,7 @@ class Inputs:
         self.arguments.append(placeholder(dtype, shape, name))
         return self.arguments[-1]
 
-    def _dimension(self, name: str, axis: int, size: Size, declared: Declared | None) -> str | None:
+    def _dimension(self, name: str, axis: int, size: Size, declared: DeclaredShape | None) -> str | None:
         """The name of an axis's ranged dimension. Without a symbol that has this range, it has one to itself."""
         if not isinstance(size, tuple):
             return None
@@ -153,7 +153,7 @@ class Inputs:
         self.dimensions[symbol] = Dimension(symbol, *size)
         return symbol
 
-    def _resolved(self, name: str, declared: Declared | None) -> list[Size]:
+    def _resolved(self, name: str, declared: DeclaredShape | None) -> list[Size]:
         if declared is None:
             raise CompileError(f"input {name!r} has no shape; give it with --shape {quote(name + '=1,3,96,96')}")
         sizes = [self._dims.get(size, size) if isinstance(size, str) else size for size in declared]
@@ -176,7 +176,7 @@ def _unwrapped(kind: TypeProto) -> TypeProto:
     return kind.optional_type.elem_type if kind.HasField("optional_type") else kind
 
 
-def _declared(tensor: TypeProto.Tensor) -> Declared | None:
+def _declared(tensor: TypeProto.Tensor) -> DeclaredShape | None:
     if not tensor.HasField("shape"):
         return None
     return [

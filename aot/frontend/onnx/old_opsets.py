@@ -14,7 +14,7 @@ _MISSED = (*_BINARY, "PRelu", "GRU", "LSTM", "RNN", "Split")
 """The converter lacks these, or lines their operands up wrongly."""
 
 
-def upgraded(node: NodeProto, inputs: Sequence[Item | None], opset: int) -> GraphProto:
+def in_oldest_opset(node: NodeProto, inputs: Sequence[Item | None], opset: int) -> GraphProto:
     """A graph that takes the node's inputs, less those that it skips, and gives all its outputs."""
     own = NodeProto(op_type=node.op_type, attribute=node.attribute)
     own.input.extend(f"x{k}" if item else "" for k, item in enumerate(inputs))

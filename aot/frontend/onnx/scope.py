@@ -14,7 +14,7 @@ from aot.frontend.common.values import Bounded, Item, Labels, Tensor, extents_of
 from aot.frontend.onnx.extents import build_with_extents
 from aot.frontend.onnx.labels import build_with_labels, stored_labels
 from aot.frontend.onnx.library import Library, Opsets, UnsupportedError, opsets_of
-from aot.frontend.onnx.old_opsets import upgraded
+from aot.frontend.onnx.old_opsets import in_oldest_opset
 from aot.frontend.onnx.order import label_of, needed_nodes
 from aot.frontend.onnx.registry import CUSTOM, OnnxNode, Operator
 from aot.frontend.onnx.schemas import OLDEST_OPSET, Schema, bind_call, decode_attributes, domain_of, is_outdated
@@ -123,7 +123,7 @@ class Scope:
             schema.check(node, inputs, label)
         outdated = is_outdated(domain_of(node.domain), node.op_type, opset)
         if outdated and meaning is not CUSTOM["operator"]:
-            graph = upgraded(node, inputs, opset)
+            graph = in_oldest_opset(node, inputs, opset)
             inner = Scope(self.library, {"": OLDEST_OPSET}, self.depth + 1, caller=label, hidden=True)
             given = {value.name: item for value, item in zip(graph.input, filter(None, inputs), strict=False)}
             return inner.run_graph(graph, given, [value.name for value in graph.output])

@@ -7,7 +7,7 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.common.fixed_point import Levels, round_away
-from aot.frontend.tflite.operands import Declared
+from aot.frontend.tflite.operands import DeclaredTensor
 from aot.frontend.tflite.registry import TfliteNode
 from aot.ir import Value
 from aot.ir.expr import Expr, call
@@ -39,7 +39,7 @@ def activated(node: TfliteNode, x: Value) -> Value:
     return x if low == -math.inf else ops.compute(lambda element: clamped(element, low, high), x)
 
 
-def levels_between(tensor: Declared, low: float, high: float) -> Levels:
+def levels_between(tensor: DeclaredTensor, low: float, high: float) -> Levels:
     ops.require(tensor.scale, f"the scale of {tensor.record.name!r} is zero")
     whole = tensor.levels
     ends = round_away(np.array([low, high], F32) / tensor.scale) + whole.zero_point

@@ -16,10 +16,10 @@ from aot.frontend.common.precision import in_float32
 from aot.frontend.common.signals import signal_length
 from aot.frontend.tflite.constants import element_type
 from aot.frontend.tflite.items import Complex, Handle, Item, plain
-from aot.frontend.tflite.operands import Declared, Operand
+from aot.frontend.tflite.operands import DeclaredTensor, Operand
 from aot.frontend.tflite.reader import read_subgraphs
 from aot.frontend.tflite.records import Subgraph, TensorRecord
-from aot.frontend.tflite.scope import Library, Scope
+from aot.frontend.tflite.scope import ImportState, Scope
 from aot.frontend.tflite.variables import Variables
 from aot.ir import Array, Model, Port, TensorType, Value, constant, placeholder
 from aot.ir.graph import producers
@@ -39,10 +39,10 @@ def import_model(content: bytes, where: str, options: Options) -> Model:
     wanted = [named[name] for name in (*outputs, *options.states)]
 
     variables = Variables()
-    library = Library(subgraphs, options, any(value.shape != tensor.shape for tensor, value in inputs.items()))
+    shared = ImportState(subgraphs, options, any(value.shape != tensor.shape for tensor, value in inputs.items()))
     with ops.standing_for(["the inputs"]):
-        held = {tensor: Declared(tensor).held(value) for tensor, value in inputs.items()}
-    items = Scope(library, variables).run(graph, held, wanted)
+        held = {tensor: DeclaredTensor(tensor).held(value) for tensor, value in inputs.items()}
+    items = Scope(shared, variables).run(graph, held, wanted)
     with ops.standing_for(["the outputs"]):
         results = [_stored(tensor, item) for tensor, item in zip(wanted, items, strict=True)]
     results, kept = _with_variables(results, variables)
@@ -53,7 +53,7 @@ def import_model(content: bytes, where: str, options: Options) -> Model:
         dict(zip(options.states, results[len(outputs) :], strict=True)),
         _notes(graph, named, options),
         options,
-        grids={tensor.name: grid for tensor in (*inputs, *wanted) if (grid := Declared(tensor).grid)},
+        grids={tensor.name: grid for tensor in (*inputs, *wanted) if (grid := DeclaredTensor(tensor).grid)},
         variables=kept,
     )
     limits.check_graph(model.graph)
@@ -153,6 +153,6 @@ def _notes(graph: Subgraph, named: dict[str, TensorRecord], options: Options) ->
             example = quote(f"{tensor.name}={','.join(map(str, tensor.shape))}")
             notes.append(f"{tensor.name!r} has open dimensions, taken as in --shape {example}")
     for output, name in options.states.items():
-        if name in named and Declared(named[output]).grid != Declared(named[name]).grid:
+        if name in named and DeclaredTensor(named[output]).grid != DeclaredTensor(named[name]).grid:
             notes.append(f"{output!r} is copied to {name!r} as it is, although their scales or zero points differ")
     return notes

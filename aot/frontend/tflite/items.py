@@ -23,7 +23,7 @@ class Complex:
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowSlice:
     """The rows of a tensor before or after a place that only comes at run time.
 
     Converters write a step's result into a sequence by joining such rows round it, which is all that they are good for.
@@ -36,11 +36,11 @@ class Rows:
     """For any other use."""
 
 
-Item = Value | Handle | Complex | Rows
+Item = Value | Handle | Complex | RowSlice
 
 
 def plain(item: Item) -> Value:
-    if isinstance(item, Rows):
+    if isinstance(item, RowSlice):
         raise item.refusal
     if isinstance(item, Handle):
         raise ops.IllFormedError(f"the resource {item.name!r} cannot take the place of a tensor")

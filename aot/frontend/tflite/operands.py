@@ -12,7 +12,7 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.common.fixed_point import Levels
-from aot.frontend.common.interface.quantization import Grid
+from aot.frontend.common.interface.quantization import PortGrid
 from aot.frontend.tflite.constants import element_type
 from aot.frontend.tflite.records import TensorRecord
 from aot.ir import Array, DType, Shape, Value, constant
@@ -22,7 +22,7 @@ from aot.reference import elements
 
 
 @dataclass(frozen=True, eq=False)
-class Declared:
+class DeclaredTensor:
     """A tensor's type and quantisation."""
 
     record: TensorRecord
@@ -78,13 +78,13 @@ class Declared:
         return Levels.of(self.dtype, self.zero_point)
 
     @property
-    def grid(self) -> Grid | None:
+    def grid(self) -> PortGrid | None:
         """As the file has it, for a port."""
         if self.record.quantization is None or self.dtype not in (I8, I16, I32) or self.scales.size > 1:
             return None
         if not self.scale:
             return None
-        return Grid(element_type(self.record), float(self.scale), self.zero_point + 128 * self.is_unsigned)
+        return PortGrid(element_type(self.record), float(self.scale), self.zero_point + 128 * self.is_unsigned)
 
     def centered(self, element: Expr) -> Expr:
         """Less the zero point, in int32."""
@@ -101,7 +101,7 @@ class Declared:
 
 
 @dataclass(frozen=True, eq=False)
-class Operand(Declared):
+class Operand(DeclaredTensor):
     value: Value
 
     @property

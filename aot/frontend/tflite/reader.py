@@ -11,7 +11,14 @@ import tflite
 
 from aot.errors import CompileError
 from aot.frontend.common import limits
-from aot.frontend.tflite.records import Level, OperatorRecord, Quantization, Sparsity, Subgraph, TensorRecord
+from aot.frontend.tflite.records import (
+    OperatorRecord,
+    QuantizationRecord,
+    SparseDimension,
+    Sparsity,
+    Subgraph,
+    TensorRecord,
+)
 from aot.ir import Array, Shape
 
 T = TypeVar("T")
@@ -156,7 +163,7 @@ class _Reader:
             is_variable=tensor.IsVariable(),
         )
 
-    def _quantization(self, table: Any, name: str, shape: Shape) -> Quantization | None:
+    def _quantization(self, table: Any, name: str, shape: Shape) -> QuantizationRecord | None:
         if table and table.DetailsType() == _BLOCKWISE:
             raise CompileError(f"{self._where}: {name!r} is quantised in blocks; quantise it per channel instead")
         if not table or not table.ScaleLength():
@@ -168,21 +175,21 @@ class _Reader:
         axis = table.QuantizedDimension() if scales.size > 1 and len(shape) > 1 else 0
         fits = scales.size == 1 or (0 <= axis < len(shape) and shape[axis] == scales.size)
         _require(fits, f"{name!r} has {scales.size} scales along axis {axis} of {list(shape)}")
-        return Quantization(scales, np.resize(zero_points, scales.shape), axis)
+        return QuantizationRecord(scales, np.resize(zero_points, scales.shape), axis)
 
     def _sparsity(self, table: Any) -> Sparsity:
         levels = self._tables(table, "DimMetadata", lambda _, level: self._level(level))
         return Sparsity(self._integers(table, "TraversalOrder"), self._integers(table, "BlockMap"), tuple(levels))
 
-    def _level(self, table: Any) -> Level:
+    def _level(self, table: Any) -> SparseDimension:
         def indices(field: str) -> Array:
             kind, union = getattr(table, f"{field}Type")(), getattr(table, field)()
             _require(union and kind and kind in _INDEX_VECTORS, "a sparse tensor lacks its indices")
             return self._vector(_opened(union, _INDEX_VECTORS[kind]), "Values").astype(np.int64)
 
         if table.Format() == tflite.DimensionType.DENSE:
-            return Level(table.DenseSize(), None, None)
-        return Level(table.DenseSize(), indices("ArraySegments"), indices("ArrayIndices"))
+            return SparseDimension(table.DenseSize(), None, None)
+        return SparseDimension(table.DenseSize(), indices("ArraySegments"), indices("ArrayIndices"))
 
     def _operator(self, table: Any, place: str, tensors: Sequence[TensorRecord]) -> OperatorRecord:
         name, is_custom = _entry(self._codes, table.OpcodeIndex(), "operator code")

@@ -10,7 +10,7 @@ from aot.ir import Array, Shape
 
 
 @dataclass(frozen=True, eq=False)
-class Quantization:
+class QuantizationRecord:
     scales: Array
     zero_points: Array
     axis: int
@@ -18,7 +18,7 @@ class Quantization:
 
 
 @dataclass(frozen=True, eq=False)
-class Level:
+class SparseDimension:
     """One dimension of a sparse tensor, in the order of its traversal."""
 
     size: int
@@ -33,7 +33,7 @@ class Sparsity:
     """The tensor's axes, then those of its blocks."""
     blocked: Shape
     """The axes that are cut into blocks."""
-    levels: tuple[Level, ...]
+    levels: tuple[SparseDimension, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class TensorRecord:
     shape: Shape
     open_axes: tuple[int, ...]
     """Those that may be resized."""
-    quantization: Quantization | None
+    quantization: QuantizationRecord | None
     data: Array | None
     """The bytes of a constant."""
     sparsity: Sparsity | None

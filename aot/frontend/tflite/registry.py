@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from aot.frontend.common.node import SourceNode
 from aot.frontend.tflite.items import Item
-from aot.frontend.tflite.operands import Declared, Operand
+from aot.frontend.tflite.operands import DeclaredTensor, Operand
 from aot.frontend.tflite.records import OperatorRecord, Subgraph, TensorRecord
 from aot.frontend.tflite.variables import Variables
 from aot.ir import Value
@@ -119,11 +119,11 @@ class TfliteNode(SourceNode):
         return [self.scope.operand(tensor) for tensor in self.record.inputs if tensor]
 
     @property
-    def outputs(self) -> list[Declared]:
-        return [Declared(record) for record in self.record.outputs]
+    def outputs(self) -> list[DeclaredTensor]:
+        return [DeclaredTensor(record) for record in self.record.outputs]
 
     @property
-    def output(self) -> Declared:
+    def output(self) -> DeclaredTensor:
         if len(self.record.outputs) != 1:
             raise self.error(f"it has {len(self.record.outputs)} outputs, and must have one")
-        return Declared(self.record.outputs[0])
+        return DeclaredTensor(self.record.outputs[0])

@@ -15,7 +15,7 @@ from aot.frontend.common import limits
 from aot.frontend.common.custom import custom_call
 from aot.frontend.tflite.constants import tensor_data
 from aot.frontend.tflite.items import Complex, Handle, Item, plain
-from aot.frontend.tflite.operands import Declared, Operand
+from aot.frontend.tflite.operands import DeclaredTensor, Operand
 from aot.frontend.tflite.records import OperatorRecord, Subgraph, TensorRecord
 from aot.frontend.tflite.registry import INTEGER_KERNELS, OPERATORS, TfliteNode
 from aot.frontend.tflite.support import check_supported, is_supported
@@ -30,7 +30,7 @@ _signature = cache(inspect.signature)
 
 
 @dataclass
-class Library:
+class ImportState:
     """What all the scopes of one import share."""
 
     subgraphs: Sequence[Subgraph]
@@ -44,32 +44,32 @@ class Library:
 class Scope:
     """The tensors of one run of a subgraph."""
 
-    library: Library
+    shared: ImportState
     variables: Variables
     depth: int = 0
     items: dict[TensorRecord, Item] = field(default_factory=dict)
 
     @property
     def options(self) -> Options:
-        return self.library.options
+        return self.shared.options
 
     @property
     def is_resized(self) -> bool:
-        return self.library.is_resized
+        return self.shared.is_resized
 
     @property
     def nodes_imported(self) -> int:
-        return self.library.nodes_imported
+        return self.shared.nodes_imported
 
     def subgraph(self, number: int) -> Subgraph:
-        ops.require(0 <= number < len(self.library.subgraphs), f"there is no subgraph {number}")
-        return self.library.subgraphs[number]
+        ops.require(0 <= number < len(self.shared.subgraphs), f"there is no subgraph {number}")
+        return self.shared.subgraphs[number]
 
     def call(self, number: int, arguments: Sequence[Item], variables: Variables) -> list[Item]:
         graph = self.subgraph(number)
         ops.require(len(graph.inputs) == len(arguments), f"subgraph {number} takes {len(graph.inputs)} inputs")
         limits.check(self.depth + 1, limits.NESTING, "the nesting of subgraphs")
-        inner = Scope(self.library, variables, self.depth + 1)
+        inner = Scope(self.shared, variables, self.depth + 1)
         return inner.run(graph, dict(zip(graph.inputs, arguments, strict=True)), graph.outputs)
 
     def run(self, graph: Subgraph, inputs: Mapping[TensorRecord, Item], outputs: Sequence[TensorRecord]) -> list[Item]:
@@ -77,8 +77,8 @@ class Scope:
         operators = _needed(graph, outputs, is_cut=bool(self.options.outputs) and not self.depth)
         check_supported(operators, self.options)
         for record in operators:
-            self.library.nodes_imported += 1
-            limits.check(self.library.nodes_imported, limits.NODES, "the number of nodes")
+            self.shared.nodes_imported += 1
+            limits.check(self.shared.nodes_imported, limits.NODES, "the number of nodes")
             try:
                 with ops.standing_for([record.label]):
                     self._import(TfliteNode(record.name, record.label, record, self))
@@ -92,16 +92,16 @@ class Scope:
         if tensor in self.items:
             return self.items[tensor]
         if tensor.is_variable:
-            return self.variables.read(Handle(tensor, tensor.name), Declared(tensor), tensor.shape)
+            return self.variables.read(Handle(tensor, tensor.name), DeclaredTensor(tensor), tensor.shape)
         is_given = tensor.data is not None or tensor.sparsity or 0 in tensor.shape
         ops.require(is_given, f"{tensor.name!r} is not an input, a constant or the output of an earlier operator")
-        value = self.items[tensor] = Declared(tensor).held(constant(tensor_data(tensor)))
+        value = self.items[tensor] = DeclaredTensor(tensor).held(constant(tensor_data(tensor)))
         value.name = tensor.name
         return value
 
     def operand(self, tensor: TensorRecord) -> Operand:
         value = plain(self._read(tensor))
-        if value.dtype != Declared(tensor).dtype:
+        if value.dtype != DeclaredTensor(tensor).dtype:
             raise ops.IllFormedError(f"{tensor.name!r} is declared as {tensor.type_name}, and holds something else")
         return Operand(tensor, value)
 
@@ -148,7 +148,7 @@ class Scope:
 
         return Complex(rearranged(number.real), rearranged(number.imaginary))
 
-    def _fitted(self, node: TfliteNode, declared: Declared, result: Value) -> Value:
+    def _fitted(self, node: TfliteNode, declared: DeclaredTensor, result: Value) -> Value:
         """In the type and shape that the file declares."""
         record = declared.record
         is_real = declared.is_quantized and is_float(result.dtype)
@@ -157,7 +157,7 @@ class Scope:
             raise node.error(f"it gives {value.dtype}, and {record.name!r} is declared as {record.type_name}")
         limits.check_type(value.type, node.label)
         # Converters leave a shape empty, or its open axes 1, where they do not know it.
-        if record.shape and not self.library.is_resized:
+        if record.shape and not self.shared.is_resized:
             if value.size == math.prod(record.shape) and (value.rank != len(record.shape) or not record.open_axes):
                 value = ops.reshape(value, record.shape)
             elif not record.open_axes:

@@ -6,9 +6,9 @@ from aot.ir import Graph
 from aot.passes.eliminate_common_subexpressions import eliminate_common_subexpressions
 from aot.passes.quantization.constant_channels import eliminate_constant_channels
 from aot.passes.quantization.products import integer_product
-from aot.passes.quantization.requantize import requantize
+from aot.passes.quantization.queries import float_nodes, is_quantized
+from aot.passes.quantization.rounding import integer_quantize
 from aot.passes.quantization.signs import make_signed
-from aot.passes.quantization.survey import float_nodes, is_quantized
 from aot.passes.quantization.tables import merge_tables
 from aot.passes.quantization.weight_only import narrow_weights
 from aot.passes.recognize_normalizations import recognize_normalizations
@@ -20,7 +20,10 @@ __all__ = ["eliminate_constant_channels", "float_nodes", "is_quantized", "left_i
 def rewrite_quantization(graph: Graph, *, updatable: bool = False, unpacks_panels: bool = False) -> Graph:
     if is_quantized(graph):
         graph = make_signed(recognize_normalizations(eliminate_common_subexpressions(graph)))
-        products, roundings = partial(integer_product, updatable=updatable), partial(requantize, updatable=updatable)
+        products, roundings = (
+            partial(integer_product, updatable=updatable),
+            partial(integer_quantize, updatable=updatable),
+        )
         for rule in (products, roundings, merge_tables, partial(narrow_weights, unpacks_panels=unpacks_panels)):
             graph = rewrite(graph, rule)
     return graph

@@ -9,7 +9,7 @@ import numpy as np
 from aot.ir import Array, DType
 from aot.ir.expr import Expr, call
 from aot.ir.types import ACTIVATION_TYPES, I16, I32, I64, INT32_MAX, integer_range, is_float
-from aot.passes.quantization.region import Region, magnitude
+from aot.passes.quantization.chains import Chain, largest_magnitude
 
 _FLOAT_NOISE = 2.0**-21
 
@@ -34,21 +34,21 @@ class Affine:
         return all(np.isfinite(numbers).all() for numbers in (self.offset, *self.factors.values()))
 
 
-def affine_form(region: Region, expr: Expr) -> Affine | None:
+def affine_form(chain: Chain, expr: Expr) -> Affine | None:
     forms: dict[Expr, Affine | None] = {}
     for term in expr.terms():
-        form = _form(region, term, [forms[operand] for operand in term.args])
+        form = _form(chain, term, [forms[operand] for operand in term.args])
         forms[term] = form if form and form.is_finite else None
     return forms[expr]
 
 
-def comparison(region: Region, condition: Expr) -> Expr | None:
+def comparison(chain: Chain, condition: Expr) -> Expr | None:
     """A condition without floats: one that has none, or the sign of a value that follows from one integer."""
     if not any(is_float(term.dtype) for term in condition.terms()):
         return condition
     if condition.op not in ("lt", "le") or not any(side.op == "literal" and side.value == 0 for side in condition.args):
         return None
-    form = affine_form(region, condition.args[0] - condition.args[1])
+    form = affine_form(chain, condition.args[0] - condition.args[1])
     if form is None or len(form.factors) != 1:
         return None
     ((term, factor),) = form.factors.items()
@@ -60,24 +60,24 @@ def comparison(region: Region, condition: Expr) -> Expr | None:
     limit = np.ceil(root) if rising == (condition.op == "lt") else np.floor(root)
     if np.abs(limit).max() > INT32_MAX:
         return None
-    sides = (term.cast(I32), region.constant(limit, I32))
+    sides = (term.cast(I32), chain.constant(limit, I32))
     integers = call(condition.op, *(sides if rising else sides[::-1]))
-    return integers if _settles_ties_alike(region, condition, integers, term, root) else None
+    return integers if _settles_ties_alike(chain, condition, integers, term, root) else None
 
 
-def _settles_ties_alike(region: Region, condition: Expr, integers: Expr, term: Expr, root: Array) -> bool:
+def _settles_ties_alike(chain: Chain, condition: Expr, integers: Expr, term: Expr, root: Array) -> bool:
     """Next to the root, float32 may round a value to zero that is not, or the other way round."""
     if term.op != "arg":  # a product, which is exact only about its sign
         return bool(((root == 0) | (np.abs(root - np.rint(root)) > np.abs(root) * _FLOAT_NOISE)).all())
     if term.dtype not in ACTIVATION_TYPES:  # a sum, whose rounding is open
         return True
-    x = region.operands[term.value]
+    x = chain.operands[term.value]
     near = [np.clip(np.rint(root) + step, *integer_range(x.dtype)).astype(x.dtype) for step in (-1, 0, 1)]
-    return all((region.evaluate(condition, {x: at}) == region.evaluate(integers, {x: at})).all() for at in near)
+    return all((chain.evaluate(condition, {x: at}) == chain.evaluate(integers, {x: at})).all() for at in near)
 
 
-def _form(region: Region, term: Expr, operands: list[Affine | None]) -> Affine | None:
-    if (data := region.known(term)) is not None:
+def _form(chain: Chain, term: Expr, operands: list[Affine | None]) -> Affine | None:
+    if (data := chain.known(term)) is not None:
         return Affine({}, data.astype(np.float64))
     if term.op == "arg":
         return Affine({term: np.array(1.0)}, np.array(0.0)) if term.dtype in (*ACTIVATION_TYPES, I32) else None
@@ -98,11 +98,11 @@ def _form(region: Region, term: Expr, operands: list[Affine | None]) -> Affine |
         case "div", [a, b] if not b.factors:
             return a * (1 / b.offset)
         case "mul", [a, b]:
-            return a * b.offset if not b.factors else b * a.offset if not a.factors else _product(region, a, b)
+            return a * b.offset if not b.factors else b * a.offset if not a.factors else _product(chain, a, b)
     return None
 
 
-def _product(region: Region, a: Affine, b: Affine) -> Affine | None:
+def _product(chain: Chain, a: Affine, b: Affine) -> Affine | None:
     """Of two dequantised values."""
     centered, scale, largest = [], np.array(1.0), 1.0
     for form in (a, b):
@@ -112,8 +112,8 @@ def _product(region: Region, a: Affine, b: Affine) -> Affine | None:
         zero_point = -form.offset / factor
         if term.dtype not in ACTIVATION_TYPES or not np.allclose(zero_point, np.rint(zero_point), rtol=0, atol=1e-6):
             return None
-        low, high = region.bounds(term)
-        largest *= magnitude((low - zero_point, high - zero_point)).max()
+        low, high = chain.bounds(term)
+        largest *= largest_magnitude((low - zero_point, high - zero_point)).max()
         centered.append((term, np.rint(zero_point)))
         scale = scale * factor
     (left, left_zero), (right, right_zero) = centered
@@ -121,7 +121,7 @@ def _product(region: Region, a: Affine, b: Affine) -> Affine | None:
         return None
 
     def less(term: Expr, zero_point: Array, dtype: DType = I32) -> Expr:
-        return term.cast(dtype) - region.constant(zero_point, dtype)
+        return term.cast(dtype) - chain.constant(zero_point, dtype)
 
     if largest < INT32_MAX:
         return Affine({less(left, left_zero) * less(right, right_zero): scale}, np.array(0.0))

@@ -11,7 +11,7 @@ from numpy.polynomial import polynomial
 from aot.ir import Array
 from aot.ir.expr import Expr, arg, call, literal, where
 from aot.ir.types import I16, I32, integer_range
-from aot.passes.quantization.fixed_point import Levels
+from aot.passes.quantization.fixed_point import OutputRange
 from aot.passes.quantization.tables import every_value
 from aot.reference import evaluate_expr
 
@@ -34,7 +34,7 @@ class _Piece:
     coefficients: Array
 
 
-def curve(steps: Array, x: Expr, levels: Levels) -> Expr | None:
+def curve(steps: Array, x: Expr, levels: OutputRange) -> Expr | None:
     """The rounded value plus the zero point, before saturation. `steps` has it for each of `every_value`."""
     if np.isnan(steps).any():
         return None

@@ -14,7 +14,7 @@ from aot.ir.expr import Expr, call
 from aot.ir.types import I32, I64, INT32_MAX
 from aot.ops.requantize import requantize
 from aot.passes.quantization.affine import Affine
-from aot.passes.quantization.region import Bounds, Region, magnitude
+from aot.passes.quantization.chains import Chain, FloatRange, largest_magnitude
 
 TOLERANCE = 2.0**-12
 _UPDATABLE_TOLERANCE = 2.0**-6
@@ -25,7 +25,7 @@ _WIDE_TOLERANCE = 2.0**-9
 
 
 @dataclass(frozen=True)
-class Levels:
+class OutputRange:
     """An output's zero point, and the integers that it saturates to."""
 
     zero_point: int
@@ -57,7 +57,7 @@ class HighProduct:
         return HighProduct(np.clip(np.rint(np.ldexp(factor, 32 + right - left)), -INT32_MAX, INT32_MAX), left, right)
 
     @staticmethod
-    def nearest(factor: Array, levels: Levels) -> "HighProduct":
+    def nearest(factor: Array, levels: OutputRange) -> "HighProduct":
         """With a left shift only for factors of a quarter and more."""
         right = min(max(_headroom(factor), 1), 29 - abs(levels.zero_point).bit_length())
         return HighProduct.shifting(factor, max(right - _headroom(factor), 0), right)
@@ -66,10 +66,12 @@ class HighProduct:
     def factor(self) -> Array:
         return np.asarray(np.ldexp(self.multiplier, self.left - self.right - 32))
 
-    def takes(self, bounds: Bounds) -> bool:
-        return bool(max(magnitude(bounds).max(), 1) < 2.0 ** (31 - self.left))
+    def takes(self, bounds: FloatRange) -> bool:
+        return bool(max(largest_magnitude(bounds).max(), 1) < 2.0 ** (31 - self.left))
 
-    def addend(self, factor: Array, offset: Array, bounds: Bounds, levels: Levels, slack: float = 0) -> Array | None:
+    def addend(
+        self, factor: Array, offset: Array, bounds: FloatRange, levels: OutputRange, slack: float = 0
+    ) -> Array | None:
         """What to add to x for the result to be x * factor + offset, with at most `slack` more steps of error."""
         middle, spread = _unsaturated(factor, offset, bounds, levels)
         wanted = middle * factor + offset
@@ -86,11 +88,11 @@ class HighProduct:
         fits = self.takes((bounds[0] + addend, bounds[1] + addend)) and np.abs(addend).max() <= INT32_MAX
         return addend if close and fits else None
 
-    def product(self, region: Region, x: Expr) -> Expr:
-        return call("mulhi", x << self.left if self.left else x, region.constant(self.multiplier, I32))
+    def product(self, chain: Chain, x: Expr) -> Expr:
+        return call("mulhi", x << self.left if self.left else x, chain.constant(self.multiplier, I32))
 
-    def applied(self, region: Region, x: Expr, levels: Levels) -> Expr:
-        multiplier = region.constant(self.multiplier, I32)
+    def applied(self, chain: Chain, x: Expr, levels: OutputRange) -> Expr:
+        multiplier = chain.constant(self.multiplier, I32)
         return requantize(
             x,
             multiplier,
@@ -107,44 +109,44 @@ def _headroom(factor: Array) -> int:
     return -math.frexp(np.abs(factor).max())[1] - 1
 
 
-def _unsaturated(factor: Array, offset: Array, bounds: Bounds, levels: Levels) -> tuple[Array, Array]:
+def _unsaturated(factor: Array, offset: Array, bounds: FloatRange, levels: OutputRange) -> tuple[Array, Array]:
     """The middle and half the width of the x that matter. Every form is monotonic, so the others saturate."""
     slope = np.where(factor, factor, np.finfo(np.float32).tiny)
     ends = [np.clip((sign * levels.reach - offset) / slope, *bounds) for sign in (-1, 1)]
     return (ends[0] + ends[1]) / 2, np.abs(ends[1] - ends[0]) / 2
 
 
-def rounded(region: Region, steps: Affine, levels: Levels) -> Expr | None:
+def rounded(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | None:
     """The cheapest integer expression for the rounded value plus the zero point. Only `requantize` saturates it."""
     of_bytes = all(term.dtype.itemsize == 1 for term in steps.factors)
     forms = (
-        _sum_of_products(region, steps, levels, I32) if of_bytes or not region.updatable else None,
-        _high_product(region, steps, levels),
-        _sum_of_high_products(region, steps, levels),
-        _sum_of_products(region, steps, levels, I64),
+        _sum_of_products(chain, steps, levels, I32) if of_bytes or not chain.updatable else None,
+        _high_product(chain, steps, levels),
+        _sum_of_high_products(chain, steps, levels),
+        _sum_of_products(chain, steps, levels, I64),
     )
     return next((form for form in forms if form is not None), None)
 
 
-def _tolerance(region: Region) -> float:
-    return _UPDATABLE_TOLERANCE if region.updatable else TOLERANCE
+def _tolerance(chain: Chain) -> float:
+    return _UPDATABLE_TOLERANCE if chain.updatable else TOLERANCE
 
 
-def _high_product(region: Region, steps: Affine, levels: Levels) -> Expr | None:
+def _high_product(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | None:
     if len(steps.factors) != 1:
         return None
     ((term, factor),) = steps.factors.items()
     form = HighProduct.nearest(factor, levels)
-    addend = form.addend(factor, steps.offset, region.bounds(term), levels)
+    addend = form.addend(factor, steps.offset, chain.bounds(term), levels)
     if addend is None or term.dtype == I64:
         return None
-    x = term.cast(I32) + region.constant(addend, I32) if addend.any() or region.updatable else term.cast(I32)
-    return form.applied(region, x, levels)
+    x = term.cast(I32) + chain.constant(addend, I32) if addend.any() or chain.updatable else term.cast(I32)
+    return form.applied(chain, x, levels)
 
 
-def _sum_of_high_products(region: Region, steps: Affine, levels: Levels) -> Expr | None:
+def _sum_of_high_products(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | None:
     """(mulhi(a << La, Ma) + mulhi(b << Lb, Mb) + ... + c) >> s, for any offset and for 16-bit operands."""
-    bounds = {term: region.bounds(term) for term in steps.factors}
+    bounds = {term: chain.bounds(term) for term in steps.factors}
     offset = steps.offset + levels.zero_point + 0.5
     right = min(fraction_bits(steps, bounds, offset, I32), most_product_bits(steps, bounds))
     if right < 0 or not bounds or any(term.dtype == I64 for term in bounds):
@@ -152,33 +154,35 @@ def _sum_of_high_products(region: Region, steps: Affine, levels: Levels) -> Expr
     # Each product loses up to one unit, of which the addend gives half back. Only the last loss is harmless.
     addend = np.rint(np.ldexp(offset, right) + (len(bounds) - 1) / 2)
     error = np.abs(np.ldexp(addend - (len(bounds) - 1) / 2, -right) - offset) + (len(bounds) - 1) / 2 * 2.0**-right
-    total = region.constant(addend, I32)
+    total = chain.constant(addend, I32)
     for term, factor in steps.factors.items():
         form = HighProduct.shifting(factor, spare_bits(bounds[term]), right)
-        error = error + magnitude(bounds[term]) * np.abs(form.factor - factor)
-        total = form.product(region, term.cast(I32)) + total
-    return total >> right if error.max() <= max(_tolerance(region), levels.tolerance) else None
+        error = error + largest_magnitude(bounds[term]) * np.abs(form.factor - factor)
+        total = form.product(chain, term.cast(I32)) + total
+    return total >> right if error.max() <= max(_tolerance(chain), levels.tolerance) else None
 
 
-def spare_bits(bounds: Bounds) -> int:
+def spare_bits(bounds: FloatRange) -> int:
     """How far an int32 can be shifted left."""
-    return max(31 - math.frexp(max(magnitude(bounds).max(), 1))[1], 0)
+    return max(31 - math.frexp(max(largest_magnitude(bounds).max(), 1))[1], 0)
 
 
-def most_product_bits(steps: Affine, bounds: dict[Expr, Bounds]) -> int:
+def most_product_bits(steps: Affine, bounds: dict[Expr, FloatRange]) -> int:
     """The fraction bits that a high product can give each term."""
     return min((spare_bits(bounds[term]) + _headroom(factor) for term, factor in steps.factors.items()), default=0)
 
 
-def fraction_bits(steps: Affine, bounds: dict[Expr, Bounds], offset: Array, dtype: DType) -> int:
+def fraction_bits(steps: Affine, bounds: dict[Expr, FloatRange], offset: Array, dtype: DType) -> int:
     """How many a sum has room for."""
-    largest = np.abs(offset) + sum(np.maximum(magnitude(bounds[t]), 1) * np.abs(f) for t, f in steps.factors.items())
+    largest = np.abs(offset) + sum(
+        np.maximum(largest_magnitude(bounds[t]), 1) * np.abs(f) for t, f in steps.factors.items()
+    )
     return 8 * dtype.itemsize - 1 - math.frexp(np.max(largest) + 1)[1]
 
 
-def _sum_of_products(region: Region, steps: Affine, levels: Levels, dtype: DType) -> Expr | None:
+def _sum_of_products(chain: Chain, steps: Affine, levels: OutputRange, dtype: DType) -> Expr | None:
     """(a * Ma + b * Mb + ... + c) >> s"""
-    bounds = {term: region.bounds(term) for term in steps.factors}
+    bounds = {term: chain.bounds(term) for term in steps.factors}
     offset = steps.offset + levels.zero_point + 0.5
     most = fraction_bits(steps, bounds, offset, dtype)
     if most < 0 or any(term.dtype.itemsize > dtype.itemsize for term in bounds):
@@ -188,11 +192,11 @@ def _sum_of_products(region: Region, steps: Affine, levels: Levels, dtype: DType
     exact = offset + sum(miss * (bounds[term][0] + bounds[term][1]) / 2 for term, miss in misses.items())
     addend = np.floor(np.ldexp(exact, most) + 0.5)
     drift = sum(np.abs(miss) * (bounds[term][1] - bounds[term][0]) / 2 for term, miss in misses.items())
-    if np.max(drift + np.abs(np.ldexp(addend, -most) - exact)) > max(_tolerance(region), levels.tolerance):
+    if np.max(drift + np.abs(np.ldexp(addend, -most) - exact)) > max(_tolerance(chain), levels.tolerance):
         return None
-    if region.updatable:
-        products = (term.cast(dtype) * region.constant(multiplier, dtype) for term, multiplier in multipliers.items())
-        return sum(products, region.constant(addend, dtype)) >> most
+    if chain.updatable:
+        products = (term.cast(dtype) * chain.constant(multiplier, dtype) for term, multiplier in multipliers.items())
+        return sum(products, chain.constant(addend, dtype)) >> most
     # Whole factors need no shift, and a factor of one no product.
     common = np.bitwise_or.reduce(
         [np.bitwise_or.reduce(m.astype(I64), None) for m in multipliers.values()] + [1 << most]
@@ -201,12 +205,12 @@ def _sum_of_products(region: Region, steps: Affine, levels: Levels, dtype: DType
     total = None
     for term, multiplier in multipliers.items():
         scaled = multiplier.astype(I64) >> spare
-        product = term.cast(dtype) if (scaled == 1).all() else term.cast(dtype) * region.constant(scaled, dtype)
+        product = term.cast(dtype) if (scaled == 1).all() else term.cast(dtype) * chain.constant(scaled, dtype)
         total = product if total is None else total + product
     addend = addend.astype(I64) >> spare
     if total is None:
-        return region.constant(addend, dtype)
-    total = total + region.constant(addend, dtype) if addend.any() else total
+        return chain.constant(addend, dtype)
+    total = total + chain.constant(addend, dtype) if addend.any() else total
     if most <= spare:
         return total
     shift = most - spare

@@ -10,10 +10,10 @@ from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr
 from aot.ir.types import F32, I16, I32, I64
 from aot.passes.quantization.affine import Affine, affine_form
+from aot.passes.quantization.chains import Chain
 from aot.passes.quantization.fixed_point import HighProduct, fraction_bits, most_product_bits, spare_bits
 from aot.passes.quantization.normalization import integer_normalization
-from aot.passes.quantization.operands import Quantized, dequantized
-from aot.passes.quantization.region import Region
+from aot.passes.quantization.operands import Quantized, integers_behind
 from aot.reference import elements
 
 _DEEPEST = 16
@@ -27,10 +27,10 @@ class Intermediates:
     _depth: int = 0
 
     def behind(self, real: Value) -> Quantized | None:
-        """Integers for a float that a region cannot inline, or that is dequantised already."""
+        """Integers for a float that a chain cannot inline, or that is dequantised already."""
         if real not in self._found:
             self._depth += 1
-            self._found[real] = dequantized(real) or integer_normalization(real) or self._moved(real)
+            self._found[real] = integers_behind(real) or integer_normalization(real) or self._moved(real)
             self._depth -= 1
         return self._found[real]
 
@@ -50,9 +50,9 @@ class Intermediates:
     def _weighted_sum(self, real: Value) -> Quantized | None:
         if not real.made_by(ops.Map) or real.static:
             return None
-        region = Region(real.rank, self.behind)
-        expr = region.inline(real)
-        form = affine_form(region, expr)
+        chain = Chain(real.rank, self.behind)
+        expr = chain.inline(real)
+        form = affine_form(chain, expr)
         scales = [term.args[1] for term in expr.terms() if term.op == "dequantize" and term.args[1].op == "literal"]
         if not form or len(form.factors) < 2 or not scales or any(term.dtype == I64 for term in form.factors):
             return None
@@ -61,9 +61,9 @@ class Intermediates:
             return None
         weights = Affine({term: factor / scale for term, factor in form.factors.items()}, form.offset / scale)
         self.interpolates = True
-        total, bits = _exact_sum(region, weights) or _rounded_sum(region, weights)
-        with ops.standing_for(region.origin):
-            integers = ops.broadcast(region.build(total, fuse=False), real.shape)
+        total, bits = _exact_sum(chain, weights) or _rounded_sum(chain, weights)
+        with ops.standing_for(chain.origin):
+            integers = ops.broadcast(chain.build(total, fuse=False), real.shape)
         return Quantized(integers, constant(scale * 2.0**-bits, F32), constant(0, integers.dtype))
 
 
@@ -71,9 +71,9 @@ def _encoding(x: Quantized) -> tuple[object, ...]:
     return x.integers.dtype, elements(x.scale).item(), elements(x.zero_point).item()
 
 
-def _exact_sum(region: Region, weights: Affine) -> tuple[Expr, int] | None:
+def _exact_sum(chain: Chain, weights: Affine) -> tuple[Expr, int] | None:
     """With its fraction bits, if the weights have few enough, as when a size is doubled."""
-    bounds = {term: region.bounds(term) for term in weights.factors}
+    bounds = {term: chain.bounds(term) for term in weights.factors}
 
     def are_whole(bits: int) -> bool:
         return not any((np.ldexp(numbers, bits) % 1).any() for numbers in (weights.offset, *weights.factors.values()))
@@ -84,18 +84,18 @@ def _exact_sum(region: Region, weights: Affine) -> tuple[Expr, int] | None:
         return None
 
     def whole(numbers: Array) -> Expr:
-        return region.constant(np.ldexp(numbers, bits), I32)
+        return chain.constant(np.ldexp(numbers, bits), I32)
 
     products = [term.cast(I32) * whole(factor) for term, factor in weights.factors.items()]
     total = reduce(Expr.__add__, products, whole(weights.offset))
     return total.cast(I16 if bits <= fraction_bits(weights, bounds, weights.offset, I16) else I32), bits
 
 
-def _rounded_sum(region: Region, weights: Affine) -> tuple[Expr, int]:
+def _rounded_sum(chain: Chain, weights: Affine) -> tuple[Expr, int]:
     """With as many fraction bits as int32 has room for."""
-    bounds = {term: region.bounds(term) for term in weights.factors}
+    bounds = {term: chain.bounds(term) for term in weights.factors}
     bits = min(fraction_bits(weights, bounds, weights.offset, I32), most_product_bits(weights, bounds))
-    total = region.constant(np.rint(np.ldexp(weights.offset, bits) + len(bounds) / 2), I32)
+    total = chain.constant(np.rint(np.ldexp(weights.offset, bits) + len(bounds) / 2), I32)
     for term, factor in weights.factors.items():
-        total = HighProduct.shifting(factor, spare_bits(bounds[term]), bits).product(region, term.cast(I32)) + total
+        total = HighProduct.shifting(factor, spare_bits(bounds[term]), bits).product(chain, term.cast(I32)) + total
     return total, bits

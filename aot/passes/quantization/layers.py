@@ -8,20 +8,20 @@ from aot.ir import Array, constant
 from aot.ir.expr import Expr
 from aot.ir.types import I32, INT32_MAX
 from aot.passes.quantization.affine import Affine
-from aot.passes.quantization.fixed_point import TOLERANCE, HighProduct, Levels
-from aot.passes.quantization.region import Region, plain_sum
+from aot.passes.quantization.chains import Chain, plain_sum
+from aot.passes.quantization.fixed_point import TOLERANCE, HighProduct, OutputRange
 from aot.reference import elements
 
 _BIAS_SLACK = 2.0**-7
 """How many steps a float bias may move, as it is rounded to a whole number of the sum's units."""
 
 
-def rounded_layer(region: Region, steps: Affine, levels: Levels) -> Expr | None:
+def rounded_layer(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | None:
     """Like `rounded`, for one sum that nothing else is added to."""
     if len(steps.factors) != 1:
         return None
     ((term, factor),) = steps.factors.items()
-    node = plain_sum(region.operands[term.value]) if term.op == "arg" else None
+    node = plain_sum(chain.operands[term.value]) if term.op == "arg" else None
     if not isinstance(node, ops.Product) or not node.inputs[2].static:
         return None
     x, weights, bias = node.inputs
@@ -50,7 +50,7 @@ def rounded_layer(region: Region, steps: Affine, levels: Levels) -> Expr | None:
     # The bias takes the input's zero point too, so the form has to hold for the sums as the model means them.
     form = HighProduct.nearest(factor, levels)
     own = np.where(fixed, 0, elements(bias))
-    slack = max(_BIAS_SLACK, np.abs(factor).max()) if region.updatable else _BIAS_SLACK
+    slack = max(_BIAS_SLACK, np.abs(factor).max()) if chain.updatable else _BIAS_SLACK
     addend = form.addend(factor, offset - own * factor, (lowest + own, highest + own), levels, slack)
     if addend is None:
         return None
@@ -58,7 +58,7 @@ def rounded_layer(region: Region, steps: Affine, levels: Levels) -> Expr | None:
     if (largest_partial_sum(unbiased) + np.abs(own + addend)).max() > INT32_MAX:
         return None
     total = ops.rebuild(node, [x, weights, constant(own + addend, I32)]).output
-    return form.applied(region, region.operand(total), levels)
+    return form.applied(chain, chain.operand(total), levels)
 
 
 def _fixed_levels(extremes: Array, low: float, high: float) -> tuple[Array, Array]:

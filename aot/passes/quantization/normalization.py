@@ -11,7 +11,7 @@ from aot import ops
 from aot.ir import Value, constant
 from aot.ir.expr import Expr, call, literal
 from aot.ir.types import F32, I8, I16, I32, I64
-from aot.passes.quantization.operands import Quantized, dequantized
+from aot.passes.quantization.operands import Quantized, integers_behind
 from aot.reference import elements
 
 _LONGEST_FOR_ONE_GAIN = 4096
@@ -24,7 +24,7 @@ _FIRST_GUESS = (2.6707, -3.2850, 1.6385)
 def integer_normalization(real: Value) -> Quantized | None:
     """The result of a `normalize` of dequantised integers, as finely scaled int32."""
     node = real.made_by(ops.Normalize)
-    source = dequantized(node.inputs[0]) if node and node.epilogue is None else None
+    source = integers_behind(node.inputs[0]) if node and node.epilogue is None else None
     if not node or not source or not source.keeps_order or source.integers.dtype not in (I8, I16):
         return None
     x = source.integers

@@ -13,7 +13,7 @@ from aot.ir.types import F32, I8, I16, U8, is_integer
 from aot.passes.layouts import compact
 from aot.reference import elements, evaluate_expr
 
-DEEPEST = 32
+SEARCH_DEPTH = 32
 """How many nodes upstream a search for integers goes. Whatever lies beyond is read as float."""
 
 
@@ -62,10 +62,10 @@ class Quantized:
         return Quantized(integers, ops.reshape(self.scale, ones), ops.reshape(self.zero_point, ones))
 
 
-def dequantized(value: Value, depth: int = 0) -> Quantized | None:
+def integers_behind(value: Value, depth: int = 0) -> Quantized | None:
     """Looks through whatever only moves or selects elements. A difference in int16 counts as having a scale of 1."""
     node = value.node
-    if node is None or value.dtype not in (F32, I16) or value.size == 0 or depth == DEEPEST:
+    if node is None or value.dtype not in (F32, I16) or value.size == 0 or depth == SEARCH_DEPTH:
         return None
     if centering(node):
         integers, zero_point = node.inputs
@@ -75,7 +75,7 @@ def dequantized(value: Value, depth: int = 0) -> Quantized | None:
         return _of_map(node) if node.expr.op == "dequantize" else None
     if not isinstance(node, ops.View | ops.Gather | ops.Pad) and not selects_extreme(node):
         return None
-    source = dequantized(node.inputs[0], depth + 1)
+    source = integers_behind(node.inputs[0], depth + 1)
     if source is None:
         return None
     if isinstance(node, ops.Pad):

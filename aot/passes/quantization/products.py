@@ -9,7 +9,7 @@ from aot.intervals import summand_count
 from aot.ir import Node, Value, constant
 from aot.ir.types import ACTIVATION_TYPES, F32, I8, I16, I32, INT32_MAX, U8
 from aot.passes.quantization.exact_sums import exact_sum
-from aot.passes.quantization.operands import Quantized, dequantized, window_counts
+from aot.passes.quantization.operands import Quantized, integers_behind, window_counts
 from aot.passes.rewrite import Uses
 from aot.reference import elements
 
@@ -20,7 +20,7 @@ def integer_product(node: Node, uses: Uses, *, updatable: bool = False) -> Value
     if any(value.size == 0 for value in node.inputs):
         return None
     if isinstance(node, ops.Reduce) and node.kind.startswith("arg"):
-        x = dequantized(node.inputs[0])
+        x = integers_behind(node.inputs[0])
         return (
             ops.rebuild(node, [x.integers]).output
             if x and x.keeps_order and x.integers.dtype in ACTIVATION_TYPES
@@ -28,7 +28,7 @@ def integer_product(node: Node, uses: Uses, *, updatable: bool = False) -> Value
         )
     if isinstance(node, ops.Pool | ops.Reduce):
         return _summed(node) if node.kind == "add" and node.output.dtype == F32 else None
-    x, weights, bias = dequantized(node.inputs[0]), dequantized(node.inputs[1]), node.inputs[2]
+    x, weights, bias = integers_behind(node.inputs[0]), integers_behind(node.inputs[1]), node.inputs[2]
     if x is None or weights is None or node.fill:
         return None
     if updatable and not weights.integers.static:
@@ -47,7 +47,7 @@ def _hidden(x: Quantized) -> Quantized:
 
 
 def _summed(node: ops.Pool | ops.Reduce) -> Value | None:
-    x = dequantized(node.inputs[0])
+    x = integers_behind(node.inputs[0])
     if x is None or x.integers.dtype not in ACTIVATION_TYPES or not x.has_one_grid_in_each(node):
         return None
     if summand_count(node) * 256**x.integers.dtype.itemsize > INT32_MAX:

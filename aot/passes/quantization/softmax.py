@@ -8,8 +8,8 @@ from aot import ops
 from aot.ir import Value, constant
 from aot.ir.expr import Expr, arg, call, literal
 from aot.ir.types import ACTIVATION_TYPES, F32, I32, I64, U8
-from aot.passes.quantization.operands import Quantized, dequantized
-from aot.passes.quantization.tables import every_value, look_up
+from aot.passes.quantization.operands import Quantized, integers_behind
+from aot.passes.quantization.tables import every_value, gather_from_table
 from aot.reference import elements, evaluate_expr
 
 _HALF_POWER = (0.99999994389, -0.69314313464, 0.24017895628, -0.05529811968, 0.00920918036, -0.00094687703)
@@ -30,7 +30,7 @@ _FINEST_STEP = 2.0**-21
 
 def integer_softmax(node: ops.Softmax, step: float) -> Value | None:
     """The same probabilities to within about 1e-6, as dequantised integers. They will be rounded to `step`."""
-    source, axis = dequantized(node.inputs[0]), node.axis
+    source, axis = integers_behind(node.inputs[0]), node.axis
     count = node.output.shape[axis]
     if node.log or count > _LONGEST or step < _FINEST_STEP:
         return None
@@ -57,7 +57,7 @@ def _powers(x: Value, axis: int, rate: float, dropped: int) -> Value:
     if x.dtype.itemsize > 1 or x.size < _FEWEST_FOR_A_TABLE:
         return ops.compute(lambda element, most: power.substitute([most.cast(I32) - element.cast(I32)]), x, top)
     distances = ops.compute(lambda element, most: (most.cast(I32) - element.cast(I32)).cast(U8), x, top)
-    return look_up(evaluate_expr(power, [every_value(U8).astype(I32)]), distances)
+    return gather_from_table(evaluate_expr(power, [every_value(U8).astype(I32)]), distances)
 
 
 def _long_sum(powers: Value, axis: int) -> Value:

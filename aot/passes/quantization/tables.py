@@ -18,7 +18,7 @@ def every_value(dtype: DType) -> Array:
     return np.arange(256**dtype.itemsize).astype(dtype)
 
 
-def look_up(table: Array, x: Value) -> Value:
+def gather_from_table(table: Array, x: Value) -> Value:
     """A negative index counts from the end, so int8 and uint8 with the same bits take the same entry."""
     return ops.gather(constant(table), x)
 
@@ -38,7 +38,9 @@ def merge_tables(node: Node, uses: Uses) -> Value | None:
         return None
     earlier = [step for step in steps if step is not node]
     rejoins = len(node.inputs) > 1 and isinstance(node, ops.Map) and bool(earlier)
-    return look_up(table, x) if any(map(is_table, earlier)) or (rejoins and x.size >= _FEWEST_ELEMENTS) else None
+    return (
+        gather_from_table(table, x) if any(map(is_table, earlier)) or (rejoins and x.size >= _FEWEST_ELEMENTS) else None
+    )
 
 
 def _function_of_byte(value: Value, steps: list[Node], depth: int) -> tuple[Value, Array]:

@@ -11,7 +11,7 @@ from aot import ops
 from aot.ir import Array, DType, Node, Value, constant
 from aot.ir.types import F32, I8, integer_range
 from aot.passes.layouts import compact
-from aot.passes.quantization.operands import Quantized, dequantized
+from aot.passes.quantization.operands import Quantized, integers_behind
 from aot.passes.rewrite import Uses
 from aot.reference import elements
 from aot.rounding import ceil_div
@@ -28,7 +28,7 @@ def narrow_weights(node: Node, uses: Uses, *, unpacks_panels: bool) -> Value | N
         return _rows(node)
     if not isinstance(node, ops.Product) or node.epilogue is not None or not node.inputs[1].static:
         return None
-    weights, bias = dequantized(node.inputs[1]), node.inputs[2]
+    weights, bias = integers_behind(node.inputs[1]), node.inputs[2]
     if weights is None or weights.integers.dtype.itemsize > 1:
         return None
     result = _conv(node, weights) if isinstance(node, ops.Conv) else _matmul(node.inputs[0], weights, unpacks_panels)
@@ -43,10 +43,10 @@ def _rows(node: ops.Gather) -> Value | None:
     if (view := table.made_by(ops.View)) and view.layout.is_contiguous:
         (blocks,) = view.inputs
         table = blocks if blocks.size == table.size and blocks.shape[: axis + 1] == table.shape[: axis + 1] else table
-    source = dequantized(table)
+    source = integers_behind(table)
     if source is None or source.scale.size == table.size:
         return None
-    rows = dequantized(ops.gather(table, indices, axis))
+    rows = integers_behind(ops.gather(table, indices, axis))
     return ops.reshape(rows.real(), node.output.shape) if rows else None
 
 

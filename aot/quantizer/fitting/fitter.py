@@ -9,9 +9,9 @@ from aot import ops
 from aot.ir import Graph, Node
 from aot.quantizer.calibration import Calibration
 from aot.quantizer.fitting.choosing import Chooser
-from aot.quantizer.fitting.ranges import Choice
+from aot.quantizer.fitting.ranges import RangeChoice
 from aot.quantizer.fitting.statistics import Statistics
-from aot.quantizer.fitting.weights import Weights, round_weights
+from aot.quantizer.fitting.weights import RoundedWeights, round_weights
 from aot.quantizer.scheme import Part, Scheme
 from aot.quantizer.sites import Site
 from aot.quantizer.structure.channels import channels_of
@@ -28,7 +28,7 @@ class Fitter:
         self._statistics.gather(graph, calibration.batches("calibrating"))
         self._progress = calibration.progress
         self._choosers: dict[tuple[Site, tuple[int, ...]], Chooser] = {}
-        self._schemes: dict[tuple[Chooser, Choice], Scheme] = {}
+        self._schemes: dict[tuple[Chooser, RangeChoice], Scheme] = {}
 
     @property
     def layers(self) -> list[ops.Product]:
@@ -58,7 +58,7 @@ class Fitter:
         """A site's grid, and the weights of the layers that read it."""
         channels, grid = self.channels[site], chooser.grid
         steps = np.broadcast_to(grid.scale, channels.shape).reshape(-1)
-        weights: dict[Node, Weights] = {
+        weights: dict[Node, RoundedWeights] = {
             node: round_weights(node, self._statistics.layers[node], steps[index], bits[node])
             for node, index in channels.layers.items()
         }

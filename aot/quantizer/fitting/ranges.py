@@ -27,7 +27,7 @@ _CROWD = 24
 
 
 @dataclass(frozen=True)
-class Choice:
+class RangeChoice:
     exponent: float
     """A channel's scale is its share of the range to this power. The full share would overfit."""
     coverage: float
@@ -35,7 +35,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Span:
+class Extremes:
     low: Array
     high: Array
     """Of each channel. They take in zero."""
@@ -44,11 +44,11 @@ class Span:
     """Whether many values crowd at that end, as they do at a clamp. 8 bits neither clip nor pass such an end."""
 
     @staticmethod
-    def of(folds: Sequence[Fold], groups: Array) -> Span:
+    def of(folds: Sequence[Fold], groups: Array) -> Extremes:
         lowest = np.concatenate([fold.lowest for fold in folds], axis=1)
         highest = np.concatenate([fold.highest for fold in folds], axis=1)
         low, high = -_by_group(-lowest.min(axis=1), groups), _by_group(highest.max(axis=1), groups)
-        return Span(low, high, _is_crowded(-lowest), _is_crowded(highest))
+        return Extremes(low, high, _is_crowded(-lowest), _is_crowded(highest))
 
     @property
     def shares(self) -> Array:
@@ -69,12 +69,12 @@ def _is_crowded(highest: Array) -> bool:
     return bool(np.count_nonzero(highest >= highest.max() * 0.99) >= _CROWD)
 
 
-def narrow_grid(site: Site, span: Span, channels: Channels, choice: Choice) -> Grid:
-    factors = span.factors(choice.exponent)
-    low, high = float((span.low / factors).min()), float((span.high / factors).max())
+def narrow_grid(site: Site, extremes: Extremes, channels: Channels, choice: RangeChoice) -> Grid:
+    factors = extremes.factors(choice.exponent)
+    low, high = float((extremes.low / factors).min()), float((extremes.high / factors).max())
     peak = max(-low, high)
-    low = low if span.has_floor else -_covered(-low, peak, choice.coverage)
-    high = high if span.has_ceiling else _covered(high, peak, choice.coverage)
+    low = low if extremes.has_floor else -_covered(-low, peak, choice.coverage)
+    high = high if extremes.has_ceiling else _covered(high, peak, choice.coverage)
     low, high = _where_it_varies(site.function, low, high)
     if high - low < 1e-12:
         return Grid(I8, np.array(1 / 127, F32))
@@ -89,10 +89,10 @@ def _covered(end: float, peak: float, coverage: float) -> float:
     return end * coverage if coverage <= 1 else end + min((coverage - 1) * peak, end)
 
 
-def wide_grid(site: Site, span: Span, channels: Channels, choice: Choice) -> Grid:
+def wide_grid(site: Site, extremes: Extremes, channels: Channels, choice: RangeChoice) -> Grid:
     """Symmetric, and but for a port with a step that is a power of two, so that rescaling is a shift."""
-    factors = span.factors(choice.exponent, _LEAST_WIDE_SHARE) if channels.layers else _spacious_factors(span)
-    low, high = float((span.low / factors).min()), float((span.high / factors).max())
+    factors = extremes.factors(choice.exponent, _LEAST_WIDE_SHARE) if channels.layers else _spacious_factors(extremes)
+    low, high = float((extremes.low / factors).min()), float((extremes.high / factors).max())
     low, high = _where_it_varies(site.function, low * choice.coverage, high * choice.coverage)
     peak = max(-low, high) if high - low > 1e-12 else 1.0
     reach = peak if site.is_port else 2.0 ** math.ceil(math.log2(peak))
@@ -103,9 +103,9 @@ def _scale(step: float, factors: Array, channels: Channels) -> Array:
     return np.asarray(factors.reshape(channels.shape) * step if (factors < 1).any() else step, F32)
 
 
-def _spacious_factors(span: Span) -> Array:
+def _spacious_factors(extremes: Extremes) -> Array:
     """Powers of two with ample room, and only if most channels are far smaller than the largest."""
-    factors = np.clip(np.exp2(np.ceil(np.log2(np.maximum(span.shares, 1e-9) * 4))), 1 / 64, 1)
+    factors = np.clip(np.exp2(np.ceil(np.log2(np.maximum(extremes.shares, 1e-9) * 4))), 1 / 64, 1)
     return np.asarray(factors) if np.median(factors) <= 1 / 8 else np.ones(factors.size)
 
 

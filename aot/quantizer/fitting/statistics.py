@@ -11,7 +11,7 @@ from aot.ir import Array, Graph, Node
 from aot.ir.types import F32
 from aot.quantizer.batches import Arrays, Runner
 from aot.quantizer.matrices import as_rows, input_channels, patches
-from aot.quantizer.sites import Round, Site
+from aot.quantizer.sites import FakeQuantize, Site
 from aot.quantizer.structure.channels import Channels
 
 _TAIL = 32
@@ -123,7 +123,7 @@ class Statistics(Runner):
             done += count
 
     def node(self, node: Node, operands: Arrays) -> Arrays:
-        if isinstance(node, Round):
+        if isinstance(node, FakeQuantize):
             x = node.site.relevant(operands[0]) if node.site.relevant else operands[0]
             if not np.isfinite(x).all():
                 name = ", ".join(node.origin) or "an input"

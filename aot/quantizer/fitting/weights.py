@@ -19,7 +19,7 @@ _LARGEST_BIAS = 2**29
 
 
 @dataclass(frozen=True)
-class Weights:
+class RoundedWeights:
     integers: Array
     """In the shape of the layer's weights."""
     units: Array
@@ -29,7 +29,7 @@ class Weights:
     bias: Array
 
 
-def round_weights(node: ops.Product, moments: Moments, input_steps: Array, bits: int) -> Weights:
+def round_weights(node: ops.Product, moments: Moments, input_steps: Array, bits: int) -> RoundedWeights:
     """`input_steps` has the scale of each channel of the input."""
     original, bias = as_matrices(node, elements(node.inputs[1])), elements(node.inputs[2])
     steps = input_steps[input_channels(node)].astype(np.float64)
@@ -51,7 +51,7 @@ def round_weights(node: ops.Product, moments: Moments, input_steps: Array, bits:
 
     effective = integers * units[..., None] / steps[:, None]
     drift = np.einsum("god,gd->go", effective - original, moments.mean).reshape(-1)
-    return Weights(
+    return RoundedWeights(
         as_weights(node, integers).astype(I16 if bits > 8 else I8),
         units.reshape(-1),
         as_weights(node, effective).astype(F32),

@@ -9,7 +9,7 @@ from aot import ops
 from aot.ir import Array, Graph, Node, Shape, Value
 from aot.passes.layouts import compact, is_permutation
 from aot.quantizer.matrices import has_weights
-from aot.quantizer.sites import Round, Site, sites_of
+from aot.quantizer.sites import FakeQuantize, Site, sites_of
 from aot.quantizer.structure import kinds
 from aot.reference import run_node
 
@@ -34,7 +34,7 @@ def channels_of(graph: Graph) -> dict[Site, Channels]:
     held: dict[Value, tuple[Channels, Array]] = {}
     """The channel of each element of a value, in an array that broadcasts to it."""
     for node in graph.all_nodes():
-        if isinstance(node, Round):
+        if isinstance(node, FakeQuantize):
             channels = found[node.site]
             ones = (1,) * (node.output.rank - len(channels.shape))
             held[node.output] = channels, np.arange(channels.groups.size).reshape(ones + channels.shape)
@@ -45,7 +45,7 @@ def channels_of(graph: Graph) -> dict[Site, Channels]:
     return found
 
 
-def _unread(site: Site, nodes: list[Round]) -> Channels:
+def _unread(site: Site, nodes: list[FakeQuantize]) -> Channels:
     """A state that packs several tensors has a channel for each element."""
     values = [node.inputs[0] for node in nodes]
     is_packed = site.is_state and site.wide and len({value.shape for value in values}) == 1
@@ -60,11 +60,13 @@ def _unread(site: Site, nodes: list[Round]) -> Channels:
 def _can_scale(value: Value) -> bool:
     """Whether what makes the value can round each element to a scale of its own."""
     node = value.node
-    if node is None or isinstance(node, Round | ops.Product | ops.Loop | ops.If | ops.Normalize):
+    if node is None or isinstance(node, FakeQuantize | ops.Product | ops.Loop | ops.If | ops.Normalize):
         return True
     if isinstance(node, ops.View):
         source = node.inputs[0]
-        is_whole = source.node is None or isinstance(source.node, Round) or is_permutation(node.layout, source.size)
+        is_whole = (
+            source.node is None or isinstance(source.node, FakeQuantize) or is_permutation(node.layout, source.size)
+        )
         return is_whole and _can_scale(source)
     if isinstance(node, ops.Concat):
         return all(map(_can_scale, node.inputs))

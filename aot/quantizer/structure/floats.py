@@ -23,7 +23,7 @@ _FRONT_END_LAYERS = 3
 @dataclass(frozen=True)
 class Survey:
     floats: set[Node]
-    delicate: set[Node]
+    needs_16_bits: set[Node]
     """Functions whose operand needs 16 bits."""
 
 
@@ -47,7 +47,7 @@ def survey(model: Model, batch: Arrays) -> Survey:
         if node.output in before_layers:
             floats |= _front_end(node) & readers.keys()
     _spread(floats, readers)
-    return Survey(floats | {node for node in computing if not kinds.has_integer_form(node)}, curves.delicate)
+    return Survey(floats | {node for node in computing if not kinds.has_integer_form(node)}, curves.needs_16_bits)
 
 
 class _Curves(Runner):
@@ -55,7 +55,7 @@ class _Curves(Runner):
 
     def __init__(self) -> None:
         self.steep: set[Node] = set()
-        self.delicate: set[Node] = set()
+        self.needs_16_bits: set[Node] = set()
 
     def node(self, node: Node, operands: Arrays) -> Arrays:
         results = super().node(node, operands)
@@ -65,7 +65,7 @@ class _Curves(Runner):
             if not is_finite or table_error(node.expr, x, 256, interpolate=True) > _TOO_STEEP:
                 self.steep.add(node)
             elif table_error(node.expr, x, 255, interpolate=False) > _TOO_STEEP_FOR_A_BYTE:
-                self.delicate.add(node)
+                self.needs_16_bits.add(node)
         return results
 
 

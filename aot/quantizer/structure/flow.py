@@ -63,11 +63,11 @@ def _moves(node: Node) -> Iterator[tuple[Value, Value]]:
         yield from ((part, node.output) for part in node.inputs if part.dtype == node.output.dtype)
     for region in node.regions:
         yield from zip(node.inputs[1:], region.inputs, strict=True)
-        yield from zip(results_of(node, region), node.outputs, strict=True)
+        yield from zip(region_results(node, region), node.outputs, strict=True)
         if isinstance(node, ops.Loop):
-            yield from zip(results_of(node, region)[: node.carried], region.inputs, strict=False)
+            yield from zip(region_results(node, region)[: node.carried], region.inputs, strict=False)
 
 
-def results_of(node: Node, region: Graph) -> tuple[Value, ...]:
+def region_results(node: Node, region: Graph) -> tuple[Value, ...]:
     """The region's outputs that line up with the node's."""
     return region.outputs[1:] if isinstance(node, ops.Loop) else region.outputs

@@ -1,4 +1,4 @@
-"""Puts a `Round` wherever the integer graph will store a tensor."""
+"""Puts a `FakeQuantize` wherever the integer graph will store a tensor."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,22 +7,22 @@ from aot import ops
 from aot.ir import Graph, Model, Node, Value
 from aot.ops.core import translated
 from aot.ops.views import behind_views
-from aot.passes.quantization.operands import Quantized, dequantized, subexpression
+from aot.passes.quantization.operands import Quantized, integers_behind, subexpression
 from aot.quantizer import gates
 from aot.quantizer.grids import Grid
 from aot.quantizer.matrices import has_weights
-from aot.quantizer.sites import Round, Site
+from aot.quantizer.sites import FakeQuantize, Site
 from aot.quantizer.structure import kinds
 from aot.quantizer.structure.floats import Survey
-from aot.quantizer.structure.flow import Flow, results_of, updates_of
+from aot.quantizer.structure.flow import Flow, region_results, updates_of
 from aot.quantizer.structure.masks import relevant_to
 from aot.quantizer.structure.widths import Widths, is_attention
 
 
 def mark(model: Model, survey: Survey, *, wide: bool, integer_ports: bool) -> Model:
-    """With `wide`, every tensor has 16 bits.
+    """The model with its `FakeQuantize` nodes. With `wide`, every tensor has 16 bits.
 
-    What crosses into or out of a region, or is a state or an integer port, has a `Round` of one site on either side.
+    A state, an integer port and whatever enters or leaves a region have one of the same site on either side.
     """
     marker = _Marker(model, survey, wide, integer_ports)
     graph, inputs = model.graph, model.graph.inputs[: len(model.inputs)]
@@ -89,7 +89,7 @@ class _Marker:
         return node in self._stayed
 
     def _round(self, value: Value, site: Site) -> Value:
-        result = Round((value,), site).output
+        result = FakeQuantize((value,), site).output
         self.sites[result] = site
         return result
 
@@ -171,7 +171,7 @@ class _Marker:
         old = node.output
         if not kinds.is_real(old) or self._goes_unrounded(old):
             return value
-        if grid := Grid.of(dequantized(value)):
+        if grid := Grid.of(integers_behind(value)):
             return self._round(value, Site(grid.dtype.itemsize > 1, fixed=grid))
         ends_layer = isinstance(node, ops.Product) or any(map(self._goes_unrounded, node.inputs))
         if ends_layer and not _normalizes(node) and not self._is_read_in_integers(old):
@@ -194,7 +194,7 @@ class _Marker:
         regions = []
         for region in node.regions:
             outputs = self.graph(region, arguments)
-            flags = len(outputs) - len(results_of(node, region))
+            flags = len(outputs) - len(region_results(node, region))
             regions.append(Graph(region.inputs, (*outputs[:flags], *map(self.stored_in, outputs[flags:], results))))
         operands = (inputs[0], *map(self.stored_in, inputs[1:], arguments))
         return list(map(self.stored_in, replace(node, inputs=operands, regions=tuple(regions)).outputs, results))

@@ -21,8 +21,8 @@ _NEGLIGIBLE = 8.0
 """This far below a row's highest score, and by the logarithm of its length, all the others add up to nothing."""
 
 
-def tame_masks(graph: Graph) -> Graph:
-    return in_every_region(graph, _tamed)
+def clamp_masks(graph: Graph) -> Graph:
+    return in_every_region(graph, _clamp)
 
 
 def relevant_to(readers: Sequence[Node]) -> Callable[[Array], Array] | None:
@@ -41,7 +41,7 @@ def _scores_that_matter(scores: Array, axis: int) -> Array:
     return np.where(highest < -_HIDDEN / 2, 0, raised)
 
 
-def _tamed(graph: Graph) -> Graph:
+def _clamp(graph: Graph) -> Graph:
     operands = {node.output: node.inputs for node in graph.nodes if _passes_masks(node)}
     masking: set[Value] = set()
     for node in graph.nodes:

@@ -15,7 +15,7 @@ _SMALL = 256
 
 class Widths:
     def __init__(self, graph: Graph, flow: Flow, survey: Survey) -> None:
-        self._flow, self._floats, self._delicate = flow, survey.floats, survey.delicate
+        self._flow, self._floats, self._needs_16_bits = flow, survey.floats, survey.needs_16_bits
         self.cells = _cells(graph, flow)
 
     def is_wide(self, value: Value) -> bool:
@@ -28,7 +28,7 @@ class Widths:
         if layers or _is_embedding(value):
             return False
         # A residual stream has outliers, and what leaves the integers is not rounded again.
-        wants_more = any(isinstance(node, ops.Normalize) or node in self._delicate for node in readers.nodes)
+        wants_more = any(isinstance(node, ops.Normalize) or node in self._needs_16_bits for node in readers.nodes)
         leaves = self._floats >= set(readers.nodes)
         return wants_more or leaves or value.size <= _SMALL or self._stays_in_registers(value)
 

@@ -8,14 +8,14 @@ from aot import ops
 from aot.errors import CompileError
 from aot.frontend.common.interface.pixels import from_pixels
 from aot.frontend.common.interface.quantization import (
-    Grid,
+    PortGrid,
     dropped_dequantize,
     dropped_quantize,
     input_grid,
     output_grid,
 )
-from aot.frontend.common.interface.ranges import Axes, Sizes, conditions
-from aot.frontend.common.interface.rewiring import Readers
+from aot.frontend.common.interface.ranges import AxisNames, Sizes, conditions
+from aot.frontend.common.interface.rewiring import ReaderIndex
 from aot.frontend.common.layouts import channels_first, channels_last
 from aot.frontend.common.names import check_names, element_name
 from aot.frontend.common.values import (
@@ -47,9 +47,9 @@ def build_model(
     notes: Sequence[str],
     options: Options,
     *,
-    grids: Mapping[str, Grid] = {},
+    grids: Mapping[str, PortGrid] = {},
     variables: Sequence[tuple[Port, Value, Value]] = (),
-    axes: Mapping[str, Axes] = {},
+    axes: Mapping[str, AxisNames] = {},
 ) -> Model:
     """`updates` holds the next value of each state, by the name of its output.
 
@@ -75,7 +75,7 @@ def build_model(
     check_names("--channels-last", options.channels_last, dict.fromkeys(names), "input or output")
     check_names("--pixels", options.pixels, names[: len(inputs)], "input")
 
-    readers = Readers([*flatten([x for _, x in outputs]), *states.values()])
+    readers = ReaderIndex([*flatten([x for _, x in outputs]), *states.values()])
     taken = [_input(value, grids.get(value.name), sizes, readers, replacements, options) for value in inputs]
     taken += sizes.arguments()
     classes = {name: class_names(item) for name, item in results}
@@ -144,15 +144,15 @@ def _is_channels_last(name: str, x: Tensor, options: Options) -> bool:
     return name in options.channels_last
 
 
-def _port(name: str, value: Value, grid: Grid | None) -> Port:
+def _port(name: str, value: Value, grid: PortGrid | None) -> Port:
     return Port(name, value.type, grid.scale, grid.zero_point) if grid else Port(name, value.type)
 
 
 def _input(
     value: Value,
-    declared: Grid | None,
+    declared: PortGrid | None,
     sizes: Sizes,
-    readers: Readers,
+    readers: ReaderIndex,
     replacements: dict[Value, Value],
     options: Options,
 ) -> tuple[Port, Value]:
@@ -177,7 +177,7 @@ def _input(
 
 
 def _output(
-    name: str, x: Tensor, declared: Grid | None, classes: tuple[str, ...], options: Options
+    name: str, x: Tensor, declared: PortGrid | None, classes: tuple[str, ...], options: Options
 ) -> tuple[Port, Tensor]:
     y, extents = room(x), extents_of(x)
     with ops.standing_for([f"output {name!r}"]):

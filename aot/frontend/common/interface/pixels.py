@@ -4,8 +4,8 @@ import numpy as np
 
 from aot import ops
 from aot.errors import CompileError
-from aot.frontend.common.interface.quantization import Grid, dropped_quantize
-from aot.frontend.common.interface.rewiring import Readers, viewed_like
+from aot.frontend.common.interface.quantization import PortGrid, dropped_quantize
+from aot.frontend.common.interface.rewiring import ReaderIndex, viewed_like
 from aot.ir import Array, Node, Value, constant
 from aot.ir.expr import arg
 from aot.ir.types import F32, I16, I32, is_float
@@ -16,7 +16,7 @@ _LEVELS = 256
 
 
 def from_pixels(
-    value: Value, raw: Value, pixels: Pixels, readers: Readers, grid: Grid | None, *, moved: bool
+    value: Value, raw: Value, pixels: Pixels, readers: ReaderIndex, grid: PortGrid | None, *, moved: bool
 ) -> dict[Value, Value]:
     """The replacements that make the readers of an input see what the `raw` pixels stand for.
 
@@ -51,7 +51,7 @@ def _per_channel(value: Value, pixels: Pixels, candidates: list[int]) -> tuple[A
     return mean, scale
 
 
-def _quantized(raw: Value, mean: Array, scale: Array, grid: Grid) -> Value:
+def _quantized(raw: Value, mean: Array, scale: Array, grid: PortGrid) -> Value:
     """Without floats: an offset where that is exact, and else a table."""
     levels = np.arange(_LEVELS)
     real = (levels.astype(F32) - mean.reshape(-1, 1)) * scale.reshape(-1, 1)

@@ -12,7 +12,7 @@ from aot.ir import Port, Value, constant, placeholder
 from aot.ir.expr import Expr, arg, call
 from aot.ir.types import I64
 
-Axes = tuple[str | None, ...]
+AxisNames = tuple[str | None, ...]
 """For each axis of a tensor, the ranged dimension that is its size, if any."""
 
 
@@ -20,13 +20,13 @@ Axes = tuple[str | None, ...]
 class Sizes:
     """Each dimension is an argument if an input has it, and kept in the state if a state grows along it."""
 
-    axes: Mapping[str, Axes]
+    axes: Mapping[str, AxisNames]
     """By the name of the input or state."""
     inputs: Sequence[Value]
     _lengths: dict[str, Value] = field(default_factory=dict)
     """What the dimensions of the states are after a call."""
 
-    def extents(self, axes: Axes) -> dict[int, Value]:
+    def extents(self, axes: AxisNames) -> dict[int, Value]:
         return {axis: symbols().size_of(name) for axis, name in enumerate(axes) if name}
 
     def next_state(self, state: Value, update: Tensor, output: str) -> Value:

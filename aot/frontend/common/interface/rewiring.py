@@ -19,7 +19,7 @@ def viewed_like(value: Value, source: Value) -> Value:
     return source
 
 
-class Readers:
+class ReaderIndex:
     """The nodes that read each value, directly or through views."""
 
     def __init__(self, outputs: Sequence[Value]) -> None:

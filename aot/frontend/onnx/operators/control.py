@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from aot import ops
 from aot.errors import CompileError
 from aot.frontend.common import limits
-from aot.frontend.common.layouts import flipped, resized
+from aot.frontend.common.layouts import cut_or_padded, flipped
 from aot.frontend.common.node import NotConstantError, how_to_fix
 from aot.frontend.common.packing import in_room, varying_axes
 from aot.frontend.common.regions import Captures, like, scan, stack
@@ -124,6 +124,6 @@ def _scan_batches(
         entries = [ops.reshape(ops.slice_axis(x, 0, k, k + 1), x.shape[1:]) for x in (*carried, *scanned)]
         rows = [ops.slice_axis(x, 0, 0, count) for x in entries[len(carried) :]]
         results = _scan_rows(node, entries[: len(carried)], rows, "directions")
-        padded = [resized(y, 0, steps) for y in results[len(carried) :]]
+        padded = [cut_or_padded(y, 0, steps) for y in results[len(carried) :]]
         runs.append([*results[: len(carried)], *padded])
     return [stack(results) for results in zip(*runs, strict=True)]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from aot import ops
-from aot.frontend.common.attention import masked, merge_heads, scaled_scores, split_heads, written
+from aot.frontend.common.attention import masked, merge_heads, scaled_scores, split_heads, updated_cache
 from aot.frontend.common.precision import widened
 from aot.frontend.common.regions import stack
 from aot.frontend.common.values import positions
@@ -161,8 +161,8 @@ def _multi_head_attention(
         ops.require(not node.wants(3), "with past_sequence_length, the output qk is not supported")
         past = ops.cast(ops.reshape(past_sequence_length, ()), I32)
         end = ops.scalar("add", past, constant(key.shape[2], I32))
-        key = written(past_key, key, past)
-        value = written(past_value, value, past)
+        key = updated_cache(past_key, key, past)
+        value = updated_cache(past_value, value, past)
         used = ops.scalar("lt", positions(key.shape[2:3], 0, I32), end)
         scores = masked(_scores(node, query, key, mask, attention_bias, past), used)
     return [_attended(scores, value), key, value, ops.cast(scores, query.dtype)]

@@ -48,7 +48,7 @@ def _skip_simplified(node: OnnxNode, x: Value, skip: Value, gamma: Value, bias: 
     return _normalized_sum(node, x, skip, gamma, None, bias, center=False)
 
 
-def _looked_up(node: OnnxNode, table: Value, ids: Value) -> Value:
+def _embedding_rows(node: OnnxNode, table: Value, ids: Value) -> Value:
     ops.require(table.rank == ids.rank == 2, f"the embeddings {table.type} and the ids {ids.type} must be matrices")
     return gather(node, table, ids, 0)
 
@@ -90,9 +90,9 @@ def _embed(
     position_ids: Value | None = None,
 ) -> list[Value]:
     _require_together(node, segment_ids, segments)
-    embeddings = [_looked_up(node, words, ids), _looked_up(node, places, position_ids or _in_order(ids))]
+    embeddings = [_embedding_rows(node, words, ids), _embedding_rows(node, places, position_ids or _in_order(ids))]
     if segments and segment_ids:
-        embeddings.append(_looked_up(node, segments, segment_ids))
+        embeddings.append(_embedding_rows(node, segments, segment_ids))
     return _embedded(node, embeddings, gamma, beta, mask)
 
 
@@ -121,11 +121,11 @@ def _quantized_embed(
     """Rows are looked up first, so that the tables stay integers."""
     _require_together(node, segment_ids, segments, segment_scale)
     embeddings = [
-        dequantized(node, _looked_up(node, words, ids), word_scale, word_zero_point, axis=-1),
-        dequantized(node, _looked_up(node, places, _in_order(ids)), place_scale, place_zero_point, axis=-1),
+        dequantized(node, _embedding_rows(node, words, ids), word_scale, word_zero_point, axis=-1),
+        dequantized(node, _embedding_rows(node, places, _in_order(ids)), place_scale, place_zero_point, axis=-1),
     ]
     if segments and segment_ids and segment_scale:
-        rows = _looked_up(node, segments, segment_ids)
+        rows = _embedding_rows(node, segments, segment_ids)
         embeddings.append(dequantized(node, rows, segment_scale, segment_zero_point, axis=-1))
     real_gamma = dequantized(node, gamma, gamma_scale, gamma_zero_point, axis=0)
     real_beta = dequantized(node, beta, beta_scale, beta_zero_point, axis=0)

@@ -11,9 +11,9 @@ from aot.frontend.common.attention import (
     scaled_scores,
     softmax_with_sink,
     split_heads,
-    written,
+    updated_cache,
 )
-from aot.frontend.common.layouts import resized
+from aot.frontend.common.layouts import cut_or_padded
 from aot.frontend.common.precision import widened
 from aot.frontend.common.regions import stack
 from aot.frontend.common.selection import gather
@@ -52,7 +52,7 @@ def _rotary_embedding(node: OnnxNode, x: Value, position_ids: Value, cos: Value,
     ops.require(0 < angles <= cos.shape[1], f"the table {cos.type} does not hold {angles} angles for each position")
     # onnxruntime reads a table that is too wide as if its rows were no longer than needed.
     rows = cos.shape[0]
-    cos, sin = (ops.reshape(resized(ops.reshape(t, (-1,)), 0, rows * angles), (rows, angles)) for t in (cos, sin))
+    cos, sin = (ops.reshape(cut_or_padded(ops.reshape(t, (-1,)), 0, rows * angles), (rows, angles)) for t in (cos, sin))
     if position_ids.rank < 2:  # only the first position
         places = ops.scalar("add", ops.reshape(position_ids, (1, 1, 1)), positions([length], 0, position_ids.dtype))
     else:
@@ -156,13 +156,13 @@ def _cleared(cache: Value, used: Value) -> Value:
 
 
 def _whole_cache(past: Value, rows: Value, step: _Step, capacity: int) -> _Cache:
-    cache = resized(past, 2, max(capacity, past.shape[2]))
+    cache = cut_or_padded(past, 2, max(capacity, past.shape[2]))
     if not rows.shape[2]:  # another layer has written them
         present = _cleared(cache, step.end)
     elif step.padded:
-        present = _cleared(written(cache, rows, step.start), step.end)
+        present = _cleared(updated_cache(cache, rows, step.start), step.end)
     else:
-        present = written(_cleared(cache, step.start), rows, step.start)
+        present = updated_cache(_cleared(cache, step.start), rows, step.start)
     return _Cache(present, constant(0, I32), present)
 
 
@@ -177,7 +177,9 @@ def _sliding_cache(past: Value, rows: Value, step: _Step, window: int) -> _Cache
 
     first = ops.compute(dropped, step.start)
     kept = ops.scalar("sub", step.start, first)
-    staged = written(_cleared(resized(past, 2, capacity + round_up(rows.shape[2], stride)), kept), rows, kept)
+    staged = updated_cache(
+        _cleared(cut_or_padded(past, 2, capacity + round_up(rows.shape[2], stride)), kept), rows, kept
+    )
     shift = ops.compute(lambda end, before: dropped(end) - before, step.end, first)
     return _Cache(staged, first, rows_from(staged, shift, capacity))
 
@@ -297,7 +299,7 @@ def _group_query_attention(
     if (cap := node["softcap"]) > 0:
         scores = ops.compute(lambda score: call("tanh", score / cap) * cap, scores)
     if attention_bias:
-        bias = resized(_grouped(widened(attention_bias), groups), 4, scores.shape[4])
+        bias = cut_or_padded(_grouped(widened(attention_bias), groups), 4, scores.shape[4])
         scores = ops.scalar("add", scores, ops.broadcast(bias, scores.shape))
     visible = _visible(node, step, length, keys)
     weights = _weights(node, masked(scores, visible), head_sink)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from aot import ops
 from aot.errors import CompileError
 from aot.frontend.common import limits
-from aot.frontend.common.counting import Count, count_trips, trip_bound
+from aot.frontend.common.counting import TripCount, count_trips, trip_bound
 from aot.frontend.common.node import NotConstantError
 from aot.frontend.common.packing import in_room, varying_axes
 from aot.frontend.common.regions import Captures, like, no_rows, stack
@@ -130,7 +130,9 @@ def _rolled(
     return [*unflatten(carried, last), *(stacked if exact else [bounded(each, 0, outputs[0]) for each in stacked])]
 
 
-def _count(node: OnnxNode, again: Value, most: int, trip: Value, carried: Iterable[tuple[Item, ...]]) -> Count | None:
+def _count(
+    node: OnnxNode, again: Value, most: int, trip: Value, carried: Iterable[tuple[Item, ...]]
+) -> TripCount | None:
     """`carried` lists each carried value as the body takes it, as it starts and as the body gives it."""
     library = node.scope.library
     if not library.counts_loops or node.is_known_as(again, True):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from aot import ops
-from aot.frontend.common.layouts import resized
+from aot.frontend.common.layouts import cut_or_padded
 from aot.frontend.common.lookup import find
 from aot.frontend.common.selection import gather
 from aot.frontend.common.values import Item, Labels, name_columns
@@ -62,7 +62,9 @@ def _array_feature_extractor(node: OnnxNode, x: Value, indices: Value) -> Value:
 def _feature_vectorizer(node: OnnxNode, *inputs: Value) -> Value:
     widths = node["inputdimensions"]
     ops.require(min(widths, default=0) >= 0, f"inputdimensions is {widths}, and must not be negative")
-    return ops.concat([resized(ops.cast(feature_rows(x), F32), 1, n) for x, n in zip(inputs, widths, strict=True)], 1)
+    return ops.concat(
+        [cut_or_padded(ops.cast(feature_rows(x), F32), 1, n) for x, n in zip(inputs, widths, strict=True)], 1
+    )
 
 
 def _refuse_strings(node: OnnxNode, attribute: str) -> None:

@@ -18,15 +18,15 @@ from aot.ir.types import F32, F64
 from aot.ops.reductions import neutral
 
 _AGGREGATES = {"AVERAGE": "add", "SUM": "add", "MIN": "min", "MAX": "max"}
-Name = tuple[int, int]
-Nodes = dict[Name, Split[Name] | Leaf]
+_TreeNode = tuple[int, int]
+Nodes = dict[_TreeNode, Split[_TreeNode] | Leaf]
 
 
 def _features(x: Value, thresholds: Array) -> Value:
     return ops.cast(scores.feature_rows(x), F64 if F64 in (x.dtype, thresholds.dtype) else F32)
 
 
-def _aggregated(x: Value, roots: list[Name], nodes: Nodes, targets: int, aggregate: str, dtype: DType) -> Value:
+def _aggregated(x: Value, roots: list[_TreeNode], nodes: Nodes, targets: int, aggregate: str, dtype: DType) -> Value:
     kind = _AGGREGATES[aggregate]
     result = Forest(x, targets, kind).scores(roots, nodes, dtype)
     if kind != "add":
@@ -45,7 +45,7 @@ def _listed_scores(node: OnnxNode, x: Value, prefix: str, targets: list[int], co
     fields += [node["nodes_truenodeids"], node["nodes_falsenodeids"], keys_of(thresholds.astype(x.dtype))]
     fields.append(node.get("nodes_missing_value_tracks_true") or [0] * len(thresholds))
     nodes: Nodes = {}
-    roots: dict[int, Name] = {}
+    roots: dict[int, _TreeNode] = {}
     for tree, number, mode, feature, true, false, key, nan in node.rows("the lists nodes_*", *fields):
         roots.setdefault(tree, (tree, number))
         if mode == "LEAF":

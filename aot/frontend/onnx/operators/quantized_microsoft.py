@@ -9,7 +9,7 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.common.values import plain_tensors
-from aot.frontend.onnx.contrib import Attributes, contrib, standard
+from aot.frontend.onnx.contrib import AttributeTable, contrib, standard
 from aot.frontend.onnx.operators.quantized import (
     dequantize_linear,
     dequantized,
@@ -94,7 +94,7 @@ def _average_pool(node: OnnxNode, x: Value) -> Value:
     return standard(node, "AveragePool", x, **{**node.attrs, "pads": pads, "auto_pad": "NOTSET", "ceil_mode": 0})
 
 
-def _register_unary(name: str, function: Callable[[OnnxNode, Value], Value], attributes: Attributes) -> None:
+def _register_unary(name: str, function: Callable[[OnnxNode, Value], Value], attributes: AttributeTable) -> None:
     @contrib(name, attributes=attributes)
     def build(
         node: OnnxNode,

@@ -15,7 +15,7 @@ from aot.ir import Value, constant
 from aot.ir.expr import Expr, call, clamp, where
 from aot.ir.types import I32
 
-Activation = Callable[[Expr], Expr]
+_Activation = Callable[[Expr], Expr]
 
 _FORMULAS: dict[str, tuple[Callable[[Expr, Attributes], Expr], Mapping[str, float]]] = {
     "sigmoid": (lambda x, _: call("sigmoid", x), {}),
@@ -38,7 +38,7 @@ class _Cell:
     """One direction's parameters, as a step sees them."""
 
     node: OnnxNode
-    activations: Sequence[Activation]
+    activations: Sequence[_Activation]
     weights: Value
     """[hidden, gates * hidden]"""
     bias: Value | None
@@ -101,14 +101,14 @@ _KINDS: dict[str, tuple[Callable[..., list[Value]], int, list[str]]] = {
 """The step, the number of gates and the usual activations."""
 
 
-def _activations(node: OnnxNode, directions: int) -> Iterator[list[Activation]]:
+def _activations(node: OnnxNode, directions: int) -> Iterator[list[_Activation]]:
     usual = _KINDS[node.op_type][2]
     names, count = node.get("activations") or usual * directions, len(usual)
     if len(names) < count * directions or not {name.lower() for name in names} <= _FORMULAS.keys():
         raise node.error(f"activations is {names}, and must be {count * directions} of {', '.join(_FORMULAS)}")
     given = {key: iter(node.get(f"activation_{key}", ())) for key in ("alpha", "beta")}
 
-    def bound(name: str) -> Activation:
+    def bound(name: str) -> _Activation:
         formula, defaults = _FORMULAS[name.lower()]
         parameters = {key: next(given[key], default) for key, default in defaults.items()}
         return lambda x: formula(x, parameters)

@@ -40,13 +40,13 @@ def _mean(x: Value, axes: Sequence[int]) -> Value:
     )
 
 
-def _extreme(kind: str) -> Callable[[Value, Sequence[int]], Value]:
+def _reducer(kind: str) -> Callable[[Value, Sequence[int]], Value]:
     return lambda x, axes: ops.reduce(ops.cast(x, U8) if x.dtype == BOOL and x.size else x, kind, axes) if axes else x
 
 
 def _log_sum_exp(x: Value, axes: Sequence[int]) -> Value:
     real = _real(x)
-    shift = ops.compute(lambda top: where(call("abs", top) < math.inf, top, 0), _extreme("max")(real, axes))
+    shift = ops.compute(lambda top: where(call("abs", top) < math.inf, top, 0), _reducer("max")(real, axes))
     total = _sum(ops.compute(lambda element, by: call("exp", element - by), real, shift), axes)
     return ops.compute(lambda element, by: call("log", element) + by, total, shift)
 
@@ -54,9 +54,9 @@ def _log_sum_exp(x: Value, axes: Sequence[int]) -> Value:
 REDUCERS: dict[str, Callable[[Value, Sequence[int]], Value]] = {
     "ReduceSum": _sum,
     "ReduceMean": _mean,
-    "ReduceProd": _extreme("mul"),
-    "ReduceMax": _extreme("max"),
-    "ReduceMin": _extreme("min"),
+    "ReduceProd": _reducer("mul"),
+    "ReduceMax": _reducer("max"),
+    "ReduceMin": _reducer("min"),
     "ReduceSumSquare": _sum_of_squares,
     "ReduceL1": lambda x, axes: _sum(ops.scalar("abs", x), axes),
     "ReduceL2": lambda x, axes: ops.scalar("sqrt", _sum_of_squares(_real(x), axes)),

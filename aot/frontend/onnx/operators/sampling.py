@@ -18,7 +18,7 @@ from aot.ir.expr import Expr, call, clamp, literal, where
 from aot.ir.types import BOOL, F32, F64, I32, dense_strides
 from aot.ir.window import Window
 
-Fold = Callable[[Expr, int], Expr]
+_PaddingMode = Callable[[Expr, int], Expr]
 """Brings a pixel's coordinate into an axis of some size. What it leaves outside reads zero."""
 
 _TAPS = {"nearest": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}
@@ -36,7 +36,7 @@ def _weight(mode: str, tap: int, place: Expr) -> Expr:
     return ((distance * _CUBIC - 5 * _CUBIC) * distance + 8 * _CUBIC) * distance - 4 * _CUBIC
 
 
-def _sampled(x: Value, places: Sequence[Value], mode: str, fold: Fold) -> Value:
+def _sampled(x: Value, places: Sequence[Value], mode: str, padding: _PaddingMode) -> Value:
     """[images, *points, channels] from the channels-last `x`, with [images, *points] pixel coordinates an axis."""
     images, *space, channels = x.shape
     ops.require(all(space), f"there is nothing to sample in {x.type}")
@@ -48,7 +48,7 @@ def _sampled(x: Value, places: Sequence[Value], mode: str, fold: Fold) -> Value:
         """Its row of `pixels`, or -1 outside the image."""
         row, inside = start, literal(True, BOOL)
         for tap, place, size, stride in zip(taps, at, space, dense_strides(space), strict=True):
-            index = fold(call("round" if mode == "nearest" else "floor", place) + tap, size)
+            index = padding(call("round" if mode == "nearest" else "floor", place) + tap, size)
             row, inside = row + index.cast(I32) * stride, inside & (index >= 0) & (index < size)
         return where(inside, row, -1)
 
@@ -78,7 +78,7 @@ def _grid_sample(node: OnnxNode, x: Value, grid: Value) -> Value:
     fits = count > 0 and grid.rank == x.rank and (grid.shape[0], grid.shape[-1]) == (x.shape[0], count)
     ops.require(fits, f"a grid of {grid.type} does not fit {x.type}")
     mode = node.choice("mode", (*_TAPS, "bilinear", "bicubic")).removeprefix("bi")
-    folds: dict[str, Fold] = {
+    paddings: dict[str, _PaddingMode] = {
         "zeros": lambda index, size: index,
         "border": lambda index, size: clamp(index, 0, size - 1),
         "reflection": partial(_reflected, corners=corners),
@@ -92,7 +92,7 @@ def _grid_sample(node: OnnxNode, x: Value, grid: Value) -> Value:
     units = [ops.reshape(ops.slice_axis(grid, count + 1, k, k + 1), grid.shape[:-1]) for k in reversed(range(count))]
     places = [ops.compute(partial(place, size), unit) for size, unit in zip(x.shape[2:], units, strict=True)]
     image = channels_last(x if mode == "nearest" else ops.cast(x, real))
-    y = _sampled(image, places, mode, folds[node.choice("padding_mode", list(folds))])
+    y = _sampled(image, places, mode, paddings[node.choice("padding_mode", list(paddings))])
     return channels_first(ops.cast(y, x.dtype))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.common import limits
-from aot.frontend.common.layouts import resized
+from aot.frontend.common.layouts import cut_or_padded
 from aot.frontend.common.precision import widened
 from aot.frontend.onnx.registry import OnnxNode, operator
 from aot.ir import Value, constant
@@ -24,21 +24,21 @@ def _forward(x: Value, onesided: bool) -> Value:
         half = ops.fft(x)
         mirrored = _scaled(ops.slice_axis(half, x.rank - 2, -2, 0, -1), 1, -1)
         return half if onesided else ops.concat([half, mirrored], x.rank - 2)
-    spectrum = ops.fft(resized(x, -1, 2))
-    return resized(spectrum, -2, x.shape[-2] // 2 + 1) if onesided else spectrum
+    spectrum = ops.fft(cut_or_padded(x, -1, 2))
+    return cut_or_padded(spectrum, -2, x.shape[-2] // 2 + 1) if onesided else spectrum
 
 
 def _inverse(x: Value) -> Value:
     length = x.shape[-2]
-    return _scaled(ops.fft(_scaled(resized(x, -1, 2), 1, -1)), 1 / length, -1 / length)
+    return _scaled(ops.fft(_scaled(cut_or_padded(x, -1, 2), 1, -1)), 1 / length, -1 / length)
 
 
 def _real_inverse(half: Value, length: int) -> Value:
     """A bin's mirror image adds as much to the real part as the bin itself."""
     weights = np.ones((length // 2 + 1, 1))
     weights[1 : (length + 1) // 2] = 2
-    doubled = ops.scalar("mul", resized(half, -2, len(weights)), constant(weights, half.dtype))
-    return resized(_inverse(resized(doubled, -2, length)), -1, 1)
+    doubled = ops.scalar("mul", cut_or_padded(half, -2, len(weights)), constant(weights, half.dtype))
+    return cut_or_padded(_inverse(cut_or_padded(doubled, -2, length)), -1, 1)
 
 
 def _check_signal(node: OnnxNode, x: Value, length: int) -> None:
@@ -59,7 +59,7 @@ def _dft(node: OnnxNode, x: Value, dft_length: Value | None = None, axis_input: 
     if to_real:
         y = _real_inverse(signal, length)
     else:
-        signal = resized(signal, -2, length)
+        signal = cut_or_padded(signal, -2, length)
         y = _inverse(signal) if node["inverse"] else _forward(signal, node["onesided"])
     return ops.cast(ops.move_axis(y, -2, axis), x.dtype)
 

@@ -23,12 +23,12 @@ EVERY_BYTE = np.arange(256).astype(I8)
 """In a table's order: a negative index counts from its end."""
 
 
-def results_of(formula: Formula, *arguments: Array) -> Array:
+def tabulate(formula: Formula, *arguments: Array) -> Array:
     expr = formula(*(arg(k, argument.dtype) for k, argument in enumerate(arguments)))
     return np.broadcast_to(evaluate_expr(expr, arguments), np.broadcast_shapes(*(x.shape for x in arguments)))
 
 
-def looked_up(node: TfliteNode, table: Array, x: Value) -> Value:
+def byte_table(node: TfliteNode, table: Array, x: Value) -> Value:
     """A table that only shifts and clamps needs no memory."""
     if node.scope.options.updatable:
         return ops.gather(constant(table), x)
@@ -55,13 +55,13 @@ def elementwise(
         slopes = ()
     if not slopes and len(varying) != 1:
         return ops.compute(formula, *values)
-    results = results_of(formula, *cases)
+    results = tabulate(formula, *cases)
     offset = levels.zero_point - sum(slope * x.zero_point for slope, x in zip(slopes, operands, strict=False))
     for candidate in _lines(slopes, offset) if slopes else ():
         if line := _fitted(candidate, cases, results, levels):
             return ops.compute(line, *values)
     if len(varying) == 1 and varying[0].data is None:
-        return ops.with_rank(looked_up(node, results.reshape(-1), varying[0]), max(value.rank for value in values))
+        return ops.with_rank(byte_table(node, results.reshape(-1), varying[0]), max(value.rank for value in values))
     return ops.compute(formula, *values)
 
 
@@ -102,7 +102,7 @@ def _lines(slopes: Sequence[float], offset: float) -> Iterator[_Line]:
 
 def _fitted(line: _Line, cases: Sequence[Array], results: Array, levels: Levels) -> Formula | None:
     """The line with an addend that makes it give `results`, if there is one."""
-    products = results_of(line.products, *cases).astype(I64)
+    products = tabulate(line.products, *cases).astype(I64)
     room = (results.astype(I64) << line.shift) - products
     is_low, is_high = results == levels.low, results == levels.high
     least = room.max(where=~is_low, initial=-(2**31))

@@ -10,7 +10,7 @@ from aot.frontend.common import gates
 from aot.frontend.common.fixed_point import Levels, Multiplier, round_away
 from aot.frontend.tflite import fused
 from aot.frontend.tflite.arithmetic import gemmlowp
-from aot.frontend.tflite.arithmetic.shortcuts import EVERY_BYTE, elementwise, looked_up, results_of
+from aot.frontend.tflite.arithmetic.shortcuts import EVERY_BYTE, byte_table, elementwise, tabulate
 from aot.frontend.tflite.operands import Operand
 from aot.frontend.tflite.registry import TfliteNode, integer_kernel, operator
 from aot.ir import Array, Value
@@ -120,7 +120,7 @@ def _from_floats(node: TfliteNode, x: Operand, function: Callable[[Array], Array
     levels = fused.levels_between(node.output, -math.inf, math.inf)
     real = x.scale * (EVERY_BYTE.astype(F32) - x.zero_point)
     steps = round_away(function(real.astype(np.float64)).astype(F32) * (1 / node.output.scale)) + levels.zero_point
-    return looked_up(node, np.nan_to_num(steps).clip(levels.low, levels.high).astype(levels.dtype), x.value)
+    return byte_table(node, np.nan_to_num(steps).clip(levels.low, levels.high).astype(levels.dtype), x.value)
 
 
 @integer_kernel("ELU")
@@ -160,7 +160,7 @@ def _integer_sigmoid(node: TfliteNode, x: Operand) -> Value:
             inside = gemmlowp.shift_right(gemmlowp.logistic(to_q4.times(steps), 4), 23) - 128
         return where(steps <= -radius, levels.low, where(steps >= radius, levels.high, levels.saturated(inside)))
 
-    return looked_up(node, results_of(formula, EVERY_BYTE), x.value)
+    return byte_table(node, tabulate(formula, EVERY_BYTE), x.value)
 
 
 @integer_kernel("HARD_SWISH")
@@ -184,4 +184,4 @@ def _integer_hard_swish(node: TfliteNode, x: Operand) -> Value | None:
         product = ((gate + 2**15) >> 1) * times(fine, to_output) / 2**15
         return levels.saturated(shifted(product, int(to_output.exponent)) + levels.zero_point)
 
-    return looked_up(node, results_of(formula, EVERY_BYTE), x.value)
+    return byte_table(node, tabulate(formula, EVERY_BYTE), x.value)

@@ -8,7 +8,7 @@ from aot.frontend.common.counting import count_trips, trip_bound
 from aot.frontend.common.node import NotConstantError
 from aot.frontend.common.regions import Captures, like
 from aot.frontend.tflite.items import Handle, Item, plain
-from aot.frontend.tflite.operands import Declared
+from aot.frontend.tflite.operands import DeclaredTensor
 from aot.frontend.tflite.registry import TfliteNode, operator
 from aot.frontend.tflite.variables import Variables
 from aot.ir import Graph, Value, constant, placeholder
@@ -35,7 +35,7 @@ def _read_variable(node: TfliteNode, resource: Item) -> Value:
 def _assign_variable(node: TfliteNode, resource: Item, value: Item) -> list[Value]:
     record = node.record.inputs[1]
     assert record
-    node.scope.variables.write(_handle(resource), Declared(record), plain(value))
+    node.scope.variables.write(_handle(resource), DeclaredTensor(record), plain(value))
     return []
 
 

@@ -10,7 +10,7 @@ from flatbuffers import flexbuffers
 
 from aot import ops
 from aot.frontend.common import limits
-from aot.frontend.common.layouts import resized
+from aot.frontend.common.layouts import cut_or_padded
 from aot.frontend.common.values import positions
 from aot.frontend.tflite.operands import Operand
 from aot.frontend.tflite.registry import TfliteNode, operator
@@ -86,7 +86,7 @@ def _by_best_class(boxes: Value, scores: Operand, settings: dict[str, Any]) -> S
     _, chosen, count = _survivors(boxes, first, settings["max_detections"], *_thresholds(settings))
     repeated = ops.broadcast(ops.reshape(ops.gather(boxes, chosen), (-1, 1, 4)), (chosen.size, each, 4))
     columns = [repeated, ops.gather(ops.cast(classes, F32), chosen), ops.gather(best, chosen)]
-    return [*(resized(column, 1, settings["max_classes_per_detection"]) for column in columns), count]
+    return [*(cut_or_padded(column, 1, settings["max_classes_per_detection"]) for column in columns), count]
 
 
 def _by_class(boxes: Value, scores: Operand, settings: dict[str, Any]) -> Sequence[Value]:
@@ -124,7 +124,9 @@ def _detection(node: TfliteNode, encodings: Operand, scores: Operand, anchors: O
     *columns, count = select(boxes, Operand(scores.record, foreground), settings)
 
     def listed(column: Value, *trailing: int) -> Value:
-        return ops.reshape(resized(ops.reshape(_first(column, count), (-1, *trailing)), 0, room), (1, room, *trailing))
+        return ops.reshape(
+            cut_or_padded(ops.reshape(_first(column, count), (-1, *trailing)), 0, room), (1, room, *trailing)
+        )
 
     return [listed(columns[0], 4), listed(columns[1]), listed(columns[2]), ops.reshape(ops.cast(count, F32), (1,))]
 
@@ -148,4 +150,4 @@ def _suppression(
     ordered = ops.concat([ops.scalar("min", *corners), ops.scalar("max", *corners)], 1)
     _, chosen, count = _survivors(ordered, scores.value, room, *(ops.reshape(x.value, ()) for x in (overlap, floor)))
     columns = [chosen, ops.gather(scores.value, chosen)][: 1 + (node.op_type == "NON_MAX_SUPPRESSION_V5")]
-    return [*(resized(_first(column, count), 0, room) for column in columns), count]
+    return [*(cut_or_padded(_first(column, count), 0, room) for column in columns), count]

@@ -9,9 +9,9 @@ from aot.frontend.common.regions import stack
 from aot.frontend.common.selection import gather, row_numbers, rows_of, tuple_coordinates
 from aot.frontend.common.sizes import distance, entries
 from aot.frontend.common.values import positions
-from aot.frontend.tflite.items import Rows
+from aot.frontend.tflite.items import RowSlice
 from aot.frontend.tflite.operands import Operand
-from aot.frontend.tflite.operators.shapes import sizes_of
+from aot.frontend.tflite.operators.shapes import constant_sizes
 from aot.frontend.tflite.registry import TfliteNode, operator
 from aot.ir import Value, constant
 from aot.ir.expr import call, clamp, where
@@ -32,7 +32,7 @@ def _run_from(node: TfliteNode, x: Value, axis: int, start: Value, count: int) -
 
 
 @operator("SLICE", limits="the sizes must be constant")
-def _slice(node: TfliteNode, x: Operand, begin: Operand, size: Operand) -> Value | Rows:
+def _slice(node: TfliteNode, x: Operand, begin: Operand, size: Operand) -> Value | RowSlice:
     starts, extents = _entries(begin, x.rank, "begin"), _entries(size, x.rank, "size")
     try:
         return _box(node, x, starts, extents)
@@ -42,7 +42,11 @@ def _slice(node: TfliteNode, x: Operand, begin: Operand, size: Operand) -> Value
             n is not None and n in (-1, whole) for n, whole in zip(other_extents, x.shape[1:], strict=True)
         )
         if spans_rows and all(first == 0 for first in other_starts) and (start == 0 or extent == -1):
-            return Rows(x.value, None, extents[0], refusal) if start == 0 else Rows(x.value, starts[0], None, refusal)
+            return (
+                RowSlice(x.value, None, extents[0], refusal)
+                if start == 0
+                else RowSlice(x.value, starts[0], None, refusal)
+            )
         raise
 
 
@@ -129,7 +133,7 @@ def _gather_nd(node: TfliteNode, x: Operand, indices: Operand) -> Value:
 @operator("SCATTER_ND")
 def _scatter_nd(node: TfliteNode, indices: Operand, updates: Operand, shape: Operand) -> Value:
     stored = updates.stored
-    zeros = ops.broadcast(constant(0, stored.dtype), sizes_of(node, shape, "the shape"))
+    zeros = ops.broadcast(constant(0, stored.dtype), constant_sizes(node, shape, "the shape"))
     rows, numbers = _numbered_rows(zeros, indices)
     listed = ops.reshape(numbers, (numbers.size,)), ops.reshape(stored, (numbers.size, *rows.shape[1:]))
     return ops.reshape(ops.scatter(rows, *listed, "or" if stored.dtype == BOOL else "add"), zeros.shape)

@@ -17,7 +17,7 @@ from aot.ir.expr import dequantize
 from aot.ir.types import F32, I8, I16, I32, I64, is_float
 from aot.rounding import ceil_div
 
-Product = Callable[[TfliteNode, Value, Value, Value | None], Value]
+_LayerBuilder = Callable[[TfliteNode, Value, Value, Value | None], Value]
 """From the input, the weights and the bias, as the file lays them out."""
 
 
@@ -52,7 +52,7 @@ def _batch_matmul(node: TfliteNode, x: Value, weights: Value, bias: Value | None
     return ops.matmul(left, right, bias)
 
 
-_PRODUCTS: dict[str, Product] = {
+_PRODUCTS: dict[str, _LayerBuilder] = {
     "CONV_2D": _conv,
     "DEPTHWISE_CONV_2D": _depthwise,
     "CONV_3D": _conv_3d,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from aot import ops
-from aot.frontend.common.fixed_point import Levels, Multiplier, with_epilogue
+from aot.frontend.common.fixed_point import Levels, Multiplier, compute_in_epilogue
 from aot.frontend.common.layouts import flipped
 from aot.frontend.tflite.fused import activated, activated_levels, sliding_windows
 from aot.frontend.tflite.operands import Operand
@@ -63,7 +63,7 @@ def _integer_average_pool(node: TfliteNode, x: Operand) -> Value:
             return levels.saturated((total + 128 * count + (count >> 1)) / count - 128)
         return levels.saturated(where(total > 0, total + (count >> 1), total - (count >> 1)) / count)
 
-    return with_epilogue(ops.pool(x.value, "add", windows), mean, _counts(x, windows))
+    return compute_in_epilogue(ops.pool(x.value, "add", windows), mean, _counts(x, windows))
 
 
 @operator("L2_POOL_2D")
@@ -107,7 +107,7 @@ def _integer_sum(node: TfliteNode, x: Operand, axes: Operand) -> Value:
         shift = min(count.bit_length() - 1, 31 + int(multiplier.exponent))
         multiplier = Multiplier((multiplier.mantissa << shift) // count, multiplier.exponent - shift)
     sums = ops.reduce(x.value, "add", chosen)
-    y = with_epilogue(sums, lambda total: multiplier.times(total - x.zero_point * count, output.levels))
+    y = compute_in_epilogue(sums, lambda total: multiplier.times(total - x.zero_point * count, output.levels))
     return _kept(node, y, chosen)
 
 

@@ -12,16 +12,16 @@ from aot.frontend.common.layouts import flipped
 from aot.frontend.common.regions import stack
 from aot.frontend.common.sizes import distance
 from aot.frontend.common.values import positions
-from aot.frontend.tflite.arithmetic.shortcuts import EVERY_BYTE, looked_up
+from aot.frontend.tflite.arithmetic.shortcuts import EVERY_BYTE, byte_table
 from aot.frontend.tflite.fused import activated
-from aot.frontend.tflite.items import Item, Rows
+from aot.frontend.tflite.items import Item, RowSlice
 from aot.frontend.tflite.operands import Operand
 from aot.frontend.tflite.registry import TfliteNode, operator
 from aot.ir import TensorType, Value, constant
 from aot.ir.types import F32, I8, I32, is_float, is_integer
 
 
-def sizes_of(node: TfliteNode, x: Operand, what: str) -> list[int]:
+def constant_sizes(node: TfliteNode, x: Operand, what: str) -> list[int]:
     sizes = node.integers(x.value, what)
     ops.require(min(sizes, default=0) >= 0, f"{what} cannot be {sizes}")
     limits.check_type(TensorType(I8, tuple(sizes)), node.label)
@@ -70,12 +70,12 @@ def _rescaled(node: TfliteNode, x: Operand) -> Value:
         return x.value
     factor = x.scale * (1 / output.scale)
     steps = round_away((EVERY_BYTE.astype(F32) + 128) * factor - (x.zero_point + 128) * factor) + output.zero_point
-    return looked_up(node, np.nan_to_num(steps).clip(-128, 127).astype(I8), x.value)
+    return byte_table(node, np.nan_to_num(steps).clip(-128, 127).astype(I8), x.value)
 
 
 def _written_into(before: Item, rows: Item, after: Item) -> Value | None:
     """The rows of a tensor up to some place, new rows, and the old ones that follow those."""
-    if not (isinstance(before, Rows) and isinstance(rows, Value) and isinstance(after, Rows)):
+    if not (isinstance(before, RowSlice) and isinstance(rows, Value) and isinstance(after, RowSlice)):
         return None
     if before.source is not after.source or not (before.stop and after.start and rows.rank):
         return None
@@ -172,7 +172,7 @@ def _blocks(node: TfliteNode, x: Operand) -> Value:
 
 
 def _block_shape(node: TfliteNode, x: Operand, block: Operand) -> list[int]:
-    sizes = sizes_of(node, block, "the block's shape")
+    sizes = constant_sizes(node, block, "the block's shape")
     ops.require(all(sizes) and len(sizes) < x.rank, f"cannot cut {x.value.type} into blocks of {sizes}")
     return sizes
 
@@ -204,17 +204,17 @@ def _batch_to_space(node: TfliteNode, x: Operand, block: Operand, crops: Operand
 
 @operator("BROADCAST_TO")
 def _broadcast_to(node: TfliteNode, x: Operand, shape: Operand) -> Value:
-    return ops.broadcast(x.value, sizes_of(node, shape, "the shape"))
+    return ops.broadcast(x.value, constant_sizes(node, shape, "the shape"))
 
 
 @operator("BROADCAST_ARGS")
 def _broadcast_args(node: TfliteNode, a: Operand, b: Operand) -> Value:
-    return constant(ops.broadcast_shape(*(tuple(sizes_of(node, x, "a shape")) for x in (a, b))), a.dtype)
+    return constant(ops.broadcast_shape(*(tuple(constant_sizes(node, x, "a shape")) for x in (a, b))), a.dtype)
 
 
 @operator("TILE")
 def _tile(node: TfliteNode, x: Operand, multiples: Operand) -> Value:
-    counts = sizes_of(node, multiples, "the multiples")
+    counts = constant_sizes(node, multiples, "the multiples")
     ops.require(len(counts) == x.rank, f"cannot tile {x.value.type} by {counts}")
     pairs = list(zip(counts, x.shape, strict=True))
     spread = ops.reshape(x.value, [n for size in x.shape for n in (1, size)])
@@ -223,7 +223,7 @@ def _tile(node: TfliteNode, x: Operand, multiples: Operand) -> Value:
 
 @operator("FILL")
 def _fill(node: TfliteNode, shape: Operand, value: Operand) -> Value:
-    return ops.broadcast(ops.reshape(value.value, ()), sizes_of(node, shape, "the shape"))
+    return ops.broadcast(ops.reshape(value.value, ()), constant_sizes(node, shape, "the shape"))
 
 
 @operator("ZEROS_LIKE")

@@ -8,7 +8,7 @@ from aot import ops
 from aot.frontend.common.fixed_point import Levels, Multiplier
 from aot.frontend.tflite.arithmetic import gemmlowp
 from aot.frontend.tflite.arithmetic.curves import on_curve, pieces
-from aot.frontend.tflite.arithmetic.shortcuts import results_of
+from aot.frontend.tflite.arithmetic.shortcuts import tabulate
 from aot.frontend.tflite.operands import Operand
 from aot.frontend.tflite.registry import TfliteNode, integer_kernel, operator
 from aot.ir import Value, constant
@@ -54,7 +54,7 @@ def _exponentials(node: TfliteNode, distances: Value, to_q5: Multiplier) -> tupl
     def power(distance: Expr) -> Expr:
         return where(distance <= _farthest(to_q5), gemmlowp.exp_of_negative(to_q5.times(-distance), 5), 0)
 
-    table = results_of(power, np.arange(256, dtype=I32))
+    table = tabulate(power, np.arange(256, dtype=I32))
     last = 255 if node.scope.options.updatable else min(int(np.count_nonzero(table)), 255)
     powers = ops.gather(constant(table[: last + 1]), ops.compute(lambda d: clamp(d, 0, last), distances))
     terms = ops.compute(lambda p: ((p >> (_SUM_BITS - 1)) + 1) >> 1, powers)

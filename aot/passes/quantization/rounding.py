@@ -11,20 +11,20 @@ from aot.ir.types import ACTIVATION_TYPES, F32, I8, I16, I32, U8, integer_range
 from aot.ops.requantize import Requantize
 from aot.passes.layouts import compact, is_permutation
 from aot.passes.quantization.affine import affine_form, comparison
+from aot.passes.quantization.chains import Chain
 from aot.passes.quantization.curves import curve
-from aot.passes.quantization.fixed_point import Levels, rounded
-from aot.passes.quantization.frames import before_view, dividing_view
+from aot.passes.quantization.fixed_point import OutputRange, rounded
 from aot.passes.quantization.intermediates import Intermediates
 from aot.passes.quantization.layers import rounded_layer
-from aot.passes.quantization.operands import DEEPEST, dequantized, selects_extreme, subexpression
-from aot.passes.quantization.region import Region
+from aot.passes.quantization.operands import SEARCH_DEPTH, integers_behind, selects_extreme, subexpression
 from aot.passes.quantization.softmax import integer_softmax
-from aot.passes.quantization.tables import every_value, look_up
+from aot.passes.quantization.tables import every_value, gather_from_table
+from aot.passes.quantization.views import before_view, dividing_view
 from aot.passes.rewrite import Uses
 from aot.reference import elements
 
 
-def requantize(node: Node, uses: Uses, *, updatable: bool = False) -> Value | None:
+def integer_quantize(node: Node, uses: Uses, *, updatable: bool = False) -> Value | None:
     if not isinstance(node, ops.Map) or node.expr.op != "quantize" or node.output.static or node.output.size == 0:
         return None
     real, scale, zero_point = (subexpression(node, term) for term in node.expr.args)
@@ -61,7 +61,7 @@ class _Output:
     """Whether this is a part of a concat, whose grid is that of a part only by chance."""
     # What many paths lead to is worked out once.
     _values: dict[Value, Value | None] = field(default_factory=dict, init=False)
-    _exprs: dict[tuple[Region, Expr, Levels, bool], Expr | None] = field(default_factory=dict, init=False)
+    _exprs: dict[tuple[Chain, Expr, OutputRange, bool], Expr | None] = field(default_factory=dict, init=False)
 
     def of(self, real: Value, depth: int = 0) -> Value | None:
         """The quantised value, if integers alone can make it."""
@@ -73,7 +73,7 @@ class _Output:
         node = real.node
         if real.static:
             return constant(elements(self._in_float(real)))
-        if node is None or depth > DEEPEST:
+        if node is None or depth > SEARCH_DEPTH:
             return None
         with ops.standing_for(node.origin):
             if isinstance(node, ops.Softmax):
@@ -107,7 +107,7 @@ class _Output:
             return whole and ops.rebuild(node, [whole, node.inputs[1], rows or self._in_float(node.inputs[2])]).output
         if not isinstance(node, ops.View | ops.Gather) and not selects_extreme(node):
             return None
-        stored = dequantized(node.output)
+        stored = integers_behind(node.output)
         if stored and stored.integers.dtype in ACTIVATION_TYPES and node.output.size < node.inputs[0].size:
             return self._of_elementwise(node.output)  # there is less to rescale afterwards
         source = self.of(node.inputs[0], depth)
@@ -128,72 +128,72 @@ class _Output:
 
     def _of_elementwise(self, real: Value) -> Value | None:
         intermediates = Intermediates()
-        region = Region(real.rank, intermediates.behind, updatable=self.updatable)
-        expr = region.inline(real)
-        exact = quantize(expr, region.operand(self.scale), region.operand(self.zero_point))
-        x, *others = region.reads(exact) or [real]
+        chain = Chain(real.rank, intermediates.behind, updatable=self.updatable)
+        expr = chain.inline(real)
+        exact = quantize(expr, chain.operand(self.scale), chain.operand(self.zero_point))
+        x, *others = chain.reads(exact) or [real]
         unary = not others and x.dtype in (I8, U8, I16) and not x.static
-        table = region.evaluate(exact, {x: every_value(x.dtype)}) if unary else None
+        table = chain.evaluate(exact, {x: every_value(x.dtype)}) if unary else None
         may_vanish = not self.updatable or (expr.op == "dequantize" and not self.joined)
         if may_vanish and table is not None and table.dtype == x.dtype and (table == every_value(x.dtype)).all():
             return ops.broadcast(x, real.shape)
-        levels = Levels(int(elements(self.zero_point).item()), *integer_range(self.zero_point.dtype))
+        levels = OutputRange(int(elements(self.zero_point).item()), *integer_range(self.zero_point.dtype))
         levels = replace(levels, ties_to_even=intermediates.interpolates)
-        with ops.standing_for(region.origin, self.origin):
-            steps = self._steps(region, expr, levels, alone=not self.shared)
+        with ops.standing_for(chain.origin, self.origin):
+            steps = self._steps(chain, expr, levels, alone=not self.shared)
             if table is not None and x.dtype != I16 and (steps is None or _is_branching(steps)):
-                return ops.broadcast(look_up(table, x), real.shape)
+                return ops.broadcast(gather_from_table(table, x), real.shape)
             if steps is None and unary and not self.updatable:  # a curve has as many pieces as its scales need
-                wanted = region.evaluate(expr, {x: every_value(I16)}).astype(np.float64) / elements(self.scale).item()
-                steps = self._saturated(curve(wanted, region.operand(x), levels), levels)
-            return None if steps is None else ops.broadcast(region.build(steps, fuse=not self.shared), real.shape)
+                wanted = chain.evaluate(expr, {x: every_value(I16)}).astype(np.float64) / elements(self.scale).item()
+                steps = self._saturated(curve(wanted, chain.operand(x), levels), levels)
+            return None if steps is None else ops.broadcast(chain.build(steps, fuse=not self.shared), real.shape)
 
-    def _saturated(self, steps: Expr | None, levels: Levels) -> Expr | None:
+    def _saturated(self, steps: Expr | None, levels: OutputRange) -> Expr | None:
         if steps is None:
             return None
         saturated = steps if Requantize.of(steps) else clamp(steps, levels.low, levels.high)
         return saturated.cast(self.zero_point.dtype)
 
-    def _level(self, data: Array, levels: Levels) -> Array:
+    def _level(self, data: Array, levels: OutputRange) -> Array:
         return np.asarray(np.clip(elements(self._in_float(constant(data))), levels.low, levels.high))
 
-    def _steps(self, region: Region, expr: Expr, levels: Levels, *, alone: bool = False) -> Expr | None:
+    def _steps(self, chain: Chain, expr: Expr, levels: OutputRange, *, alone: bool = False) -> Expr | None:
         """An integer expression for the quantised `expr`. Only one that is `alone` in reading a sum may change it."""
-        key = (region, expr, levels, alone)
+        key = (chain, expr, levels, alone)
         if key not in self._exprs:
-            self._exprs[key] = self._new_steps(region, expr, levels, alone=alone)
+            self._exprs[key] = self._new_steps(chain, expr, levels, alone=alone)
         return self._exprs[key]
 
-    def _new_steps(self, region: Region, expr: Expr, levels: Levels, *, alone: bool) -> Expr | None:
-        if (data := region.known(expr)) is not None:
-            return region.constant(self._level(data, levels), self.zero_point.dtype)
+    def _new_steps(self, chain: Chain, expr: Expr, levels: OutputRange, *, alone: bool) -> Expr | None:
+        if (data := chain.known(expr)) is not None:
+            return chain.constant(self._level(data, levels), self.zero_point.dtype)
         if expr.op in ("min", "max"):
-            return self._extreme(region, expr, levels, alone=alone)
+            return self._extreme(chain, expr, levels, alone=alone)
         if expr.op == "where":
-            condition = comparison(region, expr.args[0])
-            chosen, otherwise = (self._steps(region, branch, levels) for branch in expr.args[1:])
+            condition = comparison(chain, expr.args[0])
+            chosen, otherwise = (self._steps(chain, branch, levels) for branch in expr.args[1:])
             if condition is None or chosen is None or otherwise is None:
                 return None
             return where(condition, chosen, otherwise)
-        form = affine_form(region, expr)
+        form = affine_form(chain, expr)
         if form is None:
             return None
         scale = elements(self.scale).astype(np.float64)
         form = form * (1 / (scale.reshape(()) if scale.size == 1 else scale))
-        steps = rounded_layer(region, form, levels) if alone else None
-        return self._saturated(rounded(region, form, levels) if steps is None else steps, levels)
+        steps = rounded_layer(chain, form, levels) if alone else None
+        return self._saturated(rounded(chain, form, levels) if steps is None else steps, levels)
 
-    def _extreme(self, region: Region, expr: Expr, levels: Levels, *, alone: bool) -> Expr | None:
+    def _extreme(self, chain: Chain, expr: Expr, levels: OutputRange, *, alone: bool) -> Expr | None:
         """Quantising keeps order, so a constant limit joins the saturation."""
         for other, limit in (expr.args, expr.args[::-1]):
-            data = region.known(limit)
+            data = chain.known(limit)
             if data is not None and np.isnan(data).any():
                 return None
             if data is not None and (found := np.unique(self._level(data, levels))).size == 1:
                 level = int(found.item())
                 narrower = replace(levels, low=level) if expr.op == "max" else replace(levels, high=level)
-                return self._steps(region, other, narrower, alone=alone)
-        left, right = (self._steps(region, operand, levels) for operand in expr.args)
+                return self._steps(chain, other, narrower, alone=alone)
+        left, right = (self._steps(chain, operand, levels) for operand in expr.args)
         return None if left is None or right is None else call(expr.op, left, right)
 
 

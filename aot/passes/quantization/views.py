@@ -1,4 +1,4 @@
-"""Moves a transpose or reshape from the middle of a stretch of elementwise nodes to its end."""
+"""Moves a transpose or reshape from the middle of a chain of elementwise nodes to its end."""
 
 from functools import cache
 
@@ -8,19 +8,19 @@ from aot import ops
 from aot.ir import Value, constant
 from aot.ir.types import BOOL, I32, is_float
 from aot.passes.layouts import compact, is_permutation
-from aot.passes.quantization.operands import DEEPEST, dequantized
+from aot.passes.quantization.operands import SEARCH_DEPTH, integers_behind
 from aot.reference import elements
 
 
 def dividing_view(real: Value) -> ops.View | None:
     """A view that only rearranges, with float `map` nodes or a scaled sum before it and those of `real` after."""
     level = [real]
-    for _ in range(DEEPEST):
+    for _ in range(SEARCH_DEPTH):
         maps = [value.node for value in level if value.node and _is_inside(value) and value.shape == real.shape]
         level = list(dict.fromkeys(operand for node in maps for operand in node.inputs))
         for value in level:
             if value.shape == real.shape and value.made_by(ops.View) and _is_rearranged_map(value):
-                source = dequantized(value)
+                source = integers_behind(value)
                 if source is None or source.integers.dtype == I32:
                     return value.made_by(ops.View)
     return None
@@ -40,7 +40,7 @@ def before_view(value: Value, view: ops.View) -> Value:
             return constant(compact(spread.reshape(shape)))
         if isinstance(node, ops.View) and node.layout == layout and node.inputs[0].shape == shape:
             return node.inputs[0]
-        if isinstance(node, ops.Map) and depth < DEEPEST and _is_inside(value):
+        if isinstance(node, ops.Map) and depth < SEARCH_DEPTH and _is_inside(value):
             with ops.standing_for(node.origin):
                 return ops.map_expr(node.expr, [undo(operand, depth + 1) for operand in node.inputs])
         return ops.reshape(ops.transpose(ops.broadcast(value, layout.shape), layout.memory_order), shape)

@@ -1,4 +1,4 @@
-"""A stretch of elementwise nodes, seen as one expression."""
+"""A chain of elementwise nodes, seen as one expression."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,27 +12,31 @@ from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr, arg, dequantize, literal
 from aot.ir.types import BOOL, I32, is_float
 from aot.passes.layouts import compact
-from aot.passes.quantization.operands import DEEPEST, Quantized, dequantized
+from aot.passes.quantization.operands import SEARCH_DEPTH, Quantized, integers_behind
 from aot.reference import elements, evaluate_expr
 
-Bounds = tuple[Array, Array]
+FloatRange = tuple[Array, Array]
 """An interval in float64, for weighing against scales."""
 
 
-def magnitude(bounds: Bounds) -> Array:
+def largest_magnitude(bounds: FloatRange) -> Array:
     return np.asarray(np.maximum(np.abs(bounds[0]), np.abs(bounds[1])))
 
 
-class Region:
+class Chain:
     """Expressions whose arguments are positions in `operands`."""
 
     def __init__(
-        self, rank: int, integers_behind: Callable[[Value], Quantized | None] = dequantized, *, updatable: bool = False
+        self,
+        rank: int,
+        find_integers: Callable[[Value], Quantized | None] = integers_behind,
+        *,
+        updatable: bool = False,
     ) -> None:
         self.rank = rank
         self.updatable = updatable
         """Whether an expression's form must follow from its types, and not from its numbers."""
-        self._integers_behind = integers_behind
+        self._find_integers = find_integers
         self.operands: list[Value] = []
         self.origin: list[str] = []
         self._inlined: dict[Value, Expr] = {}
@@ -52,9 +56,9 @@ class Region:
         """How a float value follows from the integers, and the other values, upstream of its `map` nodes."""
         if value not in self._inlined:
             node = value.made_by(ops.Map)
-            if value.static or depth == DEEPEST or not (is_float(value.dtype) or value.dtype == BOOL):
+            if value.static or depth == SEARCH_DEPTH or not (is_float(value.dtype) or value.dtype == BOOL):
                 expr = self.operand(value)
-            elif source := self._integers_behind(value):
+            elif source := self._find_integers(value):
                 expr = dequantize(*map(self.operand, (source.integers, source.scale, source.zero_point)))
                 self.origin += total.origin if (total := plain_sum(source.integers)) else ()
             elif node:
@@ -77,11 +81,11 @@ class Region:
         arguments = [given[x] if x in given else elements(x) if x in read else np.empty(0) for x in self.operands]
         return evaluate_expr(expr, arguments)
 
-    def bounds(self, expr: Expr) -> Bounds:
+    def bounds(self, expr: Expr) -> FloatRange:
         return expr_interval(expr, self.operands).as_floats()
 
     def build(self, expr: Expr, *, fuse: bool) -> Value:
-        """A value that broadcasts to the region's shape. With `fuse`, what only rounds one sum is its epilogue."""
+        """A value that broadcasts to the chain's shape. With `fuse`, what only rounds one sum is its epilogue."""
         if (data := self.known(expr)) is not None:
             return constant(data)
         operands = sorted(self.reads(expr), key=lambda value: value.static)
