@@ -86,6 +86,10 @@ def _rule(term: Expr, operands: Sequence[Range]) -> Range | None:
             return a & c, b & d
         case "or", [(a, b), (c, d)] if term.dtype == BOOL:
             return a | c, b | d
-        case "where", [(surely, maybe), (a, b), (c, d)]:
-            return (a, b) if surely else (min(a, c), max(b, d)) if maybe else (c, d)
+        case "where", [(0, 0), _, otherwise]:
+            return otherwise
+        case "where", [(0, _), (a, b), (c, d)]:
+            return min(a, c), max(b, d)
+        case "where", [_, chosen, _]:
+            return chosen
     return None

@@ -124,7 +124,9 @@ def call(op: str, *operands: Expr | float, dtype: npt.DTypeLike | None = None) -
     """Plain numbers take the type of the last expression among the operands, and so does the result."""
     common = next(operand.dtype for operand in reversed(operands) if isinstance(operand, Expr))
     args = tuple(operand if isinstance(operand, Expr) else literal(operand, common) for operand in operands)
-    return _intern(op, np.dtype(dtype) if dtype is not None else BOOL if op in _PREDICATES else common, args)
+    if dtype is None:
+        dtype = BOOL if op in _PREDICATES else common
+    return _intern(op, np.dtype(dtype), args)
 
 
 def where(condition: Expr, chosen: Expr | float, otherwise: Expr | float) -> Expr:

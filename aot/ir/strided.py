@@ -91,7 +91,7 @@ class Strided:
         first = digits(outer.offset)
         lowest, highest, strides = list(first), list(first), []
         for size, stride in zip(outer.shape, outer.strides, strict=True):
-            if size == 1:  # any stride is right, but a telling one keeps `memory_order` meaningful
+            if size == 1:  # any stride is right, but this one keeps the axis in its place in `memory_order`
                 fitting = [stride // p * s for p, s in zip(places, inner.strides, strict=True) if abs(stride) >= p]
                 strides.append(fitting[0] if fitting else stride)
                 continue

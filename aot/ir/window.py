@@ -17,9 +17,10 @@ class Window:
     after: int = 0
 
     def __repr__(self) -> str:
-        stride = f"s{self.stride}" * (self.stride != 1)
-        dilation = f"d{self.dilation}" * (self.dilation != 1)
-        return f"k{self.size}{stride}{dilation}" + f"p{self.before}:{self.after}" * self.is_padded
+        stride = f"s{self.stride}" if self.stride != 1 else ""
+        dilation = f"d{self.dilation}" if self.dilation != 1 else ""
+        padding = f"p{self.before}:{self.after}" if self.is_padded else ""
+        return f"k{self.size}{stride}{dilation}{padding}"
 
     @property
     def is_padded(self) -> bool:

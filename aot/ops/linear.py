@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from aot.ir import Node, Shape, TensorType, Value, constant
+from aot.ir import Array, Node, Shape, TensorType, Value, constant
 from aot.ir.types import F32, I32
 from aot.ir.window import Window, image_padding, unpadded
 from aot.ops.axes import Along, AxisMap, same_axis
@@ -72,6 +72,10 @@ class Product(WithEpilogue):
     def is_padded(self) -> bool:
         return False
 
+    def along_outputs(self, numbers: Array) -> Array:
+        """Lines one number for each output channel up with the weights."""
+        return numbers
+
 
 def conv(
     x: Value, weights: Value, bias: Value | None, windows: Sequence[Window], groups: int = 1, fill: int = 0
@@ -95,6 +99,9 @@ class Conv(Product):
     @property
     def is_padded(self) -> bool:
         return any(window.is_padded for window in self.windows)
+
+    def along_outputs(self, numbers: Array) -> Array:
+        return numbers.reshape(-1, *(1,) * (self.inputs[1].rank - 1))
 
     def with_pad_apart(self, fill: Value | int) -> "Conv":
         """The same convolution without padding, after a `pad` that adds it."""

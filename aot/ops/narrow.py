@@ -15,7 +15,9 @@ E8M0: DType = np.dtype(ml_dtypes.float8_e8m0fnu)
 
 def wide_type(dtype: DType) -> DType:
     """The C type that holds every value of `dtype`."""
-    return dtype if not is_narrow(dtype) else F32 if is_float(dtype) else I8
+    if not is_narrow(dtype):
+        return dtype
+    return F32 if is_float(dtype) else I8
 
 
 def convert(x: Expr, dtype: DType, *, saturate: bool = True, round_mode: str = "up") -> Expr:

@@ -27,7 +27,9 @@ def neutral(kind: str, dtype: DType) -> Any:
     """What reducing nothing gives."""
     if kind in ("add", "mul"):
         return int(kind == "mul")
-    low, high = (-np.inf, np.inf) if is_float(dtype) else (0, 1) if dtype == BOOL else integer_range(dtype)
+    if is_float(dtype):
+        return -np.inf if kind.endswith("max") else np.inf
+    low, high = (0, 1) if dtype == BOOL else integer_range(dtype)
     return low if kind.endswith("max") else high
 
 

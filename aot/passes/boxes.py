@@ -98,5 +98,8 @@ def across_parts(concat: ops.Concat, layout: Strided) -> tuple[list[Value], int]
         inside = within((*all_of(shape[:axis]), held, *all_of(shape[axis + 1 :])), shape, piece)
         if inside is None:
             return None
-        pieces += [select(x, inside)] if inside.size else []
-    return pieces[:: -1 if step < 0 else 1], along
+        if inside.size:
+            pieces.append(select(x, inside))
+    if step < 0:
+        pieces.reverse()
+    return pieces, along

@@ -24,7 +24,9 @@ def _forward(node: Node, uses: Uses) -> Value | None:
         return None if same else build_map(expr, operands, y.shape)
     if isinstance(node, ops.Concat):
         parts = [part for part in node.inputs if part.size]
-        return parts[0] if len(parts) == 1 else None if len(parts) == len(node.inputs) else ops.concat(parts, node.axis)
+        if len(parts) == 1:
+            return parts[0]
+        return ops.concat(parts, node.axis) if len(parts) < len(node.inputs) else None
     return x if x.type == y.type and is_plain(node) and _changes_nothing(node) else None
 
 

@@ -35,7 +35,7 @@ def fold_scales(graph: Graph) -> Graph:
     tied = tied_tables(graph)
 
     def scaled(weights: Value, scale: Array) -> Value | None:
-        """Weights that are stored in 16 bits, or together with a table, would take twice the room once scaled."""
+        """Weights that are stored in 16 bits, or together with a table, would take twice the bytes once scaled."""
         return None if weights in tied or half_type(weights) is not None else _scaled(weights, scale)
 
     graph = rewrite(graph, partial(_into_producer, scaled), ops.Map)
@@ -58,9 +58,7 @@ def _into_producer(scaling: _Scaling, node: ops.Map, uses: Uses) -> Value | None
     (x, weights, bias), (scale, shift) = layer.inputs, line
     scaled: Value | None = weights
     if (scale != 1).any():
-        scaled = scaling(
-            weights, scale.reshape(-1, *(1,) * (weights.rank - 1)) if isinstance(layer, ops.Conv) else scale
-        )
+        scaled = scaling(weights, layer.along_outputs(scale))
     shifted = None if bias.data is None else _rounded(bias.data * scale + shift, bias)
     if scaled is None or shifted is None:
         return None
@@ -75,11 +73,8 @@ def _into_reader(scaling: _Scaling, layer: ops.Product, uses: Uses) -> Value | N
     if found is None or node is None or position is None or node.inputs[position].type != node.output.type:
         return None
     (x, weights, bias), layout = layer.inputs, found[1]
-    if (
-        weights.data is None
-        or bias.data is None
-        or (isinstance(layer, ops.MatMul) and weights.size != x.shape[-1] * bias.size)
-    ):
+    is_batched = isinstance(layer, ops.MatMul) and weights.size != x.shape[-1] * bias.size
+    if weights.data is None or bias.data is None or is_batched:
         return None
     operands = [select(ops.broadcast(operand, node.output.shape), layout) for operand in node.inputs]
     line = _per_channel(node.expr, operands, position, x.shape[-1])

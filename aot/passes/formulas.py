@@ -53,7 +53,6 @@ def tidied(expr: Expr, operands: Sequence[Value], first: int = 0) -> tuple[Expr,
                 replacements[term] = literal(np.asarray(value.data).reshape(()), value.dtype)
             else:
                 replacements[term] = kept.setdefault(value, arg(first + len(kept), value.dtype))
-    unchanged = all(term is replacement for term, replacement in replacements.items())
-    return expr if unchanged else expr.transform(
-        lambda term: replacements.get(term) if term.op == "arg" else None
-    ), list(kept)
+    if any(term is not replacement for term, replacement in replacements.items()):
+        expr = expr.transform(replacements.get)
+    return expr, list(kept)

@@ -64,7 +64,7 @@ def attention_chain(last: Node, uses: Uses) -> list[Node]:
             x.node
             for x in candidates
             if x.made_by(ops.Map, ops.Softmax, ops.ReduceMap, ops.MatMul)
-            and uses[x] == 1 + len(sums) * (x is weights)
+            and uses[x] == (1 + len(sums) if x is weights else 1)
             and x.shape == weights.shape
         ]
         if len(links) != 1 or links[0] is None or not _keeps_rows_apart(links[0]):

@@ -52,7 +52,7 @@ def _groups(graph: Graph, most_terms: int) -> dict[Node, _Group]:
             group.members[node.output, layout] = operands
             group.leaves.pop((node.output, layout), None)
             group.leaves.update(dict.fromkeys(operands))
-            group.terms += _weight(node)
+            group.terms += _term_count(node)
             for value, needed in operands:
                 readers[value][group][needed] = None
 
@@ -61,13 +61,14 @@ def _groups(graph: Graph, most_terms: int) -> dict[Node, _Group]:
             stored.update(node.inputs)
             continue
         wanted = {group: _reads(node, list(layouts)) for group, layouts in readers[node.output].items()}
+        only = next(iter(wanted)) if len(wanted) == 1 and node.output not in stored else None
         if isinstance(node, ops.View):
             if node.output in stored or not all(wanted.values()):
                 stored.update(node.inputs)
             for group, reads in wanted.items():
                 join(group, node, reads)
-        elif node.output not in stored and len(wanted) == 1 and _fits(node, *next(iter(wanted.items()))):
-            join(*next((group, node, reads) for group, reads in wanted.items()))
+        elif only and _fits(node, only, wanted[only]):
+            join(only, node, wanted[only])
         else:
             groups[node] = _Group(most_terms)
             join(groups[node], node, _reads(node, [_plain(Strided.dense(node.output.shape))]))
@@ -99,7 +100,7 @@ def _plain(layout: Strided) -> Strided:
     return Strided(layout.shape, strides, layout.offset)
 
 
-def _weight(node: Node) -> int:
+def _term_count(node: Node) -> int:
     return sum(term.op != "arg" for term in node.expr.terms()) if isinstance(node, ops.Map) else 0
 
 
@@ -107,7 +108,7 @@ def _fits(node: Node, group: _Group, reads: dict[Strided, list[_Read]]) -> bool:
     leaves = {*group.leaves, *(read for operands in reads.values() for read in operands)}
     return (
         0 < sum(layout.size for layout in reads) <= node.output.size
-        and group.terms + len(reads) * _weight(node) <= group.most_terms - MOST_OPERANDS
+        and group.terms + len(reads) * _term_count(node) <= group.most_terms - MOST_OPERANDS
         and len(leaves) - len(reads) <= MOST_OPERANDS
     )
 
@@ -119,7 +120,8 @@ def _build(last: Node, group: _Group, new: dict[Value, Value]) -> Value:
         arguments = [exprs[read] for read in operands]
         node = value.made_by(ops.Map)
         exprs[value, layout] = node.expr.substitute(arguments) if node else arguments[0]
-        origins += [node.origin] if node else []
+        if node:
+            origins.append(node.origin)
     with ops.standing_for(*origins):
         leaves = [select(new.get(value, value), _unrepeated(layout)) for value, layout in group.leaves]
         return build_map(exprs[next(iter(group.members))], leaves, last.output.shape)

@@ -21,9 +21,9 @@ from aot.passes.rewrite import in_every_region
 
 
 def merge_loops(graph: Graph, goal: Goal) -> Graph:
-    return (
-        in_every_region(graph, lambda region: _merge(region, goal.target.float_lanes)) if goal.spends_memory else graph
-    )
+    if not goal.spends_memory:
+        return graph
+    return in_every_region(graph, lambda region: _merge(region, goal.target.float_lanes))
 
 
 def _merge(graph: Graph, lanes: int) -> Graph:
@@ -50,7 +50,8 @@ def _merge(graph: Graph, lanes: int) -> Graph:
                 results = _merged(family, operands) if node in families else [ops.rebuild(node, operands[0]).outputs]
             for member, own in zip(family, results, strict=True):
                 for before, after in zip(member.outputs, own, strict=True):
-                    new[before], after.name = after, after.name or before.name
+                    new[before] = after
+                    after.name = after.name or before.name
     return Graph(graph.inputs, tuple(new.get(x, x) for x in graph.outputs))
 
 
@@ -110,12 +111,12 @@ def _merged(loops: Sequence[Node], operands: Sequence[Sequence[Value]]) -> list[
     new = {x: placeholder(F32, widened(x.shape)) for x in bodies[0].inputs}
     for nodes in zip(*(body.nodes for body in bodies), strict=True):
         first = nodes[0]
-        inputs = [
-            _block_diagonal(parts, run)
-            if isinstance(first, ops.MatMul) and k == 1
-            else new.get(parts[0]) or interleaved(parts)
-            for k, parts in enumerate(zip(*(node.inputs for node in nodes), strict=True))
-        ]
+        inputs = []
+        for position, parts in enumerate(zip(*(node.inputs for node in nodes), strict=True)):
+            if isinstance(first, ops.MatMul) and position == 1:
+                inputs.append(_block_diagonal(parts, run))
+            else:
+                inputs.append(new.get(parts[0]) or interleaved(parts))
         with ops.standing_for(*(node.origin for node in nodes)):
             if isinstance(first, ops.View):
                 strides = (*(stride * count for stride in first.layout.strides[:-1]), 1)

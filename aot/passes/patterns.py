@@ -71,7 +71,8 @@ def _matches(wanted: Expr, term: Term, bound: dict[int, Term]) -> Iterator[dict[
             yield {**bound, wanted.value: earlier}
         return
     if wanted.op == "literal":
-        yield from [bound] * is_close(term.number, float(wanted.value))
+        if is_close(term.number, float(wanted.value)):
+            yield bound
         return
     term = term.opened()
     op, operands = term.expr.op, [Term(term.node, operand) for operand in term.expr.args]

@@ -68,7 +68,7 @@ def pipeline(goal: Goal) -> list[Pass]:
         recognize_log_softmax,
         eliminate_convert,
         partial(eliminate_data_type, target=goal.target),
-        # Clutter.
+        # Constants, and what exporters spell out.
         fold,
         simplify_control_flow,
         fold,

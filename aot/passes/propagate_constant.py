@@ -10,17 +10,18 @@ from aot.reference import RunError, elements
 
 _SMALL = 1024
 """Elements that are always worth storing."""
-_ROOMY = 2**18
+_LARGE = 2**18
 """Elements that are worth storing where memory is plentiful."""
 _GROWTH = 4
 """A larger result may have this many times the elements of the constants that it comes from."""
 _MOST_WORK = 2**26
 """Elements that one node may compute, beyond those of its constants."""
 _NODE_WORK = 1024
+"""What running a node at all costs, in elements."""
 
 
 def propagate_constant(graph: Graph, goal: Goal) -> Graph:
-    return in_every_region(graph, lambda region: _fold(region, _ROOMY if goal.spends_memory else _SMALL))
+    return in_every_region(graph, lambda region: _fold(region, _LARGE if goal.spends_memory else _SMALL))
 
 
 def _fold(graph: Graph, allowance: int) -> Graph:
@@ -37,12 +38,12 @@ def _fold(graph: Graph, allowance: int) -> Graph:
         behind = sum(value.size for value in set(node.inputs) if value.data is not None)
         behind += max((stored.get(value, 0) for value in node.inputs), default=0)
         # A broadcast is free to read as it is, except by kernels that pack their weights.
-        room = max(_SMALL, behind) if isinstance(node, ops.View) else max(allowance, _GROWTH * behind)
+        most = max(_SMALL, behind) if isinstance(node, ops.View) else max(allowance, _GROWTH * behind)
         if not for_run_time.isdisjoint(node.inputs) or _work(node) > _MOST_WORK + _GROWTH * behind:
             for_run_time.update(node.outputs)
         elif size > _SMALL and (_widens_quantized(node) or not quantized.isdisjoint(node.inputs)):
             quantized.update(node.outputs)
-        elif size <= room or old.outputs[0] in weights:
+        elif size <= most or old.outputs[0] in weights:
             try:
                 return [_computed(value, was.name) for value, was in zip(node.outputs, old.outputs, strict=True)]
             except RunError:  # it is for the run to report, if it ever gets there

@@ -53,7 +53,9 @@ def sweep(graph: Graph, visit: Visitor[N], *only: type[N]) -> Graph:
             offered = visit(cast(N, old), cast(N, node), uses) if wanted else None
         if offered is None and node is old:
             continue
-        results = node.outputs if offered is None else [offered] if isinstance(offered, Value) else offered
+        if isinstance(offered, Value):
+            offered = [offered]
+        results = node.outputs if offered is None else offered
         for before, kept, after in zip(old.outputs, node.outputs, results, strict=True):
             if after is not kept:
                 if after.type != before.type:

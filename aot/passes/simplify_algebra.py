@@ -37,7 +37,8 @@ def _simplify(graph: Graph) -> Graph:
         if node.output.size == 0:
             return None
         terms = node.expr.terms()
-        if any(term.op == "shr" or is_narrow(term.dtype) for term in terms):  # kernels know requantisation by its shape
+        # Fixed-point formulas stay as they are, since `aot.emit.idioms` knows their shifts by their form.
+        if any(term.op == "shr" or is_narrow(term.dtype) for term in terms):
             return None
         algebra, new = _Algebra(list(node.inputs)), dict[Expr, Expr]()
         for term in terms:
@@ -55,8 +56,8 @@ def _exact_terms(graph: Graph) -> dict[Node, set[Expr]]:
         if isinstance(node, ops.Map):
             terms = found[node] = {node.expr} if node.output in values else set()
             for term in reversed(node.expr.terms()):
-                if term.op == "arg":
-                    values.update([node.inputs[term.value]] * (term in terms))
+                if term.op == "arg" and term in terms:
+                    values.add(node.inputs[term.value])
                 elif term.op not in _ROUNDING_TERMS and (term in terms or term.op not in _CONTINUOUS_TERMS):
                     terms.update(term.args)
         elif isinstance(node, _ROUNDING_NODES):
@@ -76,12 +77,8 @@ class _Algebra:
         term = _without_identity(term)
         if term.op == "add" and term.args[1] is literal(0, term.dtype) and self._is_rounded(term.args[0]):
             return term.args[0]
-        if (
-            not exact
-            and (root := _squared(term)) is not None
-            and root.op == "sqrt"
-            and _is_sum_of_squares(root.args[0])
-        ):
+        root = None if exact else _squared(term)
+        if root is not None and root.op == "sqrt" and _is_sum_of_squares(root.args[0]):
             return root.args[0]
         if term.op == "div" and is_float(term.dtype):
             term = self._as_product(term, exact)
@@ -145,8 +142,10 @@ def _without_identity(term: Expr) -> Expr:
     if term.op in ("neg", "not") and first.op == term.op:
         return first.args[0]
     if term.op == "where":
-        if first.op == "literal" or term.args[1] is last:
-            return term.args[1] if first.op != "literal" or first.value else last
+        if first.op == "literal":
+            return term.args[1] if first.value else last
+        if term.args[1] is last:
+            return last
         return call("where", first.args[0], last, term.args[1]) if first.op == "not" else term
     if term.op in ("min", "max", "and", "or") and first is last:
         return first

@@ -24,8 +24,10 @@ def _simplify(node: Node, uses: Uses) -> Value | None:
     axis, parts = node.axis, list[Value]()
     for given in node.inputs:
         for part in _parts(given, axis, uses):
-            joined = _joined(parts[-1], part, axis) if parts else None
-            parts[len(parts) - bool(joined) :] = [joined or part]
+            if parts and (joined := _joined(parts[-1], part, axis)):
+                parts[-1] = joined
+            else:
+                parts.append(part)
     if len(parts) == 1:
         return parts[0]
     return _as_pad(parts, axis) or (None if tuple(parts) == node.inputs else ops.concat(parts, axis))

@@ -18,7 +18,9 @@ def _simplify(node: Node, uses: Uses) -> Sequence[Value] | None:
     if isinstance(node, ops.Loop):
         return _unrolled(node) or _lean_loop(node, used)
     condition = node.inputs[0].data
-    return _lean_branch(node, used) if condition is None else inline(node.regions[not condition], node.inputs[1:])
+    if condition is None:
+        return _lean_branch(node, used)
+    return inline(node.regions[0 if condition else 1], node.inputs[1:])
 
 
 def _unrolled(node: ops.Loop) -> list[Value] | None:

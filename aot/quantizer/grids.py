@@ -23,7 +23,7 @@ class Grid:
 
     @staticmethod
     def of(source: Quantized | None) -> "Grid | None":
-        """If the integers are narrow, and have one known scale."""
+        """None unless the integers have 8 or 16 bits, and one known scale."""
         if source is None or not source.keeps_order or source.integers.dtype not in ACTIVATION_TYPES:
             return None
         return Grid(source.integers.dtype, elements(source.scale).reshape(()), int(elements(source.zero_point).item()))

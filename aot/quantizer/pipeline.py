@@ -26,6 +26,7 @@ from aot.quantizer.writing import apply_scheme
 _ACCEPTED = 0.85
 """Of --max-noise, as samples that nothing was fitted to have more noise."""
 _AIMED_AT = 0.75
+"""Of --max-noise. It is lower still, so that one round of widening is mostly enough."""
 _HIGH_NOISE = 0.1
 _CAREFUL_ROUNDS = 5
 """After these, everything is widened."""
@@ -35,7 +36,7 @@ def quantize(imported: Model, calibration: Calibration, options: Options) -> Qua
     """Quantises what is float in the calibration's model, which is the imported one after the passes."""
     quantizer = _Quantizer(imported, calibration, options)
     if options.max_noise is not None:
-        return quantizer.within(options.max_noise)
+        return quantizer.within_noise(options.max_noise)
     result = quantizer.attempt()
     if result.worst_noise > _HIGH_NOISE and quantizer.widen_noisy_sites():
         result = min(result, quantizer.attempt(), key=lambda each: each.worst_noise)
@@ -47,9 +48,12 @@ def quantize(imported: Model, calibration: Calibration, options: Options) -> Qua
 
 class _Quantizer:
     def __init__(self, imported: Model, calibration: Calibration, options: Options) -> None:
-        self.imported, self.calibration, model = imported, calibration, calibration.model
+        self.imported = imported
+        self.calibration = calibration
         is_wide = options.quantize == "int16"
-        self.marked = with_sites(model, self.calibration.first, wide=is_wide, integer_ports=options.quantized_io)
+        self.marked = with_sites(
+            calibration.model, self.calibration.first, wide=is_wide, integer_ports=options.quantized_io
+        )
         self.fitter = Fitter(self.marked.graph, self.calibration, per_tensor=options.updatable)
         self.bits: dict[Part, int] = {site: 16 if site.wide else 8 for site in self.fitter.channels}
         self.bits |= dict.fromkeys(self.fitter.layers, 4 if options.quantize == "int4" else 8)
@@ -92,7 +96,7 @@ class _Quantizer:
         self.bits |= {part: 2 * self.bits[part] for part in parts}
         self.widened += parts
 
-    def within(self, limit: float) -> Quantization:
+    def within_noise(self, limit: float) -> Quantization:
         """Widens until the noise is safely under the limit, or nothing is left to widen."""
         best = latest = self.attempt()
         for round_ in count():

@@ -23,10 +23,12 @@ _NEEDED_GAIN = 0.75
 
 def refine(fitter: Fitter, probe: Probe, bits: Mapping[Part, int], powers: Mapping[Part, Array]) -> list[Part]:
     """Changes the fitter's choices, and gives the parts that are then different."""
+    if not probe.has_both_folds:
+        return []
     total = sum(power.sum() for power in powers.values())
     sites = [part for part in powers if isinstance(part, Site) and powers[part].sum() > _LEAST_SHARE * total]
     changed: list[Part] = []
-    for site in sorted(sites, key=lambda site: -powers[site].sum())[:_MOST_SITES] if probe.has_both_folds else ():
+    for site in sorted(sites, key=lambda site: -powers[site].sum())[:_MOST_SITES]:
         chooser, layers = fitter.chooser(site, bits), fitter.channels[site].layers
         better = _better_choice(site, chooser, probe, sum(float(powers[node].sum()) for node in layers))
         if better:

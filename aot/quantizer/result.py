@@ -61,9 +61,14 @@ def layer_noises(marked: Graph, bits: Mapping[Part, int], powers: Mapping[Part, 
             grouped[name].append(part)
 
     def row(name: str, parts: list[Part]) -> LayerNoise:
-        kinds = [part for part in parts if isinstance(part, Node)], [p for p in parts if not isinstance(p, Node)]
-        widths = [min((bits[part] for part in kind), default=None) for kind in kinds]
-        shares = [sum(float(powers[part].sum()) for part in kind) / total for kind in kinds]
-        return LayerNoise(name, widths[0], widths[1], shares[0], shares[1])
+        weights = [part for part in parts if isinstance(part, Node)]
+        activations = [part for part in parts if not isinstance(part, Node)]
+        return LayerNoise(
+            name,
+            weight_bits=min((bits[part] for part in weights), default=None),
+            activation_bits=min((bits[part] for part in activations), default=None),
+            from_weights=sum(float(powers[part].sum()) for part in weights) / total,
+            from_activations=sum(float(powers[part].sum()) for part in activations) / total,
+        )
 
     return tuple(row(name, parts) for name, parts in grouped.items())

@@ -63,9 +63,9 @@ def _integers(x: Value, grid: Grid, *, updatable: bool = False) -> Value:
     elif behind_views(x).node is None and not x.static and not updatable:
         # An exact quotient would cost several products, or a division.
         x, grid = ops.scalar("mul", x, constant(1 / grid.scale)), replace(grid, scale=np.ones((), F32))
-    return _from_table(x, grid, updatable) or ops.compute(
-        quantize, x, constant(grid.scale), constant(grid.zero_point, grid.dtype)
-    )
+    if from_table := _from_table(x, grid, updatable):
+        return from_table
+    return ops.compute(quantize, x, constant(grid.scale), constant(grid.zero_point, grid.dtype))
 
 
 def _from_table(y: Value, grid: Grid, updatable: bool) -> Value | None:
@@ -113,7 +113,7 @@ class _Writer:
             for k, value in enumerate(node.inputs[1:])
         ]
         given = [self._result_grid(node, k) for k in range(len(node.outputs))]
-        flags = [None] * isinstance(node, ops.Loop)
+        flags = [None] if isinstance(node, ops.Loop) else []
         regions = tuple(self.graph(region, taken, [*flags, *given]) for region in node.regions)
         operands = (inputs[0], *map(_stored, inputs[1:], taken))
         return list(map(_real, replace(node, inputs=operands, regions=regions).outputs, given))
@@ -149,8 +149,8 @@ def _layer(node: ops.Product, x: Value, weights: RoundedWeights) -> Value:
         return ops.rebuild(node, [x, constant(weights.effective), constant(weights.bias)]).output
     steps = replace(source, scale=constant(np.ones((1,) * x.rank, F32))).real()
     units = _shortened(weights.units)
-    along_outputs = units.reshape(-1, *(1,) * (x.rank - 1)) if isinstance(node, ops.Conv) else units
-    factors = Quantized(constant(weights.integers), constant(along_outputs), constant(0, weights.integers.dtype))
+    scales = constant(node.along_outputs(units))
+    factors = Quantized(constant(weights.integers), scales, constant(0, weights.integers.dtype))
     bias = constant(np.rint(weights.bias / units.astype(float)) * units, F32)
     return ops.rebuild(node, [steps, factors.real(), bias]).output
 

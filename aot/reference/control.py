@@ -1,3 +1,5 @@
+"""`if` and `loop`."""
+
 from collections.abc import Callable, Sequence
 
 import numpy as np

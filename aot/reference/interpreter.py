@@ -38,8 +38,10 @@ def evaluate_expr(expr: Expr, arguments: Sequence[Array]) -> Array:
     with np.errstate(all="ignore"):
         for term in expr.terms():
             operands = [values[operand] for operand in term.args]
-            if term.op in ("arg", "literal"):
-                result = arguments[term.value] if term.op == "arg" else term.value
+            if term.op == "arg":
+                result = arguments[term.value]
+            elif term.op == "literal":
+                result = term.value
             elif term.op == "lookup":
                 result = term.value.entries[operands[0]]
             elif term.op in CONVERSIONS:

@@ -1,3 +1,5 @@
+"""`conv`, `matmul` and `pool`."""
+
 from collections.abc import Iterator, Sequence
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""The primitives that move elements."""
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 

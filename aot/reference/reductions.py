@@ -1,3 +1,5 @@
+"""The primitives that work along axes."""
+
 from typing import Any
 
 import numpy as np

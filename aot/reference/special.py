@@ -1,3 +1,5 @@
+"""Trees, the FFT, non-maximum suppression and region pooling."""
+
 from typing import Any
 
 import numpy as np
@@ -46,7 +48,8 @@ def _suppress(node: ops.Suppress, boxes: Array, scores: Array, most: Array, over
             if not left.size:
                 break
             best, left = left[0], left[1:]
-            rows[count], count = (image, category, best), count + 1
+            rows[count] = image, category, best
+            count += 1
             sides = np.minimum(high[best], high[left]) - np.maximum(low[best], low[left])
             shared = sides.prod(1)
             left = left[~((sides > 0).all(1) & (shared / (areas[best] + areas[left] - shared) > overlap))]

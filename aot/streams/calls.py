@@ -21,7 +21,7 @@ from aot.streams.schedule import Schedule, start_padding
 from aot.streams.start import Start
 
 _SPARSE = 4
-"""A window whose taps are so many times as far apart as it has outputs reads each tap by itself."""
+"""A window whose dilation is at least this many times the frames to compute reads each tap by itself."""
 
 
 def one_call(model: Model, schedule: Schedule, warmup: int = 0) -> Model:
@@ -132,11 +132,8 @@ class _Call:
         if isinstance(node, ops.Reduce) and node.kind in ("add", "min", "max") and (x := node.inputs[0]) in self._parts:
             pieces = self._pieces(x, self._schedule.all_frames(x))
             if self._timelines[x].axis in node.axes and len(pieces) > 1:
-                return [
-                    _reduced(
-                        node, pieces, [self.read(extra, self._schedule.all_frames(extra)) for extra in node.extras]
-                    )
-                ]
+                extras = [self.read(extra, self._schedule.all_frames(extra)) for extra in node.extras]
+                return [_reduced(node, pieces, extras)]
         inputs = [self.read(x, self._schedule.all_frames(x)) for x in node.inputs]
         if inputs == list(node.inputs):
             return node.outputs
@@ -159,17 +156,18 @@ class _Call:
             return [self._after_prefix(node, frames, reads[link.stream])]
         if isinstance(node, ops.Concat):
             return [_joined([self._operand(node, k, read) for k, read in reads.items() if read], node.axis)]
-        first, windows = (
-            self._first_operand(node, frames) if isinstance(node, ops.Conv | ops.Pool | ops.Pad) else (None, {})
-        )
-        inputs = [
-            first if first and k == 0 else self._operand(node, k, reads[k]) if k in reads else self.read(x, range(0))
-            for k, x in enumerate(node.inputs)
-        ]
+        first, windows = self._first_operand(node, frames)
+        inputs = []
+        for position, x in enumerate(node.inputs):
+            if first and position == 0:
+                inputs.append(first)
+            elif position in reads:
+                inputs.append(self._operand(node, position, reads[position]))
+            else:
+                inputs.append(self.read(x, range(0)))
         if link.batch:
-            return replace(
-                node, inputs=tuple(inputs), regions=(with_frames(node.regions[0], link.batch, len(frames)),)
-            ).outputs
+            body = with_frames(node.regions[0], link.batch, len(frames))
+            return replace(node, inputs=tuple(inputs), regions=(body,)).outputs
         if link.recurs:
             return self._continued(node, inputs, self._at_first_call(y, frames))
         assert isinstance(node, ops.Primitive)
@@ -190,7 +188,7 @@ class _Call:
     def _first_operand(self, node: Node, frames: range) -> tuple[Value | None, dict[int, Window]]:
         """Of a node that has a window or padding over it: what is under that, and the window over that alone."""
         x, along = node.inputs[0], self._trace.links[node].operands.get(0)
-        if along is None:
+        if along is None or not isinstance(node, ops.Conv | ops.Pool | ops.Pad):
             return None, {}
         axis, (read, window) = along.axis, along.needed(frames, x.shape[along.axis])
         if not read and (fill := padding_of(node)):

@@ -36,10 +36,11 @@ def choices(trace: Trace) -> Iterator[Savings]:
     """From the fastest to those that keep least."""
     fastest = _with_bargains(trace)
     yield fastest.savings
-    front = _worthwhile([*_greedy(trace, fastest), *_cuts(trace)])
+    front = _pareto_front([*_greedy(trace, fastest), *_cuts(trace)])
     front = [choice for choice in front if choice.ram < fastest.ram]
-    for position in sorted({(k + 1) * len(front) // (_MOST_CHOICES - 1) - 1 for k in range(_MOST_CHOICES - 1)} - {-1}):
-        yield front[position].savings
+    count = min(len(front), _MOST_CHOICES - 1)
+    for k in range(1, count + 1):  # evenly spaced, up to the last
+        yield front[k * len(front) // count - 1].savings
     # Rolling buffers may make the whole window smaller than any estimate says.
     yield dict.fromkeys(trace.links, Keep.NOTHING)
 
@@ -85,7 +86,7 @@ def _cuts(trace: Trace) -> Iterator[_Choice]:
     return (_choice(trace, dict.fromkeys(nodes[cut:], Keep.NOTHING)) for cut in range(0, len(nodes), stride))
 
 
-def _worthwhile(choices: list[_Choice]) -> list[_Choice]:
+def _pareto_front(choices: list[_Choice]) -> list[_Choice]:
     """Each needs less RAM than all that compute less."""
     front: list[_Choice] = []
     for choice in sorted(choices, key=lambda choice: (choice.work, choice.ram)):

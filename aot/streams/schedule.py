@@ -49,10 +49,8 @@ class Schedule:
         for x in trace.graph.inputs:
             if x in trace.timelines and x in self.needed:
                 steady = trace.timelines[x].steady
-                self._keep(
-                    x,
-                    range(min((frames.start for frames in self.needed[x] if frames), default=steady.stop), steady.stop),
-                )
+                oldest = min((frames.start for frames in self.needed[x] if frames), default=steady.stop)
+                self._keep(x, range(oldest, steady.stop))
 
     def given(self, y: Value) -> range:
         """The frames of an output that a call gives: all of a window's, and the latest of a signal's."""
@@ -96,10 +94,10 @@ class Schedule:
         if node not in self.trace.links:
             self.whole.append(node)
             for x in node.inputs:
-                is_cut = isinstance(node, ops.View) and x in self.trace.timelines
-                self.needed[x].append(
-                    self.viewed(node) if isinstance(node, ops.View) and is_cut else self.all_frames(x)
-                )
+                if isinstance(node, ops.View) and x in self.trace.timelines:
+                    self.needed[x].append(self.viewed(node))
+                else:
+                    self.needed[x].append(self.all_frames(x))
             return
         results = [y for y in node.outputs if y in self.needed]
         parts = _merged(frames for y in results for frames in self.needed[y])

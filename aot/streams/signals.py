@@ -24,7 +24,7 @@ Importer = Callable[[Options], Model]
 _CALLS = (32, 256, 2048, 16384, 131072)
 """The lengths to try, until one is twice as long as all that a frame depends on."""
 _ROUND_FRAMES = 240
-"""To a call, while the strides are not known. Those in common use divide 32 times as many."""
+"""The frames to a call while the strides are not known. The strides in common use divide 32 such calls."""
 
 
 class _TooShortError(CompileError):
@@ -88,7 +88,9 @@ def _imports(load: Importer, options: Options, frames: dict[str, int]) -> Iterat
             try:
                 model = load(probing)
             except CompileError as error:
-                problem = error if not extra and not (problem and isinstance(error, LimitError)) else problem
+                # A limit that only our own long probe meets says less than an earlier error.
+                if not extra and not (problem and isinstance(error, LimitError)):
+                    problem = error
                 continue
             any_taken = True
             yield model, probing, calls
@@ -142,9 +144,8 @@ def _refusal(model: Model, trace: Trace, y: Value) -> CompileError:
     others = [port.name for port, x in zip(model.outputs, trace.graph.outputs, strict=False) if x not in trace.breaks]
     choice = f", or keep only {' '.join(f'--outputs {quote(name)}' for name in others)}" if others else ""
     problem = f"{source_name(cause.node)} {cause.reason}, so it cannot follow a signal that has no end"
-    return (_TooShortError if cause.is_short else CompileError)(
-        f"--stream: {problem}{_way_out(model, trace.clock)}{choice}"
-    )
+    message = f"--stream: {problem}{_way_out(model, trace.clock)}{choice}"
+    return _TooShortError(message) if cause.is_short else CompileError(message)
 
 
 def _reopened(clock: Clock) -> Clock:

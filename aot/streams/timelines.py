@@ -14,6 +14,7 @@ from aot.streams.operands import copied_frames, equal_frames, is_fixed
 
 MOVEMENTS = (ops.View, ops.Pad, ops.Concat)
 """They cost no more than keeping their results would."""
+_WHOLE = "takes all frames at once"
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,9 @@ class Break:
     node: Node
     reason: str
     multiple: int = 1
-    """So many times the frames to a call would mend it."""
+    """The factor by which a call would need more frames, for a stride to fit."""
     is_short: bool = False
-    """Whether more frames in the whole might."""
+    """Whether the cause may only be that the signal was imported too short."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class TimeLink:
     stream: int
     """The position of an operand that moves. In a concat along time, the others only come before or after it."""
     copies: Mapping[int, Array] = field(default_factory=dict)
-    """For those before a signal that are copies of its frames: of which."""
+    """For each part of a concat that pads a signal with copies of its own frames, which frames those are."""
     recurs: bool = False
     """Whether each frame of a result depends on all earlier ones."""
     batch: TimeAxes | None = None
@@ -141,7 +142,7 @@ class Trace:
             operands = {k: Along(batch[x] + (k in scanned)) for k, x in taken if x in batch}
             return _result_axes(node, batch)[-1], TimeLink(operands, min(moving), batch=batch)
         if isinstance(node, ops.Loop):
-            raise _BreakError("is recurrent, and starts again with each window" if not self.clock.is_signal else _WHOLE)
+            raise _BreakError(_WHOLE if self.clock.is_signal else "is recurrent, and starts again with each window")
         raise _BreakError(_why_not_followed(node))
 
     def _follows(self, node: Node, axis: int) -> AxisMap | None:
@@ -213,9 +214,6 @@ class Trace:
         return replace(
             timeline, steady=intersection(timeline.steady, range((call + 1 - ready) * timeline.step)), ready=0
         )
-
-
-_WHOLE = "takes all frames at once"
 
 
 def _why_not_followed(node: Node) -> str:

@@ -51,10 +51,12 @@ def _with_rows_split(trace: Trace) -> Graph:
         if isinstance(node, ops.View):
             return compose_views(node, uses)
         rows, followed = source.shape[:-1], (isinstance(node, ops.Primitive) and node.follows(0)) or {}
-        inputs = [
-            reshaped(x, (*rows, x.shape[1])) if k in followed else ops.with_rank(x, source.rank) if x.rank == 2 else x
-            for k, x in enumerate(node.inputs)
-        ]
+        inputs = list(node.inputs)
+        for position, x in enumerate(node.inputs):
+            if position in followed:
+                inputs[position] = reshaped(x, (*rows, x.shape[1]))
+            elif x.rank == 2:
+                inputs[position] = ops.with_rank(x, source.rank)
         return ops.reshape(ops.rebuild(node, inputs).output, node.output.shape)
 
     return sweep(trace.graph, visit, ops.View, ops.Map, ops.MatMul)

@@ -42,9 +42,9 @@ def centered_sums(layer: ops.Product, zero_point: int, bias: Array) -> Value:
 
 def _with_parameters(layer: ops.Product, weights: Array, bias: Array, fill: int) -> Value:
     inputs = (layer.inputs[0], constant(weights), constant(bias.astype(I32)))
-    return (
-        replace(layer, inputs=inputs, fill=fill) if isinstance(layer, ops.Conv) else ops.rebuild(layer, inputs)
-    ).output
+    if isinstance(layer, ops.Conv):
+        return replace(layer, inputs=inputs, fill=fill).output
+    return ops.rebuild(layer, inputs).output
 
 
 def rounded_once(layer: ops.Product, bias: Array, multiplier: Multiplier, levels: Levels) -> Value:
@@ -116,8 +116,7 @@ def _weights(layer: ops.Product) -> Array:
 
 def _without(layer: ops.Product, channels: Array) -> Array:
     weights = _weights(layer)
-    unused = channels.reshape(-1, *[1] * (weights.ndim - 1)) if isinstance(layer, ops.Conv) else channels
-    return np.where(unused, np.zeros((), weights.dtype), weights)
+    return np.where(layer.along_outputs(channels), np.zeros((), weights.dtype), weights)
 
 
 def _sums(layer: ops.Product, weights: Array) -> Array:

@@ -74,7 +74,7 @@ def pick(node: SourceNode, x: Value, indices: Mapping[int, Value]) -> Value:
         else:
             x = _take_clamped(node, x, indices[axis], axis)
     pairs = [(size, times) if times > 1 else (size,) for size, times in zip(x.shape, repeats, strict=True)]
-    spread = ops.reshape(x, [size for pair in pairs for size in (pair[0], 1)[: len(pair)]])
+    spread = ops.reshape(x, [size if k == 0 else 1 for pair in pairs for k, size in enumerate(pair)])
     return ops.reshape(ops.broadcast(spread, [size for pair in pairs for size in pair]), list(map(math.prod, pairs)))
 
 

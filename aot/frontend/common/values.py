@@ -1,4 +1,4 @@
-"""What an ONNX name can stand for besides a plain tensor. None of these outlives the frontend."""
+"""What a name in a model can stand for besides a plain tensor. None of these outlives the frontend."""
 
 from __future__ import annotations
 

@@ -164,12 +164,14 @@ class Inputs:
             return settled
         example = quote(f"{name}={','.join(map(_as_option, sizes))}")
         dims = " ".join(f"--dim {quote(size + '=N')}" for size in dict.fromkeys(sizes) if isinstance(size, str))
-        advice = f"--shape {example}" + f" or {dims}" * (None not in sizes)
+        advice = f"--shape {example}" if None in sizes else f"--shape {example} or {dims}"
         raise CompileError(f"input {name!r} has the open shape {shown(declared)}; give each N in {advice}")
 
 
 def _as_option(size: Size | str | None) -> str:
-    return f"{size[0]}..{size[1]}" if isinstance(size, tuple) else str(size) if isinstance(size, int) else "N"
+    if isinstance(size, tuple):
+        return f"{size[0]}..{size[1]}"
+    return str(size) if isinstance(size, int) else "N"
 
 
 def _unwrapped(kind: TypeProto) -> TypeProto:

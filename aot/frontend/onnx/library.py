@@ -102,7 +102,8 @@ class Library:
         lines = []
         for (domain, op_type), labels in users.items():
             reason = f": {REFUSED[op_type]}" if op_type in REFUSED else ""
-            lines.append(f"  {', '.join(labels)}" + f" (domain {domain!r})" * bool(domain) + reason)
+            where = f" (domain {domain!r})" if domain else ""
+            lines.append(f"  {', '.join(labels)}{where}{reason}")
         advice = (
             "`aotc ops` lists what is supported. Cut the graph with --outputs, or bind a C function with --custom-op"
         )

@@ -10,6 +10,7 @@ from aot.frontend.common import limits
 from aot.frontend.tflite.records import Sparsity, TensorRecord
 from aot.ir import Array, DType, TensorType
 from aot.ir.types import BOOL, I8
+from aot.rounding import ceil_div
 
 _PLAIN = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 _TYPES: dict[str, DType] = {name: np.dtype(name) for name in _PLAIN.split()} | {
@@ -44,7 +45,7 @@ def _damaged(tensor: TensorRecord, problem: str) -> CompileError:
 def _stored(tensor: TensorRecord, count: int) -> Array:
     dtype, data = element_type(tensor), np.zeros(0, np.uint8) if tensor.data is None else tensor.data
     bits = _PACKED_BITS.get(tensor.type_name, 8 * dtype.itemsize)
-    size = -(-count * bits // 8)
+    size = ceil_div(count * bits, 8)
     if data.size < size:
         raise _damaged(tensor, f"it needs {size:,} bytes, and has {data.size:,}")
     if bits >= 8:

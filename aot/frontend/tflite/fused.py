@@ -70,6 +70,7 @@ def sliding_windows(node: TfliteNode, x: Value, kernel: Sequence[int]) -> list[W
     ops.require(x.rank == len(kernel) + 2, f"its input is {x.type}, and must have {len(kernel) + 2} axes")
     windows = []
     for window, size in zip(declared_windows(node, kernel), x.shape[1:], strict=False):
-        total = max((ceil_div(size, window.stride) - 1) * window.stride + window.reach - size, 0) * is_padded(node)
+        spanned = (ceil_div(size, window.stride) - 1) * window.stride + window.reach
+        total = max(spanned - size, 0) if is_padded(node) else 0
         windows.append(Window(window.size, window.stride, window.dilation, total // 2, total - total // 2))
     return windows

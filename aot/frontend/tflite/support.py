@@ -38,7 +38,8 @@ def check_supported(operators: Sequence[OperatorRecord], options: Options) -> No
     if not first_uses:
         return
     listed = [_described(record) for record in first_uses.values()]
-    listed[_MOST_LISTED:] = [f"and {len(listed) - _MOST_LISTED} more"] if len(listed) > _MOST_LISTED else []
+    if len(listed) > _MOST_LISTED:
+        listed[_MOST_LISTED:] = [f"and {len(listed) - _MOST_LISTED} more"]
     advice = "`aotc ops` lists what is supported. Cut the graph with --outputs, or bind a C function with --custom-op"
     if any(name.startswith("Flex") for name in first_uses):
         advice += ". Flex operators need all of TensorFlow, so convert without SELECT_TF_OPS"

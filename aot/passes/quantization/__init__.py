@@ -1,4 +1,9 @@
-"""Turns quantised models into integer primitives. docs/quantization.md gives the rules."""
+"""Turns quantised models into integer primitives. docs/quantization.md gives the rules.
+
+`products` makes each layer an exact integer sum, with a `dequantize` after it. `rounding` then goes back from each
+`quantize`: it reads the float maps before it as a `Chain`, that as an `Affine` sum of integers, and has `fixed_point`
+round the sum. A value in steps is one that has been divided by the output's scale.
+"""
 
 from functools import partial
 
@@ -20,12 +25,10 @@ __all__ = ["eliminate_constant_channels", "float_nodes", "is_quantized", "left_i
 def rewrite_quantization(graph: Graph, *, updatable: bool = False, unpacks_panels: bool = False) -> Graph:
     if is_quantized(graph):
         graph = make_signed(recognize_normalizations(eliminate_common_subexpressions(graph)))
-        products, roundings = (
-            partial(integer_product, updatable=updatable),
-            partial(integer_quantize, updatable=updatable),
-        )
-        for rule in (products, roundings, merge_tables, partial(narrow_weights, unpacks_panels=unpacks_panels)):
-            graph = rewrite(graph, rule)
+        graph = rewrite(graph, partial(integer_product, updatable=updatable))
+        graph = rewrite(graph, partial(integer_quantize, updatable=updatable))
+        graph = rewrite(graph, merge_tables)
+        graph = rewrite(graph, partial(narrow_weights, unpacks_panels=unpacks_panels))
     return graph
 
 

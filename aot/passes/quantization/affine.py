@@ -97,8 +97,12 @@ def _form(chain: Chain, term: Expr, operands: list[Affine | None]) -> Affine | N
             return a + b * -1
         case "div", [a, b] if not b.factors:
             return a * (1 / b.offset)
+        case "mul", [a, b] if not b.factors:
+            return a * b.offset
+        case "mul", [a, b] if not a.factors:
+            return b * a.offset
         case "mul", [a, b]:
-            return a * b.offset if not b.factors else b * a.offset if not a.factors else _product(chain, a, b)
+            return _product(chain, a, b)
     return None
 
 

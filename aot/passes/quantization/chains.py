@@ -60,7 +60,8 @@ class Chain:
                 expr = self.operand(value)
             elif source := self._find_integers(value):
                 expr = dequantize(*map(self.operand, (source.integers, source.scale, source.zero_point)))
-                self.origin += total.origin if (total := plain_sum(source.integers)) else ()
+                if total := plain_sum(source.integers):
+                    self.origin += total.origin
             elif node:
                 expr = node.expr.substitute([self.inline(operand, depth + 1) for operand in node.inputs])
                 self.origin += node.origin

@@ -53,7 +53,8 @@ def eliminate_constant_channels(graph: Graph, target: Target) -> Graph:
                 new[node.output] = with_channels(node, inputs, channel_axes(node) or {}, kept(node.output))
             elif tuple(inputs) != node.inputs:
                 for before, after in zip(node.outputs, ops.rebuild(node, inputs).outputs, strict=True):
-                    after.name, new[before] = before.name, after
+                    after.name = before.name
+                    new[before] = after
     return Graph(graph.inputs, tuple(new.get(value, value) for value in graph.outputs))
 
 
@@ -144,13 +145,15 @@ def _channel_groups(graph: Graph, dense: dict[Node, Array]) -> tuple[dict[Value,
         axes = channel_axes(node)
         if axes is None:
             only_flattens = isinstance(node, ops.View) and node.output not in whole and node.output not in neighbours
-            whole.update(() if only_flattens else (*node.inputs, *node.outputs))
+            if not only_flattens:
+                whole.update(node.inputs, node.outputs)
             continue
         neighbours.setdefault(node.output, [])
         for position, value in enumerate(node.inputs):
             if node in dense and position == 0:
                 neighbours.setdefault(dense_source(node), [])
-                whole.update([dense_source(node)] if value.static else [])
+                if value.static:
+                    whole.add(dense_source(node))
             elif position not in axes:
                 whole.add(value)
             elif not value.static:

@@ -32,9 +32,8 @@ def exact_sum(node: ops.Product, x: Quantized, weights: Quantized) -> Value | No
     total = _centered_sum(node, integers, zero_point, factors)
     if total is None or rest is None:
         return total
-    shape = (
-        (1, *factors.shape[1:]) if isinstance(node, ops.Conv) else (*(1,) * (factors.rank - 2), factors.shape[-2], 1)
-    )
+    one_column = (*(1,) * (factors.rank - 2), node.depth, 1)
+    shape = (1, *factors.shape[1:]) if isinstance(node, ops.Conv) else one_column
     rows = _centered_sum(node, integers, zero_point, constant(np.ones(shape, I8)))
     if rows is None or _magnitude(total) + _magnitude(rows) * _magnitude(rest) > INT32_MAX:
         return None

@@ -198,10 +198,8 @@ def _sum_of_products(chain: Chain, steps: Affine, levels: OutputRange, dtype: DT
         products = (term.cast(dtype) * chain.constant(multiplier, dtype) for term, multiplier in multipliers.items())
         return sum(products, chain.constant(addend, dtype)) >> most
     # Whole factors need no shift, and a factor of one no product.
-    common = np.bitwise_or.reduce(
-        [np.bitwise_or.reduce(m.astype(I64), None) for m in multipliers.values()] + [1 << most]
-    )
-    spare = (int(common) & -int(common)).bit_length() - 1
+    common = math.gcd(1 << most, *(int(np.gcd.reduce(m.astype(I64), None)) for m in multipliers.values()))
+    spare = common.bit_length() - 1
     total = None
     for term, multiplier in multipliers.items():
         scaled = multiplier.astype(I64) >> spare

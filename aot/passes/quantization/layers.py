@@ -25,10 +25,7 @@ def rounded_layer(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | No
     if not isinstance(node, ops.Product) or not node.inputs[2].static:
         return None
     x, weights, bias = node.inputs
-    if any(
-        numbers.shape[-1:] not in ((), (1,), bias.shape) or numbers.size not in (1, *numbers.shape[-1:])
-        for numbers in (factor, steps.offset)
-    ):
+    if not (_is_per_channel(factor, bias.size) and _is_per_channel(steps.offset, bias.size)):
         return None
     factor, offset = (np.broadcast_to(numbers.reshape(-1), bias.shape) for numbers in (factor, steps.offset))
     offset = offset + elements(bias) * factor
@@ -40,8 +37,7 @@ def rounded_layer(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | No
     )
     fixed &= weights.static
     if fixed.any():
-        unused = fixed.reshape(-1, *(1,) * (weights.rank - 1)) if isinstance(node, ops.Conv) else fixed
-        weights = constant(np.where(unused, 0, elements(weights)), weights.dtype)
+        weights = constant(np.where(node.along_outputs(fixed), 0, elements(weights)), weights.dtype)
         usual = min(np.abs(factor[~fixed]).max() if factor[~fixed].any() else 0.125, 0.125)
         factor = np.where(fixed, usual, factor)
         offset = np.where(fixed, np.rint((level - levels.zero_point) / usual) * usual, offset)
@@ -54,8 +50,7 @@ def rounded_layer(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | No
     addend = form.addend(factor, offset - own * factor, (lowest + own, highest + own), levels, slack)
     if addend is None:
         return None
-    unbiased = ops.rebuild(node, [x, weights, bias])
-    if (largest_partial_sum(unbiased) + np.abs(own + addend)).max() > INT32_MAX:
+    if (largest_partial_sum(ops.rebuild(node, [x, weights, bias])) + np.abs(own + addend)).max() > INT32_MAX:
         return None
     total = ops.rebuild(node, [x, weights, constant(own + addend, I32)]).output
     return form.applied(chain, chain.operand(total), levels)
@@ -66,3 +61,8 @@ def _fixed_levels(extremes: Array, low: float, high: float) -> tuple[Array, Arra
     least = np.clip(np.floor(extremes.min(axis=0) + 0.5 - TOLERANCE), low, high)
     most = np.clip(np.floor(extremes.max(axis=0) + 0.5 + TOLERANCE), low, high)
     return least == most, least
+
+
+def _is_per_channel(numbers: Array, channels: int) -> bool:
+    """Whether they change along the last axis alone, if at all."""
+    return numbers.size == 1 or numbers.size == numbers.shape[-1] == channels

@@ -45,7 +45,7 @@ class Quantized:
 
     @property
     def keeps_order(self) -> bool:
-        return self.is_per_tensor and self.is_known and 0 < elements(self.scale).item() < np.inf
+        return self.is_per_tensor and self.is_known and is_positive(self.scale)
 
     def has_one_grid_in_each(self, node: Node) -> bool:
         """Whether all that a `pool` or `reduce` combines into one result has one known scale and zero point."""
@@ -82,12 +82,15 @@ def integers_behind(value: Value, depth: int = 0) -> Quantized | None:
         return _padded(node, source)
     if isinstance(node, ops.View | ops.Gather):
         return _moved(node, source)
-    if (
-        not source.has_one_grid_in_each(node)
-        or not ((elements(source.scale) > 0) & (elements(source.scale) < np.inf)).all()
-    ):
+    if not source.has_one_grid_in_each(node) or not is_positive(source.scale):
         return None
     return replace(source, integers=ops.rebuild(node, [source.integers]).output)
+
+
+def is_positive(scale: Value) -> bool:
+    """Whether a static scale is above zero and finite throughout."""
+    data = elements(scale)
+    return bool(((data > 0) & (data < np.inf)).all())
 
 
 def centering(node: Node) -> DType | None:

@@ -21,11 +21,9 @@ def integer_product(node: Node, uses: Uses, *, updatable: bool = False) -> Value
         return None
     if isinstance(node, ops.Reduce) and node.kind.startswith("arg"):
         x = integers_behind(node.inputs[0])
-        return (
-            ops.rebuild(node, [x.integers]).output
-            if x and x.keeps_order and x.integers.dtype in ACTIVATION_TYPES
-            else None
-        )
+        if x and x.keeps_order and x.integers.dtype in ACTIVATION_TYPES:
+            return ops.rebuild(node, [x.integers]).output
+        return None
     if isinstance(node, ops.Pool | ops.Reduce):
         return _summed(node) if node.kind == "add" and node.output.dtype == F32 else None
     x, weights, bias = integers_behind(node.inputs[0]), integers_behind(node.inputs[1]), node.inputs[2]

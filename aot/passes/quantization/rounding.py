@@ -16,7 +16,7 @@ from aot.passes.quantization.curves import curve
 from aot.passes.quantization.fixed_point import OutputRange, rounded
 from aot.passes.quantization.intermediates import Intermediates
 from aot.passes.quantization.layers import rounded_layer
-from aot.passes.quantization.operands import SEARCH_DEPTH, integers_behind, selects_extreme, subexpression
+from aot.passes.quantization.operands import SEARCH_DEPTH, integers_behind, is_positive, selects_extreme, subexpression
 from aot.passes.quantization.softmax import integer_softmax
 from aot.passes.quantization.tables import every_value, gather_from_table
 from aot.passes.quantization.views import before_view, dividing_view
@@ -30,7 +30,7 @@ def integer_quantize(node: Node, uses: Uses, *, updatable: bool = False) -> Valu
     real, scale, zero_point = (subexpression(node, term) for term in node.expr.args)
     if real.dtype != F32 or zero_point.dtype not in ACTIVATION_TYPES or not (scale.static and zero_point.static):
         return None
-    if zero_point.size != 1 or not (np.isfinite(elements(scale)) & (elements(scale) > 0)).all():
+    if zero_point.size != 1 or not is_positive(scale):
         return None
     real = ops.broadcast(real, node.output.shape)
     return _Output(scale, zero_point, node.origin, _shares_a_sum(real, uses), updatable).of(real)

@@ -82,7 +82,7 @@ def _matmul(x: Value, weights: Quantized, unpacks_panels: bool) -> Value | None:
     if block == 0:
         return _product(x, integers, scale[..., :1, :], zero_point[..., :1, :])
     if block < max(SHORTEST_BLOCK, x.size // depth) or integers.size != depth * columns:
-        return None  # the partial sums would take more room than the dequantised weights
+        return None  # the partial sums would take more RAM than the dequantised weights
     if unpacks_panels and x.size // depth >= _ROWS_THAT_REPAY_PANELS:
         return None  # for `unpack_weights`
     # Each block of rows is a matrix of its own, with one scale per column.

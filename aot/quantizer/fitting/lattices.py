@@ -25,6 +25,11 @@ def lattice_grid(levels: Array | None) -> Grid | None:
     if spare < 0:
         return None
     # The levels that were not seen lie beyond an end that is not zero.
-    below = 0 if low == 0 else spare if high == 0 else spare // 2
+    if low == 0:
+        below = 0
+    elif high == 0:
+        below = spare
+    else:
+        below = spare // 2
     offset = levels[0] / step - first
     return Grid(I8, np.array(step, F32), below - low - 128, float(offset * step) if abs(offset) > _NEAR_TIE else 0.0)

@@ -23,7 +23,7 @@ _LEAST_SHARE = 1 / 8
 _LEAST_WIDE_SHARE = 2**-14
 """Features in their own units may differ this much."""
 _CROWD = 24
-"""This many values within a hundredth of the extreme."""
+"""With this many values within 1% of an extreme, the tensor counts as clamped there."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _covered(end: float, peak: float, coverage: float) -> float:
 
 
 def wide_grid(site: Site, extremes: Extremes, channels: Channels, choice: RangeChoice) -> Grid:
-    """Symmetric, and but for a port with a step that is a power of two, so that rescaling is a shift."""
+    """Symmetric. Except at a port, its step is a power of two, so that rescaling is a shift."""
     factors = extremes.factors(choice.exponent, _LEAST_WIDE_SHARE) if channels.layers else _spacious_factors(extremes)
     low, high = float((extremes.low / factors).min()), float((extremes.high / factors).max())
     low, high = _where_it_varies(site.function, low * choice.coverage, high * choice.coverage)

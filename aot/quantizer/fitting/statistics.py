@@ -15,6 +15,7 @@ from aot.quantizer.sites import FakeQuantize, Site
 from aot.quantizer.structure.channels import Channels
 
 _TAIL = 32
+"""The fewest extreme values that are kept at each end of a channel."""
 _FOLD_LENGTH = 8
 _MOST_LEVELS = 256
 _ROWS_A_SAMPLE = 128
@@ -27,7 +28,7 @@ def fold_of(numbers: Array) -> Array:
 
 
 class Fold:
-    """Of half the samples, for each channel."""
+    """Statistics of each channel over half the samples, for two-fold cross-validation."""
 
     def __init__(self, channels: int) -> None:
         self.count = 0

@@ -160,7 +160,9 @@ def _input(
     pixels, moved = options.pixels.get(value.name), _is_channels_last(value.name, value, options)
     grid = declared or input_grid(value, readers)
     dropped = grid is not None and options.quantized_io and grid.dtype != value.dtype
-    dtype = U8 if pixels else grid.dtype if grid and dropped else value.dtype
+    dtype = grid.dtype if grid and dropped else value.dtype
+    if pixels:
+        dtype = U8
     shape = channels_last(value).shape if moved else value.shape
     axes = sizes.axes.get(value.name, ())
     axes = (axes[0], *axes[2:], axes[1]) if axes and moved else axes
@@ -181,7 +183,11 @@ def _output(
 ) -> tuple[Port, Tensor]:
     y, extents = room(x), extents_of(x)
     with ops.standing_for([f"output {name!r}"]):
-        y, grid = (options.quantized_io and dropped_dequantize(y)) or (y, declared or output_grid(y))
+        grid: PortGrid | None
+        if options.quantized_io and (integers := dropped_dequantize(y)):
+            y, grid = integers
+        else:
+            grid = declared or output_grid(y)
         if _is_channels_last(name, x, options):
             y, extents = channels_last(y), (extents[0], *extents[2:], extents[1])
     scale, zero_point = (grid.scale, grid.zero_point) if grid else (None, None)

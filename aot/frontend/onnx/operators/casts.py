@@ -21,16 +21,17 @@ def _cast(node: OnnxNode, x: Value, like: Value | None = None) -> Value:
 
 
 def _width(dtype: DType) -> int:
-    return int(
-        ml_dtypes.finfo(dtype).bits if is_float(dtype) else ml_dtypes.iinfo(dtype).bits if is_integer(dtype) else 8
-    )
+    if is_float(dtype):
+        return int(ml_dtypes.finfo(dtype).bits)
+    return int(ml_dtypes.iinfo(dtype).bits) if is_integer(dtype) else 8
 
 
 @operator("BitCast")
 def _bit_cast(node: OnnxNode, x: Value) -> Value:
     dtype = node.dtype("to")
     ops.require(_width(x.dtype) == _width(dtype), f"{x.dtype} and {dtype} differ in width")
-    source, bits = ops.cast(x, U8) if x.dtype == BOOL else x, U8 if dtype == BOOL else dtype
-    return ops.cast(
-        source if source.dtype == bits else ops.compute(lambda v: call("bitcast", v, dtype=bits), source), dtype
-    )
+    y = ops.cast(x, U8) if x.dtype == BOOL else x
+    bits = U8 if dtype == BOOL else dtype
+    if y.dtype != bits:
+        y = ops.compute(lambda v: call("bitcast", v, dtype=bits), y)
+    return ops.cast(y, dtype)

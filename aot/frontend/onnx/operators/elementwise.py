@@ -76,8 +76,12 @@ def _pow(node: OnnxNode, x: Value, y: Value) -> Value:
     if exponent is not None and float(exponent.flat[0]) in _POWERS:
         power = ops.compute(_POWERS[float(exponent.flat[0])], widened(x))
         return ops.with_rank(ops.cast(power, x.dtype), max(x.rank, y.rank))
-    working = widened(x).dtype if is_float(x.dtype) else F64 if is_float(y.dtype) else I64
-    working = x.dtype if x.dtype == y.dtype else working
+    if x.dtype == y.dtype:
+        working = x.dtype
+    elif is_float(x.dtype):
+        working = widened(x).dtype
+    else:
+        working = F64 if is_float(y.dtype) else I64
     return ops.compute(lambda a, b: call("pow", a.cast(working), b.cast(working)).cast(x.dtype), x, y)
 
 

@@ -43,7 +43,7 @@ def _gather_nd(node: OnnxNode, x: Value, indices: Value) -> Value:
 def _scatter_mean(rows: Value, numbers: Value, updates: Value) -> Value:
     """Each row's own value counts once, and integers round down."""
     ops.require(rows.dtype != BOOL, "there is no mean of bool")
-    wide = widened(rows).dtype if is_float(rows.dtype) else rows.dtype if rows.dtype.itemsize == 8 else I64
+    wide = widened(rows).dtype if is_float(rows.dtype) or rows.dtype.itemsize == 8 else I64
     totals = ops.scatter(ops.cast(rows, wide), numbers, ops.cast(updates, wide), "add")
     own, each = (ops.broadcast(constant(1, wide), (n, *[1] * (rows.rank - 1))) for n in (rows.shape[0], numbers.size))
 
@@ -71,7 +71,9 @@ def _scatter(node: OnnxNode, x: Value, coordinates: Sequence[Value], updates: Va
     updates = rows_of(updates, updates.rank - x.rank + depth)
     if reduction == "mean":
         return ops.reshape(_scatter_mean(rows, numbers, updates), x.shape)
-    combine = None if reduction == "none" else _BOOL_COMBINERS[reduction] if x.dtype == BOOL else reduction
+    combine = None if reduction == "none" else reduction
+    if combine and x.dtype == BOOL:
+        combine = _BOOL_COMBINERS[combine]
     return ops.reshape(ops.scatter(rows, numbers, updates, combine), x.shape)
 
 

@@ -17,7 +17,8 @@ def multiply_matrices(node: OnnxNode, a: Value, b: Value) -> Value:
         raise node.error(f"cannot multiply {a.type} by {b.type}")
     product = ops.matmul(ops.with_rank(a, 2) if a.rank == 1 else a, ops.reshape(b, (b.size, 1)) if b.rank == 1 else b)
     *batch, rows, columns = product.shape
-    return ops.reshape(product, [*batch, *[rows] * (a.rank > 1), *[columns] * (b.rank > 1)])
+    kept = [size for size, operand in ((rows, a), (columns, b)) if operand.rank > 1]
+    return ops.reshape(product, [*batch, *kept])
 
 
 def _scaled(x: Value, factor: float) -> Value:

@@ -116,15 +116,15 @@ def _rolled(
     if limit and not fewest == most == trips:
         go = ops.compute(lambda flag, n: flag & (n > 0), go, limit)
         again = ops.compute(lambda flag, k, n: flag & (k < n.cast(I64)), again, following, captures(limit))
-    counted = not exact or any(trip in inner.inputs for inner in Graph((), tuple(flatten(results))).nodes)
-    counted = counted or trip in flatten(results)
-    body = Graph(
-        (*[trip] * counted, *flatten(states), *captures.inputs.values()),
-        (again, *[following] * counted, *flatten(updated), *rows),
-    )
-    initial = [*[constant(0, I64)] * counted, *flatten(carried)]
+    initial, taken, given = flatten(carried), flatten(states), flatten(updated)
+    carries_trip = not exact or trip in Graph((), tuple(flatten(results))).uses
+    if carries_trip:
+        initial.insert(0, constant(0, I64))
+        taken.insert(0, trip)
+        given.insert(0, following)
+    body = Graph((*taken, *captures.inputs.values()), (again, *given, *rows))
     outputs = ops.loop(body, trips, go, initial, (), list(captures.inputs), must_stop=trips < most)
-    last, stacked = outputs[counted : len(initial)], outputs[len(initial) :]
+    last, stacked = outputs[1 if carries_trip else 0 : len(initial)], outputs[len(initial) :]
     if count and exact:
         last = tuple(count.last.get(state, value) for state, value in zip(flatten(states), last, strict=True))
     return [*unflatten(carried, last), *(stacked if exact else [bounded(each, 0, outputs[0]) for each in stacked])]

@@ -94,10 +94,8 @@ def _numbered(node: OnnxNode, what: str, choices: Sequence[str], number: int) ->
 @operator("TreeEnsemble", domain=ML)
 def _ensemble(node: OnnxNode, x: Value) -> Value:
     """A node is named by whether it is a leaf, and by its position."""
-    features, modes = (
-        _features(x, node["nodes_splits"]),
-        [_numbered(node, "a mode", MODES, mode) for mode in node["nodes_modes"].ravel().tolist()],
-    )
+    features = _features(x, node["nodes_splits"])
+    modes = [_numbered(node, "a mode", MODES, mode) for mode in node["nodes_modes"].ravel().tolist()]
     members = node.get("membership_values", np.zeros(0)).ravel().astype(features.dtype)
     sets = np.split(members, np.flatnonzero(np.isnan(members)) + 1)
     ops.require(len(sets) >= modes.count("MEMBER"), "membership_values has too few sets")

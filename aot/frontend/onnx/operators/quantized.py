@@ -76,7 +76,9 @@ def quantized(node: OnnxNode, x: Value, scale: Value, zero_point: Value, axis: i
 
 @operator("QuantizeLinear")
 def quantize_linear(node: OnnxNode, x: Value, scale: Value, zero_point: Value | None = None) -> Value:
-    dtype = node.dtype("output_dtype") if node.get("output_dtype") else zero_point.dtype if zero_point else U8
+    dtype = zero_point.dtype if zero_point else U8
+    if node.get("output_dtype"):
+        dtype = node.dtype("output_dtype")
     if zero_point and zero_point.dtype != dtype:
         raise node.error(f"output_dtype disagrees with the zero point, which is {zero_point.dtype}")
     ops.require(dtype != BOOL and dtype.itemsize <= 4, f"cannot quantise to {dtype}")
@@ -146,7 +148,9 @@ def qlinear_conv(
 
 def _per_row(parameter: Value) -> Value:
     """A matrix product's parameters broadcast, except that a list for its left side has one entry per row."""
-    return ops.reshape(parameter, () if parameter.size == 1 else (-1, 1) if parameter.rank == 1 else parameter.shape)
+    if parameter.size == 1:
+        return ops.reshape(parameter, ())
+    return ops.reshape(parameter, (-1, 1)) if parameter.rank == 1 else parameter
 
 
 def _per_column(parameter: Value) -> Value:

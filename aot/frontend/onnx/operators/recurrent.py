@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from aot import ops
 from aot.frontend.common.layouts import flipped
@@ -93,16 +94,22 @@ def _lstm(cell: _Cell, projected: Value, h: Value, c: Value) -> list[Value]:
     return [ops.compute(lambda gate, new: cell.gate(0, gate) * cell.activations[2](new), peeping(o, 1, c), c), c]
 
 
-_KINDS: dict[str, tuple[Callable[..., list[Value]], int, list[str]]] = {
-    "RNN": (_rnn, 1, ["Tanh"]),
-    "GRU": (_gru, 3, ["Sigmoid", "Tanh"]),
-    "LSTM": (_lstm, 4, ["Sigmoid", "Tanh", "Tanh"]),
+class _Kind(NamedTuple):
+    step: Callable[..., list[Value]]
+    gates: int
+    activations: list[str]
+    """The default ones."""
+
+
+_KINDS = {
+    "RNN": _Kind(_rnn, 1, ["Tanh"]),
+    "GRU": _Kind(_gru, 3, ["Sigmoid", "Tanh"]),
+    "LSTM": _Kind(_lstm, 4, ["Sigmoid", "Tanh", "Tanh"]),
 }
-"""The step, the number of gates and the usual activations."""
 
 
 def _activations(node: OnnxNode, directions: int) -> Iterator[list[_Activation]]:
-    usual = _KINDS[node.op_type][2]
+    usual = _KINDS[node.op_type].activations
     names, count = node.get("activations") or usual * directions, len(usual)
     if len(names) < count * directions or not {name.lower() for name in names} <= _FORMULAS.keys():
         raise node.error(f"activations is {names}, and must be {count * directions} of {', '.join(_FORMULAS)}")
@@ -143,11 +150,10 @@ def recurrent(
         return ops.transpose(value, (1, 0, 2)) if node.get("layout") else value
 
     (steps, batch, features), hidden = time_first(x).shape, node.get("hidden_size", r.shape[2])
-    count, width = len(backwards), _KINDS[node.op_type][1] * hidden
+    count, width = len(backwards), _KINDS[node.op_type].gates * hidden
     zeros = ops.broadcast(constant(0, x.dtype), (count, batch, hidden))
-    initial = [
-        time_first(given) if given else zeros for given in (initial_h, initial_c)[: 1 + (node.op_type == "LSTM")]
-    ]
+    starts = [initial_h, initial_c] if node.op_type == "LSTM" else [initial_h]
+    initial = [time_first(given) if given else zeros for given in starts]
     for name, value, shape in [
         ("W", w, (count, width, features)),
         ("R", r, (count, width, hidden)),
@@ -194,7 +200,7 @@ def _run(
     def step(old: Sequence[Value], rows: Sequence[Value], capture: Callable[[Value], Value]) -> list[Value]:
         bias, peepholes = (value and capture(value) for value in (cell.bias, cell.peepholes))
         inside = replace(cell, weights=capture(cell.weights), bias=bias, peepholes=peepholes)
-        new = _KINDS[cell.node.op_type][0](inside, rows[0], *old)
+        new = _KINDS[cell.node.op_type].step(inside, rows[0], *old)
         if lengths:  # a sequence keeps its state outside its own steps, whichever way time runs
             new = [ops.scalar("where", rows[1], after, before) for after, before in zip(new, old, strict=True)]
         return [*new, new[0]] if cell.node.wants(0) else new

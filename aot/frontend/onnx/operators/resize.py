@@ -50,8 +50,9 @@ _ROUNDINGS: dict[str, Callable[[Expr], Expr]] = {
 def resize_operands(node: OnnxNode, operands: Sequence[Value | None]) -> list[Value | None]:
     """The region, the scales and the sizes."""
     given = [value if value and value.size else None for value in operands]
-    modern = node.op_type == "Resize" and node.opset >= 11
-    return [*[None] * (not modern), *given, None, None, None][:3]
+    if node.op_type != "Resize" or node.opset < 11:
+        given.insert(0, None)  # these take no region
+    return [*given, None, None, None][:3]
 
 
 def nearest_rounding(node: OnnxNode, *, shrinks: bool) -> Callable[[Expr], Expr]:

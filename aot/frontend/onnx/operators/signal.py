@@ -70,7 +70,12 @@ def _stft(
 ) -> Value:
     batch, samples, parts = x.shape if x.rank != 2 else (*x.shape, 1)  # PyTorch leaves out a real signal's last axis
     (step,) = node.integers(frame_step, "frame_step")
-    (length,) = [window.size] if window else node.integers(frame_length, "frame_length") if frame_length else [samples]
+    if window:
+        length = window.size
+    elif frame_length:
+        length = node.integer(frame_length, "frame_length")
+    else:
+        length = samples
     stated = node.known(frame_length) if frame_length else None
     ops.require(stated is None or stated == length, f"a window of {length} does not fit frames of {stated}")
     ops.require(step > 0 and length <= samples, f"frames of {length} in steps of {step} do not fit {x.type}")

@@ -149,5 +149,7 @@ def _suppression(
     corners = ops.slice_axis(boxes.value, 1, 0, 2), ops.slice_axis(boxes.value, 1, 2, 4)
     ordered = ops.concat([ops.scalar("min", *corners), ops.scalar("max", *corners)], 1)
     _, chosen, count = _survivors(ordered, scores.value, room, *(ops.reshape(x.value, ()) for x in (overlap, floor)))
-    columns = [chosen, ops.gather(scores.value, chosen)][: 1 + (node.op_type == "NON_MAX_SUPPRESSION_V5")]
+    columns = [chosen]
+    if node.op_type == "NON_MAX_SUPPRESSION_V5":
+        columns.append(ops.gather(scores.value, chosen))
     return [*(cut_or_padded(_first(column, count), 0, room) for column in columns), count]

@@ -101,7 +101,8 @@ def _strided_slice(node: TfliteNode, x: Operand, begin: Operand, end: Operand, s
 @operator("GATHER")
 def _gather(node: TfliteNode, x: Operand, indices: Operand) -> Value:
     axis, batch = node.axis(node.get("axis"), x.rank), node.get("batch_dims")
-    batch += indices.rank * (batch < 0)
+    if batch < 0:
+        batch += indices.rank
     fits = 0 <= batch <= min(axis, indices.rank) and x.shape[:batch] == indices.shape[:batch]
     ops.require(fits and is_integer(indices.dtype), f"indices of {indices.value.type} do not fit {x.value.type}")
     if not batch:

@@ -135,10 +135,8 @@ def _float_step(
     node: TfliteNode, x: Operand, lstm: _Lstm, projected: Value, states: Sequence[Value], capture: Capture
 ) -> list[Value]:
     hidden, cell = states
-    totals, units = (
-        ops.scalar("add", _product(x, hidden, lstm.from_hidden, capture), projected),
-        lstm.biases[0].shape[0],
-    )
+    totals = ops.scalar("add", _product(x, hidden, lstm.from_hidden, capture), projected)
+    units = lstm.biases[0].shape[0]
 
     def gate(position: int, peephole: int | None, seen: Value) -> Value:
         """Positions count from the end, as the input gate may be missing."""

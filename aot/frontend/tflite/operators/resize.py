@@ -74,7 +74,11 @@ class _Samples:
     def regular(self, inputs: int) -> "_Samples | None":
         """On further axes, so that strides select the pixels, as they can when enlarging by a power of two."""
         times, rest = divmod(self.before.size, inputs)
-        shapes = [(-1,), *([] if rest else [(inputs, times)]), *([] if rest or times % 2 else [(inputs, 2, -1)])]
+        shapes: list[tuple[int, ...]] = [(-1,)]
+        if not rest:
+            shapes.append((inputs, times))
+            if times % 2 == 0:
+                shapes.append((inputs, 2, -1))
         shape = next((shape for shape in shapes if as_strided(self.before.reshape(shape))), None)
         return _Samples(self.before.reshape(shape), self.fraction.reshape(shape)) if shape else None
 
