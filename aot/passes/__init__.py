@@ -1,4 +1,7 @@
-"""Rewrites of the graph IR, one file each. docs/passes.md describes them."""
+"""Rewrites of the graph IR, one file each. docs/passes.md describes them.
+
+A pass's file is named for it, verb first, and `pipeline` lists them. The files with a noun for a name are helpers.
+"""
 
 from aot.passes.pipeline import NEEDED, PASS_NAMES, Observer, check_pass_names, optimize, prepare
 

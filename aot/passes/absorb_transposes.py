@@ -7,7 +7,8 @@ import numpy as np
 from aot import ops
 from aot.ir import Graph, Value, constant
 from aot.passes.formulas import is_plain
-from aot.passes.layouts import Placement, has_unit_stride, inverse, is_copy, reshaped, source, transposed
+from aot.passes.layouts import has_unit_stride, inverse, is_copy, reshaped, source, transposed
+from aot.passes.permutations import Placement
 from aot.passes.rewrite import Uses, rewrite
 
 

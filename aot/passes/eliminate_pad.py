@@ -6,7 +6,7 @@ from aot import ops
 from aot.ir import Graph, Node, Value
 from aot.ir.types import I32
 from aot.ops.reductions import neutral
-from aot.passes.layouts import Transpose
+from aot.passes.permutations import Transpose
 from aot.passes.rewrite import Uses, rewrite
 
 

@@ -13,7 +13,8 @@ from aot.ir.strided import Strided
 from aot.passes.boxes import across_parts
 from aot.passes.formulas import build_map, with_epilogue
 from aot.passes.goal import Goal
-from aot.passes.layouts import Transpose, has_unit_stride, is_copy, is_reshape, select, source
+from aot.passes.layouts import has_unit_stride, is_copy, is_reshape, select, source
+from aot.passes.permutations import Transpose
 from aot.passes.rewrite import Uses, in_every_region, sweep
 
 _READ_ANY_STRIDES = (ops.Map, ops.Reduce, ops.Concat, ops.Pad)

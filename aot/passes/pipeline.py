@@ -11,6 +11,7 @@ from aot.options import Options
 from aot.passes.absorb_transposes import absorb_transposes
 from aot.passes.chunk_recurrences import chunk_recurrences
 from aot.passes.eliminate_common_subexpressions import eliminate_common_subexpressions
+from aot.passes.eliminate_constant_channels import eliminate_constant_channels
 from aot.passes.eliminate_convert import eliminate_convert
 from aot.passes.eliminate_data_type import eliminate_data_type
 from aot.passes.eliminate_identity import eliminate_identity
@@ -32,7 +33,7 @@ from aot.passes.merge_siblings import merge_siblings
 from aot.passes.merge_trees import merge_trees
 from aot.passes.order import check_order
 from aot.passes.propagate_constant import propagate_constant
-from aot.passes.quantization import eliminate_constant_channels, rewrite_quantization
+from aot.passes.quantization import rewrite_quantization
 from aot.passes.recognize_activations import recognize_activations
 from aot.passes.recognize_log_softmax import recognize_log_softmax
 from aot.passes.recognize_normalizations import recognize_normalizations

@@ -4,7 +4,8 @@ from aot import ops
 from aot.ir import Graph, Node, Value
 from aot.ir.strided import Strided
 from aot.passes.boxes import MOST_PARTS, across_parts
-from aot.passes.layouts import Transpose, select, source, without_repeats
+from aot.passes.layouts import select, source, without_repeats
+from aot.passes.permutations import Transpose
 from aot.passes.rewrite import Uses, rewrite
 from aot.passes.simplify_reshapes import compose_views
 

@@ -11,7 +11,8 @@ from operator import mul
 from aot import ops
 from aot.ir import Graph, Node, Shape, Value
 from aot.passes.formulas import build_map, is_plain
-from aot.passes.layouts import Placement, Splits, inverse, is_copy, reshaped, source, transposed, without_repeats
+from aot.passes.layouts import Splits, inverse, is_copy, reshaped, source, transposed, without_repeats
+from aot.passes.permutations import Placement
 from aot.passes.rewrite import Uses, rewrite
 from aot.passes.simplify_reshapes import compose_views
 

@@ -243,19 +243,3 @@ def _through(along: Along, frames: range) -> range:
     window, start, stop = along.window, frames.start * along.upsampling, frames.stop * along.upsampling
     first = ceil_div(start + window.before, window.stride)
     return range(first, (stop + window.before - window.reach) // window.stride + 1)
-
-
-def with_fewest_frames(graph: Graph, clock: Clock) -> Clock:
-    """Where the user left FRAMES open, the fewest that every stride divides. A signal is then planned at its middle."""
-    while not all(feed.is_given for feed in clock.feeds.values()):
-        clock = replace(clock, call=_middle_call(graph, clock)) if clock.is_signal else clock
-        breaks = Trace(graph, clock).breaks.values()
-        slower = clock.slower(next((each.multiple for each in breaks if each.multiple > 1), 1))
-        if slower == clock or any(feed.frames > graph.inputs[k].shape[feed.axis] for k, feed in slower.feeds.items()):
-            break
-        clock = slower
-    return clock
-
-
-def _middle_call(graph: Graph, clock: Clock) -> int:
-    return min(graph.inputs[k].shape[feed.axis] // feed.frames for k, feed in clock.feeds.items()) // 2

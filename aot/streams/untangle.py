@@ -1,6 +1,7 @@
 """Undoes the fusions and reshapes that would keep frames from being carried over."""
 
 import math
+from dataclasses import replace
 
 from aot import ops
 from aot.ir import Graph, Node, Value
@@ -12,16 +13,16 @@ from aot.passes.simplify_reshapes import compose_views
 from aot.streams.clock import Clock
 from aot.streams.operands import is_fixed
 from aot.streams.savings import work_of
-from aot.streams.timelines import Trace, with_fewest_frames
+from aot.streams.timelines import Trace
 
 
 def untangled(graph: Graph, clock: Clock) -> Trace:
     """The trace of a graph that means the same. Time may reach further strides in it, and so take more frames."""
-    trace = Trace(graph, with_fewest_frames(graph, clock))
+    trace = Trace(graph, _with_fewest_frames(graph, clock))
     while True:
         changes = (_with_rows_split,) if clock.is_signal else (_with_rows_split, _with_epilogues_split)
         graphs = (changed for change in changes if (changed := change(trace)) is not trace.graph)
-        traces = (Trace(changed, with_fewest_frames(changed, trace.clock)) for changed in graphs)
+        traces = (Trace(changed, _with_fewest_frames(changed, trace.clock)) for changed in graphs)
         if not (further := next((each for each in traces if _lost(each) < _lost(trace)), None)):
             return trace
         trace = further
@@ -97,3 +98,19 @@ def _longest_head(epilogue: Expr, allowed: set[Expr]) -> Expr | None:
         return plain in inside and not leaks and all(x is plain or x in allowed for x in inside if x.op == "arg")
 
     return next(filter(is_head, reversed(epilogue.terms())), None)
+
+
+def _with_fewest_frames(graph: Graph, clock: Clock) -> Clock:
+    """Where the user left FRAMES open, the fewest that every stride divides. A signal is then planned at its middle."""
+    while not all(feed.is_given for feed in clock.feeds.values()):
+        clock = replace(clock, call=_middle_call(graph, clock)) if clock.is_signal else clock
+        breaks = Trace(graph, clock).breaks.values()
+        slower = clock.slower(next((each.multiple for each in breaks if each.multiple > 1), 1))
+        if slower == clock or any(feed.frames > graph.inputs[k].shape[feed.axis] for k, feed in slower.feeds.items()):
+            break
+        clock = slower
+    return clock
+
+
+def _middle_call(graph: Graph, clock: Clock) -> int:
+    return min(graph.inputs[k].shape[feed.axis] // feed.frames for k, feed in clock.feeds.items()) // 2

@@ -7,8 +7,9 @@ from onnx import FunctionProto, ModelProto, NodeProto, OperatorSetIdProto
 
 from aot.errors import CompileError
 from aot.frontend.common import limits
+from aot.frontend.onnx.custom import CUSTOM
 from aot.frontend.onnx.order import label_of, subgraphs
-from aot.frontend.onnx.registry import CUSTOM, OPERATORS, Operator
+from aot.frontend.onnx.registry import OPERATORS, Operator
 from aot.frontend.onnx.schemas import Schema, domain_of, find_schema, newest_opsets
 from aot.frontend.onnx.tensors import NO_STRINGS
 from aot.options import Options
@@ -88,7 +89,7 @@ class Library:
         """The user's C function, else our builder, else ONNX's function body, else the model's own function."""
         domain = domain_of(node.domain)
         if {node.op_type, f"{domain}.{node.op_type}"} & self.options.custom_ops.keys():
-            return CUSTOM.get("operator")
+            return CUSTOM
         schema, function = self.schema(node, opsets), self._functions.get((domain, node.op_type, node.overload))
         if (domain, node.op_type) in OPERATORS and (schema or not function):
             return OPERATORS[domain, node.op_type]

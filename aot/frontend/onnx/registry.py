@@ -29,9 +29,6 @@ class Operator:
 OPERATORS: dict[tuple[str, str], Operator] = {}
 """By domain and name."""
 
-CUSTOM: dict[str, Operator] = {}
-"""Under "operator", what builds the nodes that `Options.custom_ops` names."""
-
 
 def operator(*names: str, domain: str = "", limits: str = "", structured: bool = False) -> Callable[[Builder], Builder]:
     """Registers `build(node, *inputs)`, which gives a value or a sequence of them. A skipped input is None."""
@@ -43,7 +40,7 @@ def operator(*names: str, domain: str = "", limits: str = "", structured: bool =
     return register
 
 
-class Tally(Protocol):
+class ImportCounters(Protocol):
     """What one import counts as it goes."""
 
     counts_loops: bool
@@ -55,7 +52,7 @@ class Context(Protocol):
     """What a builder may ask of the graph or function call that its node is in."""
 
     @property
-    def library(self) -> Tally: ...
+    def library(self) -> ImportCounters: ...
 
     def build(self, operator: Operator, node: OnnxNode, inputs: Sequence[Item | None]) -> Sequence[Item]: ...
 

@@ -11,12 +11,13 @@ from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.symbols import symbols
 from aot.frontend.common.values import Bounded, Item, Labels, Tensor, extents_of, map_values, room, settled
+from aot.frontend.onnx.custom import CUSTOM
 from aot.frontend.onnx.extents import build_with_extents
 from aot.frontend.onnx.labels import build_with_labels, stored_labels
 from aot.frontend.onnx.library import Library, Opsets, UnsupportedError, opsets_of
 from aot.frontend.onnx.old_opsets import in_oldest_opset
 from aot.frontend.onnx.order import label_of, needed_nodes
-from aot.frontend.onnx.registry import CUSTOM, OnnxNode, Operator
+from aot.frontend.onnx.registry import OnnxNode, Operator
 from aot.frontend.onnx.schemas import OLDEST_OPSET, Schema, bind_call, decode_attributes, domain_of, is_outdated
 from aot.frontend.onnx.tensors import NO_STRINGS, to_array
 from aot.ir import Value, constant
@@ -122,7 +123,7 @@ class Scope:
         if schema:
             schema.check(node, inputs, label)
         outdated = is_outdated(domain_of(node.domain), node.op_type, opset)
-        if outdated and meaning is not CUSTOM["operator"]:
+        if outdated and meaning is not CUSTOM:
             graph = in_oldest_opset(node, inputs, opset)
             inner = Scope(self.library, {"": OLDEST_OPSET}, self.depth + 1, caller=label, hidden=True)
             given = {value.name: item for value, item in zip(graph.input, filter(None, inputs), strict=False)}

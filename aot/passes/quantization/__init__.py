@@ -9,7 +9,6 @@ from functools import partial
 
 from aot.ir import Graph
 from aot.passes.eliminate_common_subexpressions import eliminate_common_subexpressions
-from aot.passes.quantization.constant_channels import eliminate_constant_channels
 from aot.passes.quantization.products import integer_product
 from aot.passes.quantization.queries import float_nodes, is_quantized
 from aot.passes.quantization.rounding import integer_quantize
@@ -19,7 +18,7 @@ from aot.passes.quantization.weight_only import narrow_weights
 from aot.passes.recognize_normalizations import recognize_normalizations
 from aot.passes.rewrite import rewrite
 
-__all__ = ["eliminate_constant_channels", "float_nodes", "is_quantized", "left_in_float", "rewrite_quantization"]
+__all__ = ["float_nodes", "is_quantized", "left_in_float", "rewrite_quantization"]
 
 
 def rewrite_quantization(graph: Graph, *, updatable: bool = False, unpacks_panels: bool = False) -> Graph:

@@ -106,3 +106,12 @@ def test_a_loop_that_its_input_ends_needs_a_bound():
     with pytest.raises(CompileError, match=r"WHILE #0: .*--max-iterations"):
         imported(*graphs)
     assert run(imported(*graphs, max_iterations=5), np.float32([1]), np.int32([4])).tolist() == [16]
+
+
+def test_a_box_without_area_is_chosen_once():
+    boxes, scores = Tensor("float32", (3, 4)), Tensor("float32", (3,))
+    inputs = [boxes, scores, constant(3), constant(0.5, "float32"), constant(0, "float32")]
+    outputs = [Tensor("int32", (3,)), Tensor("int32", ())]
+    model = imported(Subgraph([boxes, scores], outputs, [Operator("NON_MAX_SUPPRESSION_V4", inputs, outputs)]))
+    corners = np.float32([[0, 0, 0, 0], [0, 0, 1, 1], [2, 2, 3, 3]])
+    assert run(model, corners, np.float32([0.9, 0.5, 0.4])).tolist() == [0, 1, 2]

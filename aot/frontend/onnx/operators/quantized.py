@@ -216,3 +216,7 @@ def matmul_integer(
     return multiply_matrices(
         node, _centered(node, a, a_zero_point, _per_row), _centered(node, b, b_zero_point, _per_column)
     )
+
+
+def with_bias(product: Value, bias: Value | None) -> Value:
+    return ops.scalar("add", product, ops.cast(bias, product.dtype)) if bias else product

@@ -7,7 +7,7 @@ from aot import ops, reference
 from aot.ir import Graph, constant, placeholder
 from aot.ir.expr import arg, clamp
 from aot.ir.window import Window
-from aot.passes.quantization import eliminate_constant_channels
+from aot.passes.eliminate_constant_channels import eliminate_constant_channels
 from aot.targets import resolve_target
 from tests import models
 from tests.passes.quantization.layer import optimized

@@ -7,7 +7,7 @@ import numpy as np
 from aot import ops
 from aot.ir import Array, Graph, Node, Value, constant
 from aot.ir.types import is_float
-from aot.passes.quantization.channels import (
+from aot.passes.channels import (
     channel_axes,
     dense_operands,
     dense_source,

@@ -1,7 +1,7 @@
 """Operators that the user binds to a C function."""
 
 from aot.frontend.common.custom import custom_call
-from aot.frontend.onnx.registry import CUSTOM, OnnxNode, Operator
+from aot.frontend.onnx.registry import OnnxNode, Operator
 from aot.ir import Value
 
 
@@ -11,4 +11,4 @@ def _custom(node: OnnxNode, *inputs: Value | None) -> tuple[Value, ...]:
     return custom_call(node, binding, [value for value in inputs if value], len(node.output_names))
 
 
-CUSTOM["operator"] = Operator(_custom, "")
+CUSTOM = Operator(_custom, "")
