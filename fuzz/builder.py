@@ -20,6 +20,8 @@ _SIZES = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 24, 33)
 _LONG_SIZES = (65, 130, 260, 1030)
 """Just past the edges of tiles, offsets and pieces of sums."""
 _MOST_ELEMENTS = 20_000
+_MOST_WEIGHTS = 70_000
+"""So that a batch fits an emulated board."""
 _OLD_NAMES = {"K": "k", "constant_value": "value"}
 
 STEPS: dict[Callable, float] = {}
@@ -140,6 +142,7 @@ class Builder:
         return self.input(np.asarray(data, dtype)) if self.chance(0.12) else self.constant(data, dtype)
 
     def weights(self, dtype, shape, scale=1.0):
+        need(np.prod(shape) <= _MOST_WEIGHTS)
         return self.parameter(self.data(dtype, tuple(shape), scale))
 
     def tensor(self, dtypes=(*NUMBERS, BOOL), ranks=(0, 1, 2, 2, 3, 3, 3, 4, 4, 4, 4, 5)):

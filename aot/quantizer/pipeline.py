@@ -12,6 +12,7 @@ from aot.passes.quantization import rewrite_quantization
 from aot.quantizer.calibration import Calibration
 from aot.quantizer.fitting.biases import correct_biases
 from aot.quantizer.fitting.fitter import Fitter
+from aot.quantizer.fitting.ranges import Choice
 from aot.quantizer.leftovers import float_work
 from aot.quantizer.names import part_labels
 from aot.quantizer.noise import measure_noise
@@ -96,6 +97,13 @@ class _Quantizer:
         self.bits |= {part: 2 * self.bits[part] for part in parts}
         self.widened += parts
 
+    def _tighten_ports(self) -> bool:
+        """A port has one scale, so even 16 bits can be too few. All that is left to give is its headroom."""
+        ports = [site for site in self.fitter.channels if site.is_port and not site.fixed]
+        for site in ports:
+            self.fitter.chooser(site, self.bits).choice = Choice(exponent=0, coverage=1)
+        return bool(ports)
+
     def within_noise(self, limit: float) -> Quantization:
         """Widens until the noise is safely under the limit, or nothing is left to widen."""
         best = latest = self.attempt()
@@ -111,6 +119,8 @@ class _Quantizer:
             self._widen(more)
             latest = self.attempt()
             best = min(best, latest, key=lambda result: result.worst_noise)
+        if best.worst_noise > limit and self._tighten_ports():
+            best = min(best, self.attempt(), key=lambda result: result.worst_noise)
         if best.worst_noise > limit:
             problem = f"however much is widened, the noise on the calibration samples is {best.worst_noise:.2g}"
             advice = f"ask for {best.worst_noise * 1.3:.2g}, or drop --quantize"

@@ -94,6 +94,16 @@ def test_max_noise_that_is_out_of_reach_names_one_that_is_not():
     assert network.compile(max_noise=advised).report()["quantization"]["noise"]["y"] <= advised < 0.003
 
 
+def test_max_noise_takes_the_headroom_of_integer_ports_last():
+    model = parse("g (float[1,16] x) => (y) { y = MatMul(x, w) }", w=np.eye(16, 4, dtype=np.float32))
+    network = Network(model, {"x": samples(1, 16) * np.where(np.arange(16) < 4, 1, 1000).astype(np.float32)})
+    peak = np.abs(network.calibration["x"]).max()
+    rounding = peak / 2**15 / np.sqrt(12)
+    roomy, tight = (network.compile(quantized_io=True, max_noise=times * rounding) for times in (3, 1.3))
+    assert roomy.inputs[0].scale > 1.4 * tight.inputs[0].scale
+    assert tight.inputs[0].scale == pytest.approx(peak / 2**15)
+
+
 def test_the_rest_of_a_partly_quantised_model_is_quantised():
     text = """g (float[1,8] x) => (y) {
         q = QuantizeLinear(x, step, zero)
