@@ -59,6 +59,9 @@ AOT_INLINE float aot_maxf(float a, float b) { return a > b || isnan(a) ? a : b; 
 AOT_INLINE double aot_min(double a, double b) { return a < b || isnan(a) ? a : b; }
 AOT_INLINE double aot_max(double a, double b) { return a > b || isnan(a) ? a : b; }
 
+/* Of an index that is not negative, such as a row's place in a ring. The unsigned remainder is the cheaper. */
+#define AOT_MOD(index, size) ((ptrdiff_t)((size_t)(index) % (size)))
+
 /* Defined where C's is not: a divisor of 0 gives 0, and INT32_MIN / -1 wraps. */
 AOT_INLINE int32_t aot_divide(int32_t a, int32_t b) { return b == 0 ? 0 : b == -1 ? (int32_t)(0 - (uint32_t)a) : a / b; }
 

@@ -32,10 +32,11 @@ def indent(code: str) -> str:
     """Indents C by its braces, so that templates can be indented for their own structure."""
     lines, depth = [], 0
     for line in map(str.strip, code.splitlines()):
-        bare = _TEXT_OR_COMMENT.sub("", line) if '"' in line or "/*" in line else line
         flush = not line or line.startswith("#")
         lines.append(line if flush else "    " * (depth - line.startswith("}")) + line)
-        depth += bare.count("{") - bare.count("}")
+        if "{" in line or "}" in line:
+            bare = _TEXT_OR_COMMENT.sub("", line)
+            depth += bare.count("{") - bare.count("}")
     return "\n".join(lines)
 
 

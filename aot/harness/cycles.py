@@ -105,7 +105,7 @@ def _prices(program: Path, timings: Timings) -> Iterator[tuple[int, _Price]]:
                 interlock=timings.interlock(previous, instruction),
                 interlock_after_branch=timings.interlock(None, instruction),
                 refill=timings.refill(instruction),
-                unit=timings.rule(instruction).unit,
+                unit=timings.rule_for[instruction.kind].unit,
                 occupancy=timings.occupancy(instruction),
                 needs_alignment=instruction.kind in (Kind.VECTOR_MEMORY, Kind.VECTOR_GATHER),
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar, Literal
 
 from aot.ir import Array, DType, Graph, Model, Node, Shape, Value
@@ -138,6 +139,11 @@ class Candidate:
     """For `x`, at most. None if the result may not overlap it."""
     build: Callable[[], Call]
 
+    @cached_property
+    def call(self) -> Call:
+        """Built once, as the planner tries a candidate in several plans."""
+        return self.build()
+
     @property
     def scratch(self) -> int:
         return sum(self.temporaries)
@@ -210,7 +216,7 @@ class Call:
     def with_kernel(self, candidate: Candidate) -> Call:
         """The same step, by another candidate of its selection."""
         assert self.selection
-        call = candidate.build()
+        call = candidate.call
         # Planning may have moved the operands that every kernel has.
         placed = {
             name: tensor

@@ -5,7 +5,6 @@ It knows one layer, so it is sparing with RAM. `aot.memory.upgrades` chooses aga
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
 
 from aot.lowering.drivers.register_tiles import sliding_candidates
 from aot.lowering.drivers.request import Request
@@ -48,7 +47,7 @@ def _call(request: Request, cost: Callable[[Candidate], tuple[float, ...]]) -> C
     if not is_tuned and not refusals and "w" in request.given.operands:
         refusals = [Refusal("a microkernel", request.lack(), 0)]
     chosen = min(candidates, key=cost)
-    return replace(chosen.build(), selection=Selection(chosen, candidates, refusals, is_tuned))
+    return replace(chosen.call, selection=Selection(chosen, candidates, refusals, is_tuned))
 
 
 def _cost_for(request: Request) -> Callable[[Candidate], tuple[float, ...]]:
@@ -89,7 +88,6 @@ def _described(request: Request, candidate: Candidate) -> Candidate:
     """Its call also says what is the same whichever driver makes it."""
     given = request.given
 
-    @cache
     def build() -> Call:
         call, distance = candidate.build(), candidate.overlap_distance
         return replace(

@@ -36,7 +36,7 @@ class Index:
         """Of an index that is not negative."""
         if not self.terms or divisor == 1:
             return Index(self.constant % divisor)
-        return Index.of(f"(ptrdiff_t)((size_t)({self}) % {divisor})")
+        return Index.of(f"AOT_MOD({self}, {divisor})")
 
     def __str__(self) -> str:
         parts = [(n, name if abs(n) == 1 else f"{name} * {abs(n)}") for name, n in self.terms]

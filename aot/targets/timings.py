@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 
 from aot.targets.instructions import PC, Instruction, Kind
 
@@ -76,34 +77,35 @@ class Timings:
             pipeline.issue(instruction)
         return pipeline.now
 
-    def rule(self, instruction: Instruction) -> Rule:
-        return self.rules.get(instruction.kind, _ONE_CYCLE)
+    @cached_property
+    def rule_for(self) -> dict[Kind, Rule]:
+        return dict.fromkeys(Kind, _ONE_CYCLE) | dict(self.rules)
 
     def duration(self, instruction: Instruction) -> int:
         """Cycles from its issue until the next instruction can issue."""
-        cycles = self.rule(instruction).cycles
+        cycles = self.rule_for[instruction.kind].cycles
         if instruction.kind in (Kind.PAIR, Kind.MULTIPLE):
             cycles += -(-instruction.transfers // self.bus_words)
         return cycles
 
     def occupancy(self, instruction: Instruction) -> int:
         """Cycles from its issue until its unit is free, where that is later than its duration."""
-        return instruction.transfers if instruction.kind == Kind.VECTOR_GATHER else self.rule(instruction).busy
+        return instruction.transfers if instruction.kind == Kind.VECTOR_GATHER else self.rule_for[instruction.kind].busy
 
     def interlock(self, previous: Instruction | None, instruction: Instruction) -> int:
         """Cycles that it waits, given the instruction just before it. After a taken branch there is none."""
-        rule = self.rule(instruction)
+        rule = self.rule_for[instruction.kind]
         if previous is None:
             return int(rule.address_phase)
         depends = not previous.results.isdisjoint(instruction.operands)
         waits_for_bus = rule.address_phase and (depends or previous.kind != Kind.LOAD)
-        waits_for_result = depends and rule.early_operands and self.rule(previous).late_result
+        waits_for_result = depends and rule.early_operands and self.rule_for[previous.kind].late_result
         return waits_for_bus + waits_for_result
 
     def refill(self, instruction: Instruction) -> int:
         """Further cycles when it branches."""
         if instruction.kind in (Kind.BRANCH, Kind.CALL, Kind.REGISTER_BRANCH):
-            return self.taken_branch + self.rule(instruction).late_target
+            return self.taken_branch + self.rule_for[instruction.kind].late_target
         return self.taken_branch + 1 if PC in instruction.results else 0
 
 
@@ -118,12 +120,12 @@ class Pipeline:
 
     def stall(self, instruction: Instruction) -> int:
         """Cycles that it would wait if it came next. On an M3 or M4 a load waits one, unless it follows another."""
-        unit = self.timings.rule(instruction).unit
+        unit = self.timings.rule_for[instruction.kind].unit
         return max(self.timings.interlock(self._previous, instruction), self._free_at[unit] - self.now)
 
     def issue(self, instruction: Instruction) -> None:
         self.now += self.stall(instruction)
-        self._free_at[self.timings.rule(instruction).unit] = self.now + self.timings.occupancy(instruction)
+        self._free_at[self.timings.rule_for[instruction.kind].unit] = self.now + self.timings.occupancy(instruction)
         self.now += self.timings.duration(instruction)
         self._previous = instruction
 
