@@ -13,7 +13,7 @@ from aot.ir import Value, constant
 from aot.ir.window import Window
 from aot.rounding import ceil_div
 
-Finish = Callable[[Value], Value]
+_Finish = Callable[[Value], Value]
 
 _MOST_CONVOLUTIONS = 4096
 
@@ -37,7 +37,7 @@ def transposed_conv(
     *,
     at_once: bool,
     fill: int = 0,
-    finish: Finish = lambda sums: sums,
+    finish: _Finish = lambda sums: sums,
 ) -> Value:
     """`x` has its channels last, and the weights are [inputs, outputs / groups, *kernel].
 
@@ -97,7 +97,7 @@ def _runs(window: Window, slide: Window) -> list[_Run]:
 
 
 def _phases(
-    x: Value, kernels: Value, bias: Value | None, slides: list[Window], runs: list[_Run], fill: int, finish: Finish
+    x: Value, kernels: Value, bias: Value | None, slides: list[Window], runs: list[_Run], fill: int, finish: _Finish
 ) -> Value:
     """[batch, *steps, groups, *phases, channels], for one run along each axis."""
     groups, channels = kernels.shape[0], kernels.shape[len(runs) + 1]

@@ -15,8 +15,8 @@ from aot.frontend.common.precision import in_float32
 from aot.frontend.common.symbols import Symbols, symbols
 from aot.frontend.common.values import Bounded, Item, by_axis, with_extents
 from aot.frontend.onnx.files import read_model
-from aot.frontend.onnx.inputs import Inputs
-from aot.frontend.onnx.library import Library, UnsupportedError, opsets_of
+from aot.frontend.onnx.inputs import GraphInputs
+from aot.frontend.onnx.library import OperatorLibrary, UnsupportedError, opsets_of
 from aot.frontend.onnx.order import needed_nodes
 from aot.frontend.onnx.scope import Scope
 from aot.intervals import span
@@ -30,12 +30,16 @@ def import_model(source: Path | str | ModelProto, options: Options) -> Model:
     proto = read_model(source)
     path = Path() if isinstance(source, ModelProto) else Path(source)
     options = _with_states_paired(proto, options)
-    library = Library(proto, options, path, counts_loops=True)
+    library = OperatorLibrary(proto, options, path, counts_loops=True)
 
     def uncounted() -> Model | None:
         """A model that compiles without counting its loops' trips has the signature that it has that way."""
         try:
-            return _import(proto, Library(proto, options, path, counts_loops=False)) if library.loops_counted else None
+            return (
+                _import(proto, OperatorLibrary(proto, options, path, counts_loops=False))
+                if library.loops_counted
+                else None
+            )
         except CompileError:
             return None
 
@@ -69,12 +73,12 @@ def _with_signature_of(model: Model, other: Model) -> Model:
     return replace(model, graph=Graph(model.graph.inputs, (*results, *shapes)), outputs=ports)
 
 
-def _import(proto: ModelProto, library: Library) -> Model:
+def _import(proto: ModelProto, library: OperatorLibrary) -> Model:
     """What the sizes must satisfy also bounds them, so an import that finds conditions is made again with those."""
     conditions: list[Expr] = []
     nodes_before = library.nodes_imported
     for _ in range(2):
-        library.nodes_imported, inputs = nodes_before, Inputs(proto.graph, library.options)
+        library.nodes_imported, inputs = nodes_before, GraphInputs(proto.graph, library.options)
         with Symbols(list(inputs.dimensions.values()), conditions).in_use() as found:
             model = _import_once(proto, library, inputs)
         if not (conditions := found.conditions):
@@ -82,7 +86,7 @@ def _import(proto: ModelProto, library: Library) -> Model:
     return model
 
 
-def _import_once(proto: ModelProto, library: Library, inputs: Inputs) -> Model:
+def _import_once(proto: ModelProto, library: OperatorLibrary, inputs: GraphInputs) -> Model:
     options = library.options
     opsets = opsets_of(proto.opset_import)
     outputs = _output_names(proto, options)

@@ -19,7 +19,7 @@ from aot.options import Options
 from aot.options.values import Size
 
 
-class Inputs:
+class GraphInputs:
     """The `items` that the graph's inputs stand for, the `arguments` that they leave to run time, and `notes`.
 
     The `axes` of some of the arguments have ranged `dimensions`.

@@ -35,7 +35,7 @@ def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     return {domain_of(entry.domain): entry.version for entry in imports}
 
 
-class Library:
+class OperatorLibrary:
     """The operators that one model can use."""
 
     def __init__(self, model: ModelProto, options: Options, path: Path, *, counts_loops: bool) -> None:

@@ -14,7 +14,7 @@ from aot.frontend.common.values import Bounded, Item, Labels, Tensor, extents_of
 from aot.frontend.onnx.custom import CUSTOM
 from aot.frontend.onnx.extents import build_with_extents
 from aot.frontend.onnx.labels import build_with_labels, stored_labels
-from aot.frontend.onnx.library import Library, Opsets, UnsupportedError, opsets_of
+from aot.frontend.onnx.library import OperatorLibrary, Opsets, UnsupportedError, opsets_of
 from aot.frontend.onnx.old_opsets import in_oldest_opset
 from aot.frontend.onnx.order import label_of, needed_nodes
 from aot.frontend.onnx.registry import OnnxNode, Operator
@@ -29,7 +29,7 @@ from aot.reference import RunError
 class Scope:
     """The names of one graph or function call."""
 
-    library: Library
+    library: OperatorLibrary
     opsets: Opsets
     depth: int = 0
     outer: Callable[[str], Item | None] = lambda name: None

@@ -20,7 +20,7 @@ def feature_rows(x: Value) -> Value:
     return ops.reshape(x, (1, x.size) if x.rank == 1 else (x.shape[0], math.prod(x.shape[1:])))
 
 
-def numbers(node: OnnxNode, attribute: str) -> Array:
+def attribute_array(node: OnnxNode, attribute: str) -> Array:
     """A list of floats, which newer opsets may also give as a tensor. It is empty if the node has neither."""
     return np.ravel(node.get(f"{attribute}_as_tensor", np.array(node.get(attribute, []), F32)))
 

@@ -1,8 +1,8 @@
 """Turns quantised models into integer primitives. docs/quantization.md gives the rules.
 
 `products` makes each layer an exact integer sum, with a `dequantize` after it. `rounding` then goes back from each
-`quantize`: it reads the float maps before it as a `Chain`, that as an `Affine` sum of integers, and has `fixed_point`
-round the sum. A value in steps is one that has been divided by the output's scale.
+`quantize`: it reads the float maps before it as a `MapChain`, that as an `Affine` sum of integers, and has
+`fixed_point` round the sum. A value in steps is one that has been divided by the output's scale.
 """
 
 from functools import partial

@@ -9,7 +9,7 @@ import numpy as np
 from aot.ir import Array, DType
 from aot.ir.expr import Expr, call
 from aot.ir.types import ACTIVATION_TYPES, I16, I32, I64, INT32_MAX, integer_range, is_float
-from aot.passes.quantization.chains import Chain, largest_magnitude
+from aot.passes.quantization.chains import MapChain, largest_magnitude
 
 _FLOAT_NOISE = 2.0**-21
 
@@ -34,7 +34,7 @@ class Affine:
         return all(np.isfinite(numbers).all() for numbers in (self.offset, *self.factors.values()))
 
 
-def affine_form(chain: Chain, expr: Expr) -> Affine | None:
+def affine_form(chain: MapChain, expr: Expr) -> Affine | None:
     forms: dict[Expr, Affine | None] = {}
     for term in expr.terms():
         form = _form(chain, term, [forms[operand] for operand in term.args])
@@ -42,7 +42,7 @@ def affine_form(chain: Chain, expr: Expr) -> Affine | None:
     return forms[expr]
 
 
-def comparison(chain: Chain, condition: Expr) -> Expr | None:
+def comparison(chain: MapChain, condition: Expr) -> Expr | None:
     """A condition without floats: one that has none, or the sign of a value that follows from one integer."""
     if not any(is_float(term.dtype) for term in condition.terms()):
         return condition
@@ -65,7 +65,7 @@ def comparison(chain: Chain, condition: Expr) -> Expr | None:
     return integers if _settles_ties_alike(chain, condition, integers, term, root) else None
 
 
-def _settles_ties_alike(chain: Chain, condition: Expr, integers: Expr, term: Expr, root: Array) -> bool:
+def _settles_ties_alike(chain: MapChain, condition: Expr, integers: Expr, term: Expr, root: Array) -> bool:
     """Next to the root, float32 may round a value to zero that is not, or the other way round."""
     if term.op != "arg":  # a product, which is exact only about its sign
         return bool(((root == 0) | (np.abs(root - np.rint(root)) > np.abs(root) * _FLOAT_NOISE)).all())
@@ -76,7 +76,7 @@ def _settles_ties_alike(chain: Chain, condition: Expr, integers: Expr, term: Exp
     return all((chain.evaluate(condition, {x: at}) == chain.evaluate(integers, {x: at})).all() for at in near)
 
 
-def _form(chain: Chain, term: Expr, operands: list[Affine | None]) -> Affine | None:
+def _form(chain: MapChain, term: Expr, operands: list[Affine | None]) -> Affine | None:
     if (data := chain.known(term)) is not None:
         return Affine({}, data.astype(np.float64))
     if term.op == "arg":
@@ -106,7 +106,7 @@ def _form(chain: Chain, term: Expr, operands: list[Affine | None]) -> Affine | N
     return None
 
 
-def _product(chain: Chain, a: Affine, b: Affine) -> Affine | None:
+def _product(chain: MapChain, a: Affine, b: Affine) -> Affine | None:
     """Of two dequantised values."""
     centered, scale, largest = [], np.array(1.0), 1.0
     for form in (a, b):

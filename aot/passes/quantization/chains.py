@@ -23,7 +23,7 @@ def largest_magnitude(bounds: FloatRange) -> Array:
     return np.asarray(np.maximum(np.abs(bounds[0]), np.abs(bounds[1])))
 
 
-class Chain:
+class MapChain:
     """Expressions whose arguments are positions in `operands`."""
 
     def __init__(

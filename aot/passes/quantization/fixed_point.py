@@ -14,7 +14,7 @@ from aot.ir.expr import Expr, call
 from aot.ir.types import I32, I64, INT32_MAX
 from aot.ops.requantize import requantize
 from aot.passes.quantization.affine import Affine
-from aot.passes.quantization.chains import Chain, FloatRange, largest_magnitude
+from aot.passes.quantization.chains import FloatRange, MapChain, largest_magnitude
 
 TOLERANCE = 2.0**-12
 _UPDATABLE_TOLERANCE = 2.0**-6
@@ -88,10 +88,10 @@ class HighProduct:
         fits = self.takes((bounds[0] + addend, bounds[1] + addend)) and np.abs(addend).max() <= INT32_MAX
         return addend if close and fits else None
 
-    def product(self, chain: Chain, x: Expr) -> Expr:
+    def product(self, chain: MapChain, x: Expr) -> Expr:
         return call("mulhi", x << self.left if self.left else x, chain.constant(self.multiplier, I32))
 
-    def applied(self, chain: Chain, x: Expr, levels: OutputRange) -> Expr:
+    def applied(self, chain: MapChain, x: Expr, levels: OutputRange) -> Expr:
         multiplier = chain.constant(self.multiplier, I32)
         return requantize(
             x,
@@ -116,7 +116,7 @@ def _unsaturated(factor: Array, offset: Array, bounds: FloatRange, levels: Outpu
     return (ends[0] + ends[1]) / 2, np.abs(ends[1] - ends[0]) / 2
 
 
-def rounded(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | None:
+def rounded(chain: MapChain, steps: Affine, levels: OutputRange) -> Expr | None:
     """The cheapest integer expression for the rounded value plus the zero point. Only `requantize` saturates it."""
     of_bytes = all(term.dtype.itemsize == 1 for term in steps.factors)
     forms = (
@@ -128,11 +128,11 @@ def rounded(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | None:
     return next((form for form in forms if form is not None), None)
 
 
-def _tolerance(chain: Chain) -> float:
+def _tolerance(chain: MapChain) -> float:
     return _UPDATABLE_TOLERANCE if chain.updatable else TOLERANCE
 
 
-def _high_product(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | None:
+def _high_product(chain: MapChain, steps: Affine, levels: OutputRange) -> Expr | None:
     if len(steps.factors) != 1:
         return None
     ((term, factor),) = steps.factors.items()
@@ -144,7 +144,7 @@ def _high_product(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | No
     return form.applied(chain, x, levels)
 
 
-def _sum_of_high_products(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | None:
+def _sum_of_high_products(chain: MapChain, steps: Affine, levels: OutputRange) -> Expr | None:
     """(mulhi(a << La, Ma) + mulhi(b << Lb, Mb) + ... + c) >> s, for any offset and for 16-bit operands."""
     bounds = {term: chain.bounds(term) for term in steps.factors}
     offset = steps.offset + levels.zero_point + 0.5
@@ -180,7 +180,7 @@ def fraction_bits(steps: Affine, bounds: dict[Expr, FloatRange], offset: Array, 
     return 8 * dtype.itemsize - 1 - math.frexp(np.max(largest) + 1)[1]
 
 
-def _sum_of_products(chain: Chain, steps: Affine, levels: OutputRange, dtype: DType) -> Expr | None:
+def _sum_of_products(chain: MapChain, steps: Affine, levels: OutputRange, dtype: DType) -> Expr | None:
     """(a * Ma + b * Mb + ... + c) >> s"""
     bounds = {term: chain.bounds(term) for term in steps.factors}
     offset = steps.offset + levels.zero_point + 0.5

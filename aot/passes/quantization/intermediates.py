@@ -10,7 +10,7 @@ from aot.ir import Array, Value, constant
 from aot.ir.expr import Expr
 from aot.ir.types import F32, I16, I32, I64
 from aot.passes.quantization.affine import Affine, affine_form
-from aot.passes.quantization.chains import Chain
+from aot.passes.quantization.chains import MapChain
 from aot.passes.quantization.fixed_point import HighProduct, fraction_bits, most_product_bits, spare_bits
 from aot.passes.quantization.normalization import integer_normalization
 from aot.passes.quantization.operands import Quantized, integers_behind
@@ -50,7 +50,7 @@ class Intermediates:
     def _weighted_sum(self, real: Value) -> Quantized | None:
         if not real.made_by(ops.Map) or real.static:
             return None
-        chain = Chain(real.rank, self.behind)
+        chain = MapChain(real.rank, self.behind)
         expr = chain.inline(real)
         form = affine_form(chain, expr)
         scales = [term.args[1] for term in expr.terms() if term.op == "dequantize" and term.args[1].op == "literal"]
@@ -71,7 +71,7 @@ def _encoding(x: Quantized) -> tuple[object, ...]:
     return x.integers.dtype, elements(x.scale).item(), elements(x.zero_point).item()
 
 
-def _exact_sum(chain: Chain, weights: Affine) -> tuple[Expr, int] | None:
+def _exact_sum(chain: MapChain, weights: Affine) -> tuple[Expr, int] | None:
     """With its fraction bits, if the weights have few enough, as when a size is doubled."""
     bounds = {term: chain.bounds(term) for term in weights.factors}
 
@@ -91,7 +91,7 @@ def _exact_sum(chain: Chain, weights: Affine) -> tuple[Expr, int] | None:
     return total.cast(I16 if bits <= fraction_bits(weights, bounds, weights.offset, I16) else I32), bits
 
 
-def _rounded_sum(chain: Chain, weights: Affine) -> tuple[Expr, int]:
+def _rounded_sum(chain: MapChain, weights: Affine) -> tuple[Expr, int]:
     """With as many fraction bits as int32 has room for."""
     bounds = {term: chain.bounds(term) for term in weights.factors}
     bits = min(fraction_bits(weights, bounds, weights.offset, I32), most_product_bits(weights, bounds))

@@ -8,7 +8,7 @@ from aot.ir import Array, constant
 from aot.ir.expr import Expr
 from aot.ir.types import I32, INT32_MAX
 from aot.passes.quantization.affine import Affine
-from aot.passes.quantization.chains import Chain, plain_sum
+from aot.passes.quantization.chains import MapChain, plain_sum
 from aot.passes.quantization.fixed_point import TOLERANCE, HighProduct, OutputRange
 from aot.reference import elements
 
@@ -16,7 +16,7 @@ _BIAS_SLACK = 2.0**-7
 """How many steps a float bias may move, as it is rounded to a whole number of the sum's units."""
 
 
-def rounded_layer(chain: Chain, steps: Affine, levels: OutputRange) -> Expr | None:
+def rounded_layer(chain: MapChain, steps: Affine, levels: OutputRange) -> Expr | None:
     """Like `rounded`, for one sum that nothing else is added to."""
     if len(steps.factors) != 1:
         return None

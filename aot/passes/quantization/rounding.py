@@ -11,7 +11,7 @@ from aot.ir.types import ACTIVATION_TYPES, F32, I8, I16, I32, U8, integer_range
 from aot.ops.requantize import Requantize
 from aot.passes.layouts import compact, is_permutation
 from aot.passes.quantization.affine import affine_form, comparison
-from aot.passes.quantization.chains import Chain
+from aot.passes.quantization.chains import MapChain
 from aot.passes.quantization.curves import curve
 from aot.passes.quantization.fixed_point import OutputRange, rounded
 from aot.passes.quantization.intermediates import Intermediates
@@ -61,7 +61,7 @@ class _Output:
     """Whether this is a part of a concat, whose grid is that of a part only by chance."""
     # What many paths lead to is worked out once.
     _values: dict[Value, Value | None] = field(default_factory=dict, init=False)
-    _exprs: dict[tuple[Chain, Expr, OutputRange, bool], Expr | None] = field(default_factory=dict, init=False)
+    _exprs: dict[tuple[MapChain, Expr, OutputRange, bool], Expr | None] = field(default_factory=dict, init=False)
 
     def of(self, real: Value, depth: int = 0) -> Value | None:
         """The quantised value, if integers alone can make it."""
@@ -128,7 +128,7 @@ class _Output:
 
     def _of_elementwise(self, real: Value) -> Value | None:
         intermediates = Intermediates()
-        chain = Chain(real.rank, intermediates.behind, updatable=self.updatable)
+        chain = MapChain(real.rank, intermediates.behind, updatable=self.updatable)
         expr = chain.inline(real)
         exact = quantize(expr, chain.operand(self.scale), chain.operand(self.zero_point))
         x, *others = chain.reads(exact) or [real]
@@ -157,14 +157,14 @@ class _Output:
     def _level(self, data: Array, levels: OutputRange) -> Array:
         return np.asarray(np.clip(elements(self._in_float(constant(data))), levels.low, levels.high))
 
-    def _steps(self, chain: Chain, expr: Expr, levels: OutputRange, *, alone: bool = False) -> Expr | None:
+    def _steps(self, chain: MapChain, expr: Expr, levels: OutputRange, *, alone: bool = False) -> Expr | None:
         """An integer expression for the quantised `expr`. Only one that is `alone` in reading a sum may change it."""
         key = (chain, expr, levels, alone)
         if key not in self._exprs:
             self._exprs[key] = self._new_steps(chain, expr, levels, alone=alone)
         return self._exprs[key]
 
-    def _new_steps(self, chain: Chain, expr: Expr, levels: OutputRange, *, alone: bool) -> Expr | None:
+    def _new_steps(self, chain: MapChain, expr: Expr, levels: OutputRange, *, alone: bool) -> Expr | None:
         if (data := chain.known(expr)) is not None:
             return chain.constant(self._level(data, levels), self.zero_point.dtype)
         if expr.op in ("min", "max"):
@@ -183,7 +183,7 @@ class _Output:
         steps = rounded_layer(chain, form, levels) if alone else None
         return self._saturated(rounded(chain, form, levels) if steps is None else steps, levels)
 
-    def _extreme(self, chain: Chain, expr: Expr, levels: OutputRange, *, alone: bool) -> Expr | None:
+    def _extreme(self, chain: MapChain, expr: Expr, levels: OutputRange, *, alone: bool) -> Expr | None:
         """Quantising keeps order, so a constant limit joins the saturation."""
         for other, limit in (expr.args, expr.args[::-1]):
             data = chain.known(limit)

@@ -8,7 +8,7 @@ import numpy as np
 from aot.ir import Node
 from aot.quantizer.fitting.estimates import Estimates
 from aot.quantizer.fitting.lattices import lattice_grid
-from aot.quantizer.fitting.ranges import HEADROOM, Extremes, RangeChoice, narrow_grid, wide_grid
+from aot.quantizer.fitting.ranges import LEAST_WIDE_COVERAGE, Extremes, RangeChoice, narrow_grid, wide_grid
 from aot.quantizer.fitting.statistics import Distribution
 from aot.quantizer.grids import Grid
 from aot.quantizer.sites import Site
@@ -68,14 +68,14 @@ class Chooser:
         has_few = rows * self._channels.groups.size < _FEW_VALUES
         coverages: tuple[float, ...] = (1.35, 1.2) if has_few else _COVERAGES
         if self._wide:
-            coverages = (HEADROOM,)
+            coverages = (LEAST_WIDE_COVERAGE,)
         exponents: tuple[float, ...] = (0.0,)
         if self._has_channels and (self._wide or rows >= _FEW_ROWS):
             exponents = (*_EXPONENTS, 1.0) if self._wide else _EXPONENTS
         if self._given or not all(fold.count for fold in folds) or len(coverages) == len(exponents) == 1:
             return RangeChoice(0.0, coverages[0])
         if self._wide:
-            coverages = (HEADROOM, 2 * HEADROOM, 4 * HEADROOM)
+            coverages = (LEAST_WIDE_COVERAGE, 2 * LEAST_WIDE_COVERAGE, 4 * LEAST_WIDE_COVERAGE)
         errors = {}
         for exponent in exponents:
             in_weights = sum(map(self.estimates.in_weights, self.fitted_to_each_fold(RangeChoice(exponent, 1))))

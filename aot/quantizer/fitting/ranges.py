@@ -17,7 +17,7 @@ from aot.quantizer.sites import Site
 from aot.quantizer.structure.channels import Channels
 from aot.reference import evaluate_expr
 
-HEADROOM = 1.5
+LEAST_WIDE_COVERAGE = 1.5
 """The least coverage of a 16-bit grid."""
 _LEAST_SHARE = 1 / 8
 _LEAST_WIDE_SHARE = 2**-14

@@ -9,7 +9,7 @@ from aot.frontend.common.selection import gather
 from aot.frontend.common.values import Item, Labels, name_columns
 from aot.frontend.onnx.operators.reductions import REDUCERS
 from aot.frontend.onnx.registry import OnnxNode, operator
-from aot.frontend.onnx.scores import ML, feature_rows, numbers
+from aot.frontend.onnx.scores import ML, attribute_array, feature_rows
 from aot.frontend.onnx.tensors import NO_STRINGS
 from aot.ir import Array, Value, constant
 from aot.ir.expr import call, where
@@ -74,7 +74,7 @@ def _refuse_strings(node: OnnxNode, attribute: str) -> None:
 
 def _listed(node: OnnxNode, name: str) -> Array:
     if node.get(f"{name}_floats"):
-        return numbers(node, f"{name}_floats")
+        return attribute_array(node, f"{name}_floats")
     return np.ravel(node.get(f"{name}_tensor", np.array(node.get(f"{name}_int64s", []), I64)))
 
 

@@ -10,7 +10,7 @@ from aot.frontend.common import limits
 from aot.frontend.common.values import Item
 from aot.frontend.onnx import scores
 from aot.frontend.onnx.registry import OnnxNode, operator
-from aot.frontend.onnx.scores import ML, numbers
+from aot.frontend.onnx.scores import ML, attribute_array
 from aot.ir import Array, Graph, Value, constant, placeholder
 from aot.ir.expr import call, clamp, where
 from aot.ir.types import F32, F64
@@ -34,7 +34,7 @@ def _affine(x: Value, weights: Array, bias: Array) -> Value:
 
 @operator("LinearRegressor", domain=ML)
 def _linear_regressor(node: OnnxNode, x: Value) -> Value:
-    y = _affine(_features(x), numbers(node, "coefficients"), numbers(node, "intercepts"))
+    y = _affine(_features(x), attribute_array(node, "coefficients"), attribute_array(node, "intercepts"))
     ops.require(y.shape[1] == node["targets"], f"the coefficients do not make {node['targets']} targets of {x.type}")
     return scores.final_scores(node, y)
 
@@ -48,7 +48,9 @@ def _classified(node: OnnxNode, y: Value) -> list[Item]:
 
 @operator("LinearClassifier", domain=ML)
 def _linear_classifier(node: OnnxNode, x: Value) -> list[Item]:
-    return _classified(node, _affine(_features(x), numbers(node, "coefficients"), numbers(node, "intercepts")))
+    return _classified(
+        node, _affine(_features(x), attribute_array(node, "coefficients"), attribute_array(node, "intercepts"))
+    )
 
 
 def squared_distances(x: Value, vectors: Value) -> Value:
@@ -67,7 +69,7 @@ def squared_distances(x: Value, vectors: Value) -> Value:
 
 def _decisions(node: OnnxNode, x: Value, weights: Array) -> Value:
     """The kernel between `x` and each support vector, summed with each row of `weights`, plus rho."""
-    vectors, rho = numbers(node, "support_vectors"), numbers(node, "rho")
+    vectors, rho = attribute_array(node, "support_vectors"), attribute_array(node, "rho")
     ops.require(vectors.size == weights.shape[1] * x.shape[1], f"the support vectors do not fit {x.type}")
     vectors = vectors.reshape(weights.shape[1], x.shape[1])
     parameters = node.get("kernel_params") or (0, 0, 0)
@@ -91,8 +93,8 @@ def _decisions(node: OnnxNode, x: Value, weights: Array) -> Value:
 
 @operator("SVMRegressor", domain=ML)
 def _svm_regressor(node: OnnxNode, x: Value) -> Value:
-    x, weights = _features(x), numbers(node, "coefficients")
-    y = _decisions(node, x, weights[None]) if node["n_supports"] else _affine(x, weights, numbers(node, "rho"))
+    x, weights = _features(x), attribute_array(node, "coefficients")
+    y = _decisions(node, x, weights[None]) if node["n_supports"] else _affine(x, weights, attribute_array(node, "rho"))
     ops.require(y.shape[1] == 1, f"{weights.size} coefficients do not fit {x.type}")
     if node["one_class"]:
         y = ops.compute(lambda score: (score > 0).cast(score.dtype) * 2 - 1, y)
@@ -103,8 +105,8 @@ def _svm_regressor(node: OnnxNode, x: Value) -> Value:
 def _svm_classifier(node: OnnxNode, x: Value) -> list[Item]:
     x, sizes = _features(x), node.get("vectors_per_class", [])
     if not sum(sizes):  # onnxruntime and ONNX's reference add the first rho to every class
-        return _classified(node, _affine(x, numbers(node, "coefficients"), numbers(node, "rho")[:1]))
-    labels, coefficients = scores.class_labels(node, "classlabels_ints"), numbers(node, "coefficients")
+        return _classified(node, _affine(x, attribute_array(node, "coefficients"), attribute_array(node, "rho")[:1]))
+    labels, coefficients = scores.class_labels(node, "classlabels_ints"), attribute_array(node, "coefficients")
     ops.require(len(sizes) == len(labels) > 1, "each of two or more classes needs its number of support vectors")
     entries = math.comb(len(sizes), 2) * max(sum(sizes), len(sizes))
     limits.check(entries, limits.TABLE_ELEMENTS, f"{node.label}: the number of weights for all pairs of classes")
@@ -123,7 +125,7 @@ def _svm_classifier(node: OnnxNode, x: Value) -> list[Item]:
 
 def _pairwise_probabilities(node: OnnxNode, y: Value, first: Array, second: Array) -> Value:
     """[rows, classes, classes]: how likely one class is against another, by Platt's scaling. The diagonal is 0."""
-    slope, offset = (constant(numbers(node, name), y.dtype) for name in ("prob_a", "prob_b"))
+    slope, offset = (constant(attribute_array(node, name), y.dtype) for name in ("prob_a", "prob_b"))
     won = ops.compute(lambda s, a, b: clamp(call("sigmoid", -(s * a + b)), 1e-7, 1 - 1e-7), y, slope, offset)
     listed = ops.pad(ops.concat([won, ops.compute(lambda p: 1 - p, won)], 1), [(0, 0), (1, 0)])
     places = np.zeros((second[-1] + 1,) * 2, np.int32)

@@ -11,7 +11,7 @@ from aot.frontend.common.precision import widened
 from aot.frontend.common.values import Item
 from aot.frontend.onnx import scores
 from aot.frontend.onnx.registry import OnnxNode, operator
-from aot.frontend.onnx.scores import ML, numbers
+from aot.frontend.onnx.scores import ML, attribute_array
 from aot.ir import Array, DType, Value, constant
 from aot.ir.expr import call, where
 from aot.ir.types import F32, F64
@@ -36,7 +36,7 @@ def _aggregated(x: Value, roots: list[_TreeNode], nodes: Nodes, targets: int, ag
 
 def _listed_scores(node: OnnxNode, x: Value, prefix: str, targets: list[int], count: int) -> Value:
     """From the older operators' lists, which name a node by its tree and its id. A tree's root comes first."""
-    thresholds, weights = numbers(node, "nodes_values"), numbers(node, f"{prefix}_weights")
+    thresholds, weights = attribute_array(node, "nodes_values"), attribute_array(node, f"{prefix}_weights")
     x, votes = _features(x, thresholds), defaultdict(list)
     voters = node.get(f"{prefix}_treeids", []), node.get(f"{prefix}_nodeids", [])
     for tree, number, target, weight in node.rows(f"the lists {prefix}_*", *voters, targets, weights.tolist()):
@@ -66,20 +66,20 @@ def _with_base(total: Value, base: Array) -> Value:
 @operator("TreeEnsembleRegressor", domain=ML)
 def _regressor(node: OnnxNode, x: Value) -> Value:
     total = _listed_scores(node, x, "target", node.get("target_ids", []), node["n_targets"])
-    return scores.final_scores(node, _with_base(total, numbers(node, "base_values")))
+    return scores.final_scores(node, _with_base(total, attribute_array(node, "base_values")))
 
 
 @operator("TreeEnsembleClassifier", domain=ML)
 def _classifier(node: OnnxNode, x: Value) -> list[Item]:
     labels, classes = scores.class_labels(node, "classlabels_int64s"), node.get("class_ids", [])
-    base = numbers(node, "base_values")
+    base = attribute_array(node, "base_values")
     if len(labels) != 2 or len(set(classes)) != 1:
         total = _with_base(_listed_scores(node, x, "class", classes, len(labels)), base)
         return scores.classified(node, labels, scores.best(total), total)
     # Exporters give a binary model one score, which is the second class's whatever its id.
     own_base = base[classes[:1]] if base.size == 2 else base
     score = _with_base(_listed_scores(node, x, "class", [0] * len(classes), 1), own_base)
-    unsigned = numbers(node, "class_weights").min() >= 0
+    unsigned = attribute_array(node, "class_weights").min() >= 0
     whole = float(node["post_transform"] == "PROBIT" or (node["post_transform"] == "NONE" and unsigned))
     second = ops.compute(lambda element: element > whole / 2, score)
     return scores.classified(node, labels, second, scores.both_classes(score, whole))
