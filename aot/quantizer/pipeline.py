@@ -12,7 +12,7 @@ from aot.passes.quantization import rewrite_quantization
 from aot.quantizer.calibration import Calibration
 from aot.quantizer.fitting.biases import correct_biases
 from aot.quantizer.fitting.fitter import Fitter
-from aot.quantizer.fitting.ranges import Choice
+from aot.quantizer.fitting.ranges import RangeChoice
 from aot.quantizer.leftovers import float_work
 from aot.quantizer.names import part_labels
 from aot.quantizer.noise import measure_noise
@@ -101,7 +101,7 @@ class _Quantizer:
         """A port has one scale, so even 16 bits can be too few. All that is left to give is its headroom."""
         ports = [site for site in self.fitter.channels if site.is_port and not site.fixed]
         for site in ports:
-            self.fitter.chooser(site, self.bits).choice = Choice(exponent=0, coverage=1)
+            self.fitter.chooser(site, self.bits).choice = RangeChoice(exponent=0, coverage=1)
         return bool(ports)
 
     def within_noise(self, limit: float) -> Quantization:
