@@ -45,6 +45,20 @@ def test_what_a_loop_does_not_use_is_spilled_first():
     assert {each.mnemonic for each in assembly.code if each.loop} == {"1:", "add", "subs", "bne"}
 
 
+def test_a_spilled_pointer_is_stored_before_the_next_trip():
+    asm = Assembler(CORTEX_M4)
+    pointer = asm.argument("pointer")
+    with asm.repeat(9, "work"):
+        busy = [asm.constant("busy", number) for number in range(14)]
+        for register in busy * 9:
+            asm("add", register, register, 1)
+        asm.advance(pointer, 44)
+    asm.advance(pointer, -8)
+    assembly = asm.finish()
+    stored = [each.reads[0].name for each in assembly.code if each.loop and each.mnemonic == "str"]
+    assert "pointer" in stored
+
+
 def test_reserved_registers_are_saved_and_never_clobbered():
     asm = Assembler(CORTEX_M4)
     values = [asm.constant("value", number) for number in range(14)]

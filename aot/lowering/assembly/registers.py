@@ -118,7 +118,8 @@ def _with_reloads(
             if is_straight and victim in instruction.reads and (pressure[gap] < FILE_SIZES[CORE.file]).all():
                 pressure[gap] += 1
                 copy = copies[previous][victim]
-                if victim in instruction.writes:
+                # The earlier store is needless, unless a branch may leave before the next.
+                if victim in instruction.writes and not any(other.is_barrier for other in code[previous:position]):
                     after[previous] = [store for store in after[previous] if slot not in store.operands]
             else:
                 copy = Register(victim.name, victim.kind)
