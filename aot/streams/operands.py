@@ -52,10 +52,14 @@ def equal_frames(x: Value, axis: int) -> range:
 
 def copied_frames(part: Value, x: Value, axis: int) -> Array | None:
     """Which frame of `x` each frame of `part` is a copy of, as when padding reflects."""
-    base = behind_views(x)
+    twins = _twin_maps(part, x)
+    base = behind_views(twins[-1].inputs[0] if twins else x)
     places = {base: np.arange(base.size).reshape(base.shape)}
     for node in producers([part, x], places):
         if node.outputs[0].static:
+            continue
+        if node in twins and node.inputs[0] in places:
+            places[node.output] = places[node.inputs[0]]
             continue
         if node.inputs[0] not in places or not isinstance(node, ops.View | ops.Gather):
             return None
@@ -69,6 +73,14 @@ def copied_frames(part: Value, x: Value, axis: int) -> Array | None:
     copies, frames = (np.moveaxis(places[value], axis, 0).reshape(value.shape[axis], -1) for value in (part, x))
     found = np.searchsorted(frames[:, 0], copies[:, 0]).clip(max=len(frames) - 1)
     return found if (frames[found] == copies).all() else None
+
+
+def _twin_maps(part: Value, x: Value) -> list[ops.Map]:
+    """The maps that make the two, if they are one function, as where each part of a concat is requantised."""
+    first, second = (behind_views(value).made_by(ops.Map) for value in (part, x))
+    if not (first and second) or first is second:
+        return []
+    return [first, second] if first.expr is second.expr and len(first.inputs) == len(second.inputs) == 1 else []
 
 
 def box_of(x: Value, axis: int, frames: range) -> Box:

@@ -20,7 +20,7 @@ def untangled(graph: Graph, clock: Clock) -> Trace:
     """The trace of a graph that means the same. Time may reach further strides in it, and so take more frames."""
     trace = Trace(graph, _with_fewest_frames(graph, clock))
     while True:
-        changes = (_with_rows_split,) if clock.is_signal else (_with_rows_split, _with_epilogues_split)
+        changes = [_with_rows_split, _with_views_split, *([] if clock.is_signal else [_with_epilogues_split])]
         graphs = (changed for change in changes if (changed := change(trace)) is not trace.graph)
         traces = (Trace(changed, _with_fewest_frames(changed, trace.clock)) for changed in graphs)
         if not (further := next((each for each in traces if _lost(each) < _lost(trace)), None)):
@@ -61,6 +61,19 @@ def _with_rows_split(trace: Trace) -> Graph:
         return ops.reshape(ops.rebuild(node, inputs).output, node.output.shape)
 
     return sweep(trace.graph, visit, ops.View, ops.Map, ops.MatMul)
+
+
+def _with_views_split(trace: Trace) -> Graph:
+    """Parts a view that merges time with inner axes and then cuts frames, as an STFT after an upsampling does."""
+
+    def visit(old: Node, node: Node, uses: Uses) -> Value | None:
+        if old.output not in trace.breaks or not (timeline := trace.timelines.get(old.inputs[0])):
+            return None
+        (x,) = node.inputs
+        merged = (*x.shape[: timeline.axis], math.prod(x.shape[timeline.axis :]))
+        return None if merged == x.shape else replace(node, inputs=(ops.reshape(x, merged),)).output
+
+    return sweep(trace.graph, visit, ops.View)
 
 
 def _with_epilogues_split(trace: Trace) -> Graph:

@@ -91,6 +91,7 @@ def _transposed(b, x):
 def _pool(b, x, same=False):
     size, stride = b.integer(2, 4), 1 if same else b.slowed(b.choice((1, 2, 2, 3)))
     before = b.integer(0, size - 1)
+    need(same or x.shape[TIME] + before >= size)
     form = {"kernel_shape": b.along_time(x, size, 1), "strides": b.along_time(x, stride, 1)}
     form["pads"] = b.pads(x, before, size - 1 - before if same else b.integer(0, size - 1))
     y = (

@@ -49,6 +49,24 @@ def test_a_centred_spectrogram_waits_only_for_its_first_frame():
     check_signal(model, compilation, 96)
 
 
+def test_a_reflection_whose_parts_are_each_requantised():
+    text = """g (float[1,2,T] x) => (y) {
+        q = QuantizeLinear(x, fine, zero) a = DequantizeLinear(q, fine, zero) p = Pad<mode="reflect">(a, pads)
+        r = QuantizeLinear(p, coarse, zero) b = DequantizeLinear(r, coarse, zero) y = Conv(b, w)
+    }"""
+    scales = {"fine": np.float32(0.02), "coarse": np.float32(0.031), "zero": np.int8(0)}
+    model = parse(text, pads=[0, 0, 2, 0, 0, 2], w=random(2, 2, 3), **scales)
+    check_signal(model, streamed(model))
+
+
+def test_a_spectrogram_of_an_upsampled_signal():
+    text = """g (float[1,3,T] x) => (y) {
+        up = ConvTranspose<strides=[2]>(x, w) t = Transpose<perm=[0,2,1]>(up) y = STFT(t, hop, taper)
+    }"""
+    model = parse(text, w=random(3, 1, 2), hop=np.int64(4), taper=np.hanning(8).astype(np.float32))
+    check_signal(model, streamed(model))
+
+
 def test_a_recurrence_across_bands_takes_time_as_its_batch():
     text = """g (float[1,5,T,4] x) => (y) {
         bands = Squeeze(x, zero) y = LSTM<hidden_size=4, direction="bidirectional">(bands, r, r)
