@@ -179,7 +179,8 @@ def _series(facts: Facts) -> list[tuple[str, str]]:
 
 
 def _per_mac(count: int, facts: Facts) -> str:
-    return f", {count / facts['macs']:.2f} per multiply-add" if facts["macs"] else ""
+    """The multiply-adds are those of the largest sizes, which need not be the measured ones."""
+    return f", {count / facts['macs']:.2f} per multiply-add" if facts["macs"] and not facts["dimensions"] else ""
 
 
 def _modelled(facts: Facts) -> list[tuple[str, str]]:
