@@ -271,3 +271,11 @@ def test_verify_follows_the_layers_of_a_quantised_model_at_their_true_sizes():
 def test_verify_does_not_judge_what_follows_the_elements_of_an_output(text):
     result = aot.verify(parse(text), dims=DIMS)
     assert result.passed, result.fault
+
+
+@pytest.mark.slow
+def test_a_product_with_prefetched_weights_takes_every_tail():
+    model = parse("g (float[n,256] x) => (y) { y = MatMul(x, w) }", w=random(256, 300))
+    inputs = [{"x": random(rows, 256)} for rows in (*range(1, 18), 69, 70)]
+    result = aot.verify(model, dims={"n": (1, 70)}, target="native", inputs=inputs, sanitize=True)
+    assert result.passed, result.fault

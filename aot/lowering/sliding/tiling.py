@@ -69,12 +69,23 @@ def choose_tiling(layer: Layer, target: Target, *, compact: bool = False, in_ord
     return replace(choices[best], cost=cost)
 
 
+def _heights(layer: Layer, arithmetic: Arithmetic, target: Target) -> set[int]:
+    """The pixels that a tile may have.
+
+    A product whose rows end at run time gets a tall power of two, so that few rows read its weights few times.
+    """
+    columns, is_product = layer.y.shape[-2], layer.kind == "dense" and layer.reduction == layer.depth
+    if layer.y.limit(-2) and target.cache and is_product and columns >= 64 and arithmetic.registers in (16, 32):
+        return {arithmetic.registers // 4, arithmetic.registers // 2}
+    return {ceil_div(columns, ceil_div(columns, most)) for most in range(1, min(columns, 16) + 1)}
+
+
 def _tilings(layer: Layer, arithmetic: Arithmetic, target: Target, in_order: bool) -> Iterator[Tiling]:
-    columns, vectors, dense = layer.y.shape[-2], ceil_div(layer.channels, arithmetic.outputs), layer.kind == "dense"
+    vectors, dense = ceil_div(layer.channels, arithmetic.outputs), layer.kind == "dense"
     spare = arithmetic.registers - (4 if target.is_microcontroller and layer.sums.kind != "f" else 1)
     yield Tiling(arithmetic, 1, 1)
     for width in range(1, min(vectors, 12 if dense else 1 if target.has_plain_vectors else 4) + 1):
-        for pixels in {ceil_div(columns, ceil_div(columns, most)) for most in range(1, min(columns, 16) + 1)}:
+        for pixels in _heights(layer, arithmetic, target):
             if _registers(pixels, width, layer, arithmetic, target) <= spare:
                 yield Tiling(arithmetic, pixels, width)
                 if target.cache and not in_order and width < vectors and dense:
