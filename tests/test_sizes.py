@@ -279,3 +279,10 @@ def test_a_product_with_prefetched_weights_takes_every_tail():
     inputs = [{"x": random(rows, 256)} for rows in (*range(1, 18), 69, 70)]
     result = aot.verify(model, dims={"n": (1, 70)}, target="native", inputs=inputs, sanitize=True)
     assert result.passed, result.fault
+
+
+def test_a_gather_from_copies_of_one_element_draws_no_warning():
+    text = "g (float[1,1] x, int64[n] at) => (y) { copies = Expand(x, shape) y = Gather(copies, at) }"
+    compiled = aot.compile(parse(text, shape=[2, 3]), dims={"n": (1, 4)}, disable_passes=["simplify_algebra"])
+    y = compiled.load(cflags="-Wunused-variable -Werror")({"x": np.float32([[7]]), "at": np.int64([1, 0])})["y"]
+    assert_same(y, np.full((2, 3), 7, np.float32))

@@ -66,7 +66,8 @@ class KnownAnswer:
 
     @property
     def buffers(self) -> list[Buffer]:
-        answers = (buffer for answer in self.answers for buffer in (answer.values, answer.slack, answer.outliers))
+        judged = [answer for answer in self.answers if answer.count]
+        answers = (buffer for answer in judged for buffer in (answer.values, answer.slack, answer.outliers))
         limits = (buffer for buffer in (self.integer_limits, self.float_limits) if buffer.size)
         return [*self.inputs, *answers, *limits, *([self.checksum] if self.weights else [])]
 

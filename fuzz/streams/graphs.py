@@ -67,6 +67,7 @@ def _conv(b, x, same=False):
     stride, spare = 1 if same else b.slowed(b.choice((1, 1, 1, 2, 2, 3))), (size - 1) * dilation
     before = b.choice((0, spare, spare // 2, b.integer(0, spare + (not same))))
     after = spare - before if same else b.choice((0, 0, max(spare - before, 0), b.integer(0, 3)))
+    need(x.shape[TIME] + before + after > spare)
     groups = b.choice((1, 1, x.shape[1]))
     channels = x.shape[1] if same or groups > 1 else b.choice((1, 2, 3, 4, 8))
     shape = (channels, x.shape[1] // groups, *b.along_time(x, size, b.choice((1, 3))))

@@ -89,3 +89,8 @@ def test_a_table_between_floats_is_followed(tmp_path):
     }"""
     write(tmp_path, parse(text, step=np.float32(0.03), zero=np.int8(0)), self_test=True)
     assert run_main(tmp_path, SELF_TEST) == "0"
+
+
+def test_an_empty_output_leaves_no_unused_answer():
+    model = parse("g (float[3] x) => (y) { y = Slice(x, zero, zero) }", zero=[0])
+    assert aot.compile(model, self_test=True).load(cflags="-Wunused-const-variable -Werror")({"x": random(3)})

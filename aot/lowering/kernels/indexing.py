@@ -44,6 +44,8 @@ class GatheringWithinLimits(Template):
     index: Element
     copy: Block
     clear: Block | None
+    is_broadcast: bool
+    """Whether every index finds the same element."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,7 @@ def _gather_within_limits(builder: Builder, node: ops.Gather) -> None:
         element("indices", indices, at[axis:inner]),
         Block([copy]),
         Block([clear]) if stops else None,
+        is_broadcast=x.strides[axis] == 0,
     )
     operands = {"x": x, "indices": indices, "y": y}
     builder.add(Call(template, operands, fails=template.checks, label=f"gather_{type_label(x.dtype)}"), *stops)
