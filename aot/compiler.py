@@ -287,6 +287,7 @@ def _attempts(model: Model, options: Options, target: Target, journal: _Journal)
         yield planned(plan_to_fit, program) + fast
     if target.is_microcontroller:
         yield planned(plan_to_fit, leanest(program))
+        yield planned(plan_to_fit, _lowered(model, options, replace(target, is_short_of_ram=True), journal))
 
 
 def _lowered(model: Model, options: Options, target: Target, journal: _Journal) -> Program:

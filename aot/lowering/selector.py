@@ -65,6 +65,8 @@ def _cost_for(request: Request) -> Callable[[Candidate], tuple[float, ...]]:
         else:
             time = candidate.cost(0) * (candidate.flash + _OTHER_FLASH) ** _WEIGHT_OF_FLASH
         time *= ram ** _WEIGHT_OF_RAM[goal]
+        if request.target.is_short_of_ram:
+            return (candidate.scratch, ram, time)
         return (candidate.flash, time) if goal == "flash" else (time,)
 
     return cost

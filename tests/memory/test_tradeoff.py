@@ -72,6 +72,14 @@ def test_a_limit_on_ram_keeps_the_small_kernels():
 
 
 @pytest.mark.slow
+def test_a_tight_limit_is_met_without_the_copies_that_microkernels_need():
+    model, options = network("mobilenet_f32"), {**M4, "io_in_scratch": True}
+    usual = compile_model(model, Options(optimize="ram", **options)).plan
+    tight = compile_model(model, Options(max_ram=16_696, **options)).plan
+    assert tight.scratch_size <= 16_696 < usual.scratch_size
+
+
+@pytest.mark.slow
 def test_a_limit_is_met_by_the_faster_of_the_lean_and_the_fast_kernels():
     limit = limits.ram(plan("resnet_int8", max_ram=1 << 20)) * 3 // 4
     options = Options(**M4, max_ram=limit)
