@@ -72,6 +72,15 @@ def test_a_folder_in_the_way_changes_nothing(folder):
     assert (folder / "a").read_text() == "old a"
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("first", range(1, 14))
 def test_signals_from_any_moment_on_leave_all_old_or_all_new(folder, monkeypatch, first):
     calls = []
