@@ -15,6 +15,9 @@ from aot.lowering.kernels.extents import fill_past
 from aot.lowering.maps import map_call
 from aot.lowering.program import Branch, Counter, Repeat, Step, Tensor
 
+_MOST_OFFSETS = 2**22
+"""That are listed, to see whether two tensors share any. A larger one keeps a place of its own."""
+
 
 def _region(
     builder: Builder, body: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor], wanted: Sequence[Demand]
@@ -69,6 +72,8 @@ def _may_replace(builder: Builder, loop: ops.Loop, position: int, y: Value) -> b
     later = [value for node in builder.graph.nodes[builder.position + 1 :] for value in node.inputs]
     needed = [*loop.inputs[:position], *loop.inputs[position + 1 :], *later, *builder.graph.outputs]
     others = [other for other in map(builder.tensors.get, needed) if other and other.buffer is tensor.buffer]
+    if max(each.layout.size for each in (tensor, *others)) > _MOST_OFFSETS:
+        return False
     own = _offsets(tensor)
     if own.size < tensor.layout.size or any(other.moves != tensor.moves for other in others):
         return False

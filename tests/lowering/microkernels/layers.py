@@ -85,7 +85,7 @@ class Layers:
         space = self.pick(*[space] * 12, [3, 2, 4])
         shape = (self.pick(1, 1, 1, 2), *space)
         if kind in ("matmul", "vector"):
-            depth, batch = self.pick(channels, 64, 301, 640, 1030, 2720), self.pick((), (), (2,))
+            depth, batch = self.pick(channels, 64, 301, 640), self.pick((), (), (2,))
             x = self.source((*batch, 1 if kind == "vector" else space[0], depth))
             weights = self.weights((*batch, depth, outputs))
             return ops.matmul(x, self.pick(constant, constant, self.given)(weights), self.bias(outputs))

@@ -44,6 +44,18 @@ def test_kernels_and_plans_that_the_selector_would_not_take(target, dtype):
         check_random(11, 40, target, dtype)
 
 
+@pytest.mark.parametrize(("target", "dtype"), UNITS[:4])
+def test_rows_too_far_apart_to_share_a_pointer(target, dtype):
+    layers = Layers(3, dtype)
+    products = [
+        ops.matmul(layers.input((rows, depth)), constant(layers.weights((depth, 8))), layers.bias(8))
+        for rows in (3, 5, 6)
+        for depth in (1030, 2050, 2720)
+    ]
+    with kernels_at_random(3):
+        layers.check(products, target)
+
+
 @pytest.mark.parametrize("name", ["winograd_i8_2x2_dsp", "winograd_f32_2x2_fpu", "depthwise_i8_2x8_paired_helium"])
 def test_a_microkernel_alone(name):
     assert trial.check(name) >= 2
