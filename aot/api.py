@@ -12,13 +12,13 @@ from aot.errors import CompileError, UsageError
 from aot.fit import compile_to_fit
 from aot.harness.build import Build
 from aot.harness.runners import Runner, load
-from aot.harness.verify import Request, Verification, verifier
+from aot.harness.verify import Verification, VerifyRequest, verifier
 from aot.ir import Port
 from aot.options import CustomOp, Memory, Pixels, Stream
 from aot.options.keywords import from_keywords, options_of
 from aot.options.kinds import Names
 from aot.options.table import COMPILE_OPTIONS, COMPILER, HARNESS_OPTIONS, options_in
-from aot.outputs import Files, write_outputs
+from aot.outputs import Files, write_files
 from aot.reference import RunError
 from aot.report import terminal
 from aot.report.facts import report_of
@@ -63,7 +63,7 @@ class Compiled:
             if self._model_file is None:
                 raise UsageError("depfile lists the model's files, so the model must be given as a path")
             files = side_files.with_depfile(files, Path(depfile), Path(path), self._model_file)
-        write_outputs(files, self._model_file)
+        write_files(files, self._model_file)
         return list(files)
 
     def load(
@@ -100,4 +100,4 @@ def compile(model: ModelSource, **options: Any) -> Compiled:
 def verify(model: ModelSource, **options: Any) -> Verification:
     """What `aotc verify` does, with its options. A wrong answer is a result that has not `passed`, not an exception."""
     keywords = checked_keywords(options, [*COMPILE_OPTIONS, *HARNESS_OPTIONS])
-    return verifier.verify(model, _compilation(model, keywords), Request.of(keywords))
+    return verifier.verify(model, _compilation(model, keywords), VerifyRequest.of(keywords))

@@ -13,7 +13,7 @@ from aot.interrupts import signals_held
 Files = Mapping[Path, Iterable[bytes | memoryview]]
 
 
-def write_outputs(files: Files, model: Path | None) -> None:
+def write_files(files: Files, model: Path | None) -> None:
     """All or none, and never over the model or its data."""
     if model and model.is_file():
         existing = [path for path in files if os.path.exists(path)]

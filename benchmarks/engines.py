@@ -15,7 +15,7 @@ from onnx import numpy_helper
 import aot
 from aot.compiler import Compilation, compile_model
 from aot.harness.build import Build, Workspace
-from aot.harness.runners import Library
+from aot.harness.runners import LibraryRunner
 from aot.harness.samples import samples_for
 from aot.options import Options
 
@@ -81,7 +81,7 @@ def verified(subject: Subject, target: str, threads: int = 1) -> tuple[Compilati
 
 def aotc(subject: Subject, threads: int, target: str = "native") -> Once:
     compilation, inputs = verified(subject, target, threads)
-    library = Library(Workspace(compilation, Build()))
+    library = LibraryRunner(Workspace(compilation, Build()))
     library(inputs)
     return library.again
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from aot.harness.build import Workspace
-from aot.harness.runners import Program
+from aot.harness.runners import ProcessRunner
 from aot.ir import Graph, Model, Port
 
 
@@ -52,7 +52,7 @@ class Batch:
         return run
 
 
-class _OpenProgram(Program):
+class _OpenProgram(ProcessRunner):
     """One whose states are set and read from outside."""
 
     def states(self):

@@ -6,7 +6,7 @@ import pytest
 import aot
 from aot.harness.build import Build
 from aot.harness.verify.metrics import Tolerance
-from aot.harness.verify.verification import Request
+from aot.harness.verify.verification import VerifyRequest
 from aot.options import kinds
 from aot.options.table import COMPILE_OPTIONS, HARNESS_OPTIONS
 from tests.models import parse
@@ -28,7 +28,7 @@ def test_each_option_that_repeats_has_an_example_that_python_takes():
 
 
 def test_each_keyword_of_verify_reaches_the_harness():
-    taken = {field.name for record in (Request, Tolerance, Build) for field in fields(record)}
+    taken = {field.name for record in (VerifyRequest, Tolerance, Build) for field in fields(record)}
     assert {option.keyword for option in HARNESS_OPTIONS} <= taken
 
 

@@ -8,10 +8,10 @@ from aot.cli.progress import progress
 from aot.compiler import Compilation, Progress, compile_model
 from aot.frontend import supported_operators
 from aot.options.keywords import from_keywords, options_of
-from aot.outputs import Files, write_outputs
+from aot.outputs import Files, write_files
 from aot.report import terminal
 from aot.report.facts import report_of
-from aot.report.tables import Table
+from aot.report.tables import ReportTable
 from aot.text import printable
 from aot.usage import check_compiler_is_used, check_output
 
@@ -43,7 +43,7 @@ def compile_command(arguments: Namespace) -> int:
         contents: Files = {**compilation.files(output), **side_files.reports(arguments.report, facts)}
         if arguments.depfile:
             contents = side_files.with_depfile(contents, arguments.depfile, output, arguments.model)
-        write_outputs(contents, arguments.model)
+        write_files(contents, arguments.model)
     for warning in facts["warnings"]:
         print(f"aotc: warning: {warning}", file=sys.stderr)
     if not arguments.quiet:
@@ -53,5 +53,5 @@ def compile_command(arguments: Namespace) -> int:
 
 def ops_command(arguments: Namespace) -> int:
     rows = [[name, domain or "ai.onnx", limits] for domain, name, limits in supported_operators()]
-    print(terminal.table(Table("", ["operator", "domain", "limits"], rows), widest=None))
+    print(terminal.table(ReportTable("", ["operator", "domain", "limits"], rows), widest=None))
     return 0

@@ -13,9 +13,9 @@ from aot.harness.measurement import Measurement
 from aot.harness.remote import measure_on_board
 from aot.harness.samples import samples_for, series_for
 from aot.harness.stack import stack_bound
-from aot.harness.verify import Request, verify
+from aot.harness.verify import VerifyRequest, verify
 from aot.options.keywords import from_keywords
-from aot.outputs import write_outputs
+from aot.outputs import write_files
 from aot.reference import RunError
 from aot.report import terminal
 from aot.report.facts import as_json, report_of, verification_facts
@@ -54,7 +54,7 @@ def _measure(arguments: Namespace, compilation: Compilation, doing: Progress) ->
 
 def verify_command(arguments: Namespace) -> int:
     with progress() as doing:
-        result = verify(arguments.model, compiled(arguments, doing), Request.of(vars(arguments)), doing)
+        result = verify(arguments.model, compiled(arguments, doing), VerifyRequest.of(vars(arguments)), doing)
     if arguments.json:
         print(as_json(verification_facts(result)), end="")
     else:
@@ -79,7 +79,7 @@ def report_command(arguments: Namespace) -> int:
         wants_stack = arguments.stack or arguments.cc or arguments.cflags
         stack = stack_bound(compilation, _build(arguments)) if wants_stack else None
         facts = report_of(compilation, measurement, stack)
-        write_outputs(side_files.reports(arguments.report, facts), arguments.model)
+        write_files(side_files.reports(arguments.report, facts), arguments.model)
     if arguments.json:
         print(as_json(facts), end="")
     elif arguments.report:

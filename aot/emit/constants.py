@@ -26,7 +26,7 @@ _ESCAPES = np.array([f"\\{byte:o}".encode() for byte in range(256)], "S4")
 
 
 @dataclass(frozen=True)
-class Definition:
+class StaticArray:
     """A static array: either a list of numbers, or rows of bytes in a union with it."""
 
     name: str
@@ -57,7 +57,7 @@ class Constants:
 
         self.size = sum(len(raw(buffer)) for buffer in alignments)
         self.blob: Blob | None = None
-        self.definitions: dict[Buffer, Definition] = {}
+        self.definitions: dict[Buffer, StaticArray] = {}
         if as_blob or self.size > EMBEDDED_TOTAL:
             self.blob = Blob(list(alignments), list(alignments.values()))
             self.size = self.blob.size
@@ -89,7 +89,7 @@ def _elements(buffer: Buffer) -> Array:
     return np.frombuffer(raw(buffer), stored(buffer.data.dtype))
 
 
-def _define(name: str, buffer: Buffer, align: int, small_model: bool) -> Definition:
+def _define(name: str, buffer: Buffer, align: int, small_model: bool) -> StaticArray:
     elements = _elements(buffer)
     # No literal spells a NaN's sign and payload, or an infinity to a compiler that assumes finite numbers.
     if (small_model or elements.size <= LISTED_COUNT) and np.isfinite(elements).all():
@@ -98,7 +98,7 @@ def _define(name: str, buffer: Buffer, align: int, small_model: bool) -> Definit
         count = ceil_div(elements.nbytes, _ROW)
         rows = count, ceil_div(elements.nbytes, count)
         lines = _byte_rows(elements.view(np.uint8), *rows)
-    return Definition(name, c_type(elements.dtype), max(1, elements.size), align, buffer.name, lines, rows)
+    return StaticArray(name, c_type(elements.dtype), max(1, elements.size), align, buffer.name, lines, rows)
 
 
 def _byte_rows(data: Array, count: int, width: int) -> list[str]:

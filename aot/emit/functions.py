@@ -15,11 +15,11 @@ from aot.targets import Target
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelFunction:
     name: str
     """That of its function, after `aot_`."""
     definition: str
-    routines: tuple["Kernel", ...] = ()
+    routines: tuple["KernelFunction", ...] = ()
     """That it calls."""
 
 
@@ -27,9 +27,9 @@ class _Routines:
     """Those that come out as the same text share a name."""
 
     def __init__(self) -> None:
-        self._distinct: dict[tuple[object, ...], Kernel] = {}
-        self._of_job: dict[Job, Kernel] = {}
-        self.called: dict[Kernel, None] = {}
+        self._distinct: dict[tuple[object, ...], KernelFunction] = {}
+        self._of_job: dict[Job, KernelFunction] = {}
+        self.called: dict[KernelFunction, None] = {}
 
     def invoke(self, job: Job, arguments: Mapping[str, object]) -> str:
         """The statement that calls a routine, with those of the arguments that it takes."""
@@ -47,9 +47,9 @@ class _Routines:
         return f"aot_{self._of_job[job].name}({', '.join(str(values[name]) for name in routine.parameters)});"
 
 
-def kernels_for(calls: Sequence[Call], target: Target) -> dict[Call, Kernel]:
+def kernels_for(calls: Sequence[Call], target: Target) -> dict[Call, KernelFunction]:
     """Calls whose kernels come out as the same text share one."""
-    distinct: dict[tuple[object, ...], Kernel] = {}
+    distinct: dict[tuple[object, ...], KernelFunction] = {}
     kernels, routines = {}, _Routines()
     for call in calls:
         if isinstance(call, CopyStart | CopyWait | Move):
@@ -65,9 +65,9 @@ def kernels_for(calls: Sequence[Call], target: Target) -> dict[Call, Kernel]:
     return kernels
 
 
-def _function(result: str, name: str, parameters: Sequence[str], body: str) -> Kernel:
+def _function(result: str, name: str, parameters: Sequence[str], body: str) -> KernelFunction:
     heading = listed(f"AOT_KERNEL {result} aot_{name}(", parameters or ["void"], ")")
-    return Kernel(name, heading + "\n" + indent(f"{{\n{body.strip()}\n}}"))
+    return KernelFunction(name, heading + "\n" + indent(f"{{\n{body.strip()}\n}}"))
 
 
 def _parameters(call: Call) -> list[str]:

@@ -36,7 +36,7 @@ _ENOUGH_VALUES = 8
 
 
 @dataclass(frozen=True)
-class Answer:
+class KnownOutput:
     values: Buffer
     count: int
     shape: tuple[int, ...]
@@ -54,7 +54,7 @@ class Answer:
 @dataclass(frozen=True)
 class KnownAnswer:
     inputs: list[Buffer]
-    answers: list[Answer]
+    answers: list[KnownOutput]
     weights: Sequence[Buffer]
     checksum: Buffer
     """The Adler-32 of the weights, as one wrong weight can move an output by less than its slack."""
@@ -179,7 +179,9 @@ def _step(port: Port, results: Sequence[Array]) -> float:
     return float(gaps.min()) if gaps.size else 0
 
 
-def _answer(port: Port, shape: tuple[int, ...] | None, result: Array, noisy: Sequence[Array], step: float) -> Answer:
+def _answer(
+    port: Port, shape: tuple[int, ...] | None, result: Array, noisy: Sequence[Array], step: float
+) -> KnownOutput:
     count = 0 if shape is None else math.prod(shape)
     values = np.array(result).reshape(-1)
     values[count:] = 0
@@ -200,7 +202,7 @@ def _answer(port: Port, shape: tuple[int, ...] | None, result: Array, noisy: Seq
     outliers = HEADROOM * max((int((each > usual).sum()) for each in differences), default=0) + _SPARE_OUTLIERS
     slack_type = dtype if floats else np.dtype(f"u{dtype.itemsize}")
     slack = np.array([usual, widest if floats else min(widest, np.iinfo(slack_type).max, 2**63)]).astype(slack_type)
-    return Answer(
+    return KnownOutput(
         values=_constant(values, port.name),
         count=count,
         shape=shape or (),

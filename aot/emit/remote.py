@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from aot.emit.blob import CRC_OFFSET
-from aot.emit.signature import Parameter
+from aot.emit.signature import EntryParameter
 from aot.lowering.program import Buffer
 from aot.memory import Plan
 
@@ -61,7 +61,7 @@ class Region:
     """An argument of `run_in` that the host may read."""
 
     number: int
-    parameter: Parameter
+    parameter: EntryParameter
     count: int
     """Of elements, or of a state's bytes."""
     home: Buffer | None
@@ -78,7 +78,7 @@ class Remote:
     version, special = VERSION, SPECIAL
     identity_size = 2 + 8 + BLOB_HEADER_SIZE
 
-    def __init__(self, plan: Plan, parameters: list[Parameter]) -> None:
+    def __init__(self, plan: Plan, parameters: list[EntryParameter]) -> None:
         self.regions = regions_of(plan, parameters)
         kinds = (Command, Reply, Mode, Event, OwnRegion)
         self.constants = {
@@ -93,7 +93,7 @@ class Remote:
         }
 
 
-def regions_of(plan: Plan, parameters: Sequence[Parameter]) -> list[Region]:
+def regions_of(plan: Plan, parameters: Sequence[EntryParameter]) -> list[Region]:
     program, regions = plan.program, list[Region]()
     bounded = [port for port in program.model.outputs if port.bounded]
     for parameter in parameters:

@@ -18,7 +18,7 @@ _LINK_CALLBACKS = {
 
 
 @dataclass(frozen=True)
-class Parameter:
+class EntryParameter:
     role: Role
     index: int
     """Which memory, input, output or extent it is. A size is one of the model's inputs."""
@@ -41,7 +41,7 @@ class Parameter:
 class Function:
     result: str
     name: str
-    parameters: Sequence[Parameter] = ()
+    parameters: Sequence[EntryParameter] = ()
     callbacks: Mapping[str, str] = field(default_factory=dict)
     """The declarations of further parameters, by name."""
 
@@ -76,16 +76,16 @@ def scratch_names(plan: Plan) -> list[str]:
     return [f"scratch_{arena.name.lower()}" for arena in plan.arenas] if len(plan.arenas) > 1 else ["scratch"]
 
 
-def parameters_of(plan: Plan, options: Options) -> list[Parameter]:
+def parameters_of(plan: Plan, options: Options) -> list[EntryParameter]:
     """Those of `model_run_in`."""
     model = plan.program.model
-    parameters = [Parameter("scratch", k, "void", name, name) for k, name in enumerate(scratch_names(plan))]
+    parameters = [EntryParameter("scratch", k, "void", name, name) for k, name in enumerate(scratch_names(plan))]
     optional: list[tuple[Role, str, bool]] = [
         ("state", "void", bool(model.states)),
         ("weights", "const void", options.weights_blob),
         ("context", "void", options.stream_weights is not None),
     ]
-    parameters += [Parameter(role, 0, pointee, role, role) for role, pointee, wanted in optional if wanted]
+    parameters += [EntryParameter(role, 0, pointee, role, role) for role, pointee, wanted in optional if wanted]
 
     bounded = [(k, port) for k, port in enumerate(model.outputs) if port.bounded]
     tensors: list[tuple[Role, int, str, str, str]] = []
@@ -100,12 +100,12 @@ def parameters_of(plan: Plan, options: Options) -> list[Parameter]:
     for role, index, pointee, name, wish in tensors:
         public_name = wish if parameter_name(wish) and wish not in taken else name
         taken.add(public_name)
-        parameters.append(Parameter(role, index, pointee, name, public_name))
+        parameters.append(EntryParameter(role, index, pointee, name, public_name))
     return parameters
 
 
 def exported(
-    name: str, parameters: Sequence[Parameter], options: Options, lengths: Sequence[str] = ()
+    name: str, parameters: Sequence[EntryParameter], options: Options, lengths: Sequence[str] = ()
 ) -> dict[str, Function]:
     """Every function by its name without the prefix. Each `x_in` has an `x` that uses the preallocated buffers.
 

@@ -18,7 +18,7 @@ from aot.emit.ports import first_state, first_state_runs, port_macros
 from aot.emit.remote import Remote
 from aot.emit.requirements import requirements
 from aot.emit.runtime import runtime_for
-from aot.emit.signature import Parameter, exported, listed, parameters_of
+from aot.emit.signature import EntryParameter, exported, listed, parameters_of
 from aot.emit.sizes import SizeCheck, state_lengths
 from aot.emit.statements import Statements
 from aot.emit.updatable import Updatable
@@ -36,7 +36,7 @@ class Sources:
     header: str
     files: Mapping[str, Sequence[blob.Chunk]]
     """Every file by its name, in pieces: the source, the header and perhaps the weights."""
-    parameters: Sequence[Parameter]
+    parameters: Sequence[EntryParameter]
     """Those of `model_run_in`."""
     flags: tuple[str, ...]
     """What the C compiler needs."""

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from aot.emit.addresses import Addresses
 from aot.emit.expressions import c_type
-from aot.emit.functions import Kernel
+from aot.emit.functions import KernelFunction
 from aot.emit.names import comment
 from aot.emit.repeats import Repeats
 from aot.emit.signature import listed
@@ -27,7 +27,7 @@ class Statements:
         plan: Plan,
         options: Options,
         prefix: str,
-        kernels: Mapping[Call, Kernel],
+        kernels: Mapping[Call, KernelFunction],
         addresses: Addresses,
         totals: Mapping[tuple[Call, str], Total],
     ) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from aot.compiler import Compilation
-from aot.emit import Parameter
+from aot.emit import EntryParameter
 from aot.errors import CompileError
 from aot.ir import Array
 from aot.ir.types import I64
@@ -37,7 +37,7 @@ class Arguments:
         if ("weights", 0) in self.places:
             self.bytes_of("weights")[:] = np.frombuffer(b"".join(self._blob), np.uint8)
 
-    def _room(self, parameter: Parameter) -> tuple[int, int]:
+    def _room(self, parameter: EntryParameter) -> tuple[int, int]:
         """The argument's size in bytes, and its element's if it is a tensor."""
         plan, model = self.compilation.plan, self.compilation.model
         match parameter.role:

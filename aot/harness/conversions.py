@@ -9,7 +9,7 @@ from aot.ir.types import integer_range, is_float
 from aot.options import Options
 
 
-def dequantized(array: Array, port: Port) -> Array:
+def as_float(array: Array, port: Port) -> Array:
     if port.scale is None or is_float(array.dtype):
         return array
     return (array.astype(np.float32) - np.float32(port.zero_point or 0)) * np.float32(port.scale)
@@ -22,7 +22,7 @@ def as_file_takes(port: Port, array: Array, dtype: DType, options: Options) -> A
     if pixels := options.pixels.get(port.name):
         array = (array - _by_channel(pixels.mean, array.shape)) * _by_channel(pixels.scale, array.shape)
     elif is_float(dtype):
-        array = dequantized(array, port)
+        array = as_float(array, port)
     return np.asarray(array, dtype, order="C")
 
 

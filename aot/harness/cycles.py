@@ -12,7 +12,7 @@ from aot.errors import CompileError
 from aot.harness import elf
 from aot.harness.build import DRIVERS, Workspace
 from aot.harness.toolchains import host_compiler, run_tool
-from aot.targets.timings import Flash, Instruction, Kind, Timings, Unit
+from aot.targets.timings import DecodedInstruction, Flash, TimingClass, Timings, Unit
 
 _NO_WAITING = Flash(wait_states=0, line_bytes=4, code_cache_bytes=0, data_cache_bytes=0)
 _DRIVER_FUNCTIONS = ("main", "measure_step")
@@ -98,7 +98,7 @@ def _prices(program: Path, timings: Timings) -> Iterator[tuple[int, _Price]]:
             function = heading[1]
         elif (found := _INSTRUCTION.match(line)) and function not in _DRIVER_FUNCTIONS:
             address, halfwords, text = found.groups()
-            instruction = Instruction.parse(text)
+            instruction = DecodedInstruction.parse(text)
             price = _Price(
                 size=2 * len(halfwords.split()),
                 duration=timings.duration(instruction),
@@ -107,7 +107,7 @@ def _prices(program: Path, timings: Timings) -> Iterator[tuple[int, _Price]]:
                 refill=timings.refill(instruction),
                 unit=timings.rule_for[instruction.kind].unit,
                 occupancy=timings.occupancy(instruction),
-                needs_alignment=instruction.kind in (Kind.VECTOR_MEMORY, Kind.VECTOR_GATHER),
+                needs_alignment=instruction.kind in (TimingClass.VECTOR_MEMORY, TimingClass.VECTOR_GATHER),
             )
             yield int(address, 16), price
             previous = instruction

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from aot.compiler import Compilation
 from aot.harness.build import DRIVERS, Build, Workspace
-from aot.harness.runners import Program
+from aot.harness.runners import ProcessRunner
 from aot.harness.toolchains import check_runnable
 from aot.ir import Array
 from aot.lowering.program import Call, Repeat, Step
@@ -51,7 +51,7 @@ class Device(Protocol):
     def self_test(self) -> int: ...
 
 
-class TappedProgram(Program):
+class TappedProgram(ProcessRunner):
     """The model's own C and the user's flags, in a process of its own, so that a crash or a hang is a message."""
 
     notes = ()

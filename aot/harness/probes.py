@@ -16,7 +16,7 @@ Run = Callable[[Sequence[Array]], list[Array]]
 """Takes a graph's inputs and gives its outputs."""
 
 
-def plain(graph: Graph) -> Model:
+def model_of(graph: Graph) -> Model:
     """The graph as a model that has only inputs and outputs."""
     inputs = tuple(Port(f"x{index}", value.type) for index, value in enumerate(graph.inputs))
     return Model(graph, inputs, tuple(Port(f"y{index}", value.type) for index, value in enumerate(graph.outputs)))
@@ -46,7 +46,7 @@ def built(compilation: Compilation, graph: Graph, build: Build) -> Run:
     """The graph as C, with the compilation's kernels but none of its limits on memory."""
     given = compilation.options
     options = Options(optimize=given.optimize, threads=given.threads, custom_ops=given.custom_ops)
-    model = plain(graph)
+    model = model_of(graph)
     runner = TappedProgram(compile_graph(model, options, compilation.target), build)
     names = [port.name for port in model.inputs]
     return lambda arguments: runner.listed(dict(zip(names, arguments, strict=True)))

@@ -78,7 +78,7 @@ class Runner(ABC):
     def _run(self, reset: bool) -> int: ...
 
 
-class Library(Runner):
+class LibraryRunner(Runner):
     """In this process, through cffi."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -117,7 +117,7 @@ class Library(Runner):
         return self.again()
 
 
-class Program(Runner):
+class ProcessRunner(Runner):
     """In a process of its own, emulated if need be. It gets the worst that the contract allows, and is watched."""
 
     def __init__(self, workspace: Workspace, *flags: str, seconds: int | None = None) -> None:
@@ -148,11 +148,11 @@ class Program(Runner):
 def load(compilation: Compilation, build: Build) -> Runner:
     workspace = Workspace(compilation, build)
     check_runnable(compilation.target, workspace.toolchain)
-    return Program(workspace) if workspace.toolchain.emulator or build.sanitize else Library(workspace)
+    return ProcessRunner(workspace) if workspace.toolchain.emulator or build.sanitize else LibraryRunner(workspace)
 
 
-def load_watched(compilation: Compilation, build: Build) -> Program:
+def load_watched(compilation: Compilation, build: Build) -> ProcessRunner:
     """Always a process of its own, so that a crash is a message."""
     workspace = Workspace(compilation, build)
     check_runnable(compilation.target, workspace.toolchain)
-    return Program(workspace)
+    return ProcessRunner(workspace)

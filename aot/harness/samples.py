@@ -10,7 +10,7 @@ from aot.harness.sizes import accepted_sizes, grown_states
 from aot.ir import Array, Model, TensorType
 from aot.ir.model import initial_state
 from aot.ir.types import integer_range, is_float
-from aot.ops.scalars import cast
+from aot.ops.scalars import cast_array
 from aot.quantizer.calibration import whole_samples
 from aot.samples import Sample, Source, checked_inputs, read_samples
 from aot.samples.ranges import as_arguments, true_shape
@@ -21,8 +21,8 @@ from aot.samples.recordings import (
     calls_in,
     calls_up_to,
     follows,
+    latest_windows,
     read_recordings,
-    windows_of,
 )
 
 __all__ = [
@@ -52,7 +52,7 @@ def samples_for(compilation: Compilation, sources: Sequence[Source], seed: int, 
         return list(map(quantization.rounded, samples))
     if sources and compilation.clock:
         recordings = read_recordings(sources, model, options.consts, tracks_of(compilation))
-        return recordings if compilation.clock.is_signal else list(windows_of(recordings, tracks_of(compilation)))
+        return recordings if compilation.clock.is_signal else list(latest_windows(recordings, tracks_of(compilation)))
     if sources:
         return list(read_samples(sources, model, options.consts))
     has_indices = any(port.type.dtype.kind in "iu" and port.type.dtype.itemsize > 1 for port in model.input_tensors)
@@ -112,7 +112,7 @@ def further_samples(model: Model, seed: int) -> Iterator[Sample]:
 def _amplified(array: Array, gain: float, offset: float) -> Array:
     if not is_float(array.dtype) and (array.dtype.kind == "b" or array.itemsize > 2):
         return array
-    return cast(np.asarray(array.astype(np.float64) * gain + offset), array.dtype)
+    return cast_array(np.asarray(array.astype(np.float64) * gain + offset), array.dtype)
 
 
 def first_states(model: Model) -> list[Array]:

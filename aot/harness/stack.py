@@ -10,7 +10,7 @@ from aot.compiler import Compilation
 from aot.errors import CompileError
 from aot.harness import elf
 from aot.harness.build import Build, Workspace
-from aot.targets.timings import Instruction
+from aot.targets.timings import DecodedInstruction
 
 _RED_ZONE = 128
 """What an x86-64 function may use below its frame."""
@@ -112,7 +112,7 @@ def library_stack(listing: str) -> Callable[[str], int]:
 
 
 def _taken(code: str) -> int:
-    pushed = sum(4 * Instruction.parse(push).transfers for push in _PUSH.findall(code))
+    pushed = sum(4 * DecodedInstruction.parse(push).transfers for push in _PUSH.findall(code))
     return pushed + sum(int(size, 0) for size in _RESERVE.findall(code))
 
 

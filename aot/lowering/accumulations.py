@@ -15,7 +15,7 @@ from aot.ir.window import Window
 from aot.lowering.destinations import operand_layout
 from aot.lowering.maps import map_call
 from aot.lowering.program import Accumulation, Call, RowWise, Template, Tensor
-from aot.lowering.statements import ROWS, Assign, Block, Loop, Variable, element, move
+from aot.lowering.statements import ROWS, Assign, Block, For, Variable, element, move
 from aot.lowering.tensors import Operands, constant_tensor, merged_axes, regrouped, scratch_tensor
 from aot.ops.reductions import accumulator_type, neutral
 from aot.targets import Target
@@ -24,8 +24,8 @@ from aot.targets import Target
 @dataclass(frozen=True)
 class Accumulate(Template):
     file = "accumulate.c.j2"
-    outer: list[Loop]
-    inner: list[Loop]
+    outer: list[For]
+    inner: list[For]
     load: Block
     step: Block
     store: Block
@@ -108,7 +108,7 @@ def _call(operands: Operands, step: Expr) -> Call:
     walked = regrouped(operands, [[0], [1], *kept, *summed])
     if "w" in operands:
         walked["w"] = _in_reading_order(walked["w"])
-    loops = [ROWS if axis == 1 else Loop(f"i{axis}", size) for axis, size in enumerate(walked["y"].shape)]
+    loops = [ROWS if axis == 1 else For(f"i{axis}", size) for axis, size in enumerate(walked["y"].shape)]
     indices, outer = [loop.index for loop in loops], 2 + len(kept)
     total, stored = Variable("total", y.dtype), element("y", walked["y"], indices)
     terms = [element(name, walked[name], indices) for name in ("x", "w") if name in walked]

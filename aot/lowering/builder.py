@@ -22,21 +22,21 @@ from aot.lowering.tensors import constant_tensor, scratch_tensor
 from aot.options import Options
 from aot.targets import Target
 
-Kernel = Callable[["Builder", N], None]
+Lowering = Callable[["Builder", N], None]
 Condition = Callable[["Builder", N], bool]
 M = TypeVar("M", bound=Node)
-_KERNELS: list[tuple[tuple[type[Node], ...], Condition[Any] | None, Kernel[Any]]] = []
+_KERNELS: list[tuple[tuple[type[Node], ...], Condition[Any] | None, Lowering[Any]]] = []
 _WORK_FOR_A_THREAD = 1 << 18
 
 
 @overload
-def kernel(kind: type[N], /, *, when: Condition[N] | None = None) -> Callable[[Kernel[N]], Kernel[N]]: ...
+def kernel(kind: type[N], /, *, when: Condition[N] | None = None) -> Callable[[Lowering[N]], Lowering[N]]: ...
 @overload
-def kernel(kind: type[N], other: type[M], /) -> Callable[[Kernel[N | M]], Kernel[N | M]]: ...
-def kernel(*kinds: type[Node], when: Condition[Any] | None = None) -> Callable[[Kernel[Any]], Kernel[Any]]:
+def kernel(kind: type[N], other: type[M], /) -> Callable[[Lowering[N | M]], Lowering[N | M]]: ...
+def kernel(*kinds: type[Node], when: Condition[Any] | None = None) -> Callable[[Lowering[Any]], Lowering[Any]]:
     """Registers how to lower a primitive. Kernels with a condition are tried before the one without."""
 
-    def register(function: Kernel[Any]) -> Kernel[Any]:
+    def register(function: Lowering[Any]) -> Lowering[Any]:
         _KERNELS.insert(0 if when else len(_KERNELS), (kinds, when, function))
         return function
 

@@ -91,7 +91,7 @@ class Demands:
         return self.values.get(value, {})
 
 
-def within(extents: Mapping[int, Value]) -> Demand:
+def demand_of(extents: Mapping[int, Value]) -> Demand:
     return {axis: Reach.of(extent) for axis, extent in extents.items()}
 
 
@@ -126,7 +126,7 @@ def find_demands(graph: Graph, wanted: Sequence[Demand] = ()) -> Demands:
         ask(value, wanted[position] if wanted else {})
     for node in reversed(graph.nodes):
         if isinstance(node, ops.Pack):
-            found.values[node.output] = within(node.extents) if node.is_packed else {}
+            found.values[node.output] = demand_of(node.extents) if node.is_packed else {}
         elif not _takes_any_operands(node):
             found.values.update({value: {} for value in node.outputs})
         elif isinstance(node, ops.Gather):
@@ -219,7 +219,7 @@ def _operand_demands(node: Node, found: Demands) -> list[dict[int, Reach]]:
         if isinstance(node, ops.MatMul):
             demands[1][axis - 1] = reach
     if isinstance(node, ops.Corner | ops.Pack):
-        demands[0] |= within(node.extents)
+        demands[0] |= demand_of(node.extents)
     elif isinstance(node, ops.Insert):
         demands[1][node.axis] = Reach.of(node.inputs[3])
     if isinstance(node, ops.Insert | ops.Cumulate) and node.axis in wanted:
@@ -243,7 +243,7 @@ def _through_regions(node: ops.Loop | ops.If, found: Demands) -> list[dict[int, 
             first = {axis: reach | other[axis] for axis, reach in first.items() if axis in other}
         if position < carried + scanned:
             first = {axis + 1: reach for axis, reach in first.items()}
-            first |= within({0: node.inputs[0]} if node.inputs[0].type == ops.EXTENT else {})
+            first |= demand_of({0: node.inputs[0]} if node.inputs[0].type == ops.EXTENT else {})
         demands[1 + position] = first
     return demands
 

@@ -15,9 +15,9 @@ from aot.lowering.statements import (
     Block,
     Count,
     Element,
+    For,
     Index,
     Invoke,
-    Loop,
     LoopNest,
     Nest,
     Place,
@@ -72,7 +72,7 @@ class _Map:
         order = [axis for axis in operands["y"].layout.memory_order if [axis] not in fixed]
         groups = merged_axes(operands, order) or [[]]
 
-        def walk(inner: Sequence[list[int]]) -> tuple[Operands, list[Loop]]:
+        def walk(inner: Sequence[list[int]]) -> tuple[Operands, list[For]]:
             """The operands with some groups of axes innermost, and the loops over the others."""
             walked = regrouped(operands, [*fixed, *(group for group in groups if group not in inner), *inner])
             y = walked["y"]
@@ -110,7 +110,7 @@ class _Map:
         vector = (ceil_div(size, lanes) * (work + accesses + lookups) + 3) / size
         return (vector, lanes) if vector < scalar else (scalar, 1)
 
-    def _nest(self, walked: Operands, loops: list[Loop], lanes: int) -> Nest:
+    def _nest(self, walked: Operands, loops: list[For], lanes: int) -> Nest:
         *outer, size = walked["y"].shape
         indices = [loop.index for loop in loops]
         starts = [element(name, tensor, indices) for name, tensor in walked.items()]

@@ -12,16 +12,16 @@ from aot.ir.window import Window
 from aot.lowering.program import Call
 from aot.lowering.statements import (
     ROWS,
-    Array,
     Assign,
     Block,
     Count,
     Element,
+    For,
     Index,
     Invoke,
-    Loop,
     LoopNest,
     Nest,
+    StackArray,
     Statement,
     Variable,
     element,
@@ -71,13 +71,13 @@ class Pooling:
 
     def call(self, label: str, *, takes_rows: bool = False) -> Call:
         *sizes, _ = self.operands["y"].shape
-        loops = [ROWS if takes_rows and axis == 1 else Loop(f"i{axis}", size) for axis, size in enumerate(sizes)]
+        loops = [ROWS if takes_rows and axis == 1 else For(f"i{axis}", size) for axis, size in enumerate(sizes)]
         pixel = [loop.index for loop in loops]
         nests = [Nest([loop], self._tile(tile, pixel, loop.index), scoped=True) for tile, loop in self._tiles()]
         body = LoopNest([Nest(loops, [*self._tap_bounds(pixel), *nests])])
         return Call(body, self.operands, takes_rows=takes_rows, label=label)
 
-    def _tiles(self) -> Iterator[tuple[_Tile, Loop]]:
+    def _tiles(self) -> Iterator[tuple[_Tile, For]]:
         """The widest tile for as many channels as it can take, and then narrower ones."""
         x, first = self.operands["x"], 0
         names = {width: f"aot_{self.kind}_{type_label(x.dtype)}x{width}" for width in (16, 8, 4, 2)}
@@ -90,7 +90,7 @@ class Pooling:
             left = (x.shape[-1] - first) // width
             count = next(count for count in range(self._most_accumulators(width), 0, -1) if left % count == 0)
             if stop := left // count * count * width:
-                yield _Tile(width, count, name), Loop("channel", first + stop, first, count * width)
+                yield _Tile(width, count, name), For("channel", first + stop, first, count * width)
                 first += stop
 
     def _repays(self, cycles_a_tap: float, size: int) -> bool:
@@ -115,9 +115,9 @@ class Pooling:
             if window.after:
                 yield f"const ptrdiff_t end{axis} = aot_end_tap({origin}, {window.dilation}, {size}, {window.size});"
 
-    def _tap_loops(self) -> list[Loop]:
+    def _tap_loops(self) -> list[For]:
         return [
-            Loop(f"k{axis}", f"end{axis}" if window.after else window.size, f"first{axis}" if window.before else 0)
+            For(f"k{axis}", f"end{axis}" if window.after else window.size, f"first{axis}" if window.before else 0)
             for axis, window in enumerate(self.windows)
         ]
 
@@ -143,10 +143,10 @@ class Pooling:
             body += [*totals.start(), Nest(outer, self._along(inner, totals, read)), *totals.store(into)]
         return body if direct else [*body, *self._finish(tile, pixel, channel)]
 
-    def _without_single_taps(self) -> list[Loop]:
+    def _without_single_taps(self) -> list[For]:
         return [loop for loop in self._tap_loops() if loop.trips != 1] or self._tap_loops()[-1:]
 
-    def _along(self, loop: Loop, totals: "_Accumulators", read: "_Reader", start: Index | None = None) -> list[Nest]:
+    def _along(self, loop: For, totals: "_Accumulators", read: "_Reader", start: Index | None = None) -> list[Nest]:
         """The innermost loop over taps, unrolled where its length is known."""
 
         def taps(index: Index) -> list[Index]:
@@ -170,13 +170,13 @@ class Pooling:
         size = self.windows[int(inner.variable[1:])].size
         lengths = range(min(size, _MOST_PACKED_SUMMANDS), 0, -1)
         longest = next((n for n in lengths[:128] if size % n == 0), lengths[0])
-        channel = Loop("c", totals.tile.channels)
+        channel = For("c", totals.tile.channels)
         total = Element(into.pointer, into.dtype, into.index + channel.index)
         part = Element("parts", into.dtype, channel.index)
         added = Block([Assign(total, arg(0, into.dtype) + arg(1, into.dtype), [total, part])])
         pieces = []
         for trip in trips("piece", size, longest, 1):
-            loop = Loop(inner.variable, trip.count or longest) if inner.trips else inner
+            loop = For(inner.variable, trip.count or longest) if inner.trips else inner
             sums = [*totals.start(), *self._along(loop, totals, read, trip.loop.index)]
             flush = [
                 totals.array("parts"),
@@ -219,8 +219,8 @@ class _Accumulators:
     def variables(self) -> list[Variable]:
         return [Variable(f"total{k}", self.dtype) for k in range(self.tile.count)]
 
-    def array(self, name: str) -> Array:
-        return Array(name, self.dtype, self.tile.channels)
+    def array(self, name: str) -> StackArray:
+        return StackArray(name, self.dtype, self.tile.channels)
 
     def start(self) -> list[Statement]:
         if packed := self.tile.packed:

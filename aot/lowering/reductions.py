@@ -17,9 +17,9 @@ from aot.lowering.statements import (
     Block,
     Count,
     Element,
+    For,
     Index,
     Invoke,
-    Loop,
     LoopNest,
     Nest,
     Place,
@@ -206,7 +206,7 @@ class _ReductionNest:
         return [*inputs, *self.statistics, self._element(self.reduction.saved_in, at, count)]
 
     @property
-    def _inner_axes(self) -> tuple[list[Loop], int, int, int | None]:
+    def _inner_axes(self) -> tuple[list[For], int, int, int | None]:
         """The outer loops of a row, the innermost one's size and step, and the lanes in use if they are always few."""
         shape, x = self.row_shape, self.walked["x"]
         # A last axis that fits in one vector needs no loop, and the one before it takes its part.

@@ -47,7 +47,7 @@ class Index:
 
 
 @dataclass(frozen=True)
-class Loop:
+class For:
     """Counts from `start` to before `stop`. A loop of one trip is not written out."""
 
     variable: str
@@ -66,17 +66,17 @@ class Loop:
     def index(self) -> Index:
         return Index(int(self.start)) if self.trips == 1 else Index.of(self.variable)
 
-    def until(self, limit: Limit | str | None) -> Loop:
+    def until(self, limit: Limit | str | None) -> For:
         """Without the trips that start at the limit or past it."""
         return self if limit is None else replace(self, stop=f"aot_least({limit}, {self.stop})")
 
 
-def loop_over(variable: str, tensor: Tensor, axis: int) -> Loop:
+def loop_over(variable: str, tensor: Tensor, axis: int) -> For:
     limit = tensor.limit(axis)
-    return Loop(variable, str(limit) if limit else tensor.shape[axis])
+    return For(variable, str(limit) if limit else tensor.shape[axis])
 
 
-ROWS = Loop("row", "last_row", "first_row")
+ROWS = For("row", "last_row", "first_row")
 """The loop of a call that takes a range of rows."""
 
 
@@ -144,7 +144,7 @@ class Invoke:
 
 
 @dataclass(frozen=True)
-class Array:
+class StackArray:
     """Declares one on the stack."""
 
     name: str
@@ -165,13 +165,13 @@ class Cursor:
 class Nest:
     """Statements inside loops. Text is C as it stands."""
 
-    loops: Sequence[Loop]
-    body: Sequence[Block | Invoke | Array | Cursor | Nest | str]
+    loops: Sequence[For]
+    body: Sequence[Block | Invoke | StackArray | Cursor | Nest | str]
     scoped: bool = False
     """Whether it has braces even if no loop is written."""
 
 
-Statement = Block | Invoke | Array | Cursor | Nest | str
+Statement = Block | Invoke | StackArray | Cursor | Nest | str
 
 
 @dataclass(frozen=True)
@@ -186,7 +186,7 @@ class LoopNest(Template):
 class Span:
     """A stretch of an axis, taken a vector at a time."""
 
-    loop: Loop
+    loop: For
     count: int | None = None
     """The lanes in use, if not all."""
 
@@ -194,7 +194,7 @@ class Span:
 def spans(variable: str, size: int, lanes: int, limit: Limit | None = None) -> list[Span]:
     """The whole vectors of an axis, then what is left. The last vector may pass the limit."""
     whole = size - size % lanes
-    both = [Span(Loop(variable, whole, 0, lanes)), Span(Loop(variable, size, whole, lanes), size - whole)]
+    both = [Span(For(variable, whole, 0, lanes)), Span(For(variable, size, whole, lanes), size - whole)]
     return [replace(span, loop=span.loop.until(limit)) for span in both if span.loop.trips]
 
 
@@ -219,7 +219,7 @@ def divides_evenly(trips: int, threads: int) -> bool:
     return trips % threads == 0 or trips >= 3 * threads
 
 
-def parallelized(loops: Sequence[Loop], threads: int) -> list[Loop]:
+def parallelized(loops: Sequence[For], threads: int) -> list[For]:
     """The same nest, with its trips divided among threads."""
     written = [loop for loop in loops if loop.trips != 1]
     if threads == 1 or not written:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aot.ir.expr import Expr
-from aot.lowering.statements import Count, Loop
+from aot.lowering.statements import Count, For
 from aot.ops.requantize import expanded
 from aot.targets import Target
 
@@ -62,7 +62,7 @@ def is_worth_inlining(exprs: Sequence[Expr], elements: int) -> bool:
 class Trip:
     """A loop, and what each of its trips covers."""
 
-    loop: Loop
+    loop: For
     offsets: range
     """From the loop's index to each scalar or vector."""
     count: Count = None
@@ -74,18 +74,18 @@ def trips(variable: str, size: int | str, lanes: int, factor: int) -> list[Trip]
         return _trips_at_run_time(variable, size, lanes, factor)
     unrolled, whole = size - size % (lanes * factor), size - size % lanes
     each = [
-        Trip(Loop(variable, unrolled, 0, lanes * factor), range(0, lanes * factor, lanes)),
-        Trip(Loop(variable, whole, unrolled, lanes), range(1)),
-        Trip(Loop(variable, size, whole, lanes), range(1), size - whole),
+        Trip(For(variable, unrolled, 0, lanes * factor), range(0, lanes * factor, lanes)),
+        Trip(For(variable, whole, unrolled, lanes), range(1)),
+        Trip(For(variable, size, whole, lanes), range(1), size - whole),
     ]
     return [trip for trip in each if trip.loop.trips]
 
 
 def _trips_at_run_time(variable: str, size: str, lanes: int, factor: int) -> list[Trip]:
     unrolled, whole = (size if step == 1 else f"{size} - {size} % {step}" for step in (lanes * factor, lanes))
-    each = [Trip(Loop(variable, unrolled, 0, lanes * factor), range(0, lanes * factor, lanes))]
+    each = [Trip(For(variable, unrolled, 0, lanes * factor), range(0, lanes * factor, lanes))]
     if factor > 1:
-        each.append(Trip(Loop(variable, whole, unrolled, lanes), range(1)))
+        each.append(Trip(For(variable, whole, unrolled, lanes), range(1)))
     if lanes > 1:
-        each.append(Trip(Loop(variable, size, whole, lanes), range(1), f"(int)({size} % {lanes})"))
+        each.append(Trip(For(variable, size, whole, lanes), range(1), f"(int)({size} % {lanes})"))
     return each

@@ -18,8 +18,8 @@ from aot.lowering.statements import (
     Block,
     Cursor,
     Element,
+    For,
     Index,
-    Loop,
     LoopNest,
     Nest,
     Statement,
@@ -35,7 +35,7 @@ _MULTIPLY_ADD_CYCLES = 2
 
 
 @dataclass(frozen=True)
-class Tile:
+class SparseTile:
     lanes: int
     vectors: int
     """Or scalars, with one lane."""
@@ -56,7 +56,7 @@ class Tile:
 @dataclass(frozen=True)
 class SparseMatrix:
     weights: Array
-    tile: Tile
+    tile: SparseTile
 
     @cached_property
     def kept(self) -> Array:
@@ -102,8 +102,8 @@ def sparse_call(matrix: SparseMatrix, operands: Operands, sums: DType, epilogue:
     """The operands are `x`, `bias`, the epilogue's and `y`. All but `x` have the shape of `y`."""
     tile, x, y = matrix.tile, operands["x"], operands["y"]
     *sizes, pixels, columns = y.shape
-    outer = [*(Loop(f"i{axis}", size) for axis, size in enumerate(sizes)), Loop("pixel", pixels, 0, tile.pixels)]
-    column = Loop("column", columns, 0, tile.width)
+    outer = [*(For(f"i{axis}", size) for axis, size in enumerate(sizes)), For("pixel", pixels, 0, tile.pixels)]
+    column = For("column", columns, 0, tile.width)
     *batch, first_pixel = (loop.index for loop in outer)
     products, starts, stores = [], [], []
     for pixel, vector in np.ndindex(tile.pixels, tile.vectors):
@@ -116,11 +116,11 @@ def sparse_call(matrix: SparseMatrix, operands: Operands, sums: DType, epilogue:
         products.append(Assign(total, multiply_add(x.dtype, weight.dtype, sums), [given, weight, total]))
         stores.append(Assign(result, epilogue, [total, *extras]))
 
-    run = Nest([Loop("k", "run[1]", "run[0]")], [Block(products, tile.lanes), f"weight += {tile.width};"])
+    run = Nest([For("k", "run[1]", "run[0]")], [Block(products, tile.lanes), f"weight += {tile.width};"])
     body: list[Statement] = [
         Block(starts, tile.lanes),
         "const ptrdiff_t count = *run++;",
-        Nest([Loop("r", "count")], [run, "run += 2;"]),
+        Nest([For("r", "count")], [run, "run += 2;"]),
         Block(stores, tile.lanes),
     ]
     tables = {"runs": constant_tensor(matrix.runs), "weights": constant_tensor(matrix.packed, target.align)}

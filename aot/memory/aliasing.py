@@ -4,15 +4,17 @@ from collections.abc import Iterator
 
 from aot.lowering.program import Buffer, Call, Step, Tensor
 from aot.memory.liveness import Liveness
-from aot.memory.placement import Block, live_sizes
+from aot.memory.placement import MemoryBlock, live_sizes
 from aot.memory.steps import Rolling, StreamedWeights, start
 from aot.rounding import round_up
 
 
-def separate_blocks(liveness: Liveness) -> dict[Buffer, Block]:
+def separate_blocks(liveness: Liveness) -> dict[Buffer, MemoryBlock]:
     """A block for each buffer, except that streamed weights take turns in two."""
-    blocks = {b: Block(round_up(b.size, liveness.align), life.first, life.last) for b, life in liveness.lives.items()}
-    halves: dict[int, Block] = {}
+    blocks = {
+        b: MemoryBlock(round_up(b.size, liveness.align), life.first, life.last) for b, life in liveness.lives.items()
+    }
+    halves: dict[int, MemoryBlock] = {}
     for buffer, block in blocks.items():
         if isinstance(buffer, StreamedWeights):
             half = blocks[buffer] = halves.setdefault(buffer.half, block)
@@ -20,7 +22,7 @@ def separate_blocks(liveness: Liveness) -> dict[Buffer, Block]:
     return blocks
 
 
-def blocks_for(liveness: Liveness) -> dict[Buffer, Block]:
+def blocks_for(liveness: Liveness) -> dict[Buffer, MemoryBlock]:
     """A result that is made in place shares the block of its operand."""
     lives, blocks = liveness.lives, separate_blocks(liveness)
 

@@ -37,7 +37,7 @@ class _Segment:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Partition:
     segments: tuple[_Segment, ...]
 
     @property
@@ -78,9 +78,9 @@ class Chains:
             self._segments.append(_Segment(k, k + 1, 0, max(least[ticks], default=0), max(most[ticks], default=0)))
             self._segments += [segment for batch in _BATCHES for segment in self._rolled_from(k, batch)]
 
-    def choices(self) -> list[Choice]:
+    def choices(self) -> list[Partition]:
         """The cheapest first. Limits go up in steps from the least that is possible, until nothing needs rolling."""
-        found: dict[Choice, None] = {}
+        found: dict[Partition, None] = {}
         for ram in (attrgetter("least"), attrgetter("most")):
             peaks = [0] + [2**63] * len(self._program.steps)  # the lowest with which each step can be reached
             for segment in self._segments:
@@ -94,7 +94,7 @@ class Chains:
                 growth = min(2 * growth, 0.1)
         return sorted(found, key=lambda choice: choice.cost)
 
-    def rolled(self, choice: Choice) -> Program:
+    def rolled(self, choice: Partition) -> Program:
         steps: list[Step] = []
         for segment in choice.segments:
             part, chain = self._program.steps[segment.start : segment.stop], Chain(segment.batch)
@@ -102,7 +102,7 @@ class Chains:
             steps += chain.rolled(self._private(segment.start, segment.stop)) if rolls else part
         return replace(self._program, steps=steps)
 
-    def _cheapest(self, segments: Sequence[_Segment]) -> Choice:
+    def _cheapest(self, segments: Sequence[_Segment]) -> Partition:
         best: dict[int, tuple[float, _Segment | None]] = {0: (0, None)}
         for segment in segments:
             if segment.start not in best:
@@ -114,7 +114,7 @@ class Chains:
         while last := best[stop][1]:
             path.append(last)
             stop = last.start
-        return Choice(tuple(reversed(path)))
+        return Partition(tuple(reversed(path)))
 
     def _private(self, start: int, stop: int) -> set[Buffer]:
         return {buffer for born in self._born[start:stop] for buffer in born if self._last[buffer] < stop}

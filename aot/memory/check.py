@@ -12,7 +12,7 @@ from aot.lowering.program import Branch, Buffer, Call, Counter, Repeat, Step, Te
 from aot.memory.plan import Plan
 from aot.memory.steps import Rolling, accesses
 
-Span = tuple[int, int]
+ByteRange = tuple[int, int]
 _Mark = TypeVar("_Mark")
 
 
@@ -34,7 +34,7 @@ class _Bytes(Generic[_Mark]):
         self._starts = [0]
         self._marks: list[_Mark | None] = [None]
 
-    def marked(self, span: Span) -> Iterator[tuple[Span, _Mark]]:
+    def marked(self, span: ByteRange) -> Iterator[tuple[ByteRange, _Mark]]:
         low, high = span
         first, stop = bisect_right(self._starts, low) - 1, bisect_left(self._starts, high)
         edges = [low, *self._starts[first + 1 : stop], high]
@@ -42,7 +42,7 @@ class _Bytes(Generic[_Mark]):
             if mark is not None:
                 yield (edges[k], edges[k + 1]), mark
 
-    def mark(self, span: Span, mark: _Mark) -> None:
+    def mark(self, span: ByteRange, mark: _Mark) -> None:
         first, stop = bisect_left(self._starts, span[0]), bisect_right(self._starts, span[1])
         self._starts[first:stop], self._marks[first:stop] = span, [mark, self._marks[stop - 1]]
 
@@ -130,7 +130,7 @@ class _Replay:
             held[call].update({_place(call.operands["y"], row): row for row in rows["y"]})
             self._call(call, {k: _spans(places[call][k], rows.get(k)) for k in places[call]})
 
-    def _places(self, call: Call, reads: Container[str]) -> dict[str, list[Span]]:
+    def _places(self, call: Call, reads: Container[str]) -> dict[str, list[ByteRange]]:
         """For each operand in scratch, where each of its rows is kept, or else where it is as a whole."""
         places = {}
         for name, x in call.operands.items():
@@ -140,7 +140,7 @@ class _Replay:
                 places[name] = spans
         return places
 
-    def _call(self, call: Call, spans: dict[str, list[Span]]) -> None:
+    def _call(self, call: Call, spans: dict[str, list[ByteRange]]) -> None:
         """A kernel reads and writes in any order, so its operands are checked after its writes."""
         uses = [(name, call.operands[name].buffer, span) for name in spans for span in spans[name]]
         written, writer = (*call.writes, *call.temporaries), f"{call.label} ({', '.join(call.origin)})"
@@ -159,7 +159,7 @@ class _Replay:
         for name in call.temporaries:
             self._losses.pop(call.operands[name].buffer, None)
 
-    def _span(self, tensor: Tensor, row: int | None = None) -> Span:
+    def _span(self, tensor: Tensor, row: int | None = None) -> ByteRange:
         layout = tensor.layout if row is None else tensor.layout.sliced(1, _place(tensor, row), 1)
         low, high = layout.span
         if low == high:
@@ -172,7 +172,7 @@ class _Replay:
             raise PlanError(f"a tensor reaches outside {_name(tensor.buffer)}")
         return low, high
 
-    def _write(self, buffer: Buffer, span: Span, writer: str) -> None:
+    def _write(self, buffer: Buffer, span: ByteRange, writer: str) -> None:
         if (slot := self._plan.slots.get(buffer)) and span[0] < span[1]:
             owners, span = self._owners[slot.arena], (slot.offset + span[0], slot.offset + span[1])
             for taken, owner in owners.marked(span):
@@ -181,7 +181,7 @@ class _Replay:
             owners.mark(span, buffer)
             self._losses.setdefault(buffer, _Bytes())
 
-    def _read(self, buffer: Buffer, span: Span) -> None:
+    def _read(self, buffer: Buffer, span: ByteRange) -> None:
         if (slot := self._plan.slots.get(buffer)) and span[0] < span[1]:
             if buffer not in self._losses:
                 raise PlanError(f"{_name(buffer)} is read before it is written")
@@ -189,9 +189,9 @@ class _Replay:
                 raise PlanError(f"{how} over {_name(buffer)}")
 
 
-def _spans(places: Sequence[Span], rows: Sequence[int] | None) -> list[Span]:
+def _spans(places: Sequence[ByteRange], rows: Sequence[int] | None) -> list[ByteRange]:
     """Rows that follow each other in memory are one span."""
-    spans: list[Span] = []
+    spans: list[ByteRange] = []
     for low, high in places if rows is None else sorted(places[row % len(places)] for row in rows):
         spans.append((spans.pop()[0], high) if spans and spans[-1][1] == low else (low, high))
     return spans

@@ -12,7 +12,7 @@ from aot.ir.types import U8
 from aot.lowering.program import Buffer, Program, Step, Tensor
 from aot.memory.aliasing import blocks_for, overlap_distances
 from aot.memory.liveness import Liveness
-from aot.memory.placement import Block, live_sizes
+from aot.memory.placement import MemoryBlock, live_sizes
 from aot.memory.steps import Move, Rolling, with_tensors
 
 
@@ -20,7 +20,7 @@ def lifted(program: Program, liveness: Liveness, limit: int) -> tuple[Program, i
     """The program with the moves that it seems to need to stay within `limit`, and the bytes that they move."""
     blocks = blocks_for(liveness)
     unshared = live_sizes([replace(block, overlap_distances={}) for block in dict.fromkeys(blocks.values())])
-    slid: dict[Block, int] = {}
+    slid: dict[MemoryBlock, int] = {}
     """How far below its highest possible place a block is."""
     renamed: dict[Buffer, Buffer] = {}
     steps: list[Step] = []

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from aot.lowering.program import Branch, Buffer, Call, Program, Step
 from aot.memory.aliasing import blocks_for, separate_blocks
 from aot.memory.liveness import Liveness
-from aot.memory.placement import Block, live_sizes, place, place_in_order
+from aot.memory.placement import MemoryBlock, live_sizes, place, place_in_order
 from aot.memory.plan import Arena, Plan, Slot
 from aot.memory.steps import Rolling, StreamedWeights
 from aot.options import Options
@@ -34,12 +34,12 @@ def laid_out(program: Program, options: Options, effort: float = 1) -> Plan:
 
 
 def _places(
-    program: Program, blocks: Mapping[Buffer, Block], sizes: Sequence[int], effort: float
-) -> dict[Block, tuple[int, int]]:
+    program: Program, blocks: Mapping[Buffer, MemoryBlock], sizes: Sequence[int], effort: float
+) -> dict[MemoryBlock, tuple[int, int]]:
     distinct = list(dict.fromkeys(blocks.values()))
     if len(sizes) < 2:
         return {block: (0, offset) for block, offset in place(distinct, effort).items()}
-    traffic: Counter[Block] = Counter()
+    traffic: Counter[MemoryBlock] = Counter()
     for buffer, amount in _traffic(program.steps).items():
         if buffer in blocks:
             traffic[blocks[buffer]] += amount
@@ -51,9 +51,9 @@ def _places(
     return _share(sorted(distinct, key=lambda b: (b not in staging, -b.size)), sizes, effort)
 
 
-def _share(blocks: Sequence[Block], sizes: Sequence[int], effort: float) -> dict[Block, tuple[int, int]]:
+def _share(blocks: Sequence[MemoryBlock], sizes: Sequence[int], effort: float) -> dict[MemoryBlock, tuple[int, int]]:
     """Earlier blocks have the first claim on faster memories."""
-    places: dict[Block, tuple[int, int]] = {}
+    places: dict[MemoryBlock, tuple[int, int]] = {}
     for arena, size in enumerate(sizes):
         left, is_last = [block for block in blocks if block not in places], arena == len(sizes) - 1
         offsets = place(left, effort) if is_last or max(live_sizes(left)) <= size else {}

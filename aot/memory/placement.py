@@ -24,15 +24,15 @@ _MOST_PAIRS = 1_000_000
 
 
 @dataclass(eq=False)
-class Block:
+class MemoryBlock:
     size: int
     first: int
     last: int
-    overlap_distances: dict[Block, int] = field(default_factory=dict)
+    overlap_distances: dict[MemoryBlock, int] = field(default_factory=dict)
     """Blocks that this one may overlap, if it starts at least this much lower."""
 
 
-def live_sizes(blocks: Sequence[Block]) -> list[int]:
+def live_sizes(blocks: Sequence[MemoryBlock]) -> list[int]:
     """The bytes that each tick needs, which bound any placement from below. Ticks must be small numbers."""
     changes = [0] * (max((block.last for block in blocks), default=0) + 2)
     for block in blocks:
@@ -51,25 +51,25 @@ def overlap(size: int, operands: Sequence[tuple[int, int]]) -> int:
     return max(0, min(size, size - min(distance for _, distance in operands), sum(other for other, _ in operands)))
 
 
-def place(blocks: Sequence[Block], effort: float = 1) -> dict[Block, int]:
+def place(blocks: Sequence[MemoryBlock], effort: float = 1) -> dict[MemoryBlock, int]:
     if _pairs(blocks) > _MOST_PAIRS:
         return _place_by_size(blocks)
     problem = _Problem([block for block in blocks if block.size])
     return dict.fromkeys(blocks, 0) | dict(zip(problem.blocks, problem.search(int(_WORK * effort)), strict=True))
 
 
-def place_in_order(blocks: Sequence[Block], capacity: int) -> dict[Block, int]:
+def place_in_order(blocks: Sequence[MemoryBlock], capacity: int) -> dict[MemoryBlock, int]:
     """Takes the blocks as they come, and leaves out those that no longer fit."""
     offsets = _Problem(blocks).first_fit(range(len(blocks)), capacity)
     return {block: offset for block, offset in zip(blocks, offsets, strict=True) if offset >= 0}
 
 
-def _pairs(blocks: Sequence[Block]) -> int:
+def _pairs(blocks: Sequence[MemoryBlock]) -> int:
     lasts = sorted(block.last for block in blocks)
     return math.comb(len(blocks), 2) - sum(bisect_left(lasts, block.first) for block in blocks)
 
 
-def _place_by_size(blocks: Sequence[Block]) -> dict[Block, int]:
+def _place_by_size(blocks: Sequence[MemoryBlock]) -> dict[MemoryBlock, int]:
     """As its life begins, a block takes the place of a dead one of its size, or else a new place on top."""
     places: dict[int, list[tuple[int, int]]] = defaultdict(list)  # for each size, a heap of (last tick, offset)
     offsets, top = {}, 0
@@ -84,7 +84,7 @@ def _place_by_size(blocks: Sequence[Block]) -> dict[Block, int]:
 
 
 _Rule = Callable[[Sequence[int]], list[int]]
-_FIRST_WEIGHTS: tuple[Callable[[Block], float], ...] = (
+_FIRST_WEIGHTS: tuple[Callable[[MemoryBlock], float], ...] = (
     lambda block: block.size + 1 - 1 / (block.last + 2),  # of equals the later, so that results lie below operands
     lambda block: (block.last - block.first + 1) * math.sqrt(block.size),
     lambda block: block.size * (block.last - block.first + 1),
@@ -93,7 +93,7 @@ _FIRST_WEIGHTS: tuple[Callable[[Block], float], ...] = (
 
 
 class _Problem:
-    def __init__(self, blocks: Sequence[Block]) -> None:
+    def __init__(self, blocks: Sequence[MemoryBlock]) -> None:
         self.blocks = blocks
         self.sizes = [block.size for block in blocks]
         self.neighbours: list[list[tuple[int, int, int]]] = [[] for _ in blocks]

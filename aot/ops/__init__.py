@@ -2,7 +2,7 @@
 
 from aot.ops.axes import Along, AxisMap
 from aot.ops.control import If, Loop, branch, loop
-from aot.ops.core import IllFormedError, Primitive, rebuild, require, standing_for, trace_axis, verify
+from aot.ops.core import IllFormedError, Primitive, check_graph, rebuild, require, standing_for, trace_axis
 from aot.ops.elementwise import Map, WithEpilogue, broadcast_shape, cast, compute, formula_of, map_expr, scalar
 from aot.ops.extents import (
     EXTENT,
@@ -77,6 +77,7 @@ __all__ = [
     "broadcast",
     "broadcast_shape",
     "cast",
+    "check_graph",
     "compute",
     "concat",
     "conv",
@@ -112,7 +113,6 @@ __all__ = [
     "transpose",
     "trees",
     "unpack",
-    "verify",
     "view",
     "with_rank",
 ]

@@ -115,14 +115,14 @@ def trace_axis(nodes: Sequence[Node], x: Value, axis: int) -> dict[Value, int]:
     return axes
 
 
-def verify(graph: Graph) -> None:
+def check_graph(graph: Graph) -> None:
     """Checks what building a node cannot: that each graph and region reads only its own inputs."""
     inputs = set(graph.inputs)
     for value in graph.uses:
         require(value.node or value.data is not None or value in inputs, f"{value} is not an input of its graph")
     for node in graph.nodes:
         for region in node.regions:
-            verify(region)
+            check_graph(region)
 
 
 def substituted(outputs: Sequence[Value], replacements: Mapping[Value, Value]) -> tuple[Value, ...]:

@@ -70,7 +70,7 @@ def _leading_zeros(x: Array) -> Any:
     return sum(unsigned >> shift == 0 for shift in range(bits))
 
 
-def cast(x: Array, dtype: np.dtype[Any]) -> Array:
+def cast_array(x: Array, dtype: np.dtype[Any]) -> Array:
     if is_float(x.dtype) and is_integer(dtype):
         low, high = integer_range(dtype)
         real = np.nan_to_num(np.trunc(x.astype(np.float64)))
@@ -157,7 +157,7 @@ SCALARS: dict[str, Scalar] = {
 }
 
 CONVERSIONS: dict[str, Callable[..., Any]] = {
-    "cast": lambda dtype, *operands: cast(operands[0], dtype),
+    "cast": lambda dtype, *operands: cast_array(operands[0], dtype),
     "bitcast": lambda dtype, *operands: operands[0].view(dtype),
     "quantize": lambda dtype, *operands: _quantize(*operands),
     "dequantize": lambda dtype, *operands: _dequantize(*operands),

@@ -66,7 +66,7 @@ class Whole(Kind):
             raise UsageError(f"{keyword} is {value!r}, and must be a whole number, at least {self.least}")
 
 
-class Tolerance(Kind):
+class NonNegative(Kind):
     def __init__(self) -> None:
         super().__init__(values.tolerance)
 

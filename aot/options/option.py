@@ -8,7 +8,7 @@ from aot.options.kinds import Choice, Kind
 
 
 @dataclass(frozen=True)
-class Section:
+class Heading:
     """A heading of --help."""
 
     title: str
@@ -19,7 +19,7 @@ class Section:
 
 @dataclass
 class Option:
-    section: Section
+    section: Heading
     usage: str
     """The flag and the form of its value, as in "--max-ram SIZE". A choice shows its choices."""
     kind: Kind

@@ -15,6 +15,7 @@ from aot.options.kinds import (
     Choice,
     Kind,
     Names,
+    NonNegative,
     PixelsByName,
     RamAndFlash,
     Records,
@@ -23,24 +24,23 @@ from aot.options.kinds import (
     StreamsByName,
     Switch,
     Text,
-    Tolerance,
     Whole,
 )
-from aot.options.option import Option, Section
+from aot.options.option import Heading, Option
 from aot.options.values import Budget, CustomOp, Memory, Pixels, Size, Stream
 
-OUTPUT = Section("output", ("compile",))
-VERIFY = Section("verify", ("verify",))
-REPORT = Section("report", ("report",))
-CYCLES = Section("modelled cycles", ("bench", "report"))
-RUNNING = Section("building and running", ("verify", "bench", "report"))
-COMPILER = Section("C compiler", manual="For `--fit`, and for the commands that build")
-CODE = Section("code", manual="See [generated C](generated-c.md)")
-MODEL = Section("model", manual="See [models](models.md)")
-INTERFACE = Section("inputs and outputs")
-QUANTIZING = Section("quantising", manual="See [the quantiser](quantizer.md)")
-MEMORY = Section("memory (a SIZE is bytes, or as in 48K or 2M)", manual="See [memory](memory.md)")
-DEBUGGING = Section("debugging", manual="See [passes](passes.md)")
+OUTPUT = Heading("output", ("compile",))
+VERIFY = Heading("verify", ("verify",))
+REPORT = Heading("report", ("report",))
+CYCLES = Heading("modelled cycles", ("bench", "report"))
+RUNNING = Heading("building and running", ("verify", "bench", "report"))
+COMPILER = Heading("C compiler", manual="For `--fit`, and for the commands that build")
+CODE = Heading("code", manual="See [generated C](generated-c.md)")
+MODEL = Heading("model", manual="See [models](models.md)")
+INTERFACE = Heading("inputs and outputs")
+QUANTIZING = Heading("quantising", manual="See [the quantiser](quantizer.md)")
+MEMORY = Heading("memory (a SIZE is bytes, or as in 48K or 2M)", manual="See [memory](memory.md)")
+DEBUGGING = Heading("debugging", manual="See [passes](passes.md)")
 SECTIONS = (OUTPUT, VERIFY, REPORT, RUNNING, CYCLES, COMPILER, CODE, MODEL, INTERFACE, QUANTIZING, MEMORY, DEBUGGING)
 
 _SIZE = Whole(0, values.size)
@@ -182,7 +182,7 @@ class Options:
     max_noise: float | None = Option(
         QUANTIZING,
         "--max-noise X",
-        Tolerance(),
+        NonNegative(),
         "widen tensors until the noise is at most X",
         "Noise is the RMS error on the calibration samples, over the output's standard deviation",
     ).field()
@@ -330,14 +330,14 @@ HARNESS_OPTIONS = (
     Option(
         VERIFY,
         "--rtol X",
-        Tolerance(),
+        NonNegative(),
         "relative tolerance of floats (default: 1e-3)",
         "A float may be off by `rtol * abs(expected) + atol`. Narrower floats are allowed a few roundings",
     ),
     Option(
         VERIFY,
         "--atol X",
-        Tolerance(),
+        NonNegative(),
         "absolute tolerance (default: by the tensor's size)",
         "That is 1e-4 of its largest value plus 1e-6, where a score masked with -1e8 or less is not the largest. "
         "Integers must be equal, or within `atol`",
@@ -396,7 +396,7 @@ COMMAND_OPTIONS = (
 ALL_OPTIONS = (*COMPILE_OPTIONS, *HARNESS_OPTIONS, *COMMAND_OPTIONS)
 
 
-def options_in(section: Section) -> list[Option]:
+def options_in(section: Heading) -> list[Option]:
     return [option for option in ALL_OPTIONS if option.section is section]
 
 

@@ -11,7 +11,7 @@ from aot.ir.strided import Strided
 from aot.ir.types import dense_strides
 from aot.ir.window import Window
 from aot.ops.views import indices_along, moving_axes
-from aot.passes.layouts import select
+from aot.passes.layouts import composed_view
 
 Box = tuple[range, ...]
 MOST_PARTS = 64
@@ -99,7 +99,7 @@ def across_parts(concat: ops.Concat, layout: Strided) -> tuple[list[Value], int]
         if inside is None:
             return None
         if inside.size:
-            pieces.append(select(x, inside))
+            pieces.append(composed_view(x, inside))
     if step < 0:
         pieces.reverse()
     return pieces, along

@@ -16,8 +16,8 @@ from aot.ir.types import I8, I32
 from aot.ops.core import substituted
 from aot.options import Options
 from aot.passes.boxes import all_of, within
-from aot.passes.chunks import Operands, chunk_size, in_chunks
-from aot.passes.layouts import select, sliced, source
+from aot.passes.chunks import ChunkInputs, chunk_size, in_chunks
+from aot.passes.layouts import composed_view, sliced, source
 from aot.passes.rewrite import in_every_region
 from aot.passes.time_axes import StepAxes, TimeAxis, stage_making, stage_reading, unflipped
 from aot.rounding import round_up
@@ -157,18 +157,18 @@ class _Chunking:
         initial = [x for loop in self._loops for x in loop.inputs[1 : 1 + loop.carried]]
         if steps % self._rows:
             wholes = [x for x, _ in self._sequences]
-            whole = Operands([*initial, constant([0], I32)], [], [*self._captured, *wholes])
+            whole = ChunkInputs([*initial, constant([0], I32)], [], [*self._captured, *wholes])
             made = in_chunks(self._uneven_chunk, whole, round_up(steps, self._rows), self._rows)
         else:
             sequences = [(_in_order(x, time), time.axis) for x, time in self._sequences]
-            made = in_chunks(self._chunk, Operands(initial, sequences, self._captured), steps, self._rows)
+            made = in_chunks(self._chunk, ChunkInputs(initial, sequences, self._captured), steps, self._rows)
         states = [y for loop in self._loops for y in loop.outputs[: loop.carried]]
         return dict(zip(states, made.carried, strict=False)) | {
             y: _in_order(sliced(sequence, axis, 0, y.shape[axis]), group.times[y])
             for y, (sequence, axis) in zip(group.escaping, made.sequences, strict=True)
         }
 
-    def _uneven_chunk(self, given: Operands, rows: int) -> Operands:
+    def _uneven_chunk(self, given: ChunkInputs, rows: int) -> ChunkInputs:
         """The last chunk is filled up with copies of the last step, and its recurrences stop early.
 
         Code of its own for a remainder would get other kernels, and store their weights a second time.
@@ -179,10 +179,10 @@ class _Chunking:
         wholes = zip(given.captured[count:], self._sequences, strict=True)
         sequences = [(_steps_of(x, time, steps, taken), time.axis) for x, (_, time) in wholes]
         goes_on = ops.compute(lambda number: number < steps - 1, numbers)
-        made = self._chunk(Operands(states, sequences, given.captured[:count]), rows, goes_on)
-        return Operands([*made.carried, ops.compute(lambda number: number + rows, first)], made.sequences)
+        made = self._chunk(ChunkInputs(states, sequences, given.captured[:count]), rows, goes_on)
+        return ChunkInputs([*made.carried, ops.compute(lambda number: number + rows, first)], made.sequences)
 
-    def _chunk(self, given: Operands, rows: int, goes_on: Value | None = None) -> Operands:
+    def _chunk(self, given: ChunkInputs, rows: int, goes_on: Value | None = None) -> ChunkInputs:
         group, states, carried = self._group, iter(given.carried), list[Value]()
         inner: dict[tuple[Value, TimeAxis | None], Value] = {}
         inner.update((key, x) for key, (x, _) in zip(self._sequences, given.sequences, strict=True))
@@ -198,7 +198,7 @@ class _Chunking:
                 else:
                     outputs = (self._shortened(node, stage.results[node.output].axis, inputs),)
             inner.update(((y, stage.results.get(y)), own) for y, own in zip(node.outputs, outputs, strict=True))
-        return Operands(carried, [(inner[y, group.times[y]], group.times[y].axis) for y in group.escaping])
+        return ChunkInputs(carried, [(inner[y, group.times[y]], group.times[y].axis) for y in group.escaping])
 
     def _shortened(self, node: Node, axis: int, inputs: Sequence[Value]) -> Value:
         assert isinstance(node, ops.Primitive)
@@ -208,7 +208,7 @@ class _Chunking:
         layout = unflipped(node.layout, axis).sliced(axis, 0, length)
         inside = within(all_of(inputs[0].shape), node.inputs[0].shape, layout)
         assert inside
-        return select(inputs[0], inside)
+        return composed_view(inputs[0], inside)
 
 
 def _in_order(x: Value, time: TimeAxis) -> Value:

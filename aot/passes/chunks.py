@@ -13,7 +13,7 @@ _ALWAYS = constant(np.True_)
 
 
 @dataclass(frozen=True)
-class Operands:
+class ChunkInputs:
     """Of the whole computation, or of one chunk."""
 
     carried: Sequence[Value]
@@ -28,11 +28,13 @@ def chunk_size(count: int, fewest: int, most: int) -> int:
     return next((rows for rows in range(min(most, count), fewest - 1, -1) if count % rows == 0), most)
 
 
-def in_chunks(step: Callable[[Operands, int], Operands], whole: Operands, count: int, rows: int) -> Operands:
+def in_chunks(
+    step: Callable[[ChunkInputs, int], ChunkInputs], whole: ChunkInputs, count: int, rows: int
+) -> ChunkInputs:
     """Runs `step` on `count` rows, `rows` at a time and then on those that are left. It is told how many it has."""
     trips, left = divmod(count, rows)
     scanned = [_stacked(_rows(x, axis, count, 0, trips * rows), axis, trips) for x, axis in whole.sequences]
-    chunk = Operands(
+    chunk = ChunkInputs(
         [placeholder(x.dtype, x.shape) for x in whole.carried],
         [(placeholder(x.dtype, x.shape[1:]), axis) for x, (_, axis) in zip(scanned, whole.sequences, strict=True)],
         [placeholder(x.dtype, x.shape) for x in whole.captured],
@@ -46,11 +48,11 @@ def in_chunks(step: Callable[[Operands, int], Operands], whole: Operands, count:
     carried, stacked = outputs[: len(made.carried)], outputs[len(made.carried) :]
     results = [(_joined(y, axis), axis) for y, (_, axis) in zip(stacked, made.sequences, strict=True)]
     if not left:
-        return Operands(carried, results)
+        return ChunkInputs(carried, results)
     rest = [(_rows(x, axis, count, count - left, left), axis) for x, axis in whole.sequences]
-    last = step(Operands(carried, rest, whole.captured), left)
+    last = step(ChunkInputs(carried, rest, whole.captured), left)
     pairs = zip(results, last.sequences, strict=True)
-    return Operands(last.carried, [(ops.concat([most, end], axis), axis) for (most, axis), (end, _) in pairs])
+    return ChunkInputs(last.carried, [(ops.concat([most, end], axis), axis) for (most, axis), (end, _) in pairs])
 
 
 def _rows(x: Value, axis: int, count: int, start: int, taken: int) -> Value:

@@ -5,7 +5,7 @@ import numpy as np
 from aot import ops
 from aot.ir import DType, Graph, Value
 from aot.ir.types import BOOL, integer_range, is_float, is_integer, is_narrow
-from aot.passes.layouts import select, source
+from aot.passes.layouts import composed_view, source
 from aot.passes.rewrite import Uses, rewrite
 
 
@@ -27,7 +27,7 @@ def _skip_cast(node: ops.Map, uses: Uses) -> Value | None:
         return None
     if wanted != x.dtype and (is_narrow(wanted) or is_narrow(x.dtype)):
         return None
-    return ops.cast(select(x, layout), wanted)
+    return ops.cast(composed_view(x, layout), wanted)
 
 
 def _is_cast(node: ops.Map) -> bool:

@@ -9,7 +9,7 @@ from aot.ir import Graph, Node, Value
 from aot.ir.strided import Strided
 from aot.ir.window import Window
 from aot.passes.boxes import Box, all_of, bounding_box, boxed, needs, within
-from aot.passes.layouts import select
+from aot.passes.layouts import composed_view
 from aot.passes.rewrite import in_every_region
 
 
@@ -35,7 +35,7 @@ def _shrink(graph: Graph) -> Graph:
     def read(x: Value, layout: Strided) -> Value:
         inside = within(parts[x.node].box, x.shape, layout) if x.node in parts else layout
         assert inside is not None
-        return select(new.get(x, x), inside)
+        return composed_view(new.get(x, x), inside)
 
     for node in (node for node in graph.nodes if node not in unread):
         with ops.standing_for(node.origin):

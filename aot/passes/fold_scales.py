@@ -10,7 +10,7 @@ from aot.ir import Array, Graph, Value, constant
 from aot.ir.expr import Expr
 from aot.ir.types import F32, F64
 from aot.passes.formulas import is_plain
-from aot.passes.layouts import compact, select, sole_source
+from aot.passes.layouts import compact, composed_view, sole_source
 from aot.passes.producers import Producer
 from aot.passes.rewrite import Uses, rewrite
 from aot.passes.store_halves import half_type
@@ -76,7 +76,7 @@ def _into_reader(scaling: _Scaling, layer: ops.Product, uses: Uses) -> Value | N
     is_batched = isinstance(layer, ops.MatMul) and weights.size != x.shape[-1] * bias.size
     if weights.data is None or bias.data is None or is_batched:
         return None
-    operands = [select(ops.broadcast(operand, node.output.shape), layout) for operand in node.inputs]
+    operands = [composed_view(ops.broadcast(operand, node.output.shape), layout) for operand in node.inputs]
     line = _per_channel(node.expr, operands, position, x.shape[-1])
     if line is None:
         return None
@@ -99,7 +99,7 @@ def _past_product(layer: ops.MatMul, uses: Uses) -> Value | None:
         if found and node and len(node.inputs) == 1 and node.inputs[0].type == node.output.type:
             line = _per_channel(node.expr, node.inputs, 0, 1)
             if line and not line[1].any() and 1 / _MODERATE <= abs(line[0].item()) <= _MODERATE:
-                operands[position], factor = select(node.inputs[0], found[1]), factor * line[0].item()
+                operands[position], factor = composed_view(node.inputs[0], found[1]), factor * line[0].item()
                 origins.append(node.origin)
     with ops.standing_for(*origins, layer.origin):
         return ops.compute(lambda y: y * factor, ops.rebuild(layer, operands).output) if origins else None

@@ -8,7 +8,7 @@ from aot import ops
 from aot.ir import Graph, Node, Value, constant
 from aot.ir.types import is_integer, is_narrow
 from aot.options import Options
-from aot.passes.chunks import Operands, chunk_size, in_chunks
+from aot.passes.chunks import ChunkInputs, chunk_size, in_chunks
 from aot.passes.layouts import has_unit_stride, source, transposed
 from aot.passes.rewrite import Uses, rewrite
 from aot.targets import Target
@@ -127,12 +127,12 @@ def _in_parts(chain: Sequence[Node], operands: _Inputs, shape: Sequence[int], ro
             is_copied = (k, role) == (0, "weights") and not keys_first
             captured[k, i] = ops.compute(lambda element: element, x) if is_copied else x
 
-    def part(chunk: Operands, count: int) -> Operands:
+    def part(chunk: ChunkInputs, count: int) -> ChunkInputs:
         own = zip([*cut, *captured], [*(x for x, _ in chunk.sequences), *chunk.captured], strict=True)
         smaller = (*shape[:axis], count, *shape[axis + 1 :])
         result = _in_parts(chain, {**operands, **dict(own)}, smaller, rows, keys_first=keys_first)
-        return Operands([], [(result, axis)])
+        return ChunkInputs([], [(result, axis)])
 
-    whole = Operands([], [(x, axis) for x in cut.values()], list(captured.values()))
+    whole = ChunkInputs([], [(x, axis) for x in cut.values()], list(captured.values()))
     ((result, _),) = in_chunks(part, whole, shape[axis], rows if axis == last else 1).sequences
     return result

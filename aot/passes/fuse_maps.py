@@ -8,7 +8,7 @@ from aot.ir import Graph, Node, Value
 from aot.ir.expr import Expr, arg
 from aot.ir.strided import Strided
 from aot.passes.formulas import MOST_OPERANDS, MOST_TERMS, build_map
-from aot.passes.layouts import select
+from aot.passes.layouts import composed_view
 from aot.passes.rewrite import Uses, in_every_region, sweep
 
 _Read = tuple[Value, Strided]
@@ -123,7 +123,7 @@ def _build(last: Node, group: _Group, new: dict[Value, Value]) -> Value:
         if node:
             origins.append(node.origin)
     with ops.standing_for(*origins):
-        leaves = [select(new.get(value, value), _unrepeated(layout)) for value, layout in group.leaves]
+        leaves = [composed_view(new.get(value, value), _unrepeated(layout)) for value, layout in group.leaves]
         return build_map(exprs[next(iter(group.members))], leaves, last.output.shape)
 
 

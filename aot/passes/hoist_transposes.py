@@ -13,7 +13,7 @@ from aot.ir.strided import Strided
 from aot.passes.boxes import across_parts
 from aot.passes.formulas import build_map, with_epilogue
 from aot.passes.goal import Goal
-from aot.passes.layouts import has_unit_stride, is_copy, is_reshape, select, source
+from aot.passes.layouts import composed_view, has_unit_stride, is_copy, is_reshape, source
 from aot.passes.permutations import Transpose
 from aot.passes.rewrite import Uses, in_every_region, sweep
 
@@ -79,7 +79,7 @@ def _widening(node: ops.WithEpilogue) -> ops.Map | None:
 
 def _map(node: ops.Map, layout: Strided) -> Value | None:
     layouts = [Strided.dense(x.shape).broadcast(node.output.shape).then(layout) for x in node.inputs]
-    operands = [select(x, own) for x, own in zip(node.inputs, layouts, strict=True) if own]
+    operands = [composed_view(x, own) for x, own in zip(node.inputs, layouts, strict=True) if own]
     if len(operands) < len(layouts) or sum(map(is_copy, operands)) > sum(map(is_copy, node.inputs)):
         return None
     return build_map(node.expr, operands, layout.shape)

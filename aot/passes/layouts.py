@@ -27,7 +27,7 @@ def source(x: Value) -> tuple[Value, Strided]:
     return (node.inputs[0], node.layout) if node else (x, Strided.dense(x.shape))
 
 
-def select(x: Value, layout: Strided) -> Value:
+def composed_view(x: Value, layout: Strided) -> Value:
     """Like `ops.view`, but composed with the views before it, and computed if `x` is a constant."""
     while node := x.made_by(ops.View):
         composed = node.layout.then(layout)
@@ -35,7 +35,7 @@ def select(x: Value, layout: Strided) -> Value:
             fine = refined(node.layout, layout) if layout.size <= x.size else None
             if fine is None or (layout.is_contiguous and layout.size == x.size):
                 break
-            return ops.reshape(select(node.inputs[0], fine[0]), layout.shape)
+            return ops.reshape(composed_view(node.inputs[0], fine[0]), layout.shape)
         x, layout = node.inputs[0], composed
     result = ops.view(x, layout)
     if x.data is not None and result.node and result.size <= x.size:
@@ -46,21 +46,21 @@ def select(x: Value, layout: Strided) -> Value:
 def reshaped(x: Value, shape: Sequence[int]) -> Value:
     if x.shape == tuple(shape):
         return x
-    return select(x, Strided.dense(shape)) if x.data is None else constant(x.data.reshape(shape))
+    return composed_view(x, Strided.dense(shape)) if x.data is None else constant(x.data.reshape(shape))
 
 
 def transposed(x: Value, order: Sequence[int]) -> Value:
     if x.data is not None and list(order) != sorted(order):
         return constant(x.data.transpose(order))
-    return select(x, Strided.dense(x.shape).transposed(order))
+    return composed_view(x, Strided.dense(x.shape).transposed(order))
 
 
 def sliced(x: Value, axis: int, start: int, count: int, step: int = 1) -> Value:
-    return select(x, Strided.dense(x.shape).sliced(axis, start, count, step))
+    return composed_view(x, Strided.dense(x.shape).sliced(axis, start, count, step))
 
 
 def broadcast(x: Value, shape: Sequence[int]) -> Value:
-    return x if x.shape == tuple(shape) else select(x, Strided.dense(x.shape).broadcast(shape))
+    return x if x.shape == tuple(shape) else composed_view(x, Strided.dense(x.shape).broadcast(shape))
 
 
 def inverse(order: Sequence[int]) -> list[int]:
@@ -74,7 +74,9 @@ def without_repeats(x: Value) -> Value:
         return x if data.shape == x.shape else constant(data)
     base, layout = source(x)
     shape = tuple(size if stride else min(size, 1) for size, stride in zip(layout.shape, layout.strides, strict=True))
-    return x if shape == x.shape else without_repeats(select(base, Strided(shape, layout.strides, layout.offset)))
+    return (
+        x if shape == x.shape else without_repeats(composed_view(base, Strided(shape, layout.strides, layout.offset)))
+    )
 
 
 def compact(data: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from aot import ops
 from aot.ir import Array, Value, constant
 from aot.ir.types import F32
-from aot.passes.chunks import Operands, in_chunks
+from aot.passes.chunks import ChunkInputs, in_chunks
 
 
 def in_panels(matrix: Array, width: int, name: str = "") -> Value:
@@ -25,15 +25,15 @@ def product_by_panels(node: ops.MatMul, stored: Sequence[Value], width: int, unp
     if (bias := others[0].data) is not None and not bias.any():
         del cut[0]
 
-    def part(chunk: Operands, count: int) -> Operands:
+    def part(chunk: ChunkInputs, count: int) -> ChunkInputs:
         pieces = [piece for piece, _ in chunk.sequences]
         panels = [ops.reshape(panel, (-1, count)) for panel in pieces[: len(stored)]]
         own = dict(zip([*cut, *whole], [*pieces[len(stored) :], *chunk.captured[1:]], strict=True))
         own.setdefault(0, constant(np.zeros(count, F32)))
         matrix = ops.reshape(unpack(*panels), (*weights.shape[:-1], count))
         inputs = [chunk.captured[0], matrix, *(own[k] for k in range(len(others)))]
-        return Operands([], [(ops.rebuild(node, inputs).output, last)])
+        return ChunkInputs([], [(ops.rebuild(node, inputs).output, last)])
 
     sequences = [*((panels, 0) for panels in stored), *((operand, operand.rank - 1) for operand in cut.values())]
-    ((result, _),) = in_chunks(part, Operands([], sequences, [x, *whole.values()]), columns, width).sequences
+    ((result, _),) = in_chunks(part, ChunkInputs([], sequences, [x, *whole.values()]), columns, width).sequences
     return result

@@ -6,7 +6,7 @@ from functools import partial
 
 from aot.errors import CompileError, UsageError
 from aot.ir import Graph
-from aot.ops import verify
+from aot.ops import check_graph
 from aot.options import Options
 from aot.passes.absorb_transposes import absorb_transposes
 from aot.passes.chunk_recurrences import chunk_recurrences
@@ -182,7 +182,7 @@ def _run(passes: Iterable[Pass], graph: Graph, options: Options, observe: Observ
         except RunError as error:
             raise CompileError(f"computing a constant failed at {error}") from None
         if graph is not before:
-            verify(graph)
+            check_graph(graph)
         if observe:
             observe(name_of(step), graph, time.perf_counter() - start)
     return graph

@@ -9,7 +9,16 @@ import numpy as np
 from aot import ops
 from aot.ir import Node, Shape, Value, constant
 from aot.ir.strided import Strided
-from aot.passes.layouts import compact, inverse, is_permutation, reshaped, select, sole_source, source, transposed
+from aot.passes.layouts import (
+    compact,
+    composed_view,
+    inverse,
+    is_permutation,
+    reshaped,
+    sole_source,
+    source,
+    transposed,
+)
 from aot.passes.rewrite import Uses
 
 _SMALL = 256
@@ -36,7 +45,7 @@ class Producer:
         layout = own.broadcast(self.layout.shape).transposed(order).reshaped(shape)
         if layout is not None:
             sizes = tuple(size if stride else 1 for size, stride in zip(shape, layout.strides, strict=True))
-            return select(base, Strided(sizes, layout.strides, layout.offset))
+            return composed_view(base, Strided(sizes, layout.strides, layout.offset))
         if x.data is None:
             return None
         data = compact(np.broadcast_to(x.data, self.layout.shape).transpose(order).reshape(shape))

@@ -4,7 +4,7 @@ from aot import ops
 from aot.ir import Graph, Node, Value
 from aot.ir.strided import Strided
 from aot.passes.boxes import MOST_PARTS, across_parts
-from aot.passes.layouts import select, source, without_repeats
+from aot.passes.layouts import composed_view, source, without_repeats
 from aot.passes.permutations import Transpose
 from aot.passes.rewrite import Uses, rewrite
 from aot.passes.simplify_reshapes import compose_views
@@ -59,7 +59,7 @@ def _joined(first: Value, second: Value, axis: int) -> Value | None:
     both = Strided(shape, (*head.strides[:axis], stride, *head.strides[axis + 1 :]), head.offset)
     if both.sliced(axis, head.shape[axis], tail.shape[axis]).merged() != tail.merged():
         return None
-    return select(base, both)
+    return composed_view(base, both)
 
 
 def _as_pad(parts: list[Value], axis: int) -> Value | None:
@@ -74,4 +74,4 @@ def _as_pad(parts: list[Value], axis: int) -> Value | None:
     amounts = [(0, 0)] * parts[0].rank
     amounts[axis] = (sum(sizes[:position]), sum(sizes[position + 1 :]))
     fill = without_repeats(parts[0 if position else -1])
-    return ops.pad(parts[position], amounts, select(fill, Strided((), ())))
+    return ops.pad(parts[position], amounts, composed_view(fill, Strided((), ())))

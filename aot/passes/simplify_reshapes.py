@@ -2,7 +2,7 @@
 
 from aot import ops
 from aot.ir import Graph, Value
-from aot.passes.layouts import select
+from aot.passes.layouts import composed_view
 from aot.passes.rewrite import Uses, rewrite
 
 
@@ -13,5 +13,5 @@ def simplify_reshapes(graph: Graph) -> Graph:
 def compose_views(node: ops.View, uses: Uses) -> Value | None:
     if not node.inputs[0].made_by(ops.View):
         return None
-    result = select(node.inputs[0], node.layout)
+    result = composed_view(node.inputs[0], node.layout)
     return None if result.made_by(ops.View) and result.node and result.node.inputs == node.inputs else result

@@ -25,7 +25,7 @@ def batch_size(graph: Graph) -> int:
     return min(max(_BATCH_ELEMENTS // max(total, 1), 2), _LARGEST_BATCH)
 
 
-class Runner:
+class BatchEvaluator:
     """Integers come out as in `aot.reference`, but floats are summed in float32. Subclasses watch or change nodes."""
 
     def run(self, graph: Graph, inputs: Sequence[Array]) -> Arrays:

@@ -12,10 +12,10 @@ from aot.ir import Array, Model
 from aot.ir.model import initial_state
 from aot.ir.types import is_float
 from aot.options import Options
-from aot.quantizer.batches import Arrays, Runner, batch_size
+from aot.quantizer.batches import Arrays, BatchEvaluator, batch_size
 from aot.reference import RunError
 from aot.samples import Sample, Source, read_samples
-from aot.samples.recordings import Track, read_recordings, signals_of, windows_of
+from aot.samples.recordings import Track, latest_windows, read_recordings, signals_of
 from aot.streams import Clock
 
 _FEW = 16
@@ -33,7 +33,7 @@ def whole_samples(sources: Sequence[Source], model: Model, options: Options, clo
     if clock.is_signal:
         return signals_of(recordings, tracks)
     calls = max(min(track.length // track.frames for track in tracks.values()) // _WINDOWS_OVER_A_FRAME, 1)
-    return windows_of(recordings, {name: replace(own, frames=calls * own.frames) for name, own in tracks.items()})
+    return latest_windows(recordings, {name: replace(own, frames=calls * own.frames) for name, own in tracks.items()})
 
 
 class Calibration:
@@ -76,7 +76,7 @@ class Calibration:
             yield frame
             if states:
                 try:
-                    states = Runner().run(model.graph, frame)[len(model.outputs) :][: len(states)]
+                    states = BatchEvaluator().run(model.graph, frame)[len(model.outputs) :][: len(states)]
                 except RunError as error:
                     raise CompileError(f"--calibration: the model fails on sample {number}: {error}") from None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from aot.ir import Array, Model, Port
 from aot.ir.types import F32, is_float
-from aot.quantizer.batches import Arrays, Runner
+from aot.quantizer.batches import Arrays, BatchEvaluator
 from aot.quantizer.calibration import Calibration, initial_states
 from aot.quantizer.grids import Grid
 
@@ -60,8 +60,8 @@ def measure_noise(quantized: Model, calibration: Calibration) -> dict[str, float
         if states:
             actual, states = _frame_by_frame(quantized, inputs, states, len(batch[0]))
         else:
-            actual = Runner().run(quantized.graph, inputs)
-        expected = Runner().run(exact.graph, batch)
+            actual = BatchEvaluator().run(quantized.graph, inputs)
+        expected = BatchEvaluator().run(exact.graph, batch)
         for k, noise in noises.items():
             noise.add(grid.real(actual[k]) if (grid := given[k]) else actual[k], expected[k])
     return {exact.outputs[k].name: noise.value for k, noise in noises.items()}
@@ -70,7 +70,7 @@ def measure_noise(quantized: Model, calibration: Calibration) -> dict[str, float
 def _frame_by_frame(model: Model, inputs: Arrays, states: Arrays, count: int) -> tuple[Arrays, Arrays]:
     frames, first_state = [], len(model.outputs)
     for k in range(count):
-        results = Runner().run(model.graph, [*(x[k : k + 1] for x in inputs), *states])
+        results = BatchEvaluator().run(model.graph, [*(x[k : k + 1] for x in inputs), *states])
         frames.append(results[:first_state])
         states = results[first_state:][: len(states)]
     return [np.concatenate(column) for column in zip(*frames, strict=True)], states

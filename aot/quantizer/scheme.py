@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aot.ir import Node
-from aot.quantizer.batches import Arrays, Runner
+from aot.quantizer.batches import Arrays, BatchEvaluator
 from aot.quantizer.fitting.weights import RoundedWeights
 from aot.quantizer.grids import Grid
 from aot.quantizer.sites import FakeQuantize, Site
@@ -28,7 +28,7 @@ class Scheme:
         return node in self.weights or any(self.changes(inner) for region in node.regions for inner in region.nodes)
 
 
-class Simulation(Runner):
+class Simulation(BatchEvaluator):
     """Rounds what the scheme has numbers for, and leaves the rest exact."""
 
     def __init__(self, scheme: Scheme) -> None:

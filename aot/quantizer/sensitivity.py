@@ -8,7 +8,7 @@ import numpy as np
 from aot import ops
 from aot.ir import Array, Graph, Model, Value
 from aot.ir.types import F32
-from aot.quantizer.batches import Runner, arrays_of
+from aot.quantizer.batches import BatchEvaluator, arrays_of
 from aot.quantizer.calibration import Calibration
 from aot.quantizer.fitting.statistics import fold_of
 from aot.quantizer.matrices import has_weights
@@ -40,7 +40,9 @@ class Probe:
         inputs = [x[taken] for x in calibration.first]
         self._exact: dict[Value, Array] = dict(zip(marked.graph.inputs, inputs, strict=True))
         for node in marked.graph.nodes:
-            self._exact.update(zip(node.outputs, Runner().node(node, arrays_of(node.inputs, self._exact)), strict=True))
+            self._exact.update(
+                zip(node.outputs, BatchEvaluator().node(node, arrays_of(node.inputs, self._exact)), strict=True)
+            )
 
     @cached_property
     def _halves(self) -> list[dict[Value, Array]]:

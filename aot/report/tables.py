@@ -7,7 +7,7 @@ from aot.report.facts import Facts
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     columns: Sequence[str]
     """A heading that starts with > is that of a column of numbers."""
@@ -22,7 +22,7 @@ def share_of_noise(layer: Facts) -> float:
     return float(layer["from_weights"] + layer["from_activations"])
 
 
-def steps_table(facts: Facts) -> Table:
+def steps_table(facts: Facts) -> ReportTable:
     measured = facts["measured"]
     columns = [">step", "kernel", ">MACs", ">weights", ">live RAM"]
     rows = [
@@ -47,21 +47,21 @@ def steps_table(facts: Facts) -> Table:
             row.append(f"{shared[number] / total:.1%}")
     for row, step in zip(rows, facts["steps"], strict=True):
         row.append(", ".join(step["nodes"]))
-    return Table("Steps", [*columns, "model's nodes"], rows)
+    return ReportTable("Steps", [*columns, "model's nodes"], rows)
 
 
-def kernels_table(facts: Facts) -> Table:
+def kernels_table(facts: Facts) -> ReportTable:
     rows = []
     for number, step in enumerate(facts["steps"]):
         if selection := step["selection"]:
             rows.append([str(number), f"{selection['estimated_cycles']:,}", selection["name"]])
             rows += [["", "", f"not {each['name']}: {each['reason']}"] for each in selection["refused"]]
-    return Table(
+    return ReportTable(
         "Kernels of the layers", [">step", ">estimated cycles", "chosen, and faster ones that are not legal"], rows
     )
 
 
-def noise_table(facts: Facts) -> Table:
+def noise_table(facts: Facts) -> ReportTable:
     rows = [
         [
             str(number),
@@ -74,12 +74,12 @@ def noise_table(facts: Facts) -> Table:
         for number, layer in enumerate(facts["quantization"]["layers"] if facts["quantization"] else ())
     ]
     columns = [">layer", ">weight bits", ">result bits", ">from weights", ">from result", "node"]
-    return Table("Shares of the noise", columns, rows)
+    return ReportTable("Shares of the noise", columns, rows)
 
 
-def passes_table(facts: Facts) -> Table:
+def passes_table(facts: Facts) -> ReportTable:
     rows = [
         [step["name"], f"{step['nodes']:,}", ", ".join(f"{count:+,} {op}" for op, count in step["change"].items())]
         for step in facts["passes"]
     ]
-    return Table("Passes", ["after", ">nodes", "change"], rows)
+    return ReportTable("Passes", ["after", ">nodes", "change"], rows)

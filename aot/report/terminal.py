@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from aot.compiler import Stage
 from aot.report.facts import Facts
 from aot.report.summary import headlines, named_sizes
-from aot.report.tables import Table, kernels_table, noise_table, passes_table, share_of_noise, steps_table
+from aot.report.tables import ReportTable, kernels_table, noise_table, passes_table, share_of_noise, steps_table
 from aot.text import counted, printable
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _ORACLES = {
 _CULPRITS = {"import": "the import, or the oracle", "pass": "a pass", "kernel": "a kernel", "memory": "the memory plan"}
 
 
-def table(content: Table, widest: int | None = _WIDEST_CELL) -> str:
+def table(content: ReportTable, widest: int | None = _WIDEST_CELL) -> str:
     def shortened(cell: str) -> str:
         return cell if widest is None or len(cell) <= widest else cell[: widest - 3] + "..."
 
@@ -58,20 +58,20 @@ def report(facts: Facts) -> str:
     return "\n\n".join([table(passes_table(facts)), *noise, *layers, bench(facts)])
 
 
-def _with_bars(facts: Facts) -> Table:
+def _with_bars(facts: Facts) -> ReportTable:
     plain = noise_table(facts)
     bars = ["#" * round(_LONGEST_BAR * share_of_noise(layer)) for layer in facts["quantization"]["layers"]]
     rows = [[*row[:-1], bar, row[-1]] for row, bar in zip(plain.rows, bars, strict=True)]
-    return Table(plain.title, [*plain.columns[:-1], "both", plain.columns[-1]], rows)
+    return ReportTable(plain.title, [*plain.columns[:-1], "both", plain.columns[-1]], rows)
 
 
 def timings(stages: Sequence[Stage]) -> str:
     rows = [[stage.name, f"{stage.seconds * 1000:,.1f}"] for stage in stages]
     total = ["total", f"{sum(stage.seconds for stage in stages) * 1000:,.1f}"]
-    return table(Table("", ["stage", ">milliseconds"], [*rows, total]))
+    return table(ReportTable("", ["stage", ">milliseconds"], [*rows, total]))
 
 
-def _comparisons(title: str, heading: str, comparisons: Sequence[Comparison], *, judged: bool = True) -> Table:
+def _comparisons(title: str, heading: str, comparisons: Sequence[Comparison], *, judged: bool = True) -> ReportTable:
     def last_cell(each: Comparison) -> str:
         if judged:
             return f"{each.wrong + each.excused:,} of {each.elements:,}"
@@ -89,20 +89,20 @@ def _comparisons(title: str, heading: str, comparisons: Sequence[Comparison], *,
         for each in comparisons
     ]
     last = ">out of tolerance" if judged else ">noise"
-    return Table(title, [heading, ">max error", ">RMSE", ">cosine", ">top-1", last], rows)
+    return ReportTable(title, [heading, ">max error", ">RMSE", ">cosine", ">top-1", last], rows)
 
 
-def _confusion(accuracy: LabelAccuracy | None) -> Table:
+def _confusion(accuracy: LabelAccuracy | None) -> ReportTable:
     if accuracy is None:
-        return Table("", [], [])
+        return ReportTable("", [], [])
     names, counts = accuracy.classes, accuracy.confusion
     if len(names) <= _MOST_CLASSES_SHOWN:
         rows = [[name, *(str(count or ".") for count in row)] for name, row in zip(names, counts, strict=True)]
-        return Table("Confusion: a row for each true class", ["class", *(f">{name}" for name in names)], rows)
+        return ReportTable("Confusion: a row for each true class", ["class", *(f">{name}" for name in names)], rows)
     mistakes = [(n, names[i], names[j]) for i, row in enumerate(counts) for j, n in enumerate(row) if n and i != j]
     mistakes.sort(key=lambda mistake: -mistake[0])
     rows = [[true, chosen, str(count)] for count, true, chosen in mistakes[:_MOST_CLASSES_SHOWN]]
-    return Table("The most frequent confusions", ["class", "taken for", ">samples"], rows)
+    return ReportTable("The most frequent confusions", ["class", "taken for", ">samples"], rows)
 
 
 def verification(result: Verification, *, per_layer: bool = False) -> str:
@@ -110,7 +110,7 @@ def verification(result: Verification, *, per_layer: bool = False) -> str:
     steps = [[layer.node, str(layer.steps), f"{layer.share:.3%}"] for layer in layers]
     tables = [
         _comparisons("Each layer", "node", result.layers),
-        Table("Each quantised layer, on the same inputs", ["node", ">most steps off", ">differ"], steps),
+        ReportTable("Each quantised layer, on the same inputs", ["node", ">most steps off", ">differ"], steps),
         _comparisons("Each layer against the float model", "node", result.float_layers, judged=False),
         _comparisons("Outputs against the float model", "output", result.float_outputs, judged=False),
         _comparisons(f"Outputs against {_ORACLES[result.against]}", "output", result.outputs),

@@ -11,21 +11,21 @@ from aot.ir import Array, Port, Shape, TensorType
 from aot.ir.types import is_float, is_narrow
 from aot.text import counted
 
-Tensor = tuple[str, Array]
+NamedArray = tuple[str, Array]
 """An array and its name, which is empty if its file gives none."""
 
 
 @dataclass(frozen=True)
 class Sample:
     inputs: dict[str, Array]
-    outputs: tuple[Tensor, ...] = ()
+    outputs: tuple[NamedArray, ...] = ()
     outputs_error: str = ""
     """Why the outputs could not be read. That matters only to those who ask for them."""
     unrounded: dict[str, Array] | None = None
     """The float inputs, where the quantiser has made the ports integers."""
 
     @property
-    def stored(self) -> tuple[Tensor, ...]:
+    def stored(self) -> tuple[NamedArray, ...]:
         """The outputs that a test_data_set folder holds for this sample."""
         if self.outputs_error:
             raise CompileError(self.outputs_error)
@@ -69,7 +69,7 @@ def _type_at_sizes_of(port: Port, shape: Shape) -> TensorType:
     return TensorType(port.type.dtype, tuple(own if name else size for name, own, size in axes))
 
 
-def split(array: Any, type_: TensorType) -> list[Any]:
+def samples_in(array: Any, type_: TensorType) -> list[Any]:
     """A longer or further leading axis holds several samples, and a leading axis of 1 may be left out."""
     if not isinstance(array, np.ndarray):
         return [array]
@@ -92,7 +92,7 @@ def checked_rows(array: Any, port: Port, open_axis: int | None = None) -> list[A
     if open_axis is not None and np.ndim(array) >= len(shape) - open_axis:
         shape[open_axis] = np.shape(array)[open_axis - len(shape)] or 1
         port = replace(port, type=TensorType(port.type.dtype, tuple(shape)))
-    return [checked_inputs([port], {port.name: row})[port.name] for row in split(array, port.type)]
+    return [checked_inputs([port], {port.name: row})[port.name] for row in samples_in(array, port.type)]
 
 
 def paired(rows: Mapping[str, Sequence[Array]]) -> Iterator[Sample]:
@@ -104,7 +104,7 @@ def paired(rows: Mapping[str, Sequence[Array]]) -> Iterator[Sample]:
         yield Sample({name: arrays[k] for name, arrays in rows.items()})
 
 
-def split_outputs(outputs: Sequence[Tensor], ports: Sequence[Port], count: int) -> list[tuple[Tensor, ...]]:
+def split_outputs(outputs: Sequence[NamedArray], ports: Sequence[Port], count: int) -> list[tuple[NamedArray, ...]]:
     """The outputs of each of `count` samples. They go by name if the model's are all there, and else by order."""
     if count == 1:
         return [tuple(outputs)]

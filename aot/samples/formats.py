@@ -18,7 +18,7 @@ from onnx import numpy_helper
 from aot.errors import CompileError
 from aot.ir import Array, Port
 from aot.ir.types import is_float
-from aot.samples.arrays import Tensor
+from aot.samples.arrays import NamedArray
 from aot.text import counted
 
 SUFFIXES = (".npy", ".npz", ".pb", ".bin", ".raw", ".csv")
@@ -89,7 +89,7 @@ def open_archive(path: Path) -> Iterator[Mapping[str, Any]]:
         yield np.load(file)
 
 
-def read_tensor(path: Path) -> Tensor:
+def read_tensor(path: Path) -> NamedArray:
     try:
         tensor = onnx.TensorProto.FromString(path.read_bytes())
         if tensor.data_location == onnx.TensorProto.EXTERNAL:

@@ -73,7 +73,7 @@ def follows(window: Inputs, earlier: Inputs, tracks: Tracks) -> bool:
     return all(kept[name].tobytes() == first[name].tobytes() for name in tracks)
 
 
-def windows_of(recordings: Sequence[Sample], tracks: Tracks) -> Iterator[Sample]:
+def latest_windows(recordings: Sequence[Sample], tracks: Tracks) -> Iterator[Sample]:
     """Each one that is the latest after some call."""
     for recording in recordings:
         spare = {name: recording.inputs[name].shape[track.axis] - track.length for name, track in tracks.items()}

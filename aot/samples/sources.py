@@ -14,7 +14,7 @@ import numpy as np
 from aot.errors import CompileError, UsageError
 from aot.ir import Array, Model, Port
 from aot.samples import formats
-from aot.samples.arrays import Sample, Tensor, checked_rows, paired, split_outputs
+from aot.samples.arrays import NamedArray, Sample, checked_rows, paired, split_outputs
 from aot.samples.ranges import as_arguments
 
 Source = str | PathLike[str] | Mapping[str, Any]
@@ -70,7 +70,7 @@ def _listing(folder: Path) -> list[Path]:
         return sorted((path for path in sorted(folder.iterdir()) if not path.name.startswith(".")), key=numerically)
 
 
-def _tensor(path: Path) -> Tensor:
+def _tensor(path: Path) -> NamedArray:
     with reading(path):
         return formats.read_tensor(path)
 
@@ -157,7 +157,7 @@ class _Reader:
             raise self.needs_names()
         return keys
 
-    def tensors(self, tensors: Sequence[Tensor]) -> list[Sample]:
+    def tensors(self, tensors: Sequence[NamedArray]) -> list[Sample]:
         """By name, or in graph order if any has none."""
         if all(name for name, _ in tensors):
             return self.arrays(dict(tensors))

@@ -6,9 +6,9 @@ from aot.state.attention import skip_masked_rows
 from aot.state.fifos import update_fifos_in_place
 from aot.state.integers import keep_in_integers
 from aot.state.starting import start_from_zeros
-from aot.state.variables import Variable, variables_of, with_variables
+from aot.state.variables import StateVariable, variables_of, with_variables
 
-__all__ = ["Variable", "restate", "start_from_zeros", "variables_of", "with_variables"]
+__all__ = ["StateVariable", "restate", "start_from_zeros", "variables_of", "with_variables"]
 
 
 def restate(model: Model, options: Options) -> Model:

@@ -12,7 +12,7 @@ from aot import ops
 from aot.ir import Graph, Model, Node, Value, constant, placeholder
 from aot.ir.expr import Expr, arg, call, literal, where
 from aot.ir.types import BOOL, F32
-from aot.passes.chunks import Operands, chunk_size, in_chunks
+from aot.passes.chunks import ChunkInputs, chunk_size, in_chunks
 from aot.passes.formulas import build_map, tidied
 from aot.passes.fuse_attention import attention_chain
 from aot.passes.layouts import broadcast, reshaped
@@ -132,20 +132,20 @@ def _in_blocks(attention: _Attention, shown: Value) -> Sequence[Value]:
         sums = [(total, ops.reduce(weights, "add", [last])), (weighted, ops.matmul(weights, own_values))]
         return raised, *(ops.compute(lambda old, more, factor: old * factor + more, *pair, decay) for pair in sums)
 
-    def step(block: Operands, _: int) -> Operands:
+    def step(block: ChunkInputs, _: int) -> ChunkInputs:
         flags, *sequences = (x for x, _ in block.sequences)
         given = [*block.carried, block.captured[0], *sequences, *block.captured[1:]]
         used, unused = (tuple(placeholder(x.dtype, x.shape) for x in given) for _ in range(2))
         is_needed = reshaped(ops.reduce(flags, "max", [0]), [])
         skipped = Graph(unused, unused[: len(block.carried)])
-        return Operands(ops.branch(is_needed, given, Graph(used, attend(*used)), skipped), [])
+        return ChunkInputs(ops.branch(is_needed, given, Graph(used, attend(*used)), skipped), [])
 
     each_query = (*ops.broadcast_shape(queries.shape[:-2], keys.shape[:-2]), queries.shape[-2])
     starts = [(np.finfo(F32).min, 1), (0, 1), (0, values.shape[-1])]
     carried = [broadcast(constant(start, F32), (*each_query, width)) for start, width in starts]
     sequences = [(shown, 0), (keys, last), (values, last - 1), *((x, last) for x in cut)]
     size = chunk_size(rows, _FEWEST_ROWS, min(max(rows // _BLOCKS, _FEWEST_ROWS), _MOST_ROWS))
-    return in_chunks(step, Operands(carried, sequences, [queries, *whole]), rows, size).carried[1:]
+    return in_chunks(step, ChunkInputs(carried, sequences, [queries, *whole]), rows, size).carried[1:]
 
 
 def _finished(chain: Sequence[Node], total: Value, weighted: Value) -> Value:

@@ -18,8 +18,8 @@ from aot.ops.views import indices_along, moving_axes
 from aot.options import Options
 from aot.passes.absorb_transposes import absorb_transposes
 from aot.passes.boxes import all_of, within
-from aot.passes.layouts import inverse, is_permutation, select, sliced, source, transposed
-from aot.state.variables import Variable, rebuild_nodes, variables_of, with_variables
+from aot.passes.layouts import composed_view, inverse, is_permutation, sliced, source, transposed
+from aot.state.variables import StateVariable, rebuild_nodes, variables_of, with_variables
 
 _FRAME_COST = 32
 _READ_COST = 96
@@ -33,7 +33,7 @@ class _Fifo:
     Frames are numbered from the oldest that the state holds, with the new ones last.
     """
 
-    variable: Variable
+    variable: StateVariable
     concat: ops.Concat
     layout: Strided
     """Gives the state from its frames, laid out as the concat has them."""
@@ -81,7 +81,7 @@ def update_fifos_in_place(model: Model, options: Options) -> Model:
     fifos = {fifo.concat: fifo for fifo in found if fifo and fifo.held >= least * fifo.step}
     if not fifos:
         return model
-    heads: dict[tuple[int, int], Variable] = {}
+    heads: dict[tuple[int, int], StateVariable] = {}
     stores = [_store(fifo, graph, heads) for fifo in fifos.values()]
     holders = {x: store for store in stores for x in (store.fifo.variable.old, store.fifo.concat.output)}
     changed = {x: store.read(x, Strided.dense(x.shape)) for x, store in holders.items() if x.node is None}
@@ -100,14 +100,14 @@ def update_fifos_in_place(model: Model, options: Options) -> Model:
     variables = [
         holders[each.old].variable()
         if each.old in holders
-        else Variable(each.port, each.old, changed.get(each.new, each.new))
+        else StateVariable(each.port, each.old, changed.get(each.new, each.new))
         for each in variables
     ]
     model = with_variables(model, [*variables, *heads.values()], changed)
     return replace(model, graph=absorb_transposes(model.graph))  # a dense layer's weights follow the frames' new order
 
 
-def _fifo(variable: Variable) -> _Fifo | None:
+def _fifo(variable: StateVariable) -> _Fifo | None:
     joined, taken = source(variable.new)
     concat = joined.made_by(ops.Concat)
     if concat is None or len(concat.inputs) < 2 or not all(x.size for x in concat.inputs):
@@ -160,9 +160,9 @@ class _Store:
         """A view of the state or of the concat."""
         frames, inside = self.selection(x, layout)
         if inside:
-            return select(self._frames(frames), inside)
+            return composed_view(self._frames(frames), inside)
         whole = transposed(self._frames(frames), inverse(self.order))
-        return select(select(whole, self.fifo.layout) if x is self.fifo.variable.old else whole, layout)
+        return composed_view(composed_view(whole, self.fifo.layout) if x is self.fifo.variable.old else whole, layout)
 
     def selection(self, x: Value, view: Strided) -> tuple[range, Strided | None]:
         """The frames that a view takes, and the view of those alone, if strides can say it."""
@@ -182,8 +182,8 @@ class _Store:
         offset = inner.offset + (index.offset - low) // step * fifo.frame_size
         return frames[low:high:step], Strided(view.shape, tuple(strides), offset)
 
-    def variable(self) -> Variable:
-        return Variable.of(self.old, self.now, self._initial())
+    def variable(self) -> StateVariable:
+        return StateVariable.of(self.old, self.now, self._initial())
 
     def _frames(self, frames: range) -> Value:
         if self.head is not None:
@@ -197,12 +197,12 @@ class _Store:
         if initial is None:
             return None
         frames = np.empty(fifo.shape(fifo.held), initial.dtype)
-        frames.flat[np.asarray(select(constant(np.arange(frames.size)), fifo.layout).data)] = initial
+        frames.flat[np.asarray(composed_view(constant(np.arange(frames.size)), fifo.layout).data)] = initial
         rows = frames.transpose(self.order)[:: -1 if fifo.newest_first else 1]
         return np.concatenate([rows[: fifo.step], rows])
 
 
-def _store(fifo: _Fifo, graph: Graph, heads: dict[tuple[int, int], Variable]) -> _Store:
+def _store(fifo: _Fifo, graph: Graph, heads: dict[tuple[int, int], StateVariable]) -> _Store:
     reads = _reads(fifo, graph)
     store = _Store(fifo, _axis_order(fifo, reads))
     frame_bytes = fifo.frame_size * fifo.variable.old.dtype.itemsize
@@ -212,7 +212,7 @@ def _store(fifo: _Fifo, graph: Graph, heads: dict[tuple[int, int], Variable]) ->
         if (fifo.length, fifo.step) not in heads:
             head = placeholder(I32, (1,), f"head of {fifo.variable.old.name}")
             with ops.standing_for(fifo.concat.origin):
-                heads[fifo.length, fifo.step] = Variable.of(
+                heads[fifo.length, fifo.step] = StateVariable.of(
                     head, _rows(head, range(fifo.step, fifo.step + 1), fifo.length)
                 )
         store.head = heads[fifo.length, fifo.step].new

@@ -9,9 +9,9 @@ from aot.ir import Graph, Model, Node, Value, placeholder
 from aot.ir.expr import Expr, arg
 from aot.ir.types import F32, integer_range, is_integer, is_narrow
 from aot.passes.formulas import build_map, with_epilogue
-from aot.passes.layouts import select
+from aot.passes.layouts import composed_view
 from aot.reference import evaluate_expr
-from aot.state.variables import Variable, rebuild_nodes, variables_of, with_variables
+from aot.state.variables import StateVariable, rebuild_nodes, variables_of, with_variables
 
 
 def keep_in_integers(model: Model) -> Model:
@@ -89,13 +89,13 @@ def _converted(model: Model, position: int, moved: set[Value], rounding: Expr) -
             return _without_rounding(node, moved, changed)
         elements = _elements_of(node)
         inputs = [in_integers(x) if k in elements else changed.get(x, x) for k, x in enumerate(node.inputs)]
-        return select(inputs[0], node.layout) if isinstance(node, ops.View) else ops.rebuild(node, inputs).output
+        return composed_view(inputs[0], node.layout) if isinstance(node, ops.View) else ops.rebuild(node, inputs).output
 
     rebuild_nodes(model.graph, changed, rule)
     first = np.zeros((), F32) if variable.port.initial is None else variable.port.initial
-    variables = [Variable(each.port, each.old, changed.get(each.new, each.new)) for each in variables]
+    variables = [StateVariable(each.port, each.old, changed.get(each.new, each.new)) for each in variables]
     with ops.standing_for([f"state {stored.name!r}"]):
-        variables[position] = Variable.of(stored, in_integers(variable.new), evaluate_expr(rounding, [first]))
+        variables[position] = StateVariable.of(stored, in_integers(variable.new), evaluate_expr(rounding, [first]))
     return with_variables(model, variables, changed)
 
 
@@ -115,7 +115,7 @@ def _quantized(x: Value, rounding: Expr, *, is_shared: bool) -> Value:
     """Where `x` was dequantised from this very grid, those integers. A shared layer is not computed again for that."""
     node = x.node
     if isinstance(node, ops.View):
-        return select(_quantized(node.inputs[0], rounding, is_shared=is_shared), node.layout)
+        return composed_view(_quantized(node.inputs[0], rounding, is_shared=is_shared), node.layout)
     if isinstance(node, ops.Concat):
         return ops.concat([_quantized(part, rounding, is_shared=is_shared) for part in node.inputs], node.axis)
     formula = ops.formula_of(node) if node else None

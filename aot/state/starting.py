@@ -6,7 +6,7 @@ from aot import ops
 from aot.ir import Graph, Model, Value, constant, placeholder
 from aot.ir.types import BOOL, U8
 from aot.passes.layouts import compact
-from aot.state.variables import Variable, rebuild_nodes, variables_of, with_variables
+from aot.state.variables import StateVariable, rebuild_nodes, variables_of, with_variables
 
 
 def start_from_zeros(model: Model) -> Model:
@@ -23,7 +23,7 @@ def start_from_zeros(model: Model) -> Model:
     changed: dict[Value, Value] = dict(zip(fills, results, strict=True))
     rebuild_nodes(model.graph, changed, lambda node: None)
     variables = [
-        Variable.of(each.old, changed.get(each.new, each.new), None if each.old in fills else each.port.initial)
+        StateVariable.of(each.old, changed.get(each.new, each.new), None if each.old in fills else each.port.initial)
         for each in variables
     ]
-    return with_variables(model, [*variables, Variable.of(started, constant(np.uint8(1)))], changed)
+    return with_variables(model, [*variables, StateVariable.of(started, constant(np.uint8(1)))], changed)

@@ -10,7 +10,7 @@ from aot.ir import Array, Graph, Model, Node, Port, Value
 
 
 @dataclass(frozen=True)
-class Variable:
+class StateVariable:
     """One tensor of the state."""
 
     port: Port
@@ -19,18 +19,18 @@ class Variable:
     new: Value
 
     @staticmethod
-    def of(old: Value, new: Value, initial: Array | None = None) -> "Variable":
+    def of(old: Value, new: Value, initial: Array | None = None) -> "StateVariable":
         is_zero = initial is None or not any(initial.tobytes())
         start = None if initial is None or is_zero else np.broadcast_to(initial, old.shape)
-        return Variable(Port(old.name, old.type, initial=start), old, new)
+        return StateVariable(Port(old.name, old.type, initial=start), old, new)
 
 
-def variables_of(model: Model) -> list[Variable]:
+def variables_of(model: Model) -> list[StateVariable]:
     olds, news = model.graph.inputs[len(model.inputs) :], model.graph.outputs[len(model.outputs) :]
-    return [Variable(*parts) for parts in zip(model.states, olds, news, strict=False)]
+    return [StateVariable(*parts) for parts in zip(model.states, olds, news, strict=False)]
 
 
-def with_variables(model: Model, variables: Sequence[Variable], changed: Mapping[Value, Value]) -> Model:
+def with_variables(model: Model, variables: Sequence[StateVariable], changed: Mapping[Value, Value]) -> Model:
     """The model with another state, and with those of its outputs that have `changed`."""
     graph, count = model.graph, len(model.outputs)
     results = [changed.get(y, y) for y in (*graph.outputs[:count], *graph.outputs[count + len(model.states) :])]

@@ -6,7 +6,7 @@ from aot import ops
 from aot.ir import Graph, Node, Value, placeholder
 from aot.ops import Along
 from aot.passes.boxes import boxed, within
-from aot.passes.layouts import select, sliced
+from aot.passes.layouts import composed_view, sliced
 from aot.streams.operands import box_of, equal_frames, shape_with
 
 TimeAxes = dict[Value, int]
@@ -65,7 +65,7 @@ def with_frames(body: Graph, axes: TimeAxes, count: int) -> Graph:
                 taken = boxed(node.layout, box_of(node.output, axis, range(count)))
                 layout = within(box_of(x, axes[x], range(count)), x.shape, taken)
                 assert layout, "the axis mapping says that these frames hold all that is taken"
-                new[node.output] = select(new[x], layout)
+                new[node.output] = composed_view(new[x], layout)
                 continue
             followed = node.follows(axis) or {}
             inputs = [

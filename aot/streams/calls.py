@@ -11,20 +11,20 @@ from aot.ir.strided import Strided
 from aot.ir.types import I32
 from aot.ir.window import Window
 from aot.passes.boxes import boxed, within
-from aot.passes.layouts import broadcast, select, sliced
+from aot.passes.layouts import broadcast, composed_view, sliced
 from aot.reference import known
-from aot.state import Variable, variables_of, with_variables
+from aot.state import StateVariable, variables_of, with_variables
 from aot.streams.batches import with_frames
 from aot.streams.operands import box_of, equal_frames, is_same_constant, padding_of, shape_with, source_name
 from aot.streams.recurrences import continued_cumulate, continued_loop
-from aot.streams.schedule import Schedule, start_padding
+from aot.streams.schedule import FrameSchedule, start_padding
 from aot.streams.start import Start
 
 _SPARSE = 4
 """A window whose dilation is at least this many times the frames to compute reads each tap by itself."""
 
 
-def one_call(model: Model, schedule: Schedule, warmup: int = 0) -> Model:
+def one_call(model: Model, schedule: FrameSchedule, warmup: int = 0) -> Model:
     """The model's own state is left as it is until the call `warmup`."""
     model = replace(model, graph=schedule.trace.graph)
     graph, count = model.graph, len(model.inputs)
@@ -48,11 +48,11 @@ def one_call(model: Model, schedule: Schedule, warmup: int = 0) -> Model:
 
 
 class _Call:
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: FrameSchedule) -> None:
         self._schedule, self._trace = schedule, schedule.trace
         self._timelines = schedule.trace.timelines
         self.start = Start()
-        self.variables: list[Variable] = []
+        self.variables: list[StateVariable] = []
         self.arguments: dict[Value, Value] = {}
         self._whole: dict[Value, Value] = {}
         self._parts: dict[Value, dict[range, Value]] = {}
@@ -106,7 +106,7 @@ class _Call:
         old = placeholder(x.dtype, shape_with(x, axis, len(kept.old)), f"frames of {name}")
         self._fifos[x] = ops.concat([old, new], axis)
         first = known(kept.fill) if kept.fill else None
-        self.variables.append(Variable.of(old, sliced(self._fifos[x], axis, len(kept.new), len(kept.old)), first))
+        self.variables.append(StateVariable.of(old, sliced(self._fifos[x], axis, len(kept.new), len(kept.old)), first))
 
     def _assembled(self, x: Value, frames: range, *, from_fifo: bool = False) -> Value:
         return _joined(self._pieces(x, frames, from_fifo=from_fifo), self._timelines[x].axis)
@@ -137,7 +137,9 @@ class _Call:
         inputs = [self.read(x, self._schedule.all_frames(x)) for x in node.inputs]
         if inputs == list(node.inputs):
             return node.outputs
-        results = [select(inputs[0], node.layout)] if isinstance(node, ops.View) else ops.rebuild(node, inputs).outputs
+        results = (
+            [composed_view(inputs[0], node.layout)] if isinstance(node, ops.View) else ops.rebuild(node, inputs).outputs
+        )
         for old, new in zip(node.outputs, results, strict=True):
             new.name = new.name or old.name
         return results
@@ -145,7 +147,7 @@ class _Call:
     def _view(self, x: Value, frames: range, layout: Strided) -> Value:
         inside = within(box_of(x, self._timelines[x].axis, frames), x.shape, layout)
         assert inside, "the axis mapping says that these frames hold all that is taken"
-        return select(self.read(x, frames), inside)
+        return composed_view(self.read(x, frames), inside)
 
     def _in_part(self, node: Node, frames: range) -> Sequence[Value]:
         y, link = node.outputs[-1], self._trace.links[node]

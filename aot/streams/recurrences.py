@@ -12,11 +12,11 @@ from aot.ops.reductions import neutral
 from aot.passes.layouts import reshaped, sliced
 from aot.passes.rewrite import inline
 from aot.reference import known
-from aot.state import Variable
+from aot.state import StateVariable
 from aot.streams.operands import source_name
 from aot.streams.start import Start
 
-Continued = tuple[Sequence[Value], list[Variable]]
+Continued = tuple[Sequence[Value], list[StateVariable]]
 """The node's results, and the state that it needs."""
 
 
@@ -35,7 +35,7 @@ def continued_loop(loop: ops.Loop, inputs: Sequence[Value], frames: range, start
         outputs = [*results[: loop.carried], *(reshaped(y, (1, *y.shape)) for y in results[loop.carried :])]
     else:
         outputs = list(ops.loop(body, len(frames), inputs[0], states, scanned, captured))
-    return outputs, [Variable.of(*parts) for parts in zip(states, outputs, firsts, strict=False)]
+    return outputs, [StateVariable.of(*parts) for parts in zip(states, outputs, firsts, strict=False)]
 
 
 def _restarting(loop: ops.Loop) -> Graph:
@@ -52,4 +52,6 @@ def continued_cumulate(node: ops.Cumulate, x: Value, frames: range, start: Start
     total = placeholder(x.dtype, sliced(x, axis, 0, 1).shape, f"total of {source_name(node)}")
     terms = start.until(0, constant(nothing), x, axis, frames, len(frames))
     totals = ops.cumulate(ops.concat([total, terms], axis), node.kind, axis)
-    return [sliced(totals, axis, 1, len(frames))], [Variable.of(total, sliced(totals, axis, len(frames), 1), nothing)]
+    return [sliced(totals, axis, 1, len(frames))], [
+        StateVariable.of(total, sliced(totals, axis, len(frames), 1), nothing)
+    ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from aot import ops
 from aot.ir import Graph, Node
 from aot.rounding import ceil_div
-from aot.streams.schedule import Keep, Schedule
+from aot.streams.schedule import FrameSchedule, Keep
 from aot.streams.timelines import Trace
 
 Savings = Mapping[Node, Keep]
@@ -46,7 +46,7 @@ def choices(trace: Trace) -> Iterator[Savings]:
 
 
 def _choice(trace: Trace, savings: Savings) -> _Choice:
-    schedule = Schedule(trace, savings)
+    schedule = FrameSchedule(trace, savings)
     state = sum(x.nbytes * len(kept.old) // len(schedule.all_frames(x)) for x, kept in schedule.kept.items())
     steps = (
         share * sum(x.nbytes for x in (*node.inputs, *node.outputs) if x.node and not x.static)
@@ -113,12 +113,12 @@ def graph_work(graph: Graph) -> int:
     return sum(map(work_of, graph.nodes))
 
 
-def _shares(schedule: Schedule) -> Iterator[tuple[Node, float]]:
+def _shares(schedule: FrameSchedule) -> Iterator[tuple[Node, float]]:
     """How much of each node a call computes."""
     yield from ((node, 1.0) for node in schedule.whole)
     for node, parts in schedule.computed.items():
         yield node, sum(map(len, parts)) / len(schedule.all_frames(node.outputs[0]))
 
 
-def scheduled_work(schedule: Schedule) -> float:
+def scheduled_work(schedule: FrameSchedule) -> float:
     return sum(work_of(node) * share for node, share in _shares(schedule))

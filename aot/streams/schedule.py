@@ -31,7 +31,7 @@ class Keep(Enum):
     NOTHING = "none"
 
 
-class Schedule:
+class FrameSchedule:
     def __init__(self, trace: Trace, savings: Mapping[Node, Keep] | None = None) -> None:
         self.trace = trace
         self.computed: dict[Node, list[range]] = {}

@@ -15,7 +15,7 @@ from aot.rounding import ceil_div
 from aot.streams.calls import one_call
 from aot.streams.clock import Clock, clock_of
 from aot.streams.operands import is_same_constant, source_name
-from aot.streams.schedule import Schedule
+from aot.streams.schedule import FrameSchedule
 from aot.streams.timelines import Trace
 from aot.streams.untangle import untangled
 
@@ -115,7 +115,7 @@ def _fewest_frames(load: Importer, options: Options, frames: dict[str, int]) -> 
     return fewest
 
 
-def _schedule(model: Model, clock: Clock) -> Schedule:
+def _schedule(model: Model, clock: Clock) -> FrameSchedule:
     if model.states:
         problem = f"the model keeps {model.states[0].name!r} from call to call, so it has no meaning on one long signal"
         raise CompileError(f"--stream: {problem}; leave out --stream, and give the frames of a call with --shape")
@@ -123,7 +123,7 @@ def _schedule(model: Model, clock: Clock) -> Schedule:
     for y in trace.graph.outputs:
         if y in trace.breaks:
             raise _refusal(model, trace, y)
-    schedule = Schedule(trace)
+    schedule = FrameSchedule(trace)
     for x, parts in schedule.needed.items():
         steady = trace.timelines[x].steady if x in trace.timelines else None
         if steady is not None and not all(part[0] in steady and part[-1] in steady for part in parts if part):
@@ -161,7 +161,7 @@ def _way_out(model: Model, clock: Clock) -> str:
     return f"; stream a window of N frames with {' '.join(map(shape, clock.feeds))}"
 
 
-def _check_length_is_free(model: Model, schedule: Schedule, other: Model, calls: int) -> None:
+def _check_length_is_free(model: Model, schedule: FrameSchedule, other: Model, calls: int) -> None:
     """A call must be the same in the `other`, which is so many calls longer, and each output must grow with time."""
     trace, clock = schedule.trace, schedule.trace.clock
     again = _schedule(other, clock)

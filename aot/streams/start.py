@@ -6,7 +6,7 @@ from aot.ir.expr import call, clamp, where
 from aot.ir.types import I32
 from aot.passes.layouts import reshaped
 from aot.rounding import ceil_div
-from aot.state import Variable
+from aot.state import StateVariable
 
 
 class Start:
@@ -16,12 +16,12 @@ class Start:
         self._calls = placeholder(I32, (1,), "calls so far")
         self._last_counted = 0
 
-    def variables(self) -> list[Variable]:
+    def variables(self) -> list[StateVariable]:
         if not self._last_counted:
             return []
         with ops.standing_for(["the count of calls"]):
             counted = ops.compute(lambda calls: call("min", calls, self._last_counted - 1) + 1, self._calls)
-        return [Variable.of(self._calls, counted)]
+        return [StateVariable.of(self._calls, counted)]
 
     def positions(self, frames: range, step: int, until: int) -> Value:
         """Where the frames are at the present call. They stop once all have reached `until`."""

@@ -10,17 +10,17 @@ from aot.streams.calls import one_call
 from aot.streams.clock import Clock
 from aot.streams.operands import source_name
 from aot.streams.savings import choices, graph_work, scheduled_work, work_of
-from aot.streams.schedule import Schedule
+from aot.streams.schedule import FrameSchedule
 from aot.streams.untangle import untangled
 
 
 def window_calls(model: Model, clock: Clock) -> Iterator[Model]:
     """Ways to make a call: first the fastest, and then some that keep less and less."""
     trace = untangled(model.graph, clock)
-    return (_streamed(model, Schedule(trace, savings)) for savings in choices(trace))
+    return (_streamed(model, FrameSchedule(trace, savings)) for savings in choices(trace))
 
 
-def _streamed(model: Model, schedule: Schedule) -> Model:
+def _streamed(model: Model, schedule: FrameSchedule) -> Model:
     feeds = schedule.trace.clock.feeds
     warmup = max(ceil_div(model.inputs[k].type.shape[feed.axis], feed.frames) for k, feed in feeds.items()) - 1
     call = one_call(model, schedule, warmup)
@@ -29,7 +29,7 @@ def _streamed(model: Model, schedule: Schedule) -> Model:
     return replace(call, streaming=Streaming(axes, warmup, share=share, recomputed=tuple(_causes(schedule))))
 
 
-def _causes(schedule: Schedule) -> Iterator[tuple[str, str]]:
+def _causes(schedule: FrameSchedule) -> Iterator[tuple[str, str]]:
     """The nodes from which on more than the new frames is computed, and why."""
     trace = schedule.trace
     breaks = {trace.breaks[y] for node in schedule.whole for y in node.outputs if y in trace.breaks and work_of(node)}
@@ -41,7 +41,7 @@ def _causes(schedule: Schedule) -> Iterator[tuple[str, str]]:
             yield source_name(node), "pads the window, whose edges then change with each call"
 
 
-def _has_edges(schedule: Schedule, node: Node) -> bool:
+def _has_edges(schedule: FrameSchedule, node: Node) -> bool:
     link, y = schedule.trace.links[node], node.outputs[0]
     window, steady = link.operands[link.stream].window, schedule.trace.timelines[y].steady
     needed = [frames for frames in schedule.needed.get(y, ()) if frames]

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 
-class Kind(IntEnum):
+class TimingClass(IntEnum):
     """Instructions that take the same time as each other on every core."""
 
     INTEGER = auto()
@@ -40,10 +40,10 @@ class Kind(IntEnum):
     """Also all float arithmetic on vectors."""
 
 
-class Instruction(NamedTuple):
+class DecodedInstruction(NamedTuple):
     """`parse` names registers r0 to r15 and s0 to s31. Vector registers are left out, as no rule asks for them."""
 
-    kind: Kind
+    kind: TimingClass
     results: frozenset[Hashable] = frozenset()
     operands: frozenset[Hashable] = frozenset()
     """The registers that it computes with, apart from an accumulator, or that make the address of a load or store."""
@@ -52,7 +52,7 @@ class Instruction(NamedTuple):
 
     @staticmethod
     @lru_cache(maxsize=1 << 16)
-    def parse(text: str) -> "Instruction":
+    def parse(text: str) -> "DecodedInstruction":
         """From one instruction, without a label, as gas takes it or objdump prints it."""
         mnemonic, *rest = re.split("[@;<]", text.lower())[0].split(maxsplit=1)
         arguments = "".join(rest)
@@ -76,18 +76,18 @@ _VECTOR_MULTIPLY = re.compile(r"v(q?r?d?m(ul|la|ls)|fm)|.*\.f\d")
 _NO_RESULT = re.compile(r"v?cmp|cmn|tst|teq|cbn?z|bl?x|vctp|v?msr")
 _CONDITION = "(eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?"
 _COMPUTATIONS = {
-    Kind.BRANCH: re.compile(rf"(b{_CONDITION}|cbn?z|wls(tp)?)(\.|$)"),
-    Kind.CALL: re.compile(rf"bl{_CONDITION}(\.|$)"),
-    Kind.REGISTER_BRANCH: re.compile(r"bl?x"),
-    Kind.LOOP_END: re.compile(r"le(tp)?$"),
-    Kind.MULTIPLY_ADD: re.compile(r"ml[as]"),
-    Kind.LONG_MULTIPLY: re.compile(r"[su]mull"),
-    Kind.LONG_MULTIPLY_ADD: re.compile(r"[su]mlal"),
-    Kind.DIVIDE: re.compile(r"[su]div"),
-    Kind.FLOAT_MULTIPLY_ADD: re.compile(r"v(n?ml|fn?m)[as]"),
-    Kind.FLOAT_DIVIDE: re.compile(r"v(div|sqrt)"),
-    Kind.FLOAT: re.compile(r"v(add|sub|n?mul|cvt)"),
-    Kind.FLOAT_MOVE: re.compile(r"v"),
+    TimingClass.BRANCH: re.compile(rf"(b{_CONDITION}|cbn?z|wls(tp)?)(\.|$)"),
+    TimingClass.CALL: re.compile(rf"bl{_CONDITION}(\.|$)"),
+    TimingClass.REGISTER_BRANCH: re.compile(r"bl?x"),
+    TimingClass.LOOP_END: re.compile(r"le(tp)?$"),
+    TimingClass.MULTIPLY_ADD: re.compile(r"ml[as]"),
+    TimingClass.LONG_MULTIPLY: re.compile(r"[su]mull"),
+    TimingClass.LONG_MULTIPLY_ADD: re.compile(r"[su]mlal"),
+    TimingClass.DIVIDE: re.compile(r"[su]div"),
+    TimingClass.FLOAT_MULTIPLY_ADD: re.compile(r"v(n?ml|fn?m)[as]"),
+    TimingClass.FLOAT_DIVIDE: re.compile(r"v(div|sqrt)"),
+    TimingClass.FLOAT: re.compile(r"v(add|sub|n?mul|cvt)"),
+    TimingClass.FLOAT_MOVE: re.compile(r"v"),
 }
 
 
@@ -104,52 +104,58 @@ def _registers(text: str) -> list[str]:
     return names
 
 
-def _vector(mnemonic: str, arguments: str) -> Instruction:
+def _vector(mnemonic: str, arguments: str) -> DecodedInstruction:
     if not mnemonic.startswith(("vld", "vst")):
-        return Instruction(Kind.VECTOR_MULTIPLY if _VECTOR_MULTIPLY.match(mnemonic) else Kind.VECTOR_INTEGER)
+        return DecodedInstruction(
+            TimingClass.VECTOR_MULTIPLY if _VECTOR_MULTIPLY.match(mnemonic) else TimingClass.VECTOR_INTEGER
+        )
     address = arguments.partition("[")[2]
     bases = frozenset(_registers(address))
     if not _VECTOR_REGISTER.search(address):
-        return Instruction(Kind.VECTOR_MEMORY, operands=bases)
+        return DecodedInstruction(TimingClass.VECTOR_MEMORY, operands=bases)
     element_bits = int(re.findall(r"\d+", mnemonic)[-1])
-    return Instruction(Kind.VECTOR_GATHER, operands=bases, transfers=128 // element_bits)
+    return DecodedInstruction(TimingClass.VECTOR_GATHER, operands=bases, transfers=128 // element_bits)
 
 
-def _list_transfer(mnemonic: str, arguments: str) -> Instruction:
+def _list_transfer(mnemonic: str, arguments: str) -> DecodedInstruction:
     base, _, listed = arguments.partition("{")
     registers = _registers(listed)
     loaded = registers if "ldm" in mnemonic or "pop" in mnemonic else []
-    return Instruction(Kind.MULTIPLE, frozenset(loaded), frozenset(_registers(base) or [_SP]), len(registers))
+    return DecodedInstruction(
+        TimingClass.MULTIPLE, frozenset(loaded), frozenset(_registers(base) or [_SP]), len(registers)
+    )
 
 
-def _single_transfer(mnemonic: str, arguments: str) -> Instruction:
+def _single_transfer(mnemonic: str, arguments: str) -> DecodedInstruction:
     data, _, address = arguments.partition("[")
     registers = [PC] if mnemonic.startswith("tb") else _registers(data)
     bases = _registers(address)
     stores = "str" in mnemonic
     loaded = frozenset([] if stores else registers)
     if len(registers) == 2 or mnemonic.startswith(("ldrd", "strd")):
-        return Instruction(Kind.PAIR, loaded, frozenset(bases), transfers=2)
+        return DecodedInstruction(TimingClass.PAIR, loaded, frozenset(bases), transfers=2)
     if not stores:
-        return Instruction(Kind.LOAD, loaded, frozenset(bases))
-    return Instruction(Kind.INDEXED_STORE if len(bases) == 2 else Kind.STORE, operands=frozenset(bases))
+        return DecodedInstruction(TimingClass.LOAD, loaded, frozenset(bases))
+    return DecodedInstruction(
+        TimingClass.INDEXED_STORE if len(bases) == 2 else TimingClass.STORE, operands=frozenset(bases)
+    )
 
 
-def _computation(mnemonic: str, arguments: str) -> Instruction:
-    kind = next((kind for kind, pattern in _COMPUTATIONS.items() if pattern.match(mnemonic)), Kind.INTEGER)
-    if kind in (Kind.BRANCH, Kind.CALL, Kind.LOOP_END):
-        return Instruction(kind)  # its target may read like a register, as in `b d0`
+def _computation(mnemonic: str, arguments: str) -> DecodedInstruction:
+    kind = next((kind for kind, pattern in _COMPUTATIONS.items() if pattern.match(mnemonic)), TimingClass.INTEGER)
+    if kind in (TimingClass.BRANCH, TimingClass.CALL, TimingClass.LOOP_END):
+        return DecodedInstruction(kind)  # its target may read like a register, as in `b d0`
     first, _, rest = arguments.partition(",")
     results = _registers(first)
     operands = _registers(rest)
     if _NO_RESULT.match(mnemonic):
-        return Instruction(kind, operands=frozenset(results + operands))
-    if kind in (Kind.LONG_MULTIPLY, Kind.LONG_MULTIPLY_ADD):
+        return DecodedInstruction(kind, operands=frozenset(results + operands))
+    if kind in (TimingClass.LONG_MULTIPLY, TimingClass.LONG_MULTIPLY_ADD):
         results.append(operands.pop(0))
     elif mnemonic.startswith("vmov") and sum(name[0] == "r" for name in results + operands) == 2:
-        kind = Kind.FLOAT_MOVE_PAIR
+        kind = TimingClass.FLOAT_MOVE_PAIR
         registers = results + operands
         results, operands = registers[:2], registers[2:]
     elif results == [PC]:
-        kind = Kind.REGISTER_BRANCH
-    return Instruction(kind, frozenset(results), frozenset(operands))
+        kind = TimingClass.REGISTER_BRANCH
+    return DecodedInstruction(kind, frozenset(results), frozenset(operands))

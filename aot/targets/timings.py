@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 
-from aot.targets.instructions import PC, Instruction, Kind
+from aot.targets.instructions import PC, DecodedInstruction, TimingClass
 
 __all__ = [
     "CORTEX_M0",
@@ -15,11 +15,11 @@ __all__ = [
     "CORTEX_M55",
     "LIKE_CORTEX_M7",
     "TYPICAL_FLASH",
+    "DecodedInstruction",
     "Flash",
-    "Instruction",
-    "Kind",
     "Pipeline",
     "Rule",
+    "TimingClass",
     "Timings",
     "Unit",
 ]
@@ -60,7 +60,7 @@ class Timings:
     """Of one core, with memory that has no wait states."""
 
     core: str
-    rules: Mapping[Kind, Rule] = field(compare=False, repr=False)
+    rules: Mapping[TimingClass, Rule] = field(compare=False, repr=False)
     """A kind that is left out takes one cycle."""
     taken_branch: int = 1
     """Further cycles to refill the pipeline."""
@@ -70,7 +70,7 @@ class Timings:
     """Further cycles for each extra piece into which an unaligned load or store is split."""
     bus_words: int = 1
 
-    def cycles(self, instructions: Iterable[Instruction]) -> int:
+    def cycles(self, instructions: Iterable[DecodedInstruction]) -> int:
         """Of straight-line code, with no branch taken and every access aligned."""
         pipeline = Pipeline(self)
         for instruction in instructions:
@@ -78,33 +78,37 @@ class Timings:
         return pipeline.now
 
     @cached_property
-    def rule_for(self) -> dict[Kind, Rule]:
-        return dict.fromkeys(Kind, _ONE_CYCLE) | dict(self.rules)
+    def rule_for(self) -> dict[TimingClass, Rule]:
+        return dict.fromkeys(TimingClass, _ONE_CYCLE) | dict(self.rules)
 
-    def duration(self, instruction: Instruction) -> int:
+    def duration(self, instruction: DecodedInstruction) -> int:
         """Cycles from its issue until the next instruction can issue."""
         cycles = self.rule_for[instruction.kind].cycles
-        if instruction.kind in (Kind.PAIR, Kind.MULTIPLE):
+        if instruction.kind in (TimingClass.PAIR, TimingClass.MULTIPLE):
             cycles += -(-instruction.transfers // self.bus_words)
         return cycles
 
-    def occupancy(self, instruction: Instruction) -> int:
+    def occupancy(self, instruction: DecodedInstruction) -> int:
         """Cycles from its issue until its unit is free, where that is later than its duration."""
-        return instruction.transfers if instruction.kind == Kind.VECTOR_GATHER else self.rule_for[instruction.kind].busy
+        return (
+            instruction.transfers
+            if instruction.kind == TimingClass.VECTOR_GATHER
+            else self.rule_for[instruction.kind].busy
+        )
 
-    def interlock(self, previous: Instruction | None, instruction: Instruction) -> int:
+    def interlock(self, previous: DecodedInstruction | None, instruction: DecodedInstruction) -> int:
         """Cycles that it waits, given the instruction just before it. After a taken branch there is none."""
         rule = self.rule_for[instruction.kind]
         if previous is None:
             return int(rule.address_phase)
         depends = not previous.results.isdisjoint(instruction.operands)
-        waits_for_bus = rule.address_phase and (depends or previous.kind != Kind.LOAD)
+        waits_for_bus = rule.address_phase and (depends or previous.kind != TimingClass.LOAD)
         waits_for_result = depends and rule.early_operands and self.rule_for[previous.kind].late_result
         return waits_for_bus + waits_for_result
 
-    def refill(self, instruction: Instruction) -> int:
+    def refill(self, instruction: DecodedInstruction) -> int:
         """Further cycles when it branches."""
-        if instruction.kind in (Kind.BRANCH, Kind.CALL, Kind.REGISTER_BRANCH):
+        if instruction.kind in (TimingClass.BRANCH, TimingClass.CALL, TimingClass.REGISTER_BRANCH):
             return self.taken_branch + self.rule_for[instruction.kind].late_target
         return self.taken_branch + 1 if PC in instruction.results else 0
 
@@ -115,15 +119,15 @@ class Pipeline:
     def __init__(self, timings: Timings) -> None:
         self.timings = timings
         self.now = 0
-        self._previous: Instruction | None = None
+        self._previous: DecodedInstruction | None = None
         self._free_at = [0] * len(Unit)
 
-    def stall(self, instruction: Instruction) -> int:
+    def stall(self, instruction: DecodedInstruction) -> int:
         """Cycles that it would wait if it came next. On an M3 or M4 a load waits one, unless it follows another."""
         unit = self.timings.rule_for[instruction.kind].unit
         return max(self.timings.interlock(self._previous, instruction), self._free_at[unit] - self.now)
 
-    def issue(self, instruction: Instruction) -> None:
+    def issue(self, instruction: DecodedInstruction) -> None:
         self.now += self.stall(instruction)
         self._free_at[self.timings.rule_for[instruction.kind].unit] = self.now + self.timings.occupancy(instruction)
         self.now += self.timings.duration(instruction)
@@ -144,31 +148,31 @@ TYPICAL_FLASH = Flash(wait_states=5, line_bytes=8, code_cache_bytes=1024, data_c
 """That of an STM32L4+ at 120 MHz."""
 
 _ARMV6_M = {  # with the fast multiplier
-    Kind.LOAD: Rule(cycles=2),
-    Kind.STORE: Rule(cycles=2),
-    Kind.INDEXED_STORE: Rule(cycles=2),
-    Kind.CALL: Rule(cycles=2),
+    TimingClass.LOAD: Rule(cycles=2),
+    TimingClass.STORE: Rule(cycles=2),
+    TimingClass.INDEXED_STORE: Rule(cycles=2),
+    TimingClass.CALL: Rule(cycles=2),
 }
 CORTEX_M0 = Timings(core="Cortex-M0", rules=_ARMV6_M, taken_branch=2)
 CORTEX_M0PLUS = Timings(core="Cortex-M0+", rules=_ARMV6_M)
 
 _ARMV7_M = {  # where the time depends on the values, the middle of its range
-    Kind.INTEGER: Rule(late_result=True),
-    Kind.DIVIDE: Rule(cycles=7),
-    Kind.LOAD: Rule(early_operands=True, address_phase=True),
-    Kind.STORE: Rule(early_operands=True),
-    Kind.INDEXED_STORE: Rule(early_operands=True, address_phase=True),
-    Kind.PAIR: Rule(early_operands=True),
-    Kind.MULTIPLE: Rule(early_operands=True),
-    Kind.REGISTER_BRANCH: Rule(late_target=True),
+    TimingClass.INTEGER: Rule(late_result=True),
+    TimingClass.DIVIDE: Rule(cycles=7),
+    TimingClass.LOAD: Rule(early_operands=True, address_phase=True),
+    TimingClass.STORE: Rule(early_operands=True),
+    TimingClass.INDEXED_STORE: Rule(early_operands=True, address_phase=True),
+    TimingClass.PAIR: Rule(early_operands=True),
+    TimingClass.MULTIPLE: Rule(early_operands=True),
+    TimingClass.REGISTER_BRANCH: Rule(late_target=True),
 }
 CORTEX_M3 = Timings(
     core="Cortex-M3",
     rules={
         **_ARMV7_M,
-        Kind.MULTIPLY_ADD: Rule(cycles=2, late_result=True),
-        Kind.LONG_MULTIPLY: Rule(cycles=4, late_result=True),
-        Kind.LONG_MULTIPLY_ADD: Rule(cycles=5, late_result=True),
+        TimingClass.MULTIPLY_ADD: Rule(cycles=2, late_result=True),
+        TimingClass.LONG_MULTIPLY: Rule(cycles=4, late_result=True),
+        TimingClass.LONG_MULTIPLY_ADD: Rule(cycles=5, late_result=True),
     },
     unaligned_target=1,
     unaligned_transfer=1,
@@ -177,46 +181,48 @@ CORTEX_M4 = Timings(
     core="Cortex-M4",
     rules={
         **_ARMV7_M,
-        Kind.MULTIPLY_ADD: Rule(late_result=True),
-        Kind.LONG_MULTIPLY: Rule(late_result=True),
-        Kind.LONG_MULTIPLY_ADD: Rule(late_result=True),
-        Kind.FLOAT_MOVE_PAIR: Rule(cycles=2),
-        Kind.FLOAT: Rule(late_result=True, early_operands=True),
-        Kind.FLOAT_MULTIPLY_ADD: Rule(cycles=3, late_result=True, early_operands=True),
-        Kind.FLOAT_DIVIDE: Rule(cycles=14, late_result=True, early_operands=True),
+        TimingClass.MULTIPLY_ADD: Rule(late_result=True),
+        TimingClass.LONG_MULTIPLY: Rule(late_result=True),
+        TimingClass.LONG_MULTIPLY_ADD: Rule(late_result=True),
+        TimingClass.FLOAT_MOVE_PAIR: Rule(cycles=2),
+        TimingClass.FLOAT: Rule(late_result=True, early_operands=True),
+        TimingClass.FLOAT_MULTIPLY_ADD: Rule(cycles=3, late_result=True, early_operands=True),
+        TimingClass.FLOAT_DIVIDE: Rule(cycles=14, late_result=True, early_operands=True),
     },
     unaligned_target=1,
     unaligned_transfer=1,
 )
 
-LIKE_CORTEX_M7 = replace(CORTEX_M4, core="Cortex-M7", rules={**CORTEX_M4.rules, Kind.FLOAT_MULTIPLY_ADD: _ONE_CYCLE})
+LIKE_CORTEX_M7 = replace(
+    CORTEX_M4, core="Cortex-M7", rules={**CORTEX_M4.rules, TimingClass.FLOAT_MULTIPLY_ADD: _ONE_CYCLE}
+)
 """Only for choosing kernels. Arm publishes no timings for the M7, whose multiply-add is pipelined."""
 
 _WAITS_FOR_LOADS = Rule(early_operands=True)
 CORTEX_M55 = Timings(
     core="Cortex-M55",
     rules={
-        Kind.INTEGER: _WAITS_FOR_LOADS,
-        Kind.MULTIPLY_ADD: _WAITS_FOR_LOADS,
-        Kind.LONG_MULTIPLY: _WAITS_FOR_LOADS,
-        Kind.LONG_MULTIPLY_ADD: _WAITS_FOR_LOADS,
-        Kind.DIVIDE: Rule(cycles=7),
-        Kind.LOAD: Rule(unit=Unit.MEMORY, early_operands=True, late_result=True),
-        Kind.STORE: Rule(unit=Unit.MEMORY, early_operands=True),
-        Kind.INDEXED_STORE: Rule(unit=Unit.MEMORY, early_operands=True),
-        Kind.PAIR: Rule(cycles=0, unit=Unit.MEMORY, early_operands=True, late_result=True),
-        Kind.MULTIPLE: Rule(cycles=0, unit=Unit.MEMORY),
-        Kind.REGISTER_BRANCH: Rule(late_target=True),
-        Kind.LOOP_END: Rule(cycles=0),
-        Kind.FLOAT_MOVE: _WAITS_FOR_LOADS,
-        Kind.FLOAT_MOVE_PAIR: _WAITS_FOR_LOADS,
-        Kind.FLOAT: _WAITS_FOR_LOADS,
-        Kind.FLOAT_MULTIPLY_ADD: _WAITS_FOR_LOADS,
-        Kind.FLOAT_DIVIDE: Rule(cycles=14),
-        Kind.VECTOR_MEMORY: Rule(unit=Unit.MEMORY, busy=2, early_operands=True),
-        Kind.VECTOR_GATHER: Rule(unit=Unit.MEMORY, early_operands=True),
-        Kind.VECTOR_INTEGER: Rule(unit=Unit.INTEGER, busy=2),
-        Kind.VECTOR_MULTIPLY: Rule(unit=Unit.MULTIPLY, busy=2),
+        TimingClass.INTEGER: _WAITS_FOR_LOADS,
+        TimingClass.MULTIPLY_ADD: _WAITS_FOR_LOADS,
+        TimingClass.LONG_MULTIPLY: _WAITS_FOR_LOADS,
+        TimingClass.LONG_MULTIPLY_ADD: _WAITS_FOR_LOADS,
+        TimingClass.DIVIDE: Rule(cycles=7),
+        TimingClass.LOAD: Rule(unit=Unit.MEMORY, early_operands=True, late_result=True),
+        TimingClass.STORE: Rule(unit=Unit.MEMORY, early_operands=True),
+        TimingClass.INDEXED_STORE: Rule(unit=Unit.MEMORY, early_operands=True),
+        TimingClass.PAIR: Rule(cycles=0, unit=Unit.MEMORY, early_operands=True, late_result=True),
+        TimingClass.MULTIPLE: Rule(cycles=0, unit=Unit.MEMORY),
+        TimingClass.REGISTER_BRANCH: Rule(late_target=True),
+        TimingClass.LOOP_END: Rule(cycles=0),
+        TimingClass.FLOAT_MOVE: _WAITS_FOR_LOADS,
+        TimingClass.FLOAT_MOVE_PAIR: _WAITS_FOR_LOADS,
+        TimingClass.FLOAT: _WAITS_FOR_LOADS,
+        TimingClass.FLOAT_MULTIPLY_ADD: _WAITS_FOR_LOADS,
+        TimingClass.FLOAT_DIVIDE: Rule(cycles=14),
+        TimingClass.VECTOR_MEMORY: Rule(unit=Unit.MEMORY, busy=2, early_operands=True),
+        TimingClass.VECTOR_GATHER: Rule(unit=Unit.MEMORY, early_operands=True),
+        TimingClass.VECTOR_INTEGER: Rule(unit=Unit.INTEGER, busy=2),
+        TimingClass.VECTOR_MULTIPLY: Rule(unit=Unit.MULTIPLY, busy=2),
     },
     unaligned_target=1,
     bus_words=2,

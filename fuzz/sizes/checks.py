@@ -8,7 +8,7 @@ from aot.compiler import compile_model
 from aot.errors import CompileError
 from aot.frontend import import_model
 from aot.harness.samples import first_states
-from aot.harness.verify import Request, verify
+from aot.harness.verify import VerifyRequest, verify
 from aot.harness.verify.answers import in_numpy
 from aot.samples.ranges import as_arguments, true_arrays, true_shape
 from fuzz.checks import FindError, run_onnxruntime
@@ -94,7 +94,9 @@ def check(case, setting, tally, *, code=True):
     calls = draw_calls(model, np.random.default_rng(len(case.model.graph.node)))
     _check_import(case, model, calls, tally)
     if code:
-        result = verify(case.model, compile_model(case.model, options), Request(inputs=calls, build=setting.build))
+        result = verify(
+            case.model, compile_model(case.model, options), VerifyRequest(inputs=calls, build=setting.build)
+        )
         if not result:
             raise FindError("C differs", result.fault)
         tally[f"on {options.target}"] += 1

@@ -7,7 +7,7 @@ import numpy as np
 from aot.compiler import compile_model
 from aot.errors import CompileError
 from aot.frontend import import_model
-from aot.harness.verify import Request, verify
+from aot.harness.verify import VerifyRequest, verify
 from aot.harness.verify.answers import in_numpy
 from aot.reference import RunError
 from aot.samples.ranges import as_arguments
@@ -76,7 +76,9 @@ def check(case, setting, tally, *, code=True):
             if difference := expected.difference(k, got, wanted):
                 raise FindError("a range differs from one size", f"output {k} at {size}: {difference}")
     if code and calls:
-        result = verify(case.model, compile_model(case.model, options), Request(inputs=calls, build=setting.build))
+        result = verify(
+            case.model, compile_model(case.model, options), VerifyRequest(inputs=calls, build=setting.build)
+        )
         if not result:
             raise FindError("C differs", result.fault)
         tally[f"on {options.target}"] += 1

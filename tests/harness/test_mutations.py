@@ -5,7 +5,7 @@ import pytest
 from aot.compiler import compile_model
 from aot.harness.build import Build
 from aot.harness.devices import TappedProgram
-from aot.harness.verify import Request, judge, runs, verifier
+from aot.harness.verify import VerifyRequest, judge, runs, verifier
 from aot.harness.verify.diagnosis import Fault
 from aot.options import Options
 from tests.budgets.networks import FLOAT, INT8, network
@@ -50,7 +50,7 @@ def test_every_step_that_matters_is_caught(name, optimize, tmp_path, monkeypatch
     monkeypatch.setattr(judge.Judge, "_follow_ties", lambda *_: None)
 
     def verdict():
-        return verifier.verify(source, compilation, Request(samples=1, build=build))
+        return verifier.verify(source, compilation, VerifyRequest(samples=1, build=build))
 
     def was_changed():
         """A result that is zero anyway is not damaged by zeros."""

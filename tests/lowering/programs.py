@@ -9,7 +9,7 @@ import pytest
 from aot import reference
 from aot.compiler import compile_graph
 from aot.harness.build import Build
-from aot.harness.probes import plain
+from aot.harness.probes import model_of
 from aot.harness.runners import load_watched
 from aot.ir import Graph, constant, placeholder
 from aot.ir.text import to_text
@@ -68,7 +68,7 @@ class Case:
 
     def labels(self, outputs, target="generic", **options):
         options, target = Options(**options), resolve_target(target)
-        program = lower(plain(prepare(self.graph(outputs), options, target)), options, target)
+        program = lower(model_of(prepare(self.graph(outputs), options, target)), options, target)
         return [call.label for call in calls(program.steps)]
 
     def run(self, outputs, target="generic", cc=None, sanitize=False, cflags="", **options):
@@ -76,7 +76,7 @@ class Case:
         if target.name in VNNI and not host_features().issuperset(target.cpu_features):
             target = replace(target, cpu_features=())
             flags += f" -include {Path(__file__).with_name('vnni_in_software.h')}"
-        compilation = compile_graph(plain(self.graph(outputs)), Options(**options), target)
+        compilation = compile_graph(model_of(self.graph(outputs)), Options(**options), target)
         run = load_watched(compilation, Build(cc=cc, cflags=flags, sanitize=sanitize))
         return list(run({f"x{index}": data for index, data in enumerate(self.inputs.values())}).values())
 

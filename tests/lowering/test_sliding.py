@@ -6,7 +6,7 @@ import pytest
 
 from aot import ops
 from aot.compiler import compile_graph
-from aot.harness.probes import plain
+from aot.harness.probes import model_of
 from aot.ir import Graph, constant, placeholder
 from aot.ir.expr import arg, call, clamp
 from aot.ir.types import F32, F64, I8, I16, I32, I64, U8
@@ -185,7 +185,7 @@ def test_a_product_after_a_relu_skips_zeros_but_not_nan():
     case.check(products, "native")
 
     def code(output):
-        compilation = compile_graph(plain(case.graph([output])), Options(), resolve_target("x86-64-v3"))
+        compilation = compile_graph(model_of(case.graph([output])), Options(), resolve_target("x86-64-v3"))
         return b"".join(compilation.sources.files["model.c"])
 
     assert b"nonzero[" in code(products[0])

@@ -7,7 +7,7 @@ import numpy as np
 from aot import ops
 from aot.compiler import compile_graph
 from aot.harness.build import Build
-from aot.harness.probes import plain
+from aot.harness.probes import model_of
 from aot.harness.runners import load
 from aot.ir import Graph, constant, placeholder
 from aot.ir.expr import arg, call, clamp
@@ -21,7 +21,7 @@ from aot.targets import resolve_target
 def program_of(graph, **options):
     options = Options(**options)
     target = resolve_target(options.target)
-    return lower(plain(prepare(graph, options, target)), options, target)
+    return lower(model_of(prepare(graph, options, target)), options, target)
 
 
 def plan_of(graph, **options):
@@ -30,7 +30,7 @@ def plan_of(graph, **options):
 
 def compiled(graph, **options):
     options = Options(**options)
-    return compile_graph(plain(graph), options, resolve_target(options.target))
+    return compile_graph(model_of(graph), options, resolve_target(options.target))
 
 
 def inputs_for(graph, seed=0):

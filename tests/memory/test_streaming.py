@@ -9,7 +9,7 @@ import aot
 from aot import ops, reference
 from aot.compiler import compile_graph
 from aot.harness.build import Build
-from aot.harness.probes import plain
+from aot.harness.probes import model_of
 from aot.ir import Graph, constant, placeholder
 from aot.ir.window import Window
 from aot.memory.steps import CopyStart, CopyWait, StreamedWeights, constants
@@ -128,7 +128,7 @@ def test_a_smaller_buffer_needs_no_more_statements():
     layers, x = Layers(), placeholder("float32", (1, 16))
     graph = Graph((x,), (layers.dense(x, 1024),))
     target = resolve_target("generic")
-    few, many = (compile_graph(plain(graph), Options(stream_weights=size), target) for size in (32768, 2048))
+    few, many = (compile_graph(model_of(graph), Options(stream_weights=size), target) for size in (32768, 2048))
     assert len(many.plan.calls) > 10 * len(few.plan.calls)
     assert many.sources.source.count("/* Step ") <= few.sources.source.count("/* Step ")
     outputs = run(graph, Build(cflags=lazy_dma(1024)), stream_weights=2048, debug_memory="poison")

@@ -4,7 +4,7 @@ import pytest
 
 from aot.ir.expr import arg
 from aot.ops.narrow import E8M0, convert, decode, encode
-from aot.ops.scalars import cast
+from aot.ops.scalars import cast_array
 from aot.reference import evaluate_expr
 
 FLOATS = ["float16", "bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
@@ -43,7 +43,7 @@ def test_encoding_agrees_on_values_ties_and_their_neighbours(name):
         ties = np.append(values[:-1] + np.diff(values) / 2, values[-1] + (values[-1] - values[-2]) / 2)
         extremes = np.float32([np.inf, -np.inf, np.nan, 0.0, -0.0, 3e38, -3e38, 1e-45, -1e-45])
         x = np.concatenate([values, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), extremes])
-        assert_same(applied(lambda e: encode(e, dtype), x), cast(x, dtype))
+        assert_same(applied(lambda e: encode(e, dtype), x), cast_array(x, dtype))
 
 
 def test_double_is_rounded_once():

@@ -30,7 +30,7 @@ def rewrites(change, before, after, *, exact=False):
     """The pass turns one text into the other, and both compute the same. With `exact`, NaN and -0 included."""
     graph = parse(before)
     result = change(graph)
-    ops.verify(result)
+    ops.check_graph(result)
     assert to_text(result) == dedent(after).strip()
     assert_same_meaning(graph, result, exact=exact)
 

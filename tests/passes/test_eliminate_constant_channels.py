@@ -34,7 +34,7 @@ class Network:
         """Of each layer after the pass, which must change no result."""
         before = Graph((self.x,), outputs)
         after = eliminate_constant_channels(before, resolve_target(target))
-        ops.verify(after)
+        ops.check_graph(after)
         inputs = [self.generator.integers(-30, 30, self.x.shape, np.int8)]
         models.assert_same(reference.run(after, inputs), reference.run(before, inputs))
         return [node.output.shape[-1] for node in after.nodes if node.op in ("conv", "matmul")]

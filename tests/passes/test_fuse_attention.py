@@ -5,7 +5,7 @@ import pytest
 import aot
 from aot import ops
 from aot.compiler import compile_graph
-from aot.harness.probes import plain
+from aot.harness.probes import model_of
 from aot.ir.types import F32
 from aot.options import Options
 from aot.targets import resolve_target
@@ -37,13 +37,15 @@ def test_it_means_the_same_in_parts(target, optimize):
 def test_the_scores_are_never_whole(tokens):
     case = Case()
     graph = case.graph([attention(case, 1, 4, tokens, 4)])
-    plan = compile_graph(plain(graph), Options(), resolve_target("x86-64-v3")).plan
+    plan = compile_graph(model_of(graph), Options(), resolve_target("x86-64-v3")).plan
     assert plan.scratch_size < 256 * 256 * 4 / 4
 
 
 def test_a_microcontroller_reads_the_keys_as_they_lie():
     case = Case()
-    plan = compile_graph(plain(case.graph([attention(case, 1, 2, 67, 2)])), Options(), resolve_target("cortex-m4")).plan
+    plan = compile_graph(
+        model_of(case.graph([attention(case, 1, 2, 67, 2)])), Options(), resolve_target("cortex-m4")
+    ).plan
     assert not any(call.operands["y"].layout.size == 67 * 8 for call in plan.calls)
 
 
@@ -78,6 +80,6 @@ def test_the_result_replaces_the_queries_only_if_nothing_else_needs_them(queries
     weights = ops.softmax(ops.matmul(queries, ops.transpose(keys, (0, 2, 1))), 2)
     joined = ops.reshape(ops.transpose(ops.matmul(weights, values), (1, 0, 2)), (tokens, 64))
     y = ops.matmul(ops.scalar("add", joined, q) if queries_are == "read later" else joined, case.weights(F32, (64, 2)))
-    plan = compile_graph(plain(case.graph([y])), Options(optimize="ram"), resolve_target("generic")).plan
+    plan = compile_graph(model_of(case.graph([y])), Options(optimize="ram"), resolve_target("generic")).plan
     assert (plan.scratch_size < projected.nbytes + q.nbytes) == (queries_are == "apart")
     case.check([y], tolerance=1e-4, optimize="ram", debug_memory="poison")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from aot import reference
-from aot.quantizer.batches import Runner
+from aot.quantizer.batches import BatchEvaluator
 from tests.quantizer import networks
 
 BUILDS = [networks.cnn, networks.transformer, networks.branching, networks.embedding, lambda: networks.recurrent("GRU")]
@@ -19,4 +19,4 @@ def test_floats_are_close_and_integers_equal(build):
     steps = x if port.scale is None else np.clip(x / port.scale, -128, 127).astype(np.int8)
     for graph, batch in [(compilation.quantization.original.graph, x), (compilation.model.graph, steps)]:
         expected = [reference.run(graph, [sample])[0] for sample in batch]
-        np.testing.assert_allclose(Runner().run(graph, [batch])[0], expected, atol=1e-5)
+        np.testing.assert_allclose(BatchEvaluator().run(graph, [batch])[0], expected, atol=1e-5)

@@ -1,11 +1,20 @@
 import pytest
 
 from aot.targets import TARGET_NAMES, resolve_target
-from aot.targets.timings import CORTEX_M0, CORTEX_M0PLUS, CORTEX_M3, CORTEX_M4, CORTEX_M55, Instruction, Kind, Pipeline
+from aot.targets.timings import (
+    CORTEX_M0,
+    CORTEX_M0PLUS,
+    CORTEX_M3,
+    CORTEX_M4,
+    CORTEX_M55,
+    DecodedInstruction,
+    Pipeline,
+    TimingClass,
+)
 
 
 def parsed(code):
-    return [Instruction.parse(line) for line in code.split(";")]
+    return [DecodedInstruction.parse(line) for line in code.split(";")]
 
 
 @pytest.mark.parametrize(
@@ -69,13 +78,13 @@ def test_the_smaller_cores():
     ],
 )
 def test_taken_branches(text, cycles):
-    branch = Instruction.parse(text)
+    branch = DecodedInstruction.parse(text)
     assert [core.duration(branch) + core.refill(branch) for core in (CORTEX_M0, CORTEX_M0PLUS, CORTEX_M4)] == cycles
 
 
 def test_comments_are_not_operands():
-    literal = Instruction(Kind.LOAD, frozenset({"r3"}), frozenset({"r15"}))
-    assert Instruction.parse("ldr\tr3, [pc, #20]\t@ (d4 <r0+0x1c>)") == literal
+    literal = DecodedInstruction(TimingClass.LOAD, frozenset({"r3"}), frozenset({"r15"}))
+    assert DecodedInstruction.parse("ldr\tr3, [pc, #20]\t@ (d4 <r0+0x1c>)") == literal
 
 
 def test_a_scheduler_can_ask_before_it_issues():

@@ -7,7 +7,7 @@ from aot import ops
 from aot.frontend.common.layouts import cut_or_padded
 from aot.frontend.common.symbols import symbols
 from aot.frontend.common.values import (
-    Tensor,
+    AnyTensor,
     as_extent,
     by_axis,
     extents_of,
@@ -59,13 +59,13 @@ def with_room(x: Value, axis: int, size: int) -> Value:
     return cut_or_padded(x, axis, size)
 
 
-def varying_axes(a: Tensor, b: Tensor) -> list[int]:
+def varying_axes(a: AnyTensor, b: AnyTensor) -> list[int]:
     """The axes that need an extent in a tensor that is to hold either of two."""
     axes = zip(a.shape, b.shape, extents_of(a), extents_of(b), strict=True)
     return [axis for axis, (n, m, first, second) in enumerate(axes) if n != m or first or second]
 
 
-def in_room(x: Tensor, shape: Sequence[int], axes: Sequence[int]) -> Tensor:
+def in_room(x: AnyTensor, shape: Sequence[int], axes: Sequence[int]) -> AnyTensor:
     """The same tensor in a room of `shape`, with extents on these axes. The run fails if it does not fit."""
     y, extents = room(x), list(extents_of(x))
     for axis in axes:
@@ -88,7 +88,7 @@ def selected(mask: Value) -> tuple[Value, Value]:
     return ops.slice_axis(found, 0, 0, size), ops.reshape(ops.slice_axis(ranks, 0, -1, None), ())
 
 
-def rearranged(x: Tensor, shape: Sequence[int], extents: Sequence[Value | None]) -> Value:
+def rearranged(x: AnyTensor, shape: Sequence[int], extents: Sequence[Value | None]) -> Value:
     """A room of `shape` whose corner has the elements of `x` in the same order."""
     elements = ops.pack(room(x), by_axis(extents_of(x)))
     if any(extents):

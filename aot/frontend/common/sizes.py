@@ -7,7 +7,7 @@ from aot import ops
 from aot.frontend.common import limits
 from aot.frontend.common.node import NotConstantError, SourceNode
 from aot.frontend.common.packing import required
-from aot.frontend.common.symbols import element, origin, simplified, symbols
+from aot.frontend.common.symbols import element_at, origin, simplified, symbols
 from aot.frontend.common.values import as_extent
 from aot.intervals import span
 from aot.ir import DType, Value, constant
@@ -18,10 +18,10 @@ from aot.ir.types import I64
 def entries(vector: Value, dtype: DType = I64) -> list[Value]:
     """Each element as a scalar. One that was only moved here is the scalar that it started as."""
     limits.check(vector.size, limits.RANK, "the length of a list of sizes")
-    return [simplified(ops.cast(element(*origin(vector, position)), dtype)) for position in range(vector.size)]
+    return [simplified(ops.cast(element_at(*origin(vector, position)), dtype)) for position in range(vector.size)]
 
 
-def distance(start: Value, stop: Value) -> int | None:
+def constant_difference(start: Value, stop: Value) -> int | None:
     """The constant, if `stop` is computed as `start` plus a constant."""
     total, _ = origin(stop)
     node = total.made_by(ops.Map)

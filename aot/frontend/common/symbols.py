@@ -48,7 +48,7 @@ def origin(value: Value, position: int = 0) -> tuple[Value, int]:
     return value, position
 
 
-def element(x: Value, position: int) -> Value:
+def element_at(x: Value, position: int) -> Value:
     return ops.view(x, Strided((), (), position))
 
 
@@ -138,7 +138,7 @@ class Symbols:
         x, position = key = origin(x, position)
         if key not in self._formulas:
             found = self._derived(x, position, depth - 1) if depth else None
-            self._formulas[key] = self._unknown(element(x, position)) if found is None else found
+            self._formulas[key] = self._unknown(element_at(x, position)) if found is None else found
         return self._formulas[key]
 
     def _derived(self, x: Value, position: int, depth: int) -> Expr | None:

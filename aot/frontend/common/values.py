@@ -10,7 +10,7 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.common import limits
-from aot.frontend.common.symbols import element, simplified, symbols
+from aot.frontend.common.symbols import element_at, simplified, symbols
 from aot.intervals import assume, span
 from aot.intervals.interval import has_range
 from aot.ir import DType, Shape, TensorType, Value, constant
@@ -51,7 +51,7 @@ class Bounded:
 class TensorList:
     """An ONNX sequence. Its length is known at compile time."""
 
-    items: tuple[Tensor, ...]
+    items: tuple[AnyTensor, ...]
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,12 @@ class Absent:
 class Labels:
     """A tensor of strings, each of which is one of the `names` of some classes."""
 
-    indices: Tensor
+    indices: AnyTensor
     names: tuple[str, ...]
 
 
-Tensor = Value | Bounded
-Item = Tensor | TensorList | Absent | Labels
+AnyTensor = Value | Bounded
+Item = AnyTensor | TensorList | Absent | Labels
 
 _columns: WeakKeyDictionary[Value, tuple[str, ...]] = WeakKeyDictionary()
 
@@ -110,7 +110,7 @@ def _simplified_sizes(x: Value) -> Value:
     """Shape arithmetic on ranged dimensions, with each element in its canonical form."""
     if x.static or not x.size or not has_range(x.dtype) or not symbols().is_given(x):
         return x
-    sizes = [symbols().canonical(element(x, position)) for position in range(x.size)]
+    sizes = [symbols().canonical(element_at(x, position)) for position in range(x.size)]
     if all(size.data is not None for size in sizes):
         return constant(np.reshape([size.data for size in sizes], x.shape), x.dtype)
     return ops.reshape(ops.concat([ops.reshape(size, (1,)) for size in sizes], 0) if x.size > 1 else sizes[0], x.shape)
@@ -124,15 +124,15 @@ def as_extent(count: Value, bound: int) -> Value:
     return simplified(ops.compute(lambda n: clamp(n.cast(I64), 0, bound), ops.reshape(count, ())))
 
 
-def with_extents(tensor: Value, extents: Sequence[Value | None]) -> Tensor:
+def with_extents(tensor: Value, extents: Sequence[Value | None]) -> AnyTensor:
     return Bounded(tensor, tuple(extents)) if any(extents) else tensor
 
 
-def room(x: Tensor) -> Value:
+def room(x: AnyTensor) -> Value:
     return x.tensor if isinstance(x, Bounded) else x
 
 
-def extents_of(x: Tensor) -> tuple[Value | None, ...]:
+def extents_of(x: AnyTensor) -> tuple[Value | None, ...]:
     return x.extents if isinstance(x, Bounded) else (None,) * x.rank
 
 
@@ -140,11 +140,11 @@ def by_axis(extents: Sequence[Value | None]) -> dict[int, Value]:
     return {axis: extent for axis, extent in enumerate(extents) if extent}
 
 
-def true_extent(x: Tensor, axis: int) -> Value:
+def true_extent(x: AnyTensor, axis: int) -> Value:
     return extents_of(x)[axis] or constant(x.shape[axis], I64)
 
 
-def true_shape(x: Tensor) -> Value:
+def true_shape(x: AnyTensor) -> Value:
     if isinstance(x, Value):
         return constant(x.shape, I64)
     return ops.concat([ops.reshape(true_extent(x, axis), (1,)) for axis in range(x.rank)], 0)
@@ -156,7 +156,7 @@ def positions(shape: Sequence[int], axis: int, dtype: DType = I64) -> Value:
     return constant(np.arange(shape[axis], dtype=dtype).reshape(-1, *[1] * (len(shape) - 1 - axis)))
 
 
-def filled(x: Tensor, fill: Value | float, axes: Sequence[int] | None = None) -> Value:
+def filled(x: AnyTensor, fill: Value | float, axes: Sequence[int] | None = None) -> Value:
     """The whole room of `x`, with `fill` past its extents (on these axes)."""
     extents = {axis: extent for axis, extent in by_axis(extents_of(x)).items() if axes is None or axis in axes}
     if not extents:
@@ -170,7 +170,7 @@ def filled(x: Tensor, fill: Value | float, axes: Sequence[int] | None = None) ->
 def map_values(item: Item, change: Callable[[Value], Value]) -> Item:
     """The same structure, with each tensor and extent changed."""
 
-    def tensor(x: Tensor) -> Tensor:
+    def tensor(x: AnyTensor) -> AnyTensor:
         if isinstance(x, Value):
             return change(x)
         return Bounded(change(x.tensor), tuple(extent and change(extent) for extent in x.extents))

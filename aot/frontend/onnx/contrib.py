@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar, get_args, get_origin
 
-from aot.frontend.common.values import Tensor, describe
-from aot.frontend.onnx.registry import OPERATORS, Builder, OnnxNode, operator
+from aot.frontend.common.values import AnyTensor, describe
+from aot.frontend.onnx.registry import OPERATORS, OnnxNode, OperatorBuilder, operator
 from aot.frontend.onnx.schemas import default_attributes
 from aot.ir import Value
 
 MICROSOFT = "com.microsoft"
 AttributeTable = Mapping[str, Any]
 """For each name its default, or its type if it has none."""
-T = TypeVar("T", Value, Tensor)
+T = TypeVar("T", Value, AnyTensor)
 
 _OPSET = 24
 _TYPE_NAMES = {
@@ -28,19 +28,19 @@ _TYPE_NAMES = {
 
 def contrib(
     *names: str, attributes: AttributeTable | None = None, domain: str = MICROSOFT, limits: str = ""
-) -> Callable[[Builder], Builder]:
+) -> Callable[[OperatorBuilder], OperatorBuilder]:
     """Registers a builder. An input is required unless its parameter allows None, and other attributes are refused.
 
-    A builder whose first input is a `Tensor` also takes extents that depend on the data.
+    A builder whose first input is a `AnyTensor` also takes extents that depend on the data.
     """
     declared = attributes or {}
     types = {name: given if given in _TYPE_NAMES else type(given) for name, given in declared.items()}
     defaults = {name: given for name, given in declared.items() if given not in _TYPE_NAMES}
 
-    def register(build: Builder) -> Builder:
+    def register(build: OperatorBuilder) -> OperatorBuilder:
         _, *parameters = inspect.signature(build).parameters.values()
 
-        @operator(*names, domain=domain, limits=limits, structured=parameters[0].annotation == Tensor)
+        @operator(*names, domain=domain, limits=limits, structured=parameters[0].annotation == AnyTensor)
         def checked(node: OnnxNode, *inputs: Any) -> Any:
             _check_attributes(node, types)
             _check_inputs(node, parameters, inputs)
@@ -78,7 +78,7 @@ def _check_inputs(node: OnnxNode, parameters: list[inspect.Parameter], inputs: t
         if missing:
             raise node.error(f"the input {parameter.name} is missing")
     for item in inputs:
-        if not isinstance(item, Tensor | None):
+        if not isinstance(item, AnyTensor | None):
             raise node.error(f"it takes tensors, and is given {describe(item)}")
 
 

@@ -9,8 +9,8 @@ from aot.errors import CompileError
 from aot.frontend.common.packing import counting, with_room
 from aot.frontend.common.symbols import symbols
 from aot.frontend.common.values import (
+    AnyTensor,
     Bounded,
-    Tensor,
     as_extent,
     describe,
     extents_of,
@@ -19,7 +19,7 @@ from aot.frontend.common.values import (
     true_extent,
     with_extents,
 )
-from aot.frontend.onnx.registry import OPERATORS, Builder, OnnxNode
+from aot.frontend.onnx.registry import OPERATORS, OnnxNode, OperatorBuilder
 from aot.ir import Value
 from aot.ir.expr import Expr, call, where
 from aot.ir.types import I32
@@ -29,8 +29,8 @@ SIZED_BY_VALUES: set[str] = set()
 """Operators whose rule also takes over when a size is only known at run time."""
 
 
-def rule(*names: str, sized_by_values: bool = False) -> Callable[[Builder], Builder]:
-    def register(build: Builder) -> Builder:
+def rule(*names: str, sized_by_values: bool = False) -> Callable[[OperatorBuilder], OperatorBuilder]:
+    def register(build: OperatorBuilder) -> OperatorBuilder:
         RULES.update(dict.fromkeys(names, build))
         SIZED_BY_VALUES.update(names if sized_by_values else ())
         return build
@@ -38,7 +38,7 @@ def rule(*names: str, sized_by_values: bool = False) -> Callable[[Builder], Buil
     return register
 
 
-def refusal(node: OnnxNode, inputs: Sequence[Tensor | None]) -> CompileError:
+def refusal(node: OnnxNode, inputs: Sequence[AnyTensor | None]) -> CompileError:
     x = next(x for x in inputs if isinstance(x, Bounded))
     ranged = [symbols().dimensions_behind(extent) for extent in x.extents if extent]
     if all(ranged):
@@ -49,14 +49,14 @@ def refusal(node: OnnxNode, inputs: Sequence[Tensor | None]) -> CompileError:
     return node.error(f"{problem}; cut the graph before it with --outputs, or fix the sizes with --const")
 
 
-def fixed(node: OnnxNode, *inputs: Tensor | None) -> list[Any]:
+def fixed(node: OnnxNode, *inputs: AnyTensor | None) -> list[Any]:
     """Inputs that may not be bounded."""
     if any(isinstance(x, Bounded) for x in inputs):
         raise refusal(node, inputs)
     return list(inputs)
 
 
-def on_room(node: OnnxNode, *inputs: Tensor | None) -> list[Value]:
+def on_room(node: OnnxNode, *inputs: AnyTensor | None) -> list[Value]:
     """What the operator's own builder makes of the whole rooms."""
     results = OPERATORS["", node.op_type].build(node, *(x and room(x) for x in inputs))
     return [results] if isinstance(results, Value) else list(results)
@@ -66,11 +66,11 @@ def replaced(extents: Sequence[Value | None], axis: int, extent: Value | None) -
     return [*extents[:axis], extent, *extents[axis + 1 :]]
 
 
-def _in_form(x: Tensor, axis: int, extent: Value | None, bound: int) -> Tensor:
+def _in_form(x: AnyTensor, axis: int, extent: Value | None, bound: int) -> AnyTensor:
     return with_extents(with_room(room(x), axis, bound), replaced(extents_of(x), axis, extent))
 
 
-def agreeing(operands: Sequence[Tensor], axes: Sequence[int], *, stretch: bool = False) -> list[Tensor]:
+def agreeing(operands: Sequence[AnyTensor], axes: Sequence[int], *, stretch: bool = False) -> list[AnyTensor]:
     """Gives one axis of each operand the same room and extent. The run fails where their sizes differ.
 
     With `stretch`, a size of 1 broadcasts, unless a ranged dimension decides it. An operand with a negative axis
@@ -102,7 +102,7 @@ def agreeing(operands: Sequence[Tensor], axes: Sequence[int], *, stretch: bool =
     # Sizes that differ fail the run only where elements are read, so the shape must stay within the room by itself.
     agreed = None if whole else as_extent(common, bound)
 
-    def fitted(x: Tensor, axis: int) -> Tensor:
+    def fitted(x: AnyTensor, axis: int) -> AnyTensor:
         def source(position: Expr, size: Expr, wanted: Expr) -> Expr:
             otherwise = where(call("eq", size, 1) & stretch, 0, position * 0 + x.shape[axis])
             return where(call("eq", size, wanted), call("min", position, x.shape[axis] - 1), otherwise).cast(I32)

@@ -11,7 +11,7 @@ from aot.frontend.common.interface.ranges import AxisNames
 from aot.frontend.common.names import check_names, element_name
 from aot.frontend.common.signals import signal_length
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import Absent, Bounded, Item, Tensor, TensorList
+from aot.frontend.common.values import Absent, AnyTensor, Bounded, Item, TensorList
 from aot.frontend.onnx.tensors import element_type
 from aot.ir import TensorType, Value, placeholder
 from aot.ir.model import Dimension
@@ -50,7 +50,7 @@ class GraphInputs:
 
     def items(self) -> dict[str, Item]:
         """With the extents of the symbols in use."""
-        tensors: dict[str, Tensor] = dict(self._values)
+        tensors: dict[str, AnyTensor] = dict(self._values)
         for name, axes in self.axes.items():
             tensors[name] = Bounded(
                 self._values[name], tuple(symbols().size_of(each) if each else None for each in axes)
@@ -80,7 +80,7 @@ class GraphInputs:
     def _is_absent(self, info: ValueInfoProto) -> bool:
         return info.type.HasField("optional_type") and self._options.consts.get(info.name, ()) is None
 
-    def _item(self, info: ValueInfoProto, values: dict[str, Tensor]) -> Item:
+    def _item(self, info: ValueInfoProto, values: dict[str, AnyTensor]) -> Item:
         if self._is_absent(info):
             return Absent()
         if _unwrapped(info.type).HasField("tensor_type"):

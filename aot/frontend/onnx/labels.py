@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from aot.errors import CompileError
 from aot.frontend.common import limits
-from aot.frontend.common.values import Item, Labels, Tensor
+from aot.frontend.common.values import AnyTensor, Item, Labels
 from aot.frontend.onnx.contrib import standard
 from aot.frontend.onnx.extents import build_with_extents
 from aot.frontend.onnx.registry import OnnxNode, Operator
@@ -29,7 +29,7 @@ def build_with_labels(operator: Operator, node: OnnxNode, inputs: Sequence[Item 
         return first
     moved = len(inputs) if node.op_type == "Concat" else 1
     labels = [item for item in inputs[:moved] if isinstance(item, Labels)]
-    others = [item for item in inputs[moved:] if isinstance(item, Tensor | None)]
+    others = [item for item in inputs[moved:] if isinstance(item, AnyTensor | None)]
     if len(labels) + len(others) < len(inputs):
         raise node.error(NO_STRINGS)
     names = tuple(dict.fromkeys(name for each in labels for name in each.names))
@@ -37,7 +37,7 @@ def build_with_labels(operator: Operator, node: OnnxNode, inputs: Sequence[Item 
     return Labels(build_with_extents(operator, node, [*indices, *others]), names)
 
 
-def _renumbered(node: OnnxNode, labels: Labels, names: tuple[str, ...]) -> Tensor:
+def _renumbered(node: OnnxNode, labels: Labels, names: tuple[str, ...]) -> AnyTensor:
     if labels.names == names[: len(labels.names)]:
         return labels.indices
     position = {name: k for k, name in enumerate(names)}

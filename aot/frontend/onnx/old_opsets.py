@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from onnx import GraphProto, NodeProto, ValueInfoProto, defs, helper, version_converter
 from onnx.shape_inference import InferenceError
 
-from aot.frontend.common.values import Item, Tensor
+from aot.frontend.common.values import AnyTensor, Item
 from aot.frontend.onnx.schemas import OLDEST_OPSET, type_proto
 from aot.ops import IllFormedError, require
 
@@ -55,7 +55,7 @@ def _restated(node: NodeProto, inputs: Sequence[Item | None]) -> list[NodeProto]
 def _axes_to_add(node: NodeProto, inputs: Sequence[Item | None]) -> range:
     """The second operand's axes started at `axis` of the first's, and PRelu had a slope for each channel."""
     given = {attribute.name: attribute.i for attribute in node.attribute}
-    ranks = [x.rank for x in inputs if isinstance(x, Tensor)]
+    ranks = [x.rank for x in inputs if isinstance(x, AnyTensor)]
     if node.op_type == "PRelu" and ranks[0] > ranks[1] == 1:
         axis = 1
     elif node.op_type in _BINARY and given.get("broadcast") and "axis" in given:

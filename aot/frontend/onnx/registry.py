@@ -14,7 +14,7 @@ from aot.frontend.onnx.tensors import element_type
 from aot.ir import DType, Value
 from aot.options import Options
 
-Builder = TypeVar("Builder", bound=Callable[..., Any])
+OperatorBuilder = TypeVar("OperatorBuilder", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,12 @@ OPERATORS: dict[tuple[str, str], Operator] = {}
 """By domain and name."""
 
 
-def operator(*names: str, domain: str = "", limits: str = "", structured: bool = False) -> Callable[[Builder], Builder]:
+def operator(
+    *names: str, domain: str = "", limits: str = "", structured: bool = False
+) -> Callable[[OperatorBuilder], OperatorBuilder]:
     """Registers `build(node, *inputs)`, which gives a value or a sequence of them. A skipped input is None."""
 
-    def register(build: Builder) -> Builder:
+    def register(build: OperatorBuilder) -> OperatorBuilder:
         OPERATORS.update({(domain, name): Operator(build, limits, structured) for name in names})
         return build
 

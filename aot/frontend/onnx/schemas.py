@@ -9,7 +9,7 @@ from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, help
 from onnx.shape_inference import InferenceError
 
 from aot.errors import CompileError
-from aot.frontend.common.values import Absent, Item, Labels, Tensor, TensorList
+from aot.frontend.common.values import Absent, AnyTensor, Item, Labels, TensorList
 from aot.frontend.onnx.tensors import to_array
 from aot.ir.types import is_float, is_integer
 from aot.ops import IllFormedError
@@ -129,7 +129,7 @@ def _kind(item: Item) -> str:
 
 
 def type_proto(item: Item | None) -> TypeProto:
-    if not isinstance(item, Tensor):
+    if not isinstance(item, AnyTensor):
         return TypeProto()
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(item.dtype), item.shape)
 

@@ -10,7 +10,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTen
 from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import Bounded, Item, Labels, Tensor, extents_of, map_values, room, settled
+from aot.frontend.common.values import AnyTensor, Bounded, Item, Labels, extents_of, map_values, room, settled
 from aot.frontend.onnx.custom import CUSTOM
 from aot.frontend.onnx.extents import build_with_extents
 from aot.frontend.onnx.labels import build_with_labels, stored_labels
@@ -157,7 +157,7 @@ class Scope:
     def build(self, operator: Operator, node: OnnxNode, inputs: Sequence[Item | None]) -> Sequence[Item]:
         if any(isinstance(item, Labels) for item in inputs):
             return [build_with_labels(operator, node, inputs)]
-        tensors = [item for item in inputs if isinstance(item, Tensor | None)]
+        tensors = [item for item in inputs if isinstance(item, AnyTensor | None)]
         if operator.structured:
             results = operator.build(node, *inputs)
         elif len(tensors) == len(inputs):

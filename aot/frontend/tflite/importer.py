@@ -15,7 +15,7 @@ from aot.frontend.common.names import check_names, paired_states
 from aot.frontend.common.precision import in_float32
 from aot.frontend.common.signals import signal_length
 from aot.frontend.tflite.constants import element_type
-from aot.frontend.tflite.items import Complex, Handle, Item, plain
+from aot.frontend.tflite.items import Complex, Handle, TfliteItem, plain
 from aot.frontend.tflite.operands import DeclaredTensor, Operand
 from aot.frontend.tflite.reader import read_subgraphs
 from aot.frontend.tflite.records import Subgraph, TensorRecord
@@ -100,7 +100,7 @@ def _output_names(graph: Subgraph, named: dict[str, TensorRecord], options: Opti
     return list(options.outputs) or [name for name in declared if name not in options.states]
 
 
-def _stored(tensor: TensorRecord, item: Item) -> Value:
+def _stored(tensor: TensorRecord, item: TfliteItem) -> Value:
     if isinstance(item, Handle | Complex):
         raise CompileError(f"the output {tensor.name!r} is {tensor.type_name}, so C cannot pass it")
     stored = Operand(tensor, plain(item)).stored

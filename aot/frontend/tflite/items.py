@@ -36,10 +36,10 @@ class RowSlice:
     """For any other use."""
 
 
-Item = Value | Handle | Complex | RowSlice
+TfliteItem = Value | Handle | Complex | RowSlice
 
 
-def plain(item: Item) -> Value:
+def plain(item: TfliteItem) -> Value:
     if isinstance(item, RowSlice):
         raise item.refusal
     if isinstance(item, Handle):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from aot.frontend.common.node import SourceNode
-from aot.frontend.tflite.items import Item
+from aot.frontend.tflite.items import TfliteItem
 from aot.frontend.tflite.operands import DeclaredTensor, Operand
 from aot.frontend.tflite.records import OperatorRecord, Subgraph, TensorRecord
 from aot.frontend.tflite.variables import Variables
@@ -15,7 +15,7 @@ from aot.ir import Value
 from aot.ir.types import is_integer
 from aot.options import Options
 
-Builder = TypeVar("Builder", bound=Callable[..., Any])
+OperatorBuilder = TypeVar("OperatorBuilder", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -37,26 +37,26 @@ CUSTOM_OPERATORS = {"TFLite_Detection_PostProcess"}
 
 def operator(
     *names: str, limits: str = "", structured: bool = False, acts: bool = False
-) -> Callable[[Builder], Builder]:
+) -> Callable[[OperatorBuilder], OperatorBuilder]:
     """Registers `build(node, *operands)`, which gives a value or a sequence of them. A skipped input is None.
 
     A float that it gives for a quantised output is rounded by aotc's own rule.
     """
 
-    def register(build: Builder) -> Builder:
+    def register(build: OperatorBuilder) -> OperatorBuilder:
         OPERATORS.update(dict.fromkeys(names, Operator(build, limits, structured, acts)))
         return build
 
     return register
 
 
-def integer_kernel(*names: str) -> Callable[[Builder], Builder]:
+def integer_kernel(*names: str) -> Callable[[OperatorBuilder], OperatorBuilder]:
     """Registers the builder that has TensorFlow Lite's rounding, for when the first operand with data is quantised.
 
     Where it gives None, the operator's general builder is used.
     """
 
-    def register(build: Builder) -> Builder:
+    def register(build: OperatorBuilder) -> OperatorBuilder:
         INTEGER_KERNELS.update(dict.fromkeys(names, build))
         return build
 
@@ -87,7 +87,7 @@ class Context(Protocol):
 
     def subgraph(self, number: int) -> Subgraph: ...
 
-    def call(self, number: int, arguments: Sequence[Item], variables: Variables) -> list[Item]: ...
+    def call(self, number: int, arguments: Sequence[TfliteItem], variables: Variables) -> list[TfliteItem]: ...
 
 
 @dataclass

@@ -14,7 +14,7 @@ from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.custom import custom_call
 from aot.frontend.tflite.constants import tensor_data
-from aot.frontend.tflite.items import Complex, Handle, Item, plain
+from aot.frontend.tflite.items import Complex, Handle, TfliteItem, plain
 from aot.frontend.tflite.operands import DeclaredTensor, Operand
 from aot.frontend.tflite.records import OperatorRecord, Subgraph, TensorRecord
 from aot.frontend.tflite.registry import INTEGER_KERNELS, OPERATORS, TfliteNode
@@ -47,7 +47,7 @@ class Scope:
     shared: ImportState
     variables: Variables
     depth: int = 0
-    items: dict[TensorRecord, Item] = field(default_factory=dict)
+    items: dict[TensorRecord, TfliteItem] = field(default_factory=dict)
 
     @property
     def options(self) -> Options:
@@ -65,14 +65,16 @@ class Scope:
         ops.require(0 <= number < len(self.shared.subgraphs), f"there is no subgraph {number}")
         return self.shared.subgraphs[number]
 
-    def call(self, number: int, arguments: Sequence[Item], variables: Variables) -> list[Item]:
+    def call(self, number: int, arguments: Sequence[TfliteItem], variables: Variables) -> list[TfliteItem]:
         graph = self.subgraph(number)
         ops.require(len(graph.inputs) == len(arguments), f"subgraph {number} takes {len(graph.inputs)} inputs")
         limits.check(self.depth + 1, limits.NESTING, "the nesting of subgraphs")
         inner = Scope(self.shared, variables, self.depth + 1)
         return inner.run(graph, dict(zip(graph.inputs, arguments, strict=True)), graph.outputs)
 
-    def run(self, graph: Subgraph, inputs: Mapping[TensorRecord, Item], outputs: Sequence[TensorRecord]) -> list[Item]:
+    def run(
+        self, graph: Subgraph, inputs: Mapping[TensorRecord, TfliteItem], outputs: Sequence[TensorRecord]
+    ) -> list[TfliteItem]:
         self.items = dict(inputs)
         operators = _needed(graph, outputs, is_cut=bool(self.options.outputs) and not self.depth)
         check_supported(operators, self.options)
@@ -88,7 +90,7 @@ class Scope:
                 raise CompileError(f"{record.label}: computing a constant failed at {error}") from None
         return [self._read(tensor) for tensor in outputs]
 
-    def _read(self, tensor: TensorRecord) -> Item:
+    def _read(self, tensor: TensorRecord) -> TfliteItem:
         if tensor in self.items:
             return self.items[tensor]
         if tensor.is_variable:
@@ -107,7 +109,7 @@ class Scope:
 
     def _import(self, node: TfliteNode) -> None:
         results = self._build(node)
-        results = [results] if isinstance(results, Item) else list(results)
+        results = [results] if isinstance(results, TfliteItem) else list(results)
         if len(results) != len(node.outputs):
             raise node.error(f"it has {len(node.outputs)} outputs, and must have {len(results)}")
         for declared, result in zip(node.outputs, results, strict=True):

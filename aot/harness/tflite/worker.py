@@ -9,13 +9,13 @@ import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
 
-Run = Callable[[Sequence[Any]], list[Any]]
+Interpret = Callable[[Sequence[Any]], list[Any]]
 
 _MOST_SECONDS = 300
 """For one request. An interpreter that has overwritten its own memory may never return."""
 
 
-def micro(flatbuffer: bytes, outputs: int, arena_size: int) -> Run:
+def micro(flatbuffer: bytes, outputs: int, arena_size: int) -> Interpret:
     from tflite_micro import runtime
 
     interpreter = runtime.Interpreter.from_bytes(flatbuffer, arena_size=arena_size)
@@ -29,7 +29,7 @@ def micro(flatbuffer: bytes, outputs: int, arena_size: int) -> Run:
     return run
 
 
-def litert(flatbuffer: bytes, shapes: Sequence[Sequence[int]]) -> Run:
+def litert(flatbuffer: bytes, shapes: Sequence[Sequence[int]]) -> Interpret:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     interpreter = Interpreter(model_content=flatbuffer, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
@@ -50,7 +50,7 @@ def litert(flatbuffer: bytes, shapes: Sequence[Sequence[int]]) -> Run:
 def main() -> None:
     requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # the interpreters print
-    run: Run = list
+    run: Interpret = list
     while requests.peek(1):
         verb, *arguments = pickle.load(requests)
         error, result = None, None

@@ -8,14 +8,14 @@ import numpy as np
 
 from aot.compiler import Compilation, ModelSource, Progress
 from aot.errors import CompileError
-from aot.harness.conversions import dequantized
+from aot.harness.conversions import as_float
 from aot.harness.devices import Answer
 from aot.harness.verify import layers
 from aot.harness.verify.accuracy import accuracy_of
 from aot.harness.verify.loss import float_outputs
 from aot.harness.verify.metrics import Tolerance, compare
 from aot.harness.verify.runs import Outcome
-from aot.harness.verify.verification import Request, Verification
+from aot.harness.verify.verification import Verification, VerifyRequest
 from aot.ir import Array
 from aot.ir.types import is_float
 from aot.passes.quantization import is_quantized
@@ -26,7 +26,12 @@ class Figures:
     """Each method writes into the `result`."""
 
     def __init__(
-        self, source: ModelSource, compilation: Compilation, request: Request, result: Verification, progress: Progress
+        self,
+        source: ModelSource,
+        compilation: Compilation,
+        request: VerifyRequest,
+        result: Verification,
+        progress: Progress,
     ) -> None:
         self._source, self._compilation, self._request = source, compilation, request
         self._result, self._progress = result, progress
@@ -59,7 +64,7 @@ class Figures:
             self._progress("comparing each layer")
             arguments = [outcome.arguments for outcome in outcomes]
             result.layers = layers.each_tensor(self._source, self._compilation, arguments, request)
-        got = [[dequantized(outcome.answer.outputs[k], port) for outcome in outcomes] for k, port in enumerate(ports)]
+        got = [[as_float(outcome.answer.outputs[k], port) for outcome in outcomes] for k, port in enumerate(ports)]
         wanted = list(zip(*self._float_outputs(outcomes), strict=True))
         pairs = zip(ports, got, wanted, strict=False)
         result.float_outputs = [compare(port.name, own, theirs, Tolerance()) for port, own, theirs in pairs]

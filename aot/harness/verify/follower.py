@@ -13,7 +13,7 @@ from aot.harness.probes import named_values, node_of, optimized
 from aot.harness.verify.answers import answer_of, is_rounding
 from aot.harness.verify.diagnosis import Fault, blame_pass
 from aot.harness.verify.metrics import Tolerance
-from aot.harness.verify.quantized import Layer, follow_layers, made_by, with_layer_outputs
+from aot.harness.verify.quantized import LayerDifference, follow_layers, made_by, with_layer_outputs
 from aot.ir import Array, Graph, Value
 from aot.reference.rounding import Accuracy
 from aot.samples.ranges import corner
@@ -42,8 +42,8 @@ class Follower:
         exposed = with_layer_outputs(compilation.imported).graph.outputs
         self._exposed = Graph(imported.inputs, (*exposed, *self._cut.values()))
         self._graph = optimized(compilation, self._exposed)
-        self._seen: list[list[Layer]] = []
-        self._first_wrong: tuple[Sequence[Array], Layer] | None = None
+        self._seen: list[list[LayerDifference]] = []
+        self._first_wrong: tuple[Sequence[Array], LayerDifference] | None = None
 
     def follow(self, arguments: Sequence[Array]) -> Following:
         model = self._compilation.imported
@@ -64,7 +64,7 @@ class Follower:
                     corner(room, array.shape)[...] = array
             theirs = self._oracle.answer(results)
         settled = dict(zip(model.graph.inputs, arguments, strict=True)) | {value: made[value] for value in own}
-        self._seen.append([Layer.between(node_of(value), made[value], own[value]) for value in own])
+        self._seen.append([LayerDifference.between(node_of(value), made[value], own[value]) for value in own])
         for value, layer in zip(own, self._seen[-1], strict=True):
             if layer.steps > 1 and not self._first_wrong and not self._is_rounding(value, own[value], settled):
                 self._first_wrong = arguments, layer
@@ -75,9 +75,9 @@ class Follower:
         given = {other: array for other, array in settled.items() if other is not value}
         return is_rounding([settled[value]], [theirs], [value], given, Tolerance(atol=1), self._accuracy)
 
-    def worst(self) -> list[Layer]:
+    def worst(self) -> list[LayerDifference]:
         return [
-            Layer(runs[0].node, max(run.steps for run in runs), float(np.mean([run.share for run in runs])))
+            LayerDifference(runs[0].node, max(run.steps for run in runs), float(np.mean([run.share for run in runs])))
             for runs in zip(*self._seen, strict=True)
         ]
 

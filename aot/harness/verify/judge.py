@@ -12,7 +12,7 @@ from aot.harness.verify.follower import Follower
 from aot.harness.verify.metrics import EXACT, OwnSize
 from aot.harness.verify.oracles import Oracle
 from aot.harness.verify.runs import Outcome, Runs
-from aot.harness.verify.verification import Request, Verification
+from aot.harness.verify.verification import Verification, VerifyRequest
 from aot.ir import Array, Model, Value
 from aot.passes.quantization import is_quantized
 from aot.reference import RunError
@@ -26,7 +26,9 @@ _TIES = "a layer may round a tie either way, and later layers magnify that step"
 class Judge:
     """It writes what it finds on the way, such as an excuse, into the `result`."""
 
-    def __init__(self, oracle: Oracle, request: Request, runs: Runs, result: Verification, progress: Progress) -> None:
+    def __init__(
+        self, oracle: Oracle, request: VerifyRequest, runs: Runs, result: Verification, progress: Progress
+    ) -> None:
         self._oracle, self._request, self._runs = oracle, request, runs
         self._result, self._progress = result, progress
         self._compilation = compilation = oracle.compilation

@@ -10,19 +10,19 @@ from aot import ops, reference
 from aot.compiler import Compilation, ModelSource
 from aot.errors import CompileError
 from aot.frontend import import_model
-from aot.harness.conversions import dequantized
+from aot.harness.conversions import as_float
 from aot.harness.onnx_runtime import OnnxRuntime
 from aot.harness.probes import built, is_counterpart, named_values, node_of, optimized
 from aot.harness.verify.metrics import Comparison, Tolerance, compare
 from aot.harness.verify.quantized import made_by
-from aot.harness.verify.verification import Request
+from aot.harness.verify.verification import VerifyRequest
 from aot.ir import Array, Graph, Port, Value
 from aot.ir.types import is_float
 from aot.samples.ranges import corner
 
 
 def each_tensor(
-    source: ModelSource, compilation: Compilation, calls: Sequence[Sequence[Array]], request: Request
+    source: ModelSource, compilation: Compilation, calls: Sequence[Sequence[Array]], request: VerifyRequest
 ) -> list[Comparison]:
     """Builds the model again with every ONNX tensor as an output."""
     graph = compilation.imported.graph
@@ -73,7 +73,7 @@ def against_float(
     tensors: dict[str, list[tuple[Array, Array]]] = {name: [] for name in pairs}
     for arguments, got in runs:
         given = zip(arguments, ports, original.graph.inputs, strict=True)
-        floats = [(dequantized(a, port) if is_float(v.dtype) else a).astype(v.dtype) for a, port, v in given]
+        floats = [(as_float(a, port) if is_float(v.dtype) else a).astype(v.dtype) for a, port, v in given]
         wanted, have = reference.trace(original.graph, floats), reference.trace(quantized.graph, arguments)
         outputs.append([wanted.get(value, array) for value, array in zip(original.graph.outputs, got, strict=False)])
         for name, (value, counterpart) in pairs.items():

@@ -8,7 +8,7 @@ from aot.harness.devices import Answer
 from aot.harness.samples import Sample, first_states
 from aot.harness.verify.metrics import Tolerance
 from aot.ir import Array, Graph, Model
-from aot.quantizer.batches import Runner, batch_size
+from aot.quantizer.batches import BatchEvaluator, batch_size
 
 
 def float_outputs(original: Model, samples: Sequence[Sample], *, keep_state: bool) -> list[list[Array]]:
@@ -41,5 +41,5 @@ def _results(graph: Graph, calls: Sequence[Sequence[Array]]) -> Iterator[list[Ar
     size = batch_size(graph)
     for start in range(0, len(calls), size):
         batch = calls[start : start + size]
-        results = Runner().run(graph, [np.stack(column) for column in zip(*batch, strict=True)])
+        results = BatchEvaluator().run(graph, [np.stack(column) for column in zip(*batch, strict=True)])
         yield from ([y[k % len(y)] for y in results] for k in range(len(batch)))

@@ -15,7 +15,7 @@ from aot.reference import run_node
 
 
 @dataclass(frozen=True)
-class Layer:
+class LayerDifference:
     node: str
     steps: int
     """The largest distance from ONNX's result."""
@@ -23,21 +23,21 @@ class Layer:
     """Of the elements, those that differ at all."""
 
     @staticmethod
-    def between(node: str, ours: Array, theirs: Array) -> "Layer":
+    def between(node: str, ours: Array, theirs: Array) -> "LayerDifference":
         distance = np.abs(ours.astype(np.int64) - theirs.astype(np.int64))
-        return Layer(node, int(distance.max()), float(np.mean(distance > 0)))
+        return LayerDifference(node, int(distance.max()), float(np.mean(distance > 0)))
 
 
 @dataclass(frozen=True)
 class Followed:
-    layers: list[Layer]
+    layers: list[LayerDifference]
     outputs: list[Array]
     """ONNX's outputs, given the compiled model's choice in every layer."""
     own: dict[Value, Array]
     """ONNX's result for each layer."""
 
     @property
-    def faults(self) -> list[Layer]:
+    def faults(self) -> list[LayerDifference]:
         return [layer for layer in self.layers if layer.steps > 1]
 
 
@@ -77,6 +77,6 @@ def follow_layers(model: Model, inputs: Sequence[Array], produced: Sequence[Arra
         for value, result in zip(node.outputs, run_node(node, [read(x) for x in node.inputs]), strict=True):
             values[value] = chosen.get(value, result)
             if value in chosen and value.size:
-                layers.append(Layer.between(", ".join(node.origin), chosen[value], result))
+                layers.append(LayerDifference.between(", ".join(node.origin), chosen[value], result))
                 own[value] = result
     return Followed(layers, [read(value) for value in graph.outputs], own)

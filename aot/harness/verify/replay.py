@@ -15,7 +15,7 @@ from aot.harness.verify.answers import in_numpy
 from aot.ir import Array
 from aot.samples.recordings import Inputs, call_count, calls_in, calls_up_to, follows, signals_of
 
-Call = Callable[[Inputs, list[Array] | None], Answer]
+Invoke = Callable[[Inputs, list[Array] | None], Answer]
 """One call of the C, from a state or else from its own reset."""
 
 _CALLS_AT_EACH_END = 64
@@ -47,7 +47,7 @@ def for_signals(
     return compilation, list(signals_of(samples, tracks))
 
 
-def replay(compilation: Compilation, samples: Iterable[Sample], call: Call) -> Iterator[Replayed]:
+def replay(compilation: Compilation, samples: Iterable[Sample], call: Invoke) -> Iterator[Replayed]:
     whole, streaming, tracks = compilation.optimized, compilation.model.streaming, tracks_of(compilation)
     stream, states, previous = _Stream(compilation, call), first_states(whole), None
     for sample in samples:
@@ -72,7 +72,7 @@ def replay(compilation: Compilation, samples: Iterable[Sample], call: Call) -> I
 class _Stream:
     """The C and numpy side by side, each with a state of its own."""
 
-    def __init__(self, compilation: Compilation, call: Call) -> None:
+    def __init__(self, compilation: Compilation, call: Invoke) -> None:
         self._model, self._graph, self._call = compilation.model, compilation.plan.program.graph, call
         self._c_states: list[Array] | None = None
         self._states = first_states(self._model)

@@ -12,7 +12,7 @@ from aot.harness.verify.diagnosis import Fault, blame_step
 from aot.harness.verify.metrics import EXACT
 from aot.harness.verify.replay import replay
 from aot.harness.verify.steps import Steps, WrongStepError
-from aot.harness.verify.verification import Request
+from aot.harness.verify.verification import VerifyRequest
 from aot.ir import Array
 
 
@@ -33,7 +33,7 @@ class Outcome:
 
 
 class Runs:
-    def __init__(self, compilation: Compilation, request: Request, device: Device, progress: Progress) -> None:
+    def __init__(self, compilation: Compilation, request: VerifyRequest, device: Device, progress: Progress) -> None:
         self._compilation, self._request, self._device = compilation, request, device
         self._progress = progress
         self._calls_to_watch = request.samples if request.build.port and request.inputs else math.inf

@@ -10,12 +10,12 @@ from aot.harness.samples import Source
 from aot.harness.verify.accuracy import LabelAccuracy
 from aot.harness.verify.diagnosis import Fault
 from aot.harness.verify.metrics import Comparison, Tolerance
-from aot.harness.verify.quantized import Layer
+from aot.harness.verify.quantized import LayerDifference
 from aot.options.keywords import from_keywords
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class VerifyRequest:
     inputs: Sequence[Source] = ()
     seed: int = 0
     samples: int = 3
@@ -28,9 +28,9 @@ class Request:
     build: Build = field(default_factory=Build)
 
     @staticmethod
-    def of(keywords: Mapping[str, Any]) -> "Request":
+    def of(keywords: Mapping[str, Any]) -> "VerifyRequest":
         parts = {"tolerance": from_keywords(Tolerance, keywords), "build": from_keywords(Build, keywords)}
-        return from_keywords(Request, {**keywords, **parts})
+        return from_keywords(VerifyRequest, {**keywords, **parts})
 
 
 @dataclass(kw_only=True)
@@ -53,7 +53,7 @@ class Verification:
     outputs: list[Comparison] = field(default_factory=list)
     layers: list[Comparison] = field(default_factory=list)
     """With `per_layer`: every tensor of a float model, for information."""
-    quantized_layers: list[Layer] = field(default_factory=list)
+    quantized_layers: list[LayerDifference] = field(default_factory=list)
     """Each one's worst distance from the oracle over all samples, given the same inputs."""
     bit_exact: bool | None = None
     """For a quantised model: whether the C equals the numpy reference of the optimised graph."""

@@ -16,7 +16,7 @@ from aot.harness.verify.loss import first_difference
 from aot.harness.verify.oracles import ORACLES, Oracle
 from aot.harness.verify.replay import for_signals
 from aot.harness.verify.runs import Outcome, Runs
-from aot.harness.verify.verification import Request, Verification
+from aot.harness.verify.verification import Verification, VerifyRequest
 from aot.ir import Array
 from aot.samples import read_labels
 from aot.samples.ranges import sizes_of
@@ -26,7 +26,7 @@ _FEWEST_FOLLOWED = 8
 
 @without_numpy_warnings
 def verify(
-    source: ModelSource, compilation: Compilation, request: Request, progress: Progress = silent
+    source: ModelSource, compilation: Compilation, request: VerifyRequest, progress: Progress = silent
 ) -> Verification:
     if not compilation.imported.outputs:
         raise CompileError("the model has no output to compare; name one, which may be a state, with --outputs")
@@ -55,7 +55,7 @@ def _spread(samples: list[Sample], count: int) -> list[Sample]:
     return samples[:: max(len(samples) // count, 1)][:count]
 
 
-def _labels(compilation: Compilation, request: Request, count: int) -> Array:
+def _labels(compilation: Compilation, request: VerifyRequest, count: int) -> Array:
     if not request.inputs and not compilation.quantization:
         raise UsageError("--labels needs the samples that they belong to; give those with --inputs")
     port = compilation.imported.outputs[0]
@@ -65,7 +65,7 @@ def _labels(compilation: Compilation, request: Request, count: int) -> Array:
 
 
 def _verify_on(
-    device: Device, oracle: Oracle, request: Request, samples: Sequence[Sample], progress: Progress
+    device: Device, oracle: Oracle, request: VerifyRequest, samples: Sequence[Sample], progress: Progress
 ) -> Verification:
     compilation = oracle.compilation
     result = Verification(

@@ -16,8 +16,16 @@ from aot.lowering.assembly.instructions import (
     Register,
     RegisterClass,
 )
+from aot.lowering.assembly.pointers import (
+    BYTE_VECTOR_REACH,
+    SCALAR_REACH,
+    WORD_REACH,
+    Cursor,
+    Pointer,
+    advancing,
+    tiles,
+)
 from aot.lowering.assembly.routine import Assembly
-from aot.lowering.assembly.streams import BYTE_VECTOR_REACH, SCALAR_REACH, WORD_REACH, Pointer, Stream, advancing, tiles
 
 __all__ = [
     "ACCUMULATOR",
@@ -31,11 +39,11 @@ __all__ = [
     "Address",
     "Assembler",
     "Assembly",
+    "Cursor",
     "Lane",
     "Pointer",
     "Register",
     "RegisterClass",
-    "Stream",
     "advancing",
     "tiles",
 ]

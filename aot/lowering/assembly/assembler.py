@@ -9,17 +9,17 @@ from aot.lowering.assembly.instructions import (
     CORE,
     LOOP_COUNT,
     Instruction,
-    Loop,
-    Operand,
+    InstructionOperand,
+    LoopNest,
     Register,
     RegisterClass,
 )
 from aot.lowering.assembly.registers import OutOfRegistersError, allocate, lifetimes, spilled
 from aot.lowering.assembly.routine import Assembly
 from aot.lowering.assembly.schedule import scheduled
-from aot.targets.timings import Kind, Timings
+from aot.targets.timings import TimingClass, Timings
 
-Size = int | str
+Count = int | str
 """A number, or the C expression that gives it at run time."""
 _MOST_SPARE = 3
 _PLACEHOLDER = "placeholder"
@@ -31,16 +31,16 @@ class Assembler:
         self._code: list[Instruction] = []
         self._arguments: dict[Register, str] = {}
         self._labels = itertools.count(1)
-        self._loop: Loop | None = None
+        self._loop: LoopNest | None = None
 
     @property
     def has_free_loops(self) -> bool:
-        return Kind.LOOP_END in self.timings.rules
+        return TimingClass.LOOP_END in self.timings.rules
 
-    def __call__(self, mnemonic: str, *operands: Operand) -> None:
+    def __call__(self, mnemonic: str, *operands: InstructionOperand) -> None:
         self._code.append(Instruction(mnemonic, operands, self._loop))
 
-    def new(self, name: str, mnemonic: str, *operands: Operand, kind: RegisterClass = CORE) -> Register:
+    def new(self, name: str, mnemonic: str, *operands: InstructionOperand, kind: RegisterClass = CORE) -> Register:
         """A register that an instruction fills, as in `asm.new("bias", "ldr", address)`."""
         register = Register(name, kind)
         self(mnemonic, register, *operands)
@@ -61,7 +61,7 @@ class Assembler:
         self._arguments[given] = expression or name
         return register
 
-    def constant(self, name: str, value: Size) -> Register:
+    def constant(self, name: str, value: Count) -> Register:
         if isinstance(value, str):
             return self.argument(name, value)
         bits = value & 0xFFFFFFFF
@@ -107,7 +107,7 @@ class Assembler:
         label = self.label()
         if entry:
             self("b", f"{entry}f")
-        self._loop = Loop(trips, self._loop)
+        self._loop = LoopNest(trips, self._loop)
         self._code.append(Instruction(f"{label}:", loop=self._loop, comment=comment))
         yield f"{label}b"
         self._loop = self._loop.outer
@@ -123,7 +123,7 @@ class Assembler:
             self("bne", top)
 
     @contextmanager
-    def repeat(self, trips: Size, comment: str) -> Iterator[None]:
+    def repeat(self, trips: Count, comment: str) -> Iterator[None]:
         """A loop that counts, for a body that can spare a register. There is at least one trip."""
         if trips == 1:
             yield
@@ -146,7 +146,7 @@ class Assembler:
         self(f"{after}:")
 
     @contextmanager
-    def repeat_innermost(self, trips: Size, comment: str, entry: int | None = None) -> Iterator[None]:
+    def repeat_innermost(self, trips: Count, comment: str, entry: int | None = None) -> Iterator[None]:
         """Like `repeat`, and free of overhead on a core that has such loops."""
         if trips == 1 or not self.has_free_loops:
             with self.repeat(trips, comment):

@@ -62,7 +62,7 @@ class StackSlot:
     index: int
 
 
-Operand = Register | Address | Lane | StackSlot | int | str
+InstructionOperand = Register | Address | Lane | StackSlot | int | str
 """A number is an immediate. Text, such as `ror #8`, is written as it is."""
 
 _WRITES_NOTHING = re.compile(r"v?str|v?cmp|b(eq|ne|ls)?$|it|vpt|vmrs|placeholder")
@@ -98,7 +98,11 @@ class Instruction:
     """Its `mnemonic` may be a label, with its colon. `loop` is the innermost one that it is in."""
 
     def __init__(
-        self, mnemonic: str, operands: tuple[Operand, ...] = (), loop: Loop | None = None, comment: str = ""
+        self,
+        mnemonic: str,
+        operands: tuple[InstructionOperand, ...] = (),
+        loop: LoopNest | None = None,
+        comment: str = "",
     ) -> None:
         self.mnemonic = mnemonic
         self.operands = operands
@@ -138,10 +142,10 @@ class Instruction:
         return self.mnemonic == "mov" and len(self.registers) == 2
 
     @cached_property
-    def timing(self) -> timings.Instruction:
+    def timing(self) -> timings.DecodedInstruction:
         form, results, operands = _parsed(self.mnemonic, *[_form(operand) for operand in self.operands])
         registers = _registers(self.operands)
-        return timings.Instruction(
+        return timings.DecodedInstruction(
             form.kind,
             frozenset([registers[position] for position in results]),
             frozenset([registers[position] for position in operands]),
@@ -152,7 +156,7 @@ class Instruction:
         return f"{self.mnemonic} {', '.join([_text(operand, name) for operand in self.operands])}".strip()
 
     def renamed(self, names: Mapping[Register, Register]) -> Instruction:
-        def rename(operand: Operand) -> Operand:
+        def rename(operand: InstructionOperand) -> InstructionOperand:
             if isinstance(operand, Address):
                 return replace(operand, base=names.get(operand.base, operand.base))
             return names.get(operand, operand) if isinstance(operand, Register) else operand
@@ -161,10 +165,10 @@ class Instruction:
 
 
 @dataclass(frozen=True, eq=False)
-class Loop:
+class LoopNest:
     trips: int | None
     """None if the caller decides."""
-    outer: Loop | None
+    outer: LoopNest | None
 
     def executions(self, open_trips: float) -> float:
         """Of its body, in one run of the routine."""
@@ -172,7 +176,7 @@ class Loop:
         return trips * self.outer.executions(open_trips) if self.outer else trips
 
 
-def _registers(operands: tuple[Operand, ...]) -> list[Register]:
+def _registers(operands: tuple[InstructionOperand, ...]) -> list[Register]:
     """In the order of the text, with repeats."""
     found = []
     for operand in operands:
@@ -185,7 +189,7 @@ def _registers(operands: tuple[Operand, ...]) -> list[Register]:
     return found
 
 
-def _form(operand: Operand) -> str:
+def _form(operand: InstructionOperand) -> str:
     """Its text as far as timing depends on it, with `{}` for the number of each register."""
     if isinstance(operand, Register):
         return operand.kind.file + "{}"
@@ -199,17 +203,17 @@ def _form(operand: Operand) -> str:
 
 
 @cache
-def _parsed(mnemonic: str, *forms: str) -> tuple[timings.Instruction, list[int], list[int]]:
+def _parsed(mnemonic: str, *forms: str) -> tuple[timings.DecodedInstruction, list[int], list[int]]:
     """The timing of any instruction of one form, and which of its registers are the results and the operands."""
     text = ", ".join(forms)
     count = text.count("{}")
-    timing = timings.Instruction.parse(f"{mnemonic} {text.format(*range(count))}")
+    timing = timings.DecodedInstruction.parse(f"{mnemonic} {text.format(*range(count))}")
     results = [k for k in range(count) if not timing.results.isdisjoint((f"r{k}", f"s{k}"))]
     operands = [k for k in range(count) if not timing.operands.isdisjoint((f"r{k}", f"s{k}"))]
     return timing, results, operands
 
 
-def _text(operand: Operand, name: Callable[[Register], str]) -> str:
+def _text(operand: InstructionOperand, name: Callable[[Register], str]) -> str:
     match operand:
         case Register():
             return name(operand)

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from aot.ir import Array
-from aot.lowering.assembly.instructions import CORE, FILE_SIZES, LOW, Instruction, Loop, Register, StackSlot
+from aot.lowering.assembly.instructions import CORE, FILE_SIZES, LOW, Instruction, LoopNest, Register, StackSlot
 
 Lifetimes = dict[Register, range]
 """Instruction i reads at time 2i and writes at 2i + 1. Arguments are there from time 0."""
@@ -24,8 +24,8 @@ class OutOfRegistersError(Exception):
 def lifetimes(code: Sequence[Instruction], arguments: Iterable[Register]) -> Lifetimes:
     first = dict.fromkeys(arguments, 0)
     last = dict(first)
-    loop_starts: dict[Loop, int] = {}
-    loop_ends: dict[Loop, int] = {}
+    loop_starts: dict[LoopNest, int] = {}
+    loop_ends: dict[LoopNest, int] = {}
     for position, instruction in enumerate(code):
         time = 2 * position
         for register in instruction.reads:
@@ -85,7 +85,7 @@ def spilled(code: Sequence[Instruction], arguments: Sequence[Register], spare: i
     return _with_reloads(code, victims, pressure), len(victims)
 
 
-def _executions(loop: Loop | None) -> float:
+def _executions(loop: LoopNest | None) -> float:
     return loop.executions(_USUAL_TRIPS) if loop else 1
 
 

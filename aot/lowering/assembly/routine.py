@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
-from aot.lowering.assembly.instructions import CORE, FLOAT, RESERVED, VECTOR, Instruction, Loop, Register
+from aot.lowering.assembly.instructions import CORE, FLOAT, RESERVED, VECTOR, Instruction, LoopNest, Register
 from aot.targets.timings import Timings
 
 
@@ -59,9 +59,9 @@ class Assembly:
         return sum(cycles * (loop.executions(trips) if loop else 1) for loop, cycles in self._cycles.items())
 
     @cached_property
-    def _cycles(self) -> Counter[Loop | None]:
+    def _cycles(self) -> Counter[LoopNest | None]:
         """Of one trip of each loop, less the loops inside it."""
-        cycles = Counter[Loop | None]()
+        cycles = Counter[LoopNest | None]()
         for loop, run in groupby(self.code, lambda each: each.loop):
             cycles[loop] += self.timings.cycles(each.timing for each in run if not each.is_label)
         for loop, last in {each.loop: each for each in self.code if each.loop}.items():

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from aot.lowering.assembly.instructions import CORE, FILE_SIZES, Address, Instruction
 from aot.lowering.assembly.registers import Lifetimes, pressure_on
-from aot.targets.timings import Kind, Pipeline, Timings
+from aot.targets.timings import Pipeline, TimingClass, Timings
 
 _LOOKAHEAD = 24
 
@@ -66,7 +66,7 @@ class _Scheduler:
         self.free = free
         self.pipeline = Pipeline(timings)
         self.predecessors = _predecessors(block)
-        self.is_load = [each.timing.kind == Kind.LOAD for each in block]
+        self.is_load = [each.timing.kind == TimingClass.LOAD for each in block]
         self.stalls_alone = [timings.interlock(None, each.timing) for each in block]
         self.waiting = list(range(len(block)))
         self.waiting_bits = (1 << len(block)) - 1

@@ -33,7 +33,7 @@ from aot.lowering.tensors import Operands, constant_tensor, scratch_tensor
 from aot.ops.requantize import expanded
 from aot.rounding import ceil_div, round_up
 
-Microkernel = GemmMicrokernel | DepthwiseMicrokernel
+_CompactMicrokernel = GemmMicrokernel | DepthwiseMicrokernel
 
 _MOST_DEPTHWISE_TAPS = 64
 """Each is written out, and has two words on the stack."""
@@ -53,7 +53,7 @@ class _CompactKernel(Template):
     names: list[str]
     """Of the sizes, in the order of their table."""
     outputs: Operands
-    microkernel: Microkernel
+    microkernel: _CompactMicrokernel
     routines: dict[str, Job]
     span: int
     taps: int
@@ -62,7 +62,7 @@ class _CompactKernel(Template):
     finish: Block
 
 
-def compact_candidates(microkernels: Sequence[Microkernel], request: Request) -> Iterator[Candidate]:
+def compact_candidates(microkernels: Sequence[_CompactMicrokernel], request: Request) -> Iterator[Candidate]:
     """Not for floats, groups, or more than two axes of pixels. It takes the first microkernel that will do."""
     layer = request.layer
     if layer.sums != I32 or layer.groups > 1 or len(layer.windows) > 2 + request.takes_rows:
@@ -82,7 +82,7 @@ def compact_candidates(microkernels: Sequence[Microkernel], request: Request) ->
             return
 
 
-def _candidate(request: Request, kernel: Microkernel, cycles: float, weights: int, *scratch: int) -> Candidate:
+def _candidate(request: Request, kernel: _CompactMicrokernel, cycles: float, weights: int, *scratch: int) -> Candidate:
     layer = request.layer
     windows = layer.pixels * layer.reduction / layer.depth
     if isinstance(kernel, GemmMicrokernel):
@@ -202,7 +202,7 @@ def _depthwise_call(request: Request, kernel: DepthwiseMicrokernel) -> Call:
 
 def _call(
     request: Request,
-    kernel: Microkernel,
+    kernel: _CompactMicrokernel,
     routines: dict[str, Job],
     weights: Array,
     sizes: dict[str, int],

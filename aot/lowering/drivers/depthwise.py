@@ -11,7 +11,7 @@ import numpy as np
 from aot.ir import Array
 from aot.ir.window import Window
 from aot.lowering.drivers.costs import CALL_BYTES, CALL_CYCLES, KERNEL_BYTES, fetch_stalls, read_stalls
-from aot.lowering.drivers.epilogue import Finish, finishing, finishing_cost
+from aot.lowering.drivers.epilogue import EpilogueLoops, finishing, finishing_cost
 from aot.lowering.drivers.packing import as_words, channels_of_blocks, joined
 from aot.lowering.drivers.request import Fused, Request
 from aot.lowering.layers.layer import Layer
@@ -21,7 +21,7 @@ from aot.lowering.microkernels.records import Copy, Depthwise, DepthwiseMicroker
 from aot.lowering.microkernels.routines import Job, Routine
 from aot.lowering.program import Call, Candidate, Refusal, Template
 from aot.lowering.sliding.tiling import even_parts
-from aot.lowering.statements import Element, Index, Loop, element, offset
+from aot.lowering.statements import Element, For, Index, element, offset
 from aot.lowering.tensors import constant_tensor, scratch_tensor
 from aot.rounding import ceil_div, round_up
 from aot.targets.timings import Timings
@@ -37,14 +37,14 @@ _ROW_CYCLES = 5
 @dataclass(frozen=True)
 class _DepthwiseKernel(Template):
     file = "depthwise.c.j2"
-    loops: list[Loop]
+    loops: list[For]
     rows: list[tuple[str, Index]]
     """For each row of taps, the test that it is no padding, and its first input."""
     results: Index
     stage: Job | None
     routine: Job
-    pixels: Loop
-    finish: Finish
+    pixels: For
+    finish: EpilogueLoops
 
 
 def depthwise_candidates(
@@ -198,7 +198,7 @@ def _call(
     if stages and kernel.stager:
         temporaries["staged"] = scratch_tensor(packed.dtype, packed.shape, target)
         stage = Job(kernel.stager.write, Copy(packed.dtype, packed.size), target.tuning)
-    finish: Finish = []
+    finish: EpilogueLoops = []
     if not layer.is_finished:
         temporaries["tile"] = scratch_tensor(dtype, [layer.y.shape[-2], layer.channels], target)
         places = {name: element(name, layer.operands[name], [*at, pixels.index]) for name in (*layer.extras, "y")}

@@ -4,23 +4,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from aot.lowering.layers.layer import Layer
-from aot.lowering.statements import Assign, Block, Element, Loop
+from aot.lowering.statements import Assign, Block, Element, For
 from aot.lowering.vectors import lanes_for
 from aot.ops.requantize import expanded
 from aot.targets import Target
 
-Finish = list[tuple[Loop, Block]]
+EpilogueLoops = list[tuple[For, Block]]
 
 _CYCLES_FOR_A_LOOP = 4
 
 
-def finishing(layer: Layer, results: Element, places: Mapping[str, Element], target: Target) -> Finish:
+def finishing(layer: Layer, results: Element, places: Mapping[str, Element], target: Target) -> EpilogueLoops:
     """Loops that take one pixel's results through the epilogue. The elements are those of its first channel."""
     epilogue = expanded(layer.epilogue)
     ordered = [results, *(places[name] for name in (*layer.extras, "y"))]
     lanes = lanes_for(epilogue, target, ordered)
     whole, loops = layer.channels - layer.channels % lanes, []
-    for loop in (Loop("i", whole, 0, lanes), Loop("i", layer.channels, whole)):
+    for loop in (For("i", whole, 0, lanes), For("i", layer.channels, whole)):
         *reads, write = (replace(place, index=place.index + loop.index * place.step) for place in ordered)
         loops.append((loop, Block([Assign(write, epilogue, reads)], loop.step)))
     return [(loop, block) for loop, block in loops if loop.trips]

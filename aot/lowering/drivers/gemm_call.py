@@ -8,7 +8,7 @@ import numpy as np
 
 from aot.ir import Array
 from aot.ir.types import I32, U8
-from aot.lowering.drivers.epilogue import Finish, finishing
+from aot.lowering.drivers.epilogue import EpilogueLoops, finishing
 from aot.lowering.drivers.gemm_plan import GemmPlan, MatrixProduct, Staging
 from aot.lowering.drivers.packing import (
     as_nibbles,
@@ -24,7 +24,7 @@ from aot.lowering.layers.windows import sources
 from aot.lowering.microkernels.records import Copy, Gemm
 from aot.lowering.microkernels.routines import Job
 from aot.lowering.program import Call, Template
-from aot.lowering.statements import Element, Index, Loop, element, offset
+from aot.lowering.statements import Element, For, Index, element, offset
 from aot.lowering.tensors import Operands, constant_tensor, scratch_tensor
 
 
@@ -44,8 +44,8 @@ class _GemmKernel(Template):
     file = "gemm.c.j2"
     plan: GemmPlan
     product: MatrixProduct
-    groups: list[Loop]
-    chunks: list[Loop]
+    groups: list[For]
+    chunks: list[For]
     """The last goes along a row."""
     row_count: str
     """For a last chunk with fewer rows."""
@@ -55,8 +55,8 @@ class _GemmKernel(Template):
     multiply: Job
     inputs: Index
     results: Index
-    pixels: list[Loop]
-    finish: Finish
+    pixels: list[For]
+    finish: EpilogueLoops
 
 
 def gemm_call(plan: GemmPlan, unroll: int) -> Call:
@@ -76,9 +76,9 @@ def gemm_call(plan: GemmPlan, unroll: int) -> Call:
     # `first` is the chunk's first column, which may be before the first new one.
     is_ragged = len(plan.column_counts) > 1
     corner = [*(loop.index for loop in loops[:-1]), Index.of("first") if is_ragged else loops[-1].index]
-    row = Loop("r", "rows" if row_count else plan.rows)
+    row = For("r", "rows" if row_count else plan.rows)
     at = [*corner[:-2], corner[-2] + row.index, corner[-1]] if plan.rows > 1 else corner
-    column = Loop("p", "pixels", f"{loops[-1].variable} - first") if is_ragged else Loop("p", plan.columns)
+    column = For("p", "pixels", f"{loops[-1].variable} - first") if is_ragged else For("p", plan.columns)
     pixels = Index.of("pixels") if is_ragged else Index(plan.columns)
 
     temporaries = {name: scratch_tensor(I32, [size // 4], request.target) for name, size in plan.scratch.items()}
@@ -145,7 +145,7 @@ def _stage(plan: GemmPlan, corner: list[Index]) -> Job | _VariableWeights | None
     return Job(kernel.stager.write, copy, product.request.target.tuning)
 
 
-def _finish(plan: GemmPlan, at: list[Index], row: Loop, column: Loop) -> Finish:
+def _finish(plan: GemmPlan, at: list[Index], row: For, column: For) -> EpilogueLoops:
     product, layer = plan.product, plan.product.layer
     results = Element("tile", product.fused.stage.dtype, (row.index * plan.columns + column.index) * product.channels)
     here = [*at[:-1], at[-1] + column.index]

@@ -17,7 +17,7 @@ from aot.lowering.layers.layer import Layer
 from aot.lowering.layers.windows import inside, sources
 from aot.lowering.microkernels.records import Copier, Copy
 from aot.lowering.microkernels.routines import Job, Routine
-from aot.lowering.statements import Index, Loop, offset
+from aot.lowering.statements import For, Index, offset
 from aot.lowering.tensors import Operands, constant_tensor
 from aot.rounding import ceil_div, round_up
 from aot.targets.timings import Timings
@@ -32,7 +32,7 @@ class Packing:
 
     copy: Job
     dtype: DType
-    loops: list[Loop]
+    loops: list[For]
     place: Index
     pitch: int
     """Elements from one run's place to the next one's."""
@@ -113,11 +113,11 @@ class Panel:
     def packing(self, at: list[Index], pixels: Index, start: Index) -> Packing:
         """For so many pixels from the one `at`, into the panel from element `start`."""
         layer, window = self.layer, self.window
-        taps = [Loop(f"k{axis}", each.size) for axis, each in enumerate(layer.windows[:-1])]
+        taps = [For(f"k{axis}", each.size) for axis, each in enumerate(layer.windows[:-1])]
         place = Index()
         for tap in taps:
             place = place * int(tap.stop) + tap.index
-        along = Loop("k", 1 if self.shares_columns else window.size)
+        along = For("k", 1 if self.shares_columns else window.size)
         if self.shares_columns:
             count, stride, pitch = pixels * window.stride + (window.size - window.stride), 1, self.column
         else:

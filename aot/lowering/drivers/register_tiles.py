@@ -17,7 +17,7 @@ from aot.lowering.sliding.nest import sliding_call
 from aot.lowering.sliding.tiling import LEVEL_1, Tiling, choose_tiling, with_first_read
 from aot.lowering.winograd.kernel import winograd_call
 from aot.lowering.winograd.plan import best_plan, objection
-from aot.targets.timings import Kind
+from aot.targets.timings import TimingClass
 
 GENERAL = "general tiles in C"
 
@@ -41,7 +41,7 @@ def _sliding(request: Request, layer: Layer, name: str) -> Candidate:
     tiling = choose_tiling(layer, target, compact=options.optimize == "flash", in_order=in_order)
     weights = layer.groups * layer.reduction * layer.channels * layer.x.dtype.itemsize * ("w" in layer.operands)
     if target.is_microcontroller:
-        waits = target.tuning.rule_for[Kind.FLOAT_MULTIPLY_ADD].cycles - 1 if layer.sums == F32 else 0
+        waits = target.tuning.rule_for[TimingClass.FLOAT_MULTIPLY_ADD].cycles - 1 if layer.sums == F32 else 0
         cycles = tiling.cost * _CYCLES_AN_INSTRUCTION + layer.macs * waits
     else:
         cycles = with_first_read(tiling.cost, weights, target)

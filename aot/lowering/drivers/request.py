@@ -17,7 +17,7 @@ from aot.lowering.layers.activations import split_activation
 from aot.lowering.layers.layer import Layer
 from aot.lowering.microkernels.output_stage import OutputStage, StageConstants, StagePlanner
 from aot.lowering.program import Candidate, Refusal
-from aot.lowering.statements import ROWS, Loop, loop_over
+from aot.lowering.statements import ROWS, For, loop_over
 from aot.lowering.tensors import Operands
 from aot.options import Options
 from aot.targets import Target
@@ -97,7 +97,7 @@ class Request:
             self._fused[planner] = _fused(self.layer, planner)
         return self._fused[planner]
 
-    def loops(self, layer: Layer) -> list[Loop]:
+    def loops(self, layer: Layer) -> list[For]:
         """One for each axis of pixels."""
         axes = range(len(layer.y.shape) - 1)
         return [ROWS if self.takes_rows and axis == 1 else loop_over(f"i{axis}", layer.y, axis) for axis in axes]

@@ -16,7 +16,7 @@ from aot.ir import Array, DType
 from aot.ir.strided import Strided
 from aot.ir.types import I32, type_label
 from aot.lowering.drivers.costs import CALL_BYTES, CALL_CYCLES, KERNEL_BYTES, TRIP_CYCLES, fetch_stalls, read_stalls
-from aot.lowering.drivers.epilogue import Finish, finishing, finishing_cost
+from aot.lowering.drivers.epilogue import EpilogueLoops, finishing, finishing_cost
 from aot.lowering.drivers.gemm_costs import TileCost, tile_cost
 from aot.lowering.drivers.packing import as_words, channels_of_blocks, joined, stored_weights
 from aot.lowering.drivers.panels import Packing, Panel
@@ -26,7 +26,7 @@ from aot.lowering.microkernels.output_stage import OutputStage
 from aot.lowering.microkernels.records import Gemm, WinogradInputs, WinogradMicrokernel, WinogradOutputs
 from aot.lowering.microkernels.routines import Job
 from aot.lowering.program import Call, Candidate, Refusal, Template
-from aot.lowering.statements import Element, Index, Loop, element, offset
+from aot.lowering.statements import Element, For, Index, element, offset
 from aot.lowering.tensors import constant_tensor, scratch_tensor
 from aot.rounding import ceil_div, round_up
 
@@ -41,12 +41,12 @@ _LOOP_BYTES = 480
 class _TilesKernel(Template):
     file = "winograd_tiles.c.j2"
     plan: _TilesPlan
-    chunks: list[Loop]
+    chunks: list[For]
     packing: Packing
-    row: Loop
+    row: For
     results: Index
-    pixels: list[Loop]
-    finish: Finish
+    pixels: list[For]
+    finish: EpilogueLoops
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,11 +245,11 @@ def _candidate(plan: _TilesPlan) -> Candidate:
 def _call(plan: _TilesPlan) -> Call:
     layer, request = plan.layer, plan.request
     height, width = (size // 2 for size in layer.y.shape[:-1])
-    chunks, row = [Loop("i0", height, step=plan.rows), Loop("i1", width, step=plan.columns)], Loop("r", plan.rows)
+    chunks, row = [For("i0", height, step=plan.rows), For("i1", width, step=plan.columns)], For("r", plan.rows)
     top, left = (loop.index for loop in chunks)
-    pixels = [Loop("r", 2 * plan.rows), Loop("p", 2 * plan.columns)]
+    pixels = [For("r", 2 * plan.rows), For("p", 2 * plan.columns)]
     temporaries = {name: scratch_tensor(I32, [size // 4], request.target) for name, size in plan.scratch.items()}
-    finish: Finish = []
+    finish: EpilogueLoops = []
     if layer.is_finished:
         results = offset(layer.y, [(top + row.index) * 2, left * 2])
     else:

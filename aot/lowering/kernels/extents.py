@@ -8,15 +8,15 @@ from aot.ir import Value, constant
 from aot.ir.expr import arg
 from aot.ir.types import type_label
 from aot.lowering.builder import Builder, kernel
-from aot.lowering.demands import Demand, Reach, within
+from aot.lowering.demands import Demand, Reach, demand_of
 from aot.lowering.program import Call, Tensor
 from aot.lowering.statements import (
     Assign,
     Block,
     Element,
+    For,
     Index,
     Invoke,
-    Loop,
     LoopNest,
     Nest,
     Statement,
@@ -68,16 +68,16 @@ def fill_past(builder: Builder, y: Tensor, extents: dict[int, Value], demand: De
         builder.add(Call(LoopNest([nest]), operands, label=f"fill_{type_label(y.dtype)}"), first)
 
 
-def _copy_runs(loops: Sequence[Loop], y: Element, x: Element, count: str) -> Statement:
+def _copy_runs(loops: Sequence[For], y: Element, x: Element, count: str) -> Statement:
     """`count` elements from each of these places on. It reads and writes no others."""
     if x.step == y.step == 1:
         return Nest(loops, [Invoke("memmove", [y, x, f"(size_t)({count}) * sizeof *y"])])
-    along = Loop("i", count)
+    along = For("i", count)
     target, source = (replace(each, index=each.index + along.index * each.step) for each in (y, x))
     return Nest([*loops, along], [Block([move(target, source)])])
 
 
-def _corner_in_order(name: str, tensor: Tensor) -> tuple[list[Loop], Element, Element, str]:
+def _corner_in_order(name: str, tensor: Tensor) -> tuple[list[For], Element, Element, str]:
     """Loops over the rows of a corner, each row's start there and in the list `name`, and its length."""
     walked = regrouped({"": tensor}, merged_axes({"": tensor}, range(len(tensor.shape))) or [[]])[""]
     *loops, along = (loop_over(f"i{axis}", walked, axis) for axis in range(len(walked.shape)))
@@ -95,7 +95,7 @@ def _pack(builder: Builder, node: ops.Pack) -> None:
     if node.is_packed:
         builder.tensors[node.output] = x
         return
-    x = builder.limited(x, within(node.extents))
+    x = builder.limited(x, demand_of(node.extents))
     loops, own, listed, count = _corner_in_order("y", x)
     operands = {"x": x, "y": builder.result(node.output)}
     builder.add(Call(LoopNest([_copy_runs(loops, listed, own, count)]), operands, label=f"pack_{type_label(x.dtype)}"))
@@ -103,7 +103,7 @@ def _pack(builder: Builder, node: ops.Pack) -> None:
 
 @kernel(ops.Unpack)
 def _unpack(builder: Builder, node: ops.Unpack) -> None:
-    x, y = builder.dense(node.inputs[0]), builder.limited(builder.result(node.output), within(node.extents))
+    x, y = builder.dense(node.inputs[0]), builder.limited(builder.result(node.output), demand_of(node.extents))
     loops, own, listed, count = _corner_in_order("x", y)
     body = [_copy_runs(loops, own, listed, count)]
     if fails := x.layout.size < y.layout.size:

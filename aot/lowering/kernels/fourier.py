@@ -14,7 +14,7 @@ from aot.targets.library import offers
 
 
 @dataclass(frozen=True)
-class Stage:
+class RadixStage:
     radix: int
     step: int
     """The product of the earlier radices."""
@@ -30,7 +30,7 @@ class Fourier(Template):
     rows: int
     size: int
     """In complex numbers."""
-    stages: list[Stage]
+    stages: list[RadixStage]
     real: bool
 
 
@@ -61,7 +61,7 @@ def _fft(builder: Builder, node: ops.Fft) -> None:
     for k, radix in enumerate(radices):
         step = math.prod(radices[:k])
         function = _radix_4(size, step, builder.target) if radix == 4 else ""
-        stages.append(Stage(radix, step, buffers[k], buffers[k + 1], function))
+        stages.append(RadixStage(radix, step, buffers[k], buffers[k + 1], function))
 
     largest = max(radices)
     roots = roots_of_unity(size)[: size - size // largest + 1]

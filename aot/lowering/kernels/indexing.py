@@ -9,7 +9,7 @@ from aot.ir.expr import arg, call, literal
 from aot.ir.types import I32, integer_range, is_float, type_label
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.program import Call, Template
-from aot.lowering.statements import Assign, Block, Element, Index, Loop, element, loop_over, move
+from aot.lowering.statements import Assign, Block, Element, For, Index, element, loop_over, move
 from aot.lowering.tensors import overwritable
 
 
@@ -38,9 +38,9 @@ class GatheringWithinLimits(Template):
     size: int
     wraps: bool
     checks: bool
-    outer: list[Loop]
+    outer: list[For]
     """Up to those over the indices."""
-    inner: list[Loop]
+    inner: list[For]
     index: Element
     copy: Block
     clear: Block | None

@@ -12,7 +12,7 @@ from aot.lowering.builder import Builder, kernel
 from aot.lowering.program import Tensor
 from aot.lowering.statements import Element, Index
 from aot.lowering.vectors import lanes_for
-from aot.lowering.zero_blocks import SparseMatrix, Tile, dense_cycles, multiply_add, sparse_call
+from aot.lowering.zero_blocks import SparseMatrix, SparseTile, dense_cycles, multiply_add, sparse_call
 
 _FEWEST_WEIGHTS = 512
 _DENSEST = 0.5
@@ -70,7 +70,7 @@ def _matrix(builder: Builder, node: ops.Product) -> SparseMatrix | None:
         lanes = 1
     pixels = node.output.shape[-1 if product.x else -2]
     shapes = [(1, 1), (2, 1), (4, 1), (1, 4), (2, 2), (1, 3), (1, 2)]
-    tiles = [Tile(n, *shape) for n in sorted({1, lanes}) for shape in shapes]
+    tiles = [SparseTile(n, *shape) for n in sorted({1, lanes}) for shape in shapes]
     choices = [SparseMatrix(weights, tile) for tile in tiles if columns % tile.width == pixels % tile.pixels == 0]
     best = min(choices, key=lambda matrix: matrix.cycles)
     # A microcontroller would take as long, for half the flash.

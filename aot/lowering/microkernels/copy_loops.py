@@ -3,20 +3,20 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from aot.lowering.assembly import SCALAR_REACH, Assembler, Pointer, Stream, advancing
+from aot.lowering.assembly import SCALAR_REACH, Assembler, Cursor, Pointer, advancing
 from aot.lowering.microkernels.records import Copy
 from aot.lowering.microkernels.routines import Routine
 from aot.targets.timings import Timings
 
-Move = Callable[[Assembler, Stream, Stream], None]
+Transfer = Callable[[Assembler, Cursor, Cursor], None]
 """Takes the next bytes of a source to a destination."""
 
 _PARAMETERS = {"to": "void *", "from": "const void *", "count": "ptrdiff_t", "from_pitch": "ptrdiff_t"}
 _MOVES_A_TRIP = 8
 
 
-def scalar_move(size: int, suffix: str) -> Move:
-    def move(asm: Assembler, source: Stream, destination: Stream) -> None:
+def scalar_move(size: int, suffix: str) -> Transfer:
+    def move(asm: Assembler, source: Cursor, destination: Cursor) -> None:
         value = asm.new("value", f"ldr{suffix}", source.next(size, SCALAR_REACH))
         asm(f"str{suffix}", value, destination.next(size, SCALAR_REACH))
 
@@ -29,9 +29,9 @@ SCALAR_MOVES = {4: scalar_move(4, ""), 2: scalar_move(2, "h"), 1: scalar_move(1,
 @dataclass(frozen=True, eq=False)
 class CopyLoops:
     label: str
-    moves: Mapping[int, Move]
+    moves: Mapping[int, Transfer]
     """By the bytes that each reads, the most first."""
-    unpackers: Callable[[Assembler], Mapping[int, Move]] = field(default=lambda asm: {})
+    unpackers: Callable[[Assembler], Mapping[int, Transfer]] = field(default=lambda asm: {})
     """The same for 4-bit weights. It may first set constants."""
 
     def write(self, copy: Copy, timings: Timings) -> Routine:
@@ -40,9 +40,9 @@ class CopyLoops:
         from_pitch = asm.argument("from_pitch") if copy.from_pitch is None else None
         unpackers = self.unpackers(asm) if copy.nibbles else {}
         with asm.repeat_innermost(copy.count or "count", "each run"):
-            streams = Stream(source), Stream(to)
-            _run(asm, self.moves, copy.elements * copy.dtype.itemsize, *streams)
-            _run(asm, unpackers, copy.nibbles // 2, *streams)
+            cursors = Cursor(source), Cursor(to)
+            _run(asm, self.moves, copy.elements * copy.dtype.itemsize, *cursors)
+            _run(asm, unpackers, copy.nibbles // 2, *cursors)
             if copy.count != 1:
                 to.move_origin(copy.to_pitch)
                 source.move_origin(copy.from_pitch or 0)
@@ -51,7 +51,7 @@ class CopyLoops:
         return Routine.of(self.label, _PARAMETERS, asm.finish())
 
 
-def _run(asm: Assembler, moves: Mapping[int, Move], size: int, source: Stream, destination: Stream) -> None:
+def _run(asm: Assembler, moves: Mapping[int, Transfer], size: int, source: Cursor, destination: Cursor) -> None:
     for each, move in moves.items():
         count, size = divmod(size, each)
         if count >= 2 * _MOVES_A_TRIP:

@@ -12,7 +12,7 @@ from aot.lowering.microkernels.records import Depthwise, Strips
 from aot.lowering.microkernels.routines import Routine
 from aot.targets.timings import Timings
 
-Sources = Sequence[Sequence[int | None]]
+TapSources = Sequence[Sequence[int | None]]
 """As in `Strips`."""
 Rows = Callable[[int], Pointer]
 """Gives the inputs of a row of taps, at the strip's start and the first channel in hand."""
@@ -34,7 +34,7 @@ class DepthwiseStrip(ABC):
         self.constants = ConstantLoader(asm, depthwise.stage, depthwise.microkernel.channels)
 
     @abstractmethod
-    def block(self, sources: Sources, rows: Rows, w: Pointer, y: Pointer) -> None:
+    def block(self, sources: TapSources, rows: Rows, w: Pointer, y: Pointer) -> None:
         """Computes and stores one block of channels."""
 
     @classmethod
@@ -53,7 +53,7 @@ class DepthwiseStrip(ABC):
         return Routine.of(depthwise.microkernel.name, _PARAMETERS, asm.finish(), **strip.constants.arguments)
 
 
-def users(sources: Sources, taps: range) -> dict[int | None, list[tuple[int, int]]]:
+def users(sources: TapSources, taps: range) -> dict[int | None, list[tuple[int, int]]]:
     """For each input that these taps reach, and for padding, the pixels and taps that it is multiplied for."""
     found = defaultdict(list)
     for pixel, own in enumerate(sources):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from aot.ir.types import F32
-from aot.lowering.assembly import FLOAT, SCALAR_REACH, Assembler, Pointer, Register, Stream
+from aot.lowering.assembly import FLOAT, SCALAR_REACH, Assembler, Cursor, Pointer, Register
 from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.copy_loops import SCALAR_MOVES, CopyLoops
-from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, Sources, users
+from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, TapSources, users
 from aot.lowering.microkernels.gemm_loops import GemmTile
 from aot.lowering.microkernels.output_stage import rectifier_stages
 from aot.lowering.microkernels.records import (
@@ -19,7 +19,7 @@ from aot.lowering.microkernels.records import (
     by_input,
 )
 from aot.lowering.microkernels.winograd_loops import WordArithmetic, write_inputs, write_outputs
-from aot.targets.timings import Kind
+from aot.targets.timings import TimingClass
 
 _REACH = range(-1020, 1021)
 _WEIGHTS_HELD = 8
@@ -32,7 +32,7 @@ class _Sums:
 
     def __init__(self, asm: Assembler) -> None:
         self.asm = asm
-        rule = asm.timings.rules.get(Kind.FLOAT_MULTIPLY_ADD)
+        rule = asm.timings.rules.get(TimingClass.FLOAT_MULTIPLY_ADD)
         self._fuses = rule is None or rule.cycles <= 2
         self._pending: list[tuple[Register, Register, Register]] = []
 
@@ -51,8 +51,8 @@ class _Sums:
             self.asm("vadd.f32", *self._pending.pop())
 
 
-def _load(asm: Assembler, name: str, stream: Stream) -> Register:
-    return asm.new(name, "vldr", stream.next(4, _REACH), kind=FLOAT)
+def _load(asm: Assembler, name: str, cursor: Cursor) -> Register:
+    return asm.new(name, "vldr", cursor.next(4, _REACH), kind=FLOAT)
 
 
 def _store(constants: ConstantLoader, sums: dict[int, Register], y: Pointer) -> None:
@@ -85,13 +85,13 @@ class _Tile(GemmTile):
     def start(self, block: Pointer) -> None:
         asm, kernel = self.asm, self.microkernel
         self.sums = asm.registers("sum", kernel.pixels, kernel.channels, FLOAT)
-        self.biases = Stream(block) if self.gemm.stage.rows else None
+        self.biases = Cursor(block) if self.gemm.stage.rows else None
         self.is_started = False
 
-    def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+    def step(self, inputs: Sequence[Cursor], weights: Cursor) -> None:
         asm, adder = self.asm, _Sums(self.asm)
         channels = range(self.microkernel.channels)
-        xs = [_load(asm, "input", stream) for stream in inputs]
+        xs = [_load(asm, "input", cursor) for cursor in inputs]
         together = _WEIGHTS_HELD if self.is_started else 1
         for first in channels[::together]:
             held = {channel: _load(asm, "weight", weights) for channel in channels[first : first + together]}
@@ -112,8 +112,8 @@ class _Tile(GemmTile):
 
 
 class _Strip(DepthwiseStrip):
-    def block(self, sources: Sources, rows: Rows, w: Pointer, y: Pointer) -> None:
-        asm, adder, weights = self.asm, _Sums(self.asm), Stream(w)
+    def block(self, sources: TapSources, rows: Rows, w: Pointer, y: Pointer) -> None:
+        asm, adder, weights = self.asm, _Sums(self.asm), Cursor(w)
         sums = [Register(f"sum{pixel}", FLOAT) for pixel in range(len(sources))]
         so_far = [_load(asm, "bias", weights)] * len(sums)
         taps = range(len(sources[0]))

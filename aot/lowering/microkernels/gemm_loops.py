@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from aot.lowering.assembly import Assembler, Pointer, Stream, advancing, tiles
+from aot.lowering.assembly import Assembler, Cursor, Pointer, advancing, tiles
 from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.records import Gemm
 from aot.lowering.microkernels.routines import Routine
@@ -44,10 +44,10 @@ class GemmTile(ABC):
         """Names the sums. This or the first step loads the biases."""
 
     @abstractmethod
-    def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+    def step(self, inputs: Sequence[Cursor], weights: Cursor) -> None:
         """Takes the next inputs of each pixel, and their weights. The first step is never in a loop."""
 
-    def last_step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+    def last_step(self, inputs: Sequence[Cursor], weights: Cursor) -> None:
         self.step(inputs, weights)
 
     @abstractmethod
@@ -102,16 +102,16 @@ def _tile(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> Non
     for start in (pixel * gemm.x_pitch for pixel in range(kernel.pixels_at_once)):
         if start - origin > tile.reach:
             origin, pointer = start, x.copy(start)
-        inputs.append(Stream(pointer, start - origin))
-    weights = Stream(w, gemm.constant_bytes)
+        inputs.append(Cursor(pointer, start - origin))
+    weights = Cursor(w, gemm.constant_bytes)
     steps = ceil_div(depth, kernel.depth)
     ends_apart = tile.has_last_step and steps > 1
     loop = DepthLoop.of(steps - 1 - ends_apart, gemm.unroll)
 
     tile.start(w)
     (tile.step if steps > 1 else tile.last_step)(inputs, weights)
-    for stream in inputs:
-        stream.offset -= -depth % kernel.depth * kernel.panel_type.itemsize
+    for cursor in inputs:
+        cursor.offset -= -depth % kernel.depth * kernel.panel_type.itemsize
     for _ in range(loop.before):
         tile.step(inputs, weights)
     if loop.trips:
@@ -144,15 +144,15 @@ class DepthLoop:
         return DepthLoop(0, trips, unrolled, -steps % unrolled)
 
 
-def _loop_over_depth(tile: GemmTile, loop: DepthLoop, inputs: Sequence[Stream], weights: Stream) -> None:
+def _loop_over_depth(tile: GemmTile, loop: DepthLoop, inputs: Sequence[Cursor], weights: Cursor) -> None:
     asm, kernel = tile.asm, tile.microkernel
     step_bytes = dict.fromkeys(inputs, kernel.depth * kernel.panel_type.itemsize) | {weights: kernel.step_bytes}
     if loop.skipped:
-        for stream, size in step_bytes.items():
-            stream.offset -= loop.skipped * size
-        for pointer, stream in {stream.pointer: stream for stream in reversed(step_bytes)}.items():
-            pointer.move_to(min(stream.offset // 4 * 4, pointer.position))
-    positions = {stream.pointer: stream.pointer.position for stream in step_bytes}
+        for cursor, size in step_bytes.items():
+            cursor.offset -= loop.skipped * size
+        for pointer, cursor in {cursor.pointer: cursor for cursor in reversed(step_bytes)}.items():
+            pointer.move_to(min(cursor.offset // 4 * 4, pointer.position))
+    positions = {cursor.pointer: cursor.pointer.position for cursor in step_bytes}
 
     comment, entry = f"{loop.unrolled * kernel.depth} inputs a trip", asm.label() if loop.skipped else None
     if tile.spares_link_register and asm.has_free_loops:
@@ -171,12 +171,12 @@ def _loop_over_depth(tile: GemmTile, loop: DepthLoop, inputs: Sequence[Stream], 
 
 def _tile_of_any_depth(tile: GemmTile, x: Pointer, w: Pointer, y: Pointer) -> None:
     asm, gemm = tile.asm, tile.gemm
-    inputs = [Stream(x)]
+    inputs = [Cursor(x)]
     if tile.microkernel.pixels > 1:
         pitch = asm.argument("x_pitch")
         for _ in range(1, tile.microkernel.pixels):
-            inputs.append(Stream(Pointer(asm, asm.offset("x", inputs[-1].pointer.register, pitch))))
-    weights = Stream(w.copy(), gemm.constant_bytes)
+            inputs.append(Cursor(Pointer(asm, asm.offset("x", inputs[-1].pointer.register, pitch))))
+    weights = Cursor(w.copy(), gemm.constant_bytes)
     tile.hold(w)
     tile.start(w)
     tile.step(inputs, weights)

@@ -12,12 +12,12 @@ import numpy as np
 from aot.ir import Array, DType
 from aot.lowering.layers.activations import Activation, Rectifier
 
-Kind = Literal["store", "once", "twice", "rectify"]
+StageKind = Literal["store", "once", "twice", "rectify"]
 
 
 @dataclass(frozen=True)
 class OutputStage:
-    kind: Kind
+    kind: StageKind
     dtype: DType
     """Of its results."""
     literals: tuple[tuple[str, int], ...] = ()
@@ -45,7 +45,9 @@ class StageConstants:
     """[groups, channels] for each of the stage's rows but the bias."""
 
     @staticmethod
-    def of(kind: Kind, dtype: DType, constants: Mapping[str, Array | int], *, shares: bool = True) -> StageConstants:
+    def of(
+        kind: StageKind, dtype: DType, constants: Mapping[str, Array | int], *, shares: bool = True
+    ) -> StageConstants:
         """With `shares`, an array whose channels agree is a literal, as a plain number always is."""
         arrays = {name: np.asarray(values) for name, values in constants.items()}
         shared = [

@@ -74,14 +74,19 @@ def _input_tile(arithmetic: WordArithmetic, job: WinogradInputs, x: Pointer, y: 
     store_row(3, arithmetic.minus, above, row(3))
 
 
-Reduce = Callable[[Assembler, Sequence[Register]], tuple[Register, Register]]
+OutputTransform = Callable[[Assembler, Sequence[Register]], tuple[Register, Register]]
 """Makes two results of four values."""
 Store = Callable[[ConstantLoader, Pointer, dict[int, Register], Pointer], None]
 """Takes one channel's sums through the output stage. Each goes to its key's offset from the last pointer."""
 
 
 def write_outputs(
-    label: str, arithmetic: WordArithmetic, reduce: Reduce, store: Store, job: WinogradOutputs, timings: Timings
+    label: str,
+    arithmetic: WordArithmetic,
+    reduce: OutputTransform,
+    store: Store,
+    job: WinogradOutputs,
+    timings: Timings,
 ) -> Routine:
     asm = Assembler(timings)
     x, w, y = (Pointer(asm, asm.argument(name)) for name in "xwy")

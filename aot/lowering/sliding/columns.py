@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from aot.ir.window import Window
 from aot.lowering.program import Limit
 from aot.lowering.sliding.tiling import even_sizes
-from aot.lowering.statements import Index, Loop
+from aot.lowering.statements import For, Index
 from aot.rounding import ceil_div
 
 _MOST_RUNS = 16
@@ -30,7 +30,7 @@ class Segment:
     pixels: int
     runs: tuple[TapRun, ...] | None
     """None for single pixels whose taps are found at run time."""
-    columns: Loop | None = None
+    columns: For | None = None
     """Over the first pixel of each tile, counted from `first`, if the row ends at run time."""
 
 
@@ -48,15 +48,15 @@ def segments(window: Window, inputs: int, outputs: int, most: int, *, compact: b
 def limited_segments(row: list[Segment], window: Window, limit: Limit, *, compact: bool) -> list[Segment]:
     """Those of a row that ends at run time. Without padding, tiles of halving sizes take it exactly to its end."""
     if window.is_padded:
-        loops = (Loop("t", each.tiles * each.pixels, 0, each.pixels).until(f"{limit} - {each.first}") for each in row)
+        loops = (For("t", each.tiles * each.pixels, 0, each.pixels).until(f"{limit} - {each.first}") for each in row)
         return [replace(each, columns=loop) for each, loop in zip(row, loops, strict=True)]
     most = row[0].pixels
     left = f"{limit} % {most}"
-    loops_by_size = {most: Loop("t", f"{limit} - {left}", 0, most)}
+    loops_by_size = {most: For("t", f"{limit} - {left}", 0, most)}
     if compact and most > 1:
-        loops_by_size[1] = Loop("t", str(limit), f"{limit} - {left}")
+        loops_by_size[1] = For("t", str(limit), f"{limit} - {left}")
     for size in (2**bit for bit in reversed(range(0 if compact else (most - 1).bit_length()))):
-        loops_by_size[size] = Loop("t", f"{limit} - {left} % {size}", f"{limit} - {left} % {2 * size}", size)
+        loops_by_size[size] = For("t", f"{limit} - {left} % {size}", f"{limit} - {left} % {2 * size}", size)
     taps = range(window.size)
     return [Segment(0, 1, size, (TapRun(taps, tuple(range(size))),), loop) for size, loop in loops_by_size.items()]
 
@@ -100,12 +100,12 @@ def _runs(window: Window, inputs: int, start: int, size: int) -> tuple[TapRun, .
     return tuple(run for run in runs if run.pixels)
 
 
-def tap_loop(variable: str, window: Window, inputs: int, outputs: int, output: Index) -> Loop:
+def tap_loop(variable: str, window: Window, inputs: int, outputs: int, output: Index) -> For:
     """Over the taps that reach the input from one output position."""
     if not output.terms:
         taps = _taps(window, inputs, output.constant)
-        return Loop(variable, taps.stop, taps.start) if taps else Loop(variable, 0)
+        return For(variable, taps.stop, taps.start) if taps else For(variable, 0)
     origin = output * window.stride - window.before
     overhangs = window.source(outputs - 1, window.size - 1) >= inputs
     stop = f"aot_end_tap({origin}, {window.dilation}, {inputs}, {window.size})" if overhangs else window.size
-    return Loop(variable, stop, f"aot_first_tap({origin}, {window.dilation})" if window.before else 0)
+    return For(variable, stop, f"aot_first_tap({origin}, {window.dilation})" if window.before else 0)

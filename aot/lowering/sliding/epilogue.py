@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from aot.lowering.layers.layer import Layer
-from aot.lowering.statements import Assign, Block, Element, Index, Loop, Place, element, move, spans
+from aot.lowering.statements import Assign, Block, Element, For, Index, Place, element, move, spans
 from aot.lowering.unrolling import cost
 from aot.lowering.vectors import lanes_for
 from aot.targets import Target
@@ -20,7 +20,7 @@ class Finish:
     stores: Block
     spilled: int = 0
     """The size of the array `tile`, if the sums go there first."""
-    loops: Sequence[tuple[Sequence[Loop], Block]] = ()
+    loops: Sequence[tuple[Sequence[For], Block]] = ()
 
 
 def finish(
@@ -57,7 +57,7 @@ def finish(
         for pixel, row in enumerate(sums)
         for vector, total in enumerate(row)
     ]
-    pixels, loops = Loop("p", len(sums)), []
+    pixels, loops = For("p", len(sums)), []
     for span in spans("i", width, offered):
         total = Element("tile", layer.sums, pixels.index * pitch + span.loop.index)
         loops.append(([pixels, span.loop], Block([assign(total, pixels.index, span.loop.index, span.count)], offered)))

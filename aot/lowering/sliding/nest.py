@@ -9,10 +9,10 @@ from aot.lowering.drivers.request import Request
 from aot.lowering.layers.layer import Layer
 from aot.lowering.program import Call, Template
 from aot.lowering.sliding.columns import limited_segments, segments
-from aot.lowering.sliding.packing import pack
+from aot.lowering.sliding.packing import pack_panels
 from aot.lowering.sliding.tile import Tile
 from aot.lowering.sliding.tiling import Tiling, is_cold
-from aot.lowering.statements import Loop, divides_evenly, parallelized
+from aot.lowering.statements import For, divides_evenly, parallelized
 from aot.lowering.tensors import scratch_tensor
 from aot.targets import Target
 from aot.targets.library import offers
@@ -22,7 +22,7 @@ from aot.targets.library import offers
 class TileNest:
     """Loops around either more nests or one tile."""
 
-    loops: Sequence[Loop]
+    loops: Sequence[For]
     inner: Sequence["TileNest"] = ()
     tile: Tile | None = None
 
@@ -35,11 +35,11 @@ class _SlidingKernel(Template):
 
 
 def tiled(
-    layer: Layer, tiling: Tiling, outer: Sequence[Loop], target: Target, *, compact: bool = False
+    layer: Layer, tiling: Tiling, outer: Sequence[For], target: Target, *, compact: bool = False
 ) -> tuple[Layer, list[TileNest]]:
     """A simplified layer with its weights packed, and its loops. `outer` has one for each axis before the columns."""
     arithmetic = tiling.arithmetic
-    packed, panels = pack(layer, arithmetic, tiling.vectors * arithmetic.outputs, target)
+    packed, panels = pack_panels(layer, arithmetic, tiling.vectors * arithmetic.outputs, target)
     compact |= target.has_plain_vectors  # compilers take long over each loop that they vectorise
     row = segments(layer.windows[-1], layer.x.shape[-2], layer.y.shape[-2], tiling.pixels, compact=compact)
     if limit := layer.y.limit(-2):

@@ -34,7 +34,7 @@ class WeightPanel:
     """Whether the last vector may be read whole."""
 
 
-def pack(layer: Layer, arithmetic: Arithmetic, width: int, target: Target) -> tuple[Layer, list[WeightPanel]]:
+def pack_panels(layer: Layer, arithmetic: Arithmetic, width: int, target: Target) -> tuple[Layer, list[WeightPanel]]:
     """The layer with its packed `w` and its final `bias`, and the whole blocks of channels followed by the rest."""
     whole, rest = divmod(layer.channels, width)
     both = WeightPanel(0, whole, width), WeightPanel(whole * width, 1, rest)

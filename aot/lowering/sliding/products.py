@@ -10,7 +10,7 @@ from aot.lowering.sliding.arithmetic import Arithmetic
 from aot.lowering.sliding.columns import Segment, TapRun, tap_loop
 from aot.lowering.sliding.packing import WeightPanel
 from aot.lowering.sliding.tiling import holds_taps
-from aot.lowering.statements import Assign, Block, Element, Index, Loop, Variable
+from aot.lowering.statements import Assign, Block, Element, For, Index, Variable
 from aot.lowering.unrolling import trips
 
 
@@ -24,13 +24,13 @@ class _Step(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    loops: list[Loop]
+    loops: list[For]
     block: Block
     at: Index | None = None
     """If set, inputs are read through the pointer `at`, which lies this far on from `in`."""
 
 
-_Plan = tuple[list[Loop], list[_Step]]
+_Plan = tuple[list[For], list[_Step]]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Products:
         layer = self.layer
         if layer.sparse:
             step = _Step(Index(), Index.of("nonzero[k]"), [0], 0)
-            plans: list[_Plan] = [([Loop("k", "count")], [step])]
+            plans: list[_Plan] = [([For("k", "count")], [step])]
         elif layer.depth_limit:
             plans = self._to_limit(str(layer.depth_limit))
         elif self.segment.runs is None:
@@ -69,7 +69,7 @@ class Products:
                 joined.append((written, steps))
         return [self._stretch(loops, self._block(steps)) for loops, steps in joined]
 
-    def _stretch(self, loops: list[Loop], block: Block) -> Stretch:
+    def _stretch(self, loops: list[For], block: Block) -> Stretch:
         """Where windows overlap, gcc would carry inputs from trip to trip on the stack if it could track them."""
         window = self.layer.windows[-1]
         if not (loops and self.hides and window.reach > window.stride and self.segment.pixels > 1):
@@ -101,7 +101,7 @@ class Products:
             return [([], [_Step(Index(t), Index(d), run.pixels, (k if follows else d) % parts) for k, (t, d) in steps])]
         if follows:
             return self._by_depth(Index(run.taps.start), taps * self._depth, run.pixels)
-        return self._by_tap(Loop("tap", run.taps.stop, run.taps.start), run.pixels)
+        return self._by_tap(For("tap", run.taps.stop, run.taps.start), run.pixels)
 
     def _to_limit(self, depth: str) -> list[_Plan]:
         """Of a matrix product, which has one tap."""
@@ -111,7 +111,7 @@ class Products:
             for trip in trips("k", depth, 1, parts)
         ]
 
-    def _by_tap(self, taps: Loop, pixels: Sequence[int]) -> list[_Plan]:
+    def _by_tap(self, taps: For, pixels: Sequence[int]) -> list[_Plan]:
         plans = self._by_depth(taps.index, self._depth, pixels, evenly=taps.trips != 1)
         return [([taps, *loops], steps) for loops, steps in plans]
 
@@ -121,7 +121,7 @@ class Products:
         dividing = (n for n in range(most, 0 if evenly else most // 2, -parts) if depth % n == 0)
         together = next(dividing, parts if evenly else most)
         whole = depth - depth % together
-        loops = [(Loop("k", whole, 0, together), together), (Loop("k", whole + 1, whole), depth - whole)]
+        loops = [(For("k", whole, 0, together), together), (For("k", whole + 1, whole), depth - whole)]
         return [
             ([loop], [_Step(tap, loop.index + k, pixels, k % parts) for k in range(count)])
             for loop, count in loops

@@ -14,7 +14,7 @@ from aot.lowering.sliding.epilogue import Finish, finish
 from aot.lowering.sliding.packing import WeightPanel
 from aot.lowering.sliding.products import Products, Stretch
 from aot.lowering.sliding.tiling import even_parts, partial_sums
-from aot.lowering.statements import Assign, Block, Element, Index, Loop, Variable, element, offset
+from aot.lowering.statements import Assign, Block, Element, For, Index, Variable, element, offset
 from aot.ops.reductions import neutral
 from aot.rounding import ceil_div
 from aot.targets import Target
@@ -37,8 +37,8 @@ class Tile:
     """Whether it fetches its share of the next block's weights into the cache as it goes."""
 
     @cached_property
-    def columns(self) -> Loop:
-        return self.segment.columns or Loop("t", self.segment.tiles)
+    def columns(self) -> For:
+        return self.segment.columns or For("t", self.segment.tiles)
 
     @property
     def _column(self) -> Index:
@@ -46,9 +46,9 @@ class Tile:
         return self.columns.index * (1 if self.segment.columns else self.segment.pixels)
 
     @cached_property
-    def blocks(self) -> Loop:
+    def blocks(self) -> For:
         limit, panel = self.layer.y.limit(-1), self.panel
-        return Loop("b", panel.blocks).until(limit and f"({limit} + {panel.width - 1 - panel.first}) / {panel.width}")
+        return For("b", panel.blocks).until(limit and f"({limit} + {panel.width - 1 - panel.first}) / {panel.width}")
 
     @cached_property
     def corner(self) -> list[Index]:
@@ -82,7 +82,7 @@ class Tile:
         return Block(assigns, self.arithmetic.lanes)
 
     @cached_property
-    def tap_loops(self) -> list[Loop]:
+    def tap_loops(self) -> list[For]:
         """Over the taps of the outer axes."""
         axes = zip(self.layer.windows, self.layer.x.shape, self.layer.y.shape, self.outer, strict=False)
         return [tap_loop(f"k{axis}", *sizes) for axis, sizes in enumerate(axes)]

@@ -8,7 +8,7 @@ from aot.ir.types import F32, type_label
 from aot.lowering.program import Call, Template
 from aot.lowering.sliding.nest import TileNest, tiled
 from aot.lowering.sliding.tiling import choose_tiling
-from aot.lowering.statements import Index, Loop, divides_evenly, parallelized
+from aot.lowering.statements import For, Index, divides_evenly, parallelized
 from aot.lowering.tensors import scratch_tensor
 from aot.lowering.winograd.passes import Passes
 from aot.lowering.winograd.plan import WinogradPlan
@@ -26,10 +26,10 @@ class _WinogradKernel(Template):
     passes: Passes
     starts: dict[str, Index]
     """Where a thread's part of each temporary begins."""
-    band_workers: list[Loop]
-    row_workers: list[Loop]
-    bands: Loop
-    frequencies: Loop
+    band_workers: list[For]
+    row_workers: list[For]
+    bands: For
+    frequencies: For
     nests: list[TileNest]
 
 
@@ -47,14 +47,14 @@ def winograd_call(plan: WinogradPlan, target: Target, threads: int) -> Call:
     biases = np.zeros((scheme.size, scheme.size, layer.channels), layer.sums)
     biases[1, 1] = bias.reshape(-1) * (scheme.scale**2 if whole else 1)
     products = plan.products(spectra, biases)
-    frequency, within = Loop("a", scheme.size), Loop("f", scheme.size)
+    frequency, within = For("a", scheme.size), For("f", scheme.size)
     packed, nests = tiled(products, choose_tiling(products, target), [frequency, within], target)
 
     # Threads share out the bands if there are enough, and else the rows of frequencies in each.
     bands = layer.y.shape[0] * plan.bands
     by_band = divides_evenly(bands, threads)
     passes = Passes(plan, target, Index.of(f"band / {plan.bands}") * (layer.y.shape[0] > 1))
-    workers, temporaries, starts = parallelized([Loop("worker", threads)], threads), {}, {}
+    workers, temporaries, starts = parallelized([For("worker", threads)], threads), {}, {}
     for name, tensor in passes.held.items():
         copies = threads if by_band or name in ("spectrum", "sums") else 1
         size = round_up(tensor.layout.size, 32) + 32  # so that threads share no cache line
@@ -76,7 +76,7 @@ def winograd_call(plan: WinogradPlan, target: Target, threads: int) -> Call:
     return Call(template, operands | temporaries, temporaries=tuple(temporaries), label=label)
 
 
-def _share(variable: str, total: int, threads: int) -> Loop:
+def _share(variable: str, total: int, threads: int) -> For:
     if threads == 1:
-        return Loop(variable, total)
-    return Loop(variable, f"(worker + 1) * {total} / {threads}", f"worker * {total} / {threads}")
+        return For(variable, total)
+    return For(variable, f"(worker + 1) * {total} / {threads}", f"worker * {total} / {threads}")

@@ -8,14 +8,14 @@ from typing import TypeVar
 from aot.ir.expr import arg, literal
 from aot.ir.strided import Strided
 from aot.lowering.program import Buffer, Tensor
-from aot.lowering.statements import Assign, Block, Element, Index, Loop, element, spans
+from aot.lowering.statements import Assign, Block, Element, For, Index, element, spans
 from aot.lowering.tensors import merged_axes, regrouped
 from aot.lowering.vectors import lanes_for
 from aot.lowering.winograd.plan import WinogradPlan
 from aot.targets import Target
 
 T = TypeVar("T")
-Stretches = list[tuple[list[Loop], Block]]
+Stretches = list[tuple[list[For], Block]]
 Cases = list[tuple[int, Stretches]]
 """What to do for each row of tiles, `row`, that comes before the given one."""
 
@@ -88,7 +88,7 @@ class Passes:
 
     def _along(self, spatial: str, spectral: str, *, forward: bool) -> Stretches:
         scheme, held, lanes = self.plan.scheme, self.held, self.target.float_lanes
-        row, tile, found = Loop("r", self.plan.rows), Loop("t", self.plan.columns), []
+        row, tile, found = For("r", self.plan.rows), For("t", self.plan.columns), []
         given = [arg(k, self.plan.layer.sums) for k in range(scheme.size)]
         results = [x.cast(held[spectral].dtype) for x in (scheme.forward if forward else scheme.backward)(given)]
         for span in spans("i", held[spectral].shape[-1], lanes):
@@ -140,9 +140,9 @@ class Passes:
         return [(max(rows) + 1, found) for found, rows in groups]
 
     @staticmethod
-    def _walk(tensor: Tensor, lanes: int) -> list[tuple[list[Loop], list[Index], int | None]]:
+    def _walk(tensor: Tensor, lanes: int) -> list[tuple[list[For], list[Index], int | None]]:
         """The loops over one row, with the indices and the lanes in use inside them."""
-        column = Loop("j", tensor.shape[2])
+        column = For("j", tensor.shape[2])
         return [([column, s.loop], [column.index, s.loop.index], s.count) for s in spans("i", tensor.shape[3], lanes)]
 
 

@@ -14,7 +14,7 @@ from aot.lowering.layers.layer import Layer
 from aot.lowering.program import Buffer, Tensor
 from aot.lowering.sliding.tiling import LEVEL_1, LEVEL_2_RATE, MEMORY_RATE, choose_tiling, with_first_read
 from aot.lowering.tensors import constant_tensor
-from aot.lowering.winograd.transforms import SCHEMES, Scheme
+from aot.lowering.winograd.transforms import SCHEMES, WinogradScheme
 from aot.rounding import ceil_div
 from aot.targets import Target
 
@@ -24,7 +24,7 @@ _FEWEST_CHANNELS = 8
 @dataclass(frozen=True)
 class WinogradPlan:
     layer: Layer
-    scheme: Scheme
+    scheme: WinogradScheme
     rows: int
     """Of tiles, in one band."""
 

@@ -18,7 +18,7 @@ Transform = Callable[[Sequence[Expr]], list[Expr]]
 
 
 @dataclass(frozen=True)
-class Scheme:
+class WinogradScheme:
     outputs: int
     points: tuple[int, ...]
     """The finite ones. The second is 1, whose product every output takes whole, so that it can carry the bias."""
@@ -86,6 +86,6 @@ def _backward_4(m: Sequence[Expr]) -> list[Expr]:
 
 
 SCHEMES = (
-    Scheme(2, (0, 1, -1), _forward_2, _backward_2, cycles=32, scale=2),
-    Scheme(4, (0, 1, -1, 2, -2), _forward_4, _backward_4, cycles=90, scale=24),
+    WinogradScheme(2, (0, 1, -1), _forward_2, _backward_2, cycles=32, scale=2),
+    WinogradScheme(4, (0, 1, -1, 2, -2), _forward_4, _backward_4, cycles=90, scale=24),
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from aot.ir import Array, Graph, Node
 from aot.ir.types import F32
-from aot.quantizer.batches import Arrays, Runner
+from aot.quantizer.batches import Arrays, BatchEvaluator
 from aot.quantizer.scheme import Scheme, Simulation
 
 
@@ -25,7 +25,7 @@ def correct_biases(graph: Graph, scheme: Scheme, batches: Iterable[Arrays]) -> S
     return replace(scheme, weights=weights)
 
 
-class _Means(Runner):
+class _Means(BatchEvaluator):
     def __init__(self, layers: list[Node]) -> None:
         self.totals = {node: np.zeros(node.output.shape[-1]) for node in layers}
         self.counts = dict.fromkeys(layers, 0)

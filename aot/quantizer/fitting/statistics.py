@@ -9,7 +9,7 @@ from aot import ops
 from aot.errors import CompileError
 from aot.ir import Array, Graph, Node
 from aot.ir.types import F32
-from aot.quantizer.batches import Arrays, Runner
+from aot.quantizer.batches import Arrays, BatchEvaluator
 from aot.quantizer.matrices import as_rows, input_channels, patches
 from aot.quantizer.sites import FakeQuantize, Site
 from aot.quantizer.structure.channels import Channels
@@ -108,7 +108,7 @@ class Moments:
         return np.asarray(self._products[number] / count - mean[:, :, None] * mean[:, None, :])
 
 
-class Statistics(Runner):
+class Statistics(BatchEvaluator):
     def __init__(self, channels: Mapping[Site, Channels]) -> None:
         self.sites = {site: Distribution(own.groups.size) for site, own in channels.items()}
         self.layers: dict[Node, Moments] = {node: Moments(node) for own in channels.values() for node in own.layers}

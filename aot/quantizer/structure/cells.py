@@ -2,7 +2,7 @@
 
 from aot import ops
 from aot.ir import Graph, Node, Value
-from aot.passes.layouts import broadcast, select
+from aot.passes.layouts import broadcast, composed_view
 from aot.passes.rewrite import Uses, in_every_region, sweep
 from aot.quantizer.structure.kinds import is_gate, is_linear, variables
 
@@ -25,7 +25,7 @@ def _split(graph: Graph) -> Graph:
             return None
         with ops.standing_for(total.origin):
             return ops.map_expr(
-                total.expr, [select(broadcast(x, total.output.shape), node.layout) for x in total.inputs]
+                total.expr, [composed_view(broadcast(x, total.output.shape), node.layout) for x in total.inputs]
             )
 
     return sweep(graph, visit, ops.View)

@@ -7,7 +7,7 @@ from aot.ir import Graph, Node, Value
 from aot.ir.expr import arg, clamp
 from aot.ir.types import F32, I16, I32, I64, integer_range
 from aot.passes.rewrite import Uses, sweep
-from aot.quantizer.batches import Arrays, Runner
+from aot.quantizer.batches import Arrays, BatchEvaluator
 
 _SMALL = 2**12
 
@@ -30,7 +30,7 @@ def _converts_count(node: Node) -> bool:
     return isinstance(node, ops.Map) and any(node.expr is arg(0, dtype).cast(F32) for dtype in (I32, I64))
 
 
-class _Watcher(Runner):
+class _Watcher(BatchEvaluator):
     def __init__(self) -> None:
         self.small: set[Node] = set()
 

@@ -8,7 +8,7 @@ import numpy as np
 from aot import ops
 from aot.ir import Model, Node, Value
 from aot.ir.graph import producers
-from aot.quantizer.batches import Arrays, Runner
+from aot.quantizer.batches import Arrays, BatchEvaluator
 from aot.quantizer.structure import kinds
 from aot.quantizer.structure.flow import Flow, reachable
 from aot.quantizer.tables import table_error
@@ -50,7 +50,7 @@ def survey(model: Model, batch: Arrays) -> Survey:
     return Survey(floats | {node for node in computing if not kinds.has_integer_form(node)}, curves.needs_16_bits)
 
 
-class _Curves(Runner):
+class _Curves(BatchEvaluator):
     """Finds the functions that a table cannot follow, such as the logarithm of a power spectrum."""
 
     def __init__(self) -> None:

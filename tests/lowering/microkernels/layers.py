@@ -9,7 +9,7 @@ import numpy as np
 from aot import ops, reference
 from aot.compiler import compile_graph
 from aot.harness.build import Build
-from aot.harness.probes import plain
+from aot.harness.probes import model_of
 from aot.harness.runners import load
 from aot.ir import Graph, constant, placeholder
 from aot.ir.expr import arg, call, clamp
@@ -178,7 +178,7 @@ class Layers:
 
     def compile(self, outputs, target, **options):
         self.graph = Graph(tuple(self.inputs), tuple(outputs))
-        return compile_graph(plain(self.graph), Options(target=target, **options), resolve_target(target))
+        return compile_graph(model_of(self.graph), Options(target=target, **options), resolve_target(target))
 
     def check(self, outputs, target, cflags="", cc=None, **options):
         compilation = self.compile(outputs, target, **options)

@@ -20,10 +20,10 @@ from aot.frontend.common.layouts import channels_first, channels_last
 from aot.frontend.common.names import check_names, element_name
 from aot.frontend.common.values import (
     Absent,
+    AnyTensor,
     Bounded,
     Item,
     Labels,
-    Tensor,
     TensorList,
     by_axis,
     class_names,
@@ -120,7 +120,7 @@ def _states(inputs: dict[str, Value], updates: dict[str, Item], sizes: Sizes, op
         update = updates[output]
         if inputs[name] in found:
             raise CompileError(f"--state: the input {name!r} is given more than one output")
-        if isinstance(update, Tensor) and (name in sizes.axes or (sizes.axes and isinstance(update, Bounded))):
+        if isinstance(update, AnyTensor) and (name in sizes.axes or (sizes.axes and isinstance(update, Bounded))):
             with ops.standing_for([f"state {name!r}"]):
                 update = sizes.next_state(inputs[name], update, output)
         if not isinstance(update, Value) or update.type != inputs[name].type:
@@ -130,7 +130,7 @@ def _states(inputs: dict[str, Value], updates: dict[str, Item], sizes: Sizes, op
     return {value: found[value] for value in inputs.values() if value in found}
 
 
-def _tensors(name: str, item: Item) -> list[tuple[str, Tensor]]:
+def _tensors(name: str, item: Item) -> list[tuple[str, AnyTensor]]:
     if isinstance(item, TensorList):
         return [(element_name(name, position), x) for position, x in enumerate(item.items)]
     if isinstance(item, Labels):
@@ -138,7 +138,7 @@ def _tensors(name: str, item: Item) -> list[tuple[str, Tensor]]:
     return [] if isinstance(item, Absent) else [(name, item)]
 
 
-def _is_channels_last(name: str, x: Tensor, options: Options) -> bool:
+def _is_channels_last(name: str, x: AnyTensor, options: Options) -> bool:
     if name in options.channels_last and x.rank < 3:
         raise CompileError(f"--channels-last: {name!r} is {describe(x)}, and needs a batch, channels and one more axis")
     return name in options.channels_last
@@ -179,8 +179,8 @@ def _input(
 
 
 def _output(
-    name: str, x: Tensor, declared: PortGrid | None, classes: tuple[str, ...], options: Options
-) -> tuple[Port, Tensor]:
+    name: str, x: AnyTensor, declared: PortGrid | None, classes: tuple[str, ...], options: Options
+) -> tuple[Port, AnyTensor]:
     y, extents = room(x), extents_of(x)
     with ops.standing_for([f"output {name!r}"]):
         grid: PortGrid | None

@@ -7,7 +7,7 @@ from aot import ops
 from aot.errors import CompileError
 from aot.frontend.common.packing import required, with_room
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import Tensor, describe, extents_of, room, true_extent
+from aot.frontend.common.values import AnyTensor, describe, extents_of, room, true_extent
 from aot.ir import Port, Value, constant, placeholder
 from aot.ir.expr import Expr, arg, call
 from aot.ir.types import I64
@@ -29,7 +29,7 @@ class Sizes:
     def extents(self, axes: AxisNames) -> dict[int, Value]:
         return {axis: symbols().size_of(name) for axis, name in enumerate(axes) if name}
 
-    def next_state(self, state: Value, update: Tensor, output: str) -> Value:
+    def next_state(self, state: Value, update: AnyTensor, output: str) -> Value:
         """In the state's room, with zeros past its new lengths."""
         axes, table = self.axes.get(state.name) or (None,) * state.rank, symbols()
         problem = f"the output {output!r} is {describe(update)}, but the input {state.name!r} is {state.type}"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from aot.frontend.common.node import NotConstantError
-from aot.frontend.common.values import Bounded, Tensor
+from aot.frontend.common.values import AnyTensor, Bounded
 from aot.frontend.onnx.extent_rules import RULES, SIZED_BY_VALUES, refusal
 from aot.frontend.onnx.extents import (  # noqa: F401  (they register their rules)
     indexing,
@@ -23,7 +23,7 @@ from aot.frontend.onnx.extents import (  # noqa: F401  (they register their rule
 from aot.frontend.onnx.registry import OnnxNode, Operator
 
 
-def build_with_extents(operator: Operator, node: OnnxNode, inputs: Sequence[Tensor | None]) -> Any:
+def build_with_extents(operator: Operator, node: OnnxNode, inputs: Sequence[AnyTensor | None]) -> Any:
     name = node.op_type if not node.domain else ""
     if not any(isinstance(x, Bounded) for x in inputs):
         try:

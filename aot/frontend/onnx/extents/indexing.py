@@ -5,9 +5,9 @@ An operand is filled past its extents even where that is never read, as it tells
 
 from aot import ops
 from aot.frontend.common.packing import counting, in_room, required
-from aot.frontend.common.sizes import distance, entries, size_from, varying
+from aot.frontend.common.sizes import constant_difference, entries, size_from, varying
 from aot.frontend.common.values import (
-    Tensor,
+    AnyTensor,
     as_extent,
     describe,
     extents_of,
@@ -29,7 +29,7 @@ _NOWHERE = 2**31 - 1
 """Out of range for every axis."""
 
 
-def _checked(indices: Tensor, sizes: Value, unused: Value | int = 0) -> Value:
+def _checked(indices: AnyTensor, sizes: Value, unused: Value | int = 0) -> Value:
     """Indices from the start of axes of these true sizes, with `unused` past their own extents."""
 
     def resolved(given: Expr, size: Expr) -> Expr:
@@ -40,7 +40,7 @@ def _checked(indices: Tensor, sizes: Value, unused: Value | int = 0) -> Value:
 
 
 @rule("Gather")
-def _gather(node: OnnxNode, x: Tensor, indices: Tensor) -> Tensor:
+def _gather(node: OnnxNode, x: AnyTensor, indices: AnyTensor) -> AnyTensor:
     axis, extents = node.axis(node["axis"], x.rank), extents_of(x)
     safe = _checked(indices, true_extent(x, axis)) if extents[axis] else filled(indices, 0)
     return with_extents(
@@ -48,7 +48,7 @@ def _gather(node: OnnxNode, x: Tensor, indices: Tensor) -> Tensor:
     )
 
 
-def _within(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, Value]:
+def _within(x: AnyTensor, indices: AnyTensor, axis: int) -> tuple[AnyTensor, Value]:
     """Element indices in a room that fits `x`, and the size of their axis. The run fails if they overhang another."""
     problem, size = f"indices of {describe(indices)} do not fit {describe(x)}", true_extent(x, axis)
     ops.require(indices.rank == x.rank, problem)
@@ -61,13 +61,13 @@ def _within(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, Value]:
 
 
 @rule("GatherElements")
-def _gather_elements(node: OnnxNode, x: Tensor, indices: Tensor) -> Tensor:
+def _gather_elements(node: OnnxNode, x: AnyTensor, indices: AnyTensor) -> AnyTensor:
     indices, size = _within(x, indices, node.axis(node["axis"], x.rank))
     return with_extents(on_room(node, filled(x, 0), _checked(indices, size))[0], extents_of(indices))
 
 
 @rule("GatherND")
-def _gather_nd(node: OnnxNode, x: Tensor, indices: Tensor) -> Tensor:
+def _gather_nd(node: OnnxNode, x: AnyTensor, indices: AnyTensor) -> AnyTensor:
     batch = node.get("batch_dims", 0)
     if extents_of(indices)[-1]:
         raise refusal(node, [indices])
@@ -78,7 +78,7 @@ def _gather_nd(node: OnnxNode, x: Tensor, indices: Tensor) -> Tensor:
     return with_extents(y, [*extents_of(indices)[:-1], *extents_of(x)[depth:]])
 
 
-def _scattered(node: OnnxNode, x: Tensor, axis: int, indices: Value, updates: Tensor) -> Tensor:
+def _scattered(node: OnnxNode, x: AnyTensor, axis: int, indices: Value, updates: AnyTensor) -> AnyTensor:
     """Updates past the extents go to one more entry on the axis, which is then dropped."""
     spare = ops.pad(filled(x, 0), [(0, other == axis) for other in range(x.rank)])
     return with_extents(
@@ -87,7 +87,7 @@ def _scattered(node: OnnxNode, x: Tensor, axis: int, indices: Value, updates: Te
 
 
 @rule("ScatterElements", "Scatter")
-def _scatter_elements(node: OnnxNode, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+def _scatter_elements(node: OnnxNode, x: AnyTensor, indices: AnyTensor, updates: AnyTensor) -> AnyTensor:
     axis = node.axis(node["axis"], x.rank)
     indices, size = _within(x, indices, axis)
     for other in range(indices.rank):
@@ -96,7 +96,7 @@ def _scatter_elements(node: OnnxNode, x: Tensor, indices: Tensor, updates: Tenso
 
 
 @rule("ScatterND")
-def _scatter_nd(node: OnnxNode, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+def _scatter_nd(node: OnnxNode, x: AnyTensor, indices: AnyTensor, updates: AnyTensor) -> AnyTensor:
     if extents_of(indices)[-1]:
         raise refusal(node, [indices])
     depth, leading = indices.shape[-1], indices.rank - 1
@@ -109,7 +109,7 @@ def _scatter_nd(node: OnnxNode, x: Tensor, indices: Tensor, updates: Tensor) -> 
 
 
 @rule("Slice", sized_by_values=True)
-def _slice(node: OnnxNode, x: Tensor, *operands: Tensor | None) -> Tensor:
+def _slice(node: OnnxNode, x: AnyTensor, *operands: AnyTensor | None) -> AnyTensor:
     starts, ends, axes, steps = [*fixed(node, *operands), None, None, None, None][:4]
     first, last = entries(starts or constant(node["starts"], I64)), entries(ends or constant(node["ends"], I64))
     chosen = slice_axes(node, x.rank, len(first), axes, steps)
@@ -123,7 +123,7 @@ def _slice(node: OnnxNode, x: Tensor, *operands: Tensor | None) -> Tensor:
     return x
 
 
-def _slice_axis(x: Tensor, axis: int, start: Value, stop: Value, step: int) -> Tensor:
+def _slice_axis(x: AnyTensor, axis: int, start: Value, stop: Value, step: int) -> AnyTensor:
     size, last = true_extent(x, axis), x.shape[axis] - 1
 
     def clamped(index: Value, least: int) -> Value:
@@ -131,7 +131,7 @@ def _slice_axis(x: Tensor, axis: int, start: Value, stop: Value, step: int) -> T
 
     begin, end = clamped(start, 0), clamped(stop, -int(step < 0))
     length = ops.scalar("sub", *((end, begin) if step > 0 else (begin, end)))
-    (least, most), window = span(start), distance(start, stop)
+    (least, most), window = span(start), constant_difference(start, stop)
     if window is not None and window >= 0 and step > 0:
         inside = least >= 0 and most + window <= span(size)[0]
         length = constant(window, I64) if inside else ops.compute(lambda n: call("min", n, window), length)

@@ -6,7 +6,7 @@ from aot import ops
 from aot.frontend.common.precision import widened
 from aot.frontend.common.sizes import product
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import Tensor, extents_of, filled, room, true_extent, with_extents
+from aot.frontend.common.values import AnyTensor, extents_of, filled, room, true_extent, with_extents
 from aot.frontend.onnx.extent_rules import fixed, refusal, rule
 from aot.frontend.onnx.extents.uniform import one_to_one
 from aot.frontend.onnx.operators.normalization import affine, along_channels
@@ -15,7 +15,7 @@ from aot.ir import Value
 from aot.ir.expr import call
 
 
-def _normalized(x: Tensor, axes: Sequence[int], epsilon: float, *, center: bool = True) -> Value:
+def _normalized(x: AnyTensor, axes: Sequence[int], epsilon: float, *, center: bool = True) -> Value:
     count = product([true_extent(x, axis) for axis in axes])
     symbols().trusts_declared_shapes = True
 
@@ -30,7 +30,7 @@ def _normalized(x: Tensor, axes: Sequence[int], epsilon: float, *, center: bool 
 
 
 @rule("InstanceNormalization", "GroupNormalization")
-def _by_channel(node: OnnxNode, x: Tensor, scale: Value, bias: Value) -> list[Tensor]:
+def _by_channel(node: OnnxNode, x: AnyTensor, scale: Value, bias: Value) -> list[AnyTensor]:
     extents = extents_of(x)
     if not any(extents[2:]):
         return one_to_one(node, x, scale, bias)
@@ -49,7 +49,7 @@ def _by_channel(node: OnnxNode, x: Tensor, scale: Value, bias: Value) -> list[Te
 
 
 @rule("LayerNormalization", "RMSNormalization")
-def _by_layer(node: OnnxNode, x: Tensor, scale: Value, bias: Value | None = None) -> list[Tensor]:
+def _by_layer(node: OnnxNode, x: AnyTensor, scale: Value, bias: Value | None = None) -> list[AnyTensor]:
     axes = range(node.axis(node["axis"], x.rank), x.rank)
     if not any(extents_of(x)[axes.start :]):
         return one_to_one(node, x, scale, *[bias] * bool(bias))

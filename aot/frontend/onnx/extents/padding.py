@@ -6,7 +6,7 @@ from aot import ops
 from aot.frontend.common.packing import counting, required
 from aot.frontend.common.sizes import entries, size_from, varying, with_bound
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import Tensor, as_extent, extents_of, filled, room, true_extent, with_extents
+from aot.frontend.common.values import AnyTensor, as_extent, extents_of, filled, room, true_extent, with_extents
 from aot.frontend.onnx.extent_rules import fixed, replaced, rule
 from aot.frontend.onnx.registry import OnnxNode
 from aot.intervals import span
@@ -32,8 +32,8 @@ _SOURCES: dict[str, Callable[[Expr, Expr], Expr]] = {
 
 @rule("Pad", sized_by_values=True)
 def _pad(
-    node: OnnxNode, x: Tensor, pads: Value | None = None, fill: Value | None = None, axes: Value | None = None
-) -> Tensor:
+    node: OnnxNode, x: AnyTensor, pads: Value | None = None, fill: Value | None = None, axes: Value | None = None
+) -> AnyTensor:
     fixed(node, pads, fill, axes)
     mode = node.choice("mode", list(_SOURCES))
     chosen = node.axes(node.integers(axes, "axes"), x.rank) if axes else range(x.rank)
@@ -63,7 +63,7 @@ def _shifted(x: Value, axis: int, before: int, bound: int, filler: Value) -> Val
     return ops.slice_axis(padded, axis, 0, bound)
 
 
-def _gathered(x: Tensor, axis: int, before: Value, after: Value, bound: int, mode: str, filler: Value) -> Value:
+def _gathered(x: AnyTensor, axis: int, before: Value, after: Value, bound: int, mode: str, filler: Value) -> Value:
     """Negative amounts cut the axis first."""
     ops.require(x.shape[axis], f"axis {axis} is empty")
     last, size = x.shape[axis] - 1, true_extent(x, axis)

@@ -2,7 +2,7 @@
 
 from aot import ops
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import Tensor, extents_of, room, with_extents
+from aot.frontend.common.values import AnyTensor, extents_of, room, with_extents
 from aot.frontend.onnx.extent_rules import agreeing, fixed, refusal, rule
 from aot.frontend.onnx.operators.recurrent import recurrent
 from aot.frontend.onnx.registry import OnnxNode
@@ -12,7 +12,7 @@ _LENGTHS, _FIRST_STATE, _LAST_STATE = 4, 5, 6
 
 
 @rule("RNN", "GRU", "LSTM")
-def _recurrent(node: OnnxNode, *given: Tensor | None) -> list[Tensor]:
+def _recurrent(node: OnnxNode, *given: AnyTensor | None) -> list[AnyTensor]:
     time, batch = (1, 0) if node.get("layout") else (0, 1)
     batch_axes = {0: batch, _LENGTHS: 0, _FIRST_STATE: batch, _LAST_STATE: batch}
     operands = {position: x for position, x in enumerate(given) if x}

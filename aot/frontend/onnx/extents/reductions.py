@@ -6,7 +6,7 @@ from aot import ops
 from aot.frontend.common.packing import required
 from aot.frontend.common.precision import widened
 from aot.frontend.common.sizes import entries, product
-from aot.frontend.common.values import Tensor, as_extent, extents_of, filled, true_extent, with_extents
+from aot.frontend.common.values import AnyTensor, as_extent, extents_of, filled, true_extent, with_extents
 from aot.frontend.onnx.extent_rules import fixed, on_room, replaced, rule
 from aot.frontend.onnx.operators.reductions import REDUCERS, reduced_axes, sum_for_mean, top
 from aot.frontend.onnx.operators.shapes import without_axes
@@ -20,13 +20,13 @@ from aot.ops.reductions import neutral
 _COMBINERS = {"ReduceProd": "mul", "ReduceMax": "max", "ReduceMin": "min", "ReduceLogSumExp": "max"}
 
 
-def _reduced(node: OnnxNode, y: Value, x: Tensor, axes: list[int]) -> Tensor:
+def _reduced(node: OnnxNode, y: Value, x: AnyTensor, axes: list[int]) -> AnyTensor:
     extents = [None if axis in axes else extent for axis, extent in enumerate(extents_of(x))]
     return with_extents(y, [extent for axis, extent in enumerate(extents) if node["keepdims"] or axis not in axes])
 
 
 @rule(*REDUCERS)
-def _reduce(node: OnnxNode, x: Tensor, axes: Value | None = None) -> Tensor:
+def _reduce(node: OnnxNode, x: AnyTensor, axes: Value | None = None) -> AnyTensor:
     chosen = reduced_axes(node, x.rank, *fixed(node, axes))
     whole = filled(x, neutral(_COMBINERS.get(node.op_type, "add"), x.dtype), chosen)
     if node.op_type != "ReduceMean" or not any(extents_of(x)[axis] for axis in chosen):
@@ -37,7 +37,7 @@ def _reduce(node: OnnxNode, x: Tensor, axes: Value | None = None) -> Tensor:
 
 
 @rule("ArgMax", "ArgMin")
-def _arg_extreme(node: OnnxNode, x: Tensor) -> Tensor:
+def _arg_extreme(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     axis = node.axis(node["axis"], x.rank)
     (index,) = on_room(node, filled(x, neutral(node.op_type.lower(), x.dtype), [axis]))
     inside = ops.compute(lambda k, size: call("min", k, call("max", size - 1, 0)), index, true_extent(x, axis))
@@ -45,24 +45,24 @@ def _arg_extreme(node: OnnxNode, x: Tensor) -> Tensor:
 
 
 @rule("CumSum", "CumProd")
-def _cumulate(node: OnnxNode, x: Tensor, axis: Tensor) -> Tensor:
+def _cumulate(node: OnnxNode, x: AnyTensor, axis: AnyTensor) -> AnyTensor:
     return with_extents(on_room(node, filled(x, node.op_type == "CumProd"), *fixed(node, axis))[0], extents_of(x))
 
 
 @rule("Softmax", "LogSoftmax", "Hardmax")
-def _softmax(node: OnnxNode, x: Tensor) -> Tensor:
+def _softmax(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     axis = node.axis(node["axis"], x.rank)
     whole = filled(x, -math.inf, range(axis, x.rank if node.opset < 13 else axis + 1))
     return with_extents(on_room(node, whole)[0], extents_of(x))
 
 
 @rule("LpNormalization")
-def _lp_normalization(node: OnnxNode, x: Tensor) -> Tensor:
+def _lp_normalization(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     return with_extents(on_room(node, filled(x, 0))[0], extents_of(x))
 
 
 @rule("TopK", sized_by_values=True)
-def _top_k(node: OnnxNode, x: Tensor, k: Tensor | None = None) -> list[Tensor]:
+def _top_k(node: OnnxNode, x: AnyTensor, k: AnyTensor | None = None) -> list[AnyTensor]:
     axis = node.axis(node["axis"], x.rank)
     (count,) = entries(*fixed(node, k)) if k else [constant(node["k"], I64)]
     # The sort is stable, and takes NaN as the largest value, so the fill comes after every element.

@@ -10,7 +10,7 @@ from aot.frontend.common.interpolation import cubic, linear, weighted_sum
 from aot.frontend.common.packing import counting, required
 from aot.frontend.common.sizes import entries, varying, with_bound
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import Tensor, as_extent, extents_of, filled, room, true_extent, with_extents
+from aot.frontend.common.values import AnyTensor, as_extent, extents_of, filled, room, true_extent, with_extents
 from aot.frontend.onnx.extent_rules import fixed, on_room, refusal, replaced, rule
 from aot.frontend.onnx.operators.resize import CROP, nearest_rounding, resize_operands
 from aot.frontend.onnx.registry import OnnxNode
@@ -30,7 +30,7 @@ _COORDINATES: dict[str, Callable[[Expr, Expr, Expr, Expr], Expr]] = {
 
 
 @rule("Resize", "Upsample", sized_by_values=True)
-def _resize(node: OnnxNode, x: Tensor, *operands: Tensor | None) -> Tensor:
+def _resize(node: OnnxNode, x: AnyTensor, *operands: AnyTensor | None) -> AnyTensor:
     _, scales, sizes = resize_operands(node, fixed(node, *operands))
     chosen = node.axes(node.get("axes") or range(x.rank), x.rank)
     if bool(sizes) == bool(scales or node.get("scales")):
@@ -80,7 +80,7 @@ def _scaled(size: Value, factor: np.float32) -> Value:
     return symbols().canonical(ops.compute(lambda n: call("floor", n.cast(F32) * float(factor)).cast(I64), size))
 
 
-def _along(node: OnnxNode, x: Tensor, axis: int, size: Value, factor: Value) -> Tensor:
+def _along(node: OnnxNode, x: AnyTensor, axis: int, size: Value, factor: Value) -> AnyTensor:
     """Positions are float32, as in the frameworks that models come from, so that ties fall the same way."""
     ops.require(x.shape[axis], f"cannot resize the empty axis {axis}")
     size, bound = with_bound(node, size, "sizes", node.options.max_extent)

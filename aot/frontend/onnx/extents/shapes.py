@@ -10,11 +10,11 @@ from aot import ops
 from aot.frontend.common import limits
 from aot.frontend.common.packing import counting, rearranged, required, with_room
 from aot.frontend.common.precision import widened
-from aot.frontend.common.sizes import distance, entries, product, size_from, varying, with_bound
+from aot.frontend.common.sizes import constant_difference, entries, product, size_from, varying, with_bound
 from aot.frontend.common.symbols import simplified, symbols
 from aot.frontend.common.values import (
+    AnyTensor,
     Bounded,
-    Tensor,
     as_extent,
     bounded,
     by_axis,
@@ -36,24 +36,24 @@ from aot.ir.types import F32, I32, I64, is_float
 _MISFIT = "the shape never fits the input"
 
 
-def _sizes_of(x: Tensor) -> list[Value]:
+def _sizes_of(x: AnyTensor) -> list[Value]:
     return [true_extent(x, axis) for axis in range(x.rank)]
 
 
 @rule("Size")
-def _size(node: OnnxNode, x: Tensor) -> Value:
+def _size(node: OnnxNode, x: AnyTensor) -> Value:
     return product(_sizes_of(x))
 
 
 @rule("Unsqueeze")
-def _unsqueeze(node: OnnxNode, x: Tensor, axes: Value | None = None) -> Tensor:
+def _unsqueeze(node: OnnxNode, x: AnyTensor, axes: Value | None = None) -> AnyTensor:
     (y,) = on_room(node, x, *fixed(node, axes))
     added, extents = node.axes(node.listed("axes", axes) or [], y.rank), iter(extents_of(x))
     return with_extents(y, [None if axis in added else next(extents) for axis in range(y.rank)])
 
 
 @rule("Squeeze")
-def _squeeze(node: OnnxNode, x: Tensor, axes: Value | None = None) -> Tensor:
+def _squeeze(node: OnnxNode, x: AnyTensor, axes: Value | None = None) -> AnyTensor:
     chosen, y = node.axes(node.listed("axes", *fixed(node, axes)) or [], x.rank), room(x)
     if not chosen:
         raise node.error("without axes, the rank of its result would depend on the data; name the axes to remove")
@@ -72,7 +72,7 @@ def _runs(shape: Sequence[int], extents: Sequence[Value | None]) -> list[tuple[i
     ]
 
 
-def _regrouped(x: Tensor, shape: list[int], extents: Sequence[Value | None]) -> Value | None:
+def _regrouped(x: AnyTensor, shape: list[int], extents: Sequence[Value | None]) -> Value | None:
     """The room in another shape, if each run of axes starts with the same elements before and after."""
     old, new = _runs(x.shape, extents_of(x)), _runs(shape, extents)
     if not room(x).size or not old or len(old) != len(new) or 0 in shape:
@@ -93,7 +93,7 @@ def _regrouped(x: Tensor, shape: list[int], extents: Sequence[Value | None]) -> 
     return ops.reshape(y, shape)
 
 
-def _rearranged(node: OnnxNode, x: Tensor, sizes: Sequence[Value]) -> Tensor:
+def _rearranged(node: OnnxNode, x: AnyTensor, sizes: Sequence[Value]) -> AnyTensor:
     sizes = list(map(simplified, sizes))
     total, extents = room(x).size, list(map(varying, sizes))
     shape = [min(span(size)[1], total) if total and varying(size) else span(size)[1] for size in sizes]
@@ -107,7 +107,7 @@ def _rearranged(node: OnnxNode, x: Tensor, sizes: Sequence[Value]) -> Tensor:
 
 
 @rule("Flatten")
-def _flatten(node: OnnxNode, x: Tensor) -> Tensor:
+def _flatten(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     axis = x.rank if node["axis"] == x.rank else node.axis(node["axis"], x.rank)
     return _rearranged(node, x, [_tidy_product(sizes) for sizes in (_sizes_of(x)[:axis], _sizes_of(x)[axis:])])
 
@@ -118,7 +118,7 @@ def _tidy_product(sizes: Sequence[Value]) -> Value:
 
 
 @rule("Reshape", sized_by_values=True)
-def _reshape(node: OnnxNode, x: Tensor, shape: Value) -> Tensor:
+def _reshape(node: OnnxNode, x: AnyTensor, shape: Value) -> AnyTensor:
     own, sizes = _sizes_of(x), entries(*fixed(node, shape))
     for axis, size in enumerate(sizes):
         if varying(size) and span(size)[0] < 0 and symbols().is_given(size):
@@ -154,7 +154,7 @@ def _reshape(node: OnnxNode, x: Tensor, shape: Value) -> Tensor:
 
 
 @rule("DepthToSpace", "SpaceToDepth")
-def _blocks(node: OnnxNode, x: Tensor) -> Tensor:
+def _blocks(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     block, y, extents = node["blocksize"], room(x), list(extents_of(x))
     ops.require(x.rank == 4 and block > 0, f"blocks of {block} do not fit {describe(x)}")
     if extents[1]:
@@ -170,25 +170,25 @@ def _blocks(node: OnnxNode, x: Tensor) -> Tensor:
     return with_extents(on_room(node, y)[0], extents)
 
 
-def _uniform(node: OnnxNode, element: Value, sizes: Sequence[Value]) -> Tensor:
+def _uniform(node: OnnxNode, element: Value, sizes: Sequence[Value]) -> AnyTensor:
     axes = [with_bound(node, size, "the shape", node.options.max_extent) for size in sizes]
     extents = [varying(size) and as_extent(size, bound) for size, bound in axes]
     return with_extents(ops.broadcast(element, [bound for _, bound in axes]), extents)
 
 
 @rule("ConstantOfShape", sized_by_values=True)
-def _constant_of_shape(node: OnnxNode, shape: Tensor) -> Tensor:
+def _constant_of_shape(node: OnnxNode, shape: AnyTensor) -> AnyTensor:
     return _uniform(node, constant(node.get("value", np.zeros(1, F32)).reshape(())), entries(*fixed(node, shape)))
 
 
 @rule("Expand", sized_by_values=True)
-def _expand(node: OnnxNode, x: Tensor, shape: Tensor) -> Tensor:
+def _expand(node: OnnxNode, x: AnyTensor, shape: AnyTensor) -> AnyTensor:
     (x, target), extents = broadcast_together([x, _uniform(node, constant(False), entries(*fixed(node, shape)))])
     return with_extents(ops.broadcast(room(x), ops.broadcast_shape(x.shape, target.shape)), extents)
 
 
 @rule("Tile", sized_by_values=True)
-def _tile(node: OnnxNode, x: Tensor, repeats: Value) -> Tensor:
+def _tile(node: OnnxNode, x: AnyTensor, repeats: Value) -> AnyTensor:
     given = entries(*fixed(node, repeats))
     for times in given:
         if varying(times) and span(times)[0] < 0:
@@ -214,13 +214,13 @@ def _repeated(x: Value, axis: int, extent: Value, times: int) -> Value:
 
 
 @rule("Range", sized_by_values=True)
-def _range(node: OnnxNode, *operands: Tensor) -> Tensor:
+def _range(node: OnnxNode, *operands: AnyTensor) -> AnyTensor:
     start, limit, delta = fixed(node, *operands)
     if is_float(start.dtype):
         return _real_range(node, start, limit, delta)
     (step,), (first,), (last,) = node.integers(delta, "delta"), entries(start), entries(limit)
     ops.require(step, "delta is 0")
-    known = distance(start, limit)
+    known = constant_difference(start, limit)
     length = ops.scalar("sub", last, first) if known is None else constant(known, I64)
     count = ops.compute(lambda n: (call("max", n * (1 if step > 0 else -1), 0) + (abs(step) - 1)) / abs(step), length)
     count, bound = with_bound(node, simplified(count), "the length of the range", node.options.max_extent)
@@ -228,7 +228,7 @@ def _range(node: OnnxNode, *operands: Tensor) -> Tensor:
     return bounded(values, 0, count)
 
 
-def _real_range(node: OnnxNode, *operands: Value) -> Tensor:
+def _real_range(node: OnnxNode, *operands: Value) -> AnyTensor:
     start, limit, delta = (ops.reshape(widened(each), ()) for each in operands)
     count = size_from(lambda a, b, step: call("max", call("ceil", (b - a) / step).cast(I64), 0), start, limit, delta)
     count, bound = with_bound(node, count, "the length of the range", node.options.max_extent)
@@ -237,7 +237,7 @@ def _real_range(node: OnnxNode, *operands: Value) -> Tensor:
 
 
 @rule("Concat")
-def _concat(node: OnnxNode, *given: Tensor) -> Tensor:
+def _concat(node: OnnxNode, *given: AnyTensor) -> AnyTensor:
     parts = [part for part in given if part.shape != (0,)]
     axis = node.axis(node["axis"], parts[0].rank)
     for other in range(parts[0].rank):

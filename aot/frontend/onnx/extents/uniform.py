@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from aot import ops
-from aot.frontend.common.values import Tensor, by_axis, extents_of, filled, room, with_extents
+from aot.frontend.common.values import AnyTensor, by_axis, extents_of, filled, room, with_extents
 from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, refusal, rule
 from aot.frontend.onnx.operators.activations import ACTIVATIONS
 from aot.frontend.onnx.operators.elementwise import ELEMENTWISE
@@ -13,7 +13,7 @@ from aot.ir import Value, placeholder
 from aot.ir.graph import producers
 
 
-def broadcast_together(operands: Sequence[Tensor], skipped: int = 0) -> tuple[list[Tensor], list[Value | None]]:
+def broadcast_together(operands: Sequence[AnyTensor], skipped: int = 0) -> tuple[list[AnyTensor], list[Value | None]]:
     """Operands whose rooms broadcast as they themselves do, but for the last axes, and the extents of the result."""
     aligned, extents = list(operands), []
     for back in range(max(x.rank for x in operands), skipped, -1):
@@ -23,7 +23,7 @@ def broadcast_together(operands: Sequence[Tensor], skipped: int = 0) -> tuple[li
 
 
 @rule(*ELEMENTWISE, *ACTIVATIONS, "PRelu")
-def _elementwise(node: OnnxNode, *operands: Tensor) -> Tensor:
+def _elementwise(node: OnnxNode, *operands: AnyTensor) -> AnyTensor:
     aligned, extents = broadcast_together(operands)
     return with_extents(on_room(node, *aligned)[0], extents)
 
@@ -39,17 +39,17 @@ def _elementwise(node: OnnxNode, *operands: Tensor) -> Tensor:
     "Bernoulli",
     "EyeLike",
 )
-def _same_shape(node: OnnxNode, x: Tensor, *parameters: Tensor | None) -> list[Tensor]:
+def _same_shape(node: OnnxNode, x: AnyTensor, *parameters: AnyTensor | None) -> list[AnyTensor]:
     return [with_extents(y, extents_of(x)) for y in on_room(node, x, *fixed(node, *parameters))]
 
 
 @rule("CastLike")
-def _cast_like(node: OnnxNode, x: Tensor, like: Tensor) -> Tensor:
+def _cast_like(node: OnnxNode, x: AnyTensor, like: AnyTensor) -> AnyTensor:
     return with_extents(on_room(node, x, like)[0], extents_of(x))
 
 
 @rule("BatchNormalization", "Gemm", "LRN", "SimplifiedLayerNormalization")
-def one_to_one(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor]:
+def one_to_one(node: OnnxNode, x: AnyTensor, *others: AnyTensor | None) -> list[AnyTensor]:
     """Each extent goes where the operator's primitives take its axis, which they must follow one to one."""
     parameters = fixed(node, *others)
     # A room of 1 would pass for a broadcast, so the axes are traced from a stand-in with at least 2.
@@ -70,7 +70,7 @@ def one_to_one(node: OnnxNode, x: Tensor, *others: Tensor | None) -> list[Tensor
 
 
 @rule("DynamicQuantizeLinear")
-def _dynamic_quantize_linear(node: OnnxNode, x: Tensor) -> list[Tensor]:
+def _dynamic_quantize_linear(node: OnnxNode, x: AnyTensor) -> list[AnyTensor]:
     y, *parameters = dynamic_quantize_linear(node, room(x), extents=by_axis(extents_of(x)))
     return [with_extents(y, extents_of(x)), *parameters]
 
@@ -84,7 +84,7 @@ _FACTORS: dict[str, dict[int, int | None]] = {
 
 
 @rule(*_FACTORS)
-def _matmul(node: OnnxNode, *inputs: Tensor | None) -> Tensor:
+def _matmul(node: OnnxNode, *inputs: AnyTensor | None) -> AnyTensor:
     factors = _FACTORS[node.op_type]
     rooms = fixed(node, *(None if position in factors else x for position, x in enumerate(inputs)))
     a, b = filter(None, (inputs[position] for position in factors))
@@ -99,7 +99,7 @@ def _matmul(node: OnnxNode, *inputs: Tensor | None) -> Tensor:
 
 
 @rule("RoiAlign", "MaxRoiPool")
-def _regions(node: OnnxNode, x: Tensor, *lists: Tensor) -> Tensor:
+def _regions(node: OnnxNode, x: AnyTensor, *lists: AnyTensor) -> AnyTensor:
     aligned = agreeing(lists, [0] * len(lists))
     if any(extents_of(aligned[0])[1:]):
         raise refusal(node, aligned)
@@ -108,20 +108,20 @@ def _regions(node: OnnxNode, x: Tensor, *lists: Tensor) -> Tensor:
 
 
 @rule("OneHot")
-def _one_hot(node: OnnxNode, indices: Tensor, *others: Tensor) -> Tensor:
+def _one_hot(node: OnnxNode, indices: AnyTensor, *others: AnyTensor) -> AnyTensor:
     extents = list(extents_of(indices))
     extents.insert(node.axis(node["axis"], indices.rank + 1), None)
     return with_extents(on_room(node, indices, *fixed(node, *others))[0], extents)
 
 
 @rule("Transpose")
-def _transpose(node: OnnxNode, x: Tensor) -> Tensor:
+def _transpose(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     order = node.get("perm") or range(x.rank)[::-1]
     return with_extents(ops.transpose(room(x), order), [extents_of(x)[axis] for axis in order])
 
 
 @rule("Split")
-def _split(node: OnnxNode, x: Tensor, *sizes: Tensor) -> list[Tensor]:
+def _split(node: OnnxNode, x: AnyTensor, *sizes: AnyTensor) -> list[AnyTensor]:
     if extents_of(x)[node.axis(node["axis"], x.rank)]:
         raise refusal(node, [x])
     return [with_extents(part, extents_of(x)) for part in on_room(node, x, *fixed(node, *sizes))]

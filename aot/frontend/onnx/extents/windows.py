@@ -14,7 +14,7 @@ from aot.frontend.common.precision import widened
 from aot.frontend.common.sizes import product
 from aot.frontend.common.symbols import symbols
 from aot.frontend.common.values import (
-    Tensor,
+    AnyTensor,
     as_extent,
     extents_of,
     filled,
@@ -38,7 +38,7 @@ _WEIGHTS = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}
 _ZERO_POINT = 2
 
 
-def _has_bounded_space(node: OnnxNode, x: Tensor, others: Sequence[Tensor | None]) -> bool:
+def _has_bounded_space(node: OnnxNode, x: AnyTensor, others: Sequence[AnyTensor | None]) -> bool:
     fixed(node, *others)
     if any(extents_of(x)[1:2]) and any(extents_of(x)[2:]):
         raise refusal(node, [x])
@@ -80,7 +80,7 @@ def _before(node: OnnxNode, window: Window, size: Value) -> Value:
 
 
 def _with_explicit_pads(
-    node: OnnxNode, x: Tensor, windows: Sequence[Window], fill: Value
+    node: OnnxNode, x: AnyTensor, windows: Sequence[Window], fill: Value
 ) -> tuple[OnnxNode, Value, list[Window]]:
     """The node with padding that suits every extent, its input with `fill` for padding, and its windows."""
     explicit, reached = list(windows), []
@@ -99,7 +99,7 @@ def _with_explicit_pads(
     return replace(node, attrs={**node.attrs, "auto_pad": "NOTSET", "pads": pads}), filled(x, fill, reached), explicit
 
 
-def _with_counts(node: OnnxNode, y: Value, x: Tensor, windows: Sequence[Window]) -> Tensor:
+def _with_counts(node: OnnxNode, y: Value, x: AnyTensor, windows: Sequence[Window]) -> AnyTensor:
     extents = list(extents_of(x))
     for axis, window in enumerate(windows, 2):
         if extent := extents[axis]:
@@ -108,7 +108,7 @@ def _with_counts(node: OnnxNode, y: Value, x: Tensor, windows: Sequence[Window])
 
 
 @rule(*_WEIGHTS, "MaxPool", "LpPool")
-def _sliding(node: OnnxNode, x: Tensor, *others: Value | None) -> list[Tensor]:
+def _sliding(node: OnnxNode, x: AnyTensor, *others: Value | None) -> list[AnyTensor]:
     if not _has_bounded_space(node, x, others):
         if node.op_type == "MaxPool" and any(extents_of(x)[1:]) and node.wants(1):
             raise refusal(node, [x])
@@ -126,7 +126,7 @@ def _sliding(node: OnnxNode, x: Tensor, *others: Value | None) -> list[Tensor]:
 
 
 @rule("AveragePool")
-def _average_pool(node: OnnxNode, x: Tensor) -> list[Tensor]:
+def _average_pool(node: OnnxNode, x: AnyTensor) -> list[AnyTensor]:
     if not _has_bounded_space(node, x, []):
         return one_to_one(node, x)
     windows, wide = windows_of(node, x.shape[2:], node["kernel_shape"]), with_extents(widened(room(x)), extents_of(x))
@@ -162,7 +162,7 @@ def _taps(node: OnnxNode, window: Window, size: Value, outputs: int) -> Value:
 
 
 @rule("ConvTranspose")
-def _conv_transpose(node: OnnxNode, x: Tensor, weights: Value, bias: Value | None = None) -> list[Tensor]:
+def _conv_transpose(node: OnnxNode, x: AnyTensor, weights: Value, bias: Value | None = None) -> list[AnyTensor]:
     is_along_space = _has_bounded_space(node, x, [weights, bias])
     if extents_of(x)[1] or (is_along_space and node.get("output_shape")):
         raise refusal(node, [x])
@@ -177,7 +177,7 @@ def _conv_transpose(node: OnnxNode, x: Tensor, weights: Value, bias: Value | Non
 
 
 @rule("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
-def _global_pool(node: OnnxNode, x: Tensor) -> list[Tensor]:
+def _global_pool(node: OnnxNode, x: AnyTensor) -> list[AnyTensor]:
     if not _has_bounded_space(node, x, []):
         return one_to_one(node, x)
     space = range(2, x.rank)

@@ -11,8 +11,8 @@ from aot.frontend.common.packing import in_room, varying_axes
 from aot.frontend.common.regions import Captures, like, scan, stack
 from aot.frontend.common.values import (
     Absent,
+    AnyTensor,
     Item,
-    Tensor,
     TensorList,
     describe,
     flatten,
@@ -54,8 +54,8 @@ def _unified(node: OnnxNode, items: Sequence[Item], others: Sequence[Item]) -> l
     given, wanted = (", ".join(map(describe, group)) for group in (items, others))
     mismatch = node.error(f"one branch gives {given} and the other {wanted}")
 
-    def tensor(x: Tensor, other: Item) -> Tensor:
-        if not isinstance(other, Tensor) or (x.dtype, x.rank) != (other.dtype, other.rank):
+    def tensor(x: AnyTensor, other: Item) -> AnyTensor:
+        if not isinstance(other, AnyTensor) or (x.dtype, x.rank) != (other.dtype, other.rank):
             raise mismatch
         return in_room(x, list(map(max, x.shape, other.shape)), varying_axes(x, other))
 
@@ -64,7 +64,7 @@ def _unified(node: OnnxNode, items: Sequence[Item], others: Sequence[Item]) -> l
             return TensorList(tuple(map(tensor, x.items, other.items)))
         if isinstance(x, Absent) and isinstance(other, Absent):
             return x
-        if not isinstance(x, Tensor):
+        if not isinstance(x, AnyTensor):
             raise mismatch
         return tensor(x, other)
 

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from aot import ops
 from aot.frontend.common.layouts import channels_first, channels_last
 from aot.frontend.common.precision import widened
-from aot.frontend.common.values import Tensor, bounded, extents_of, filled, positions, room, with_extents
+from aot.frontend.common.values import AnyTensor, bounded, extents_of, filled, positions, room, with_extents
 from aot.frontend.onnx.extent_rules import fixed
 from aot.frontend.onnx.registry import OnnxNode, operator
 from aot.ir import Value, constant
@@ -20,7 +20,7 @@ def _columns(x: Value, start: int, stop: int) -> Value:
 
 
 @operator("NonMaxSuppression", structured=True, limits="a score of NaN is never selected")
-def _non_max_suppression(node: OnnxNode, boxes: Tensor, scores: Tensor, *settings: Tensor | None) -> Tensor:
+def _non_max_suppression(node: OnnxNode, boxes: AnyTensor, scores: AnyTensor, *settings: AnyTensor | None) -> AnyTensor:
     ops.require(boxes.rank == scores.rank == 3 and boxes.shape[2] == 4, "it takes boxes and scores of rank 3")
     defaults = constant(0, I64), constant(0, scores.dtype), constant(math.nan, scores.dtype)
     most, overlap, floor = (
@@ -41,7 +41,7 @@ def _non_max_suppression(node: OnnxNode, boxes: Tensor, scores: Tensor, *setting
     return bounded(rows, 0, count)
 
 
-def _pooled(x: Tensor, rois: Tensor, images: Value, bins: list[list[Value]], kind: str) -> Tensor:
+def _pooled(x: AnyTensor, rois: AnyTensor, images: Value, bins: list[list[Value]], kind: str) -> AnyTensor:
     """`bins` has the starts, lengths and numbers of samples of the rows, then of the columns."""
     ops.require(isinstance(x, Value), "the extent of the image must not depend on the data")
     ops.require(all(starts.shape[1] for starts, _, _ in bins), "the output's height and width must be positive")
@@ -55,7 +55,7 @@ def _pooled(x: Tensor, rois: Tensor, images: Value, bins: list[list[Value]], kin
 
 
 @operator("RoiAlign", structured=True, limits=f"a bin has at most {MOST_SAMPLES} samples along each axis")
-def _roi_align(node: OnnxNode, x: Tensor, rois: Tensor, images: Tensor) -> Tensor:
+def _roi_align(node: OnnxNode, x: AnyTensor, rois: AnyTensor, images: AnyTensor) -> AnyTensor:
     ops.require(rois.shape == (*images.shape, 4), "each region needs four coordinates and a batch index")
     modes = ("half_pixel", "output_half_pixel")
     centred = node.choice("coordinate_transformation_mode", modes, modes[1]) == modes[0]
@@ -79,7 +79,7 @@ def _roi_align(node: OnnxNode, x: Tensor, rois: Tensor, images: Tensor) -> Tenso
 
 
 @operator("MaxRoiPool", structured=True, limits=f"an image has at most {MOST_SAMPLES} rows and columns")
-def _max_roi_pool(node: OnnxNode, x: Tensor, rois: Tensor) -> Tensor:
+def _max_roi_pool(node: OnnxNode, x: AnyTensor, rois: AnyTensor) -> AnyTensor:
     ops.require(x.rank == 4 and rois.shape[1:] == (5,), "it takes 2-D images, and five numbers for each region")
     ops.require(max(x.shape[2:]) <= MOST_SAMPLES, f"the image has more than {MOST_SAMPLES} rows or columns")
     regions, (height, width) = widened(filled(rois, 0)), node["pooled_shape"]

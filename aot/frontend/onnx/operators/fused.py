@@ -1,7 +1,7 @@
 """Layers and activations that onnxruntime's optimisers fuse. Each is taken apart, and the passes fuse it again."""
 
 from aot import ops
-from aot.frontend.common.values import Tensor
+from aot.frontend.common.values import AnyTensor
 from aot.frontend.onnx.contrib import contrib, standard
 from aot.frontend.onnx.operators.ml_linear import squared_distances
 from aot.frontend.onnx.registry import OnnxNode
@@ -28,8 +28,8 @@ _PRODUCT = {"alpha": 1.0, "transA": 0, "transB": 0}
 
 @contrib("FusedConv", attributes={**CONV_ATTRIBUTES, "activation": "", "activation_params": list[float]})
 def _fused_conv(
-    node: OnnxNode, x: Tensor, weights: Tensor, bias: Tensor | None = None, addend: Tensor | None = None
-) -> Tensor:
+    node: OnnxNode, x: AnyTensor, weights: AnyTensor, bias: AnyTensor | None = None, addend: AnyTensor | None = None
+) -> AnyTensor:
     y = standard(node, "Conv", x, weights, bias, **node.attrs)
     if addend:
         y = standard(node, "Add", y, addend)
@@ -46,7 +46,7 @@ def _fused_conv(
 
 
 @contrib("FusedGemm", attributes={**_PRODUCT, "beta": 1.0, "activation": "", **_GEMM_PARAMETERS})
-def _fused_gemm(node: OnnxNode, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
+def _fused_gemm(node: OnnxNode, a: AnyTensor, b: AnyTensor, c: AnyTensor | None = None) -> AnyTensor:
     y = standard(node, "Gemm", a, b, c, **node.attrs)
     if not node["activation"]:
         return y
@@ -55,8 +55,8 @@ def _fused_gemm(node: OnnxNode, a: Tensor, b: Tensor, c: Tensor | None = None) -
 
 
 @contrib("FusedMatMul", "TransposeMatMul", attributes={**_PRODUCT, "transBatchA": 0, "transBatchB": 0})
-def _fused_matmul(node: OnnxNode, a: Tensor, b: Tensor) -> Tensor:
-    def arranged(x: Tensor, side: str) -> Tensor:
+def _fused_matmul(node: OnnxNode, a: AnyTensor, b: AnyTensor) -> AnyTensor:
+    def arranged(x: AnyTensor, side: str) -> AnyTensor:
         if x.rank < 2:
             return x
         order = list(range(x.rank))
@@ -71,22 +71,22 @@ def _fused_matmul(node: OnnxNode, a: Tensor, b: Tensor) -> Tensor:
 
 
 @contrib("Gelu")
-def _gelu(node: OnnxNode, x: Tensor) -> Tensor:
+def _gelu(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     return standard(node, "Gelu", x)
 
 
 @contrib("BiasGelu")
-def _bias_gelu(node: OnnxNode, x: Tensor, bias: Tensor) -> Tensor:
+def _bias_gelu(node: OnnxNode, x: AnyTensor, bias: AnyTensor) -> AnyTensor:
     return standard(node, "Gelu", standard(node, "Add", x, bias))
 
 
 @contrib("FastGelu")
-def _fast_gelu(node: OnnxNode, x: Tensor, bias: Tensor | None = None) -> Tensor:
+def _fast_gelu(node: OnnxNode, x: AnyTensor, bias: AnyTensor | None = None) -> AnyTensor:
     return standard(node, "Gelu", standard(node, "Add", x, bias) if bias else x, approximate="tanh")
 
 
 @contrib("QuickGelu", attributes={"alpha": 1.702})
-def _quick_gelu(node: OnnxNode, x: Tensor) -> Tensor:
+def _quick_gelu(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     return standard(node, "Swish", x, alpha=node["alpha"])
 
 

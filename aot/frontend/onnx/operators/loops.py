@@ -11,9 +11,9 @@ from aot.frontend.common.node import NotConstantError
 from aot.frontend.common.packing import in_room, varying_axes
 from aot.frontend.common.regions import Captures, like, no_rows, stack
 from aot.frontend.common.values import (
+    AnyTensor,
     Bounded,
     Item,
-    Tensor,
     bounded,
     describe,
     flatten,
@@ -153,7 +153,7 @@ def _with_room_to_grow(node: OnnxNode, limit: Value | None, go: Value, carried: 
     _, updated, _ = _split(_any_trip(node, most, carried, Captures())[2], carried)
 
     def roomy(before: Item, after: Item) -> Item:
-        if not isinstance(before, Tensor) or not isinstance(after, Tensor) or before.rank != after.rank:
+        if not isinstance(before, AnyTensor) or not isinstance(after, AnyTensor) or before.rank != after.rank:
             return before
         shape = [
             n + trip_bound(node, node.options, most) * max(m - n, 0)
@@ -165,7 +165,7 @@ def _with_room_to_grow(node: OnnxNode, limit: Value | None, go: Value, carried: 
 
 
 def _in_room_of(x: Item, model: Item) -> Item:
-    if not isinstance(x, Tensor) or not isinstance(model, Bounded) or x.rank != model.rank:
+    if not isinstance(x, AnyTensor) or not isinstance(model, Bounded) or x.rank != model.rank:
         return x
     axes = varying_axes(x, model)
     return in_room(x, model.shape, axes) if all(model.extents[axis] for axis in axes) else x

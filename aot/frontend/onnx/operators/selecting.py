@@ -7,7 +7,16 @@ from aot.frontend.common import limits
 from aot.frontend.common.packing import counting, rearranged, selected
 from aot.frontend.common.precision import widened
 from aot.frontend.common.sizes import product
-from aot.frontend.common.values import Tensor, as_extent, bounded, extents_of, filled, room, true_extent, with_extents
+from aot.frontend.common.values import (
+    AnyTensor,
+    as_extent,
+    bounded,
+    extents_of,
+    filled,
+    room,
+    true_extent,
+    with_extents,
+)
 from aot.frontend.onnx.extent_rules import refusal, replaced
 from aot.frontend.onnx.registry import OnnxNode, operator
 from aot.ir import Value, constant
@@ -15,7 +24,7 @@ from aot.ir.expr import Expr, call, where
 from aot.ir.types import BOOL, I32, I64, U8, dense_strides
 
 
-def _as_rows(node: OnnxNode, x: Tensor) -> tuple[Tensor, int]:
+def _as_rows(node: OnnxNode, x: AnyTensor) -> tuple[AnyTensor, int]:
     """The tensor and the axis to work on. Without the attribute, those of the flattened tensor."""
     if node.get("axis") is not None:
         return x, node.axis(node["axis"], x.rank)
@@ -25,13 +34,13 @@ def _as_rows(node: OnnxNode, x: Tensor) -> tuple[Tensor, int]:
     return bounded(rearranged(x, (room(x).size,), [count]), 0, count), 0
 
 
-def _taken(x: Tensor, axis: int, indices: Value, count: Value) -> Tensor:
+def _taken(x: AnyTensor, axis: int, indices: Value, count: Value) -> AnyTensor:
     y = ops.gather(filled(x, 0, [axis]), indices, axis)
     return with_extents(y, replaced(extents_of(x), axis, as_extent(count, indices.size)))
 
 
 @operator("NonZero", structured=True)
-def _non_zero(node: OnnxNode, x: Tensor) -> Tensor:
+def _non_zero(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     whole = widened(filled(x, 0))
     found, count = selected(ops.reshape(ops.compute(lambda element: ~call("eq", element, 0), whole), (whole.size,)))
     strides, sizes = (ops.reshape(constant(each, I32), (x.rank, 1)) for each in (dense_strides(x.shape), x.shape))
@@ -39,7 +48,7 @@ def _non_zero(node: OnnxNode, x: Tensor) -> Tensor:
 
 
 @operator("Compress", structured=True)
-def _compress(node: OnnxNode, x: Tensor, condition: Tensor) -> Tensor:
+def _compress(node: OnnxNode, x: AnyTensor, condition: AnyTensor) -> AnyTensor:
     rows, axis = _as_rows(node, x)
     ops.require(condition.rank == 1, "the condition must have one axis")
     flags = ops.slice_axis(filled(condition, False), 0, 0, rows.shape[axis])
@@ -65,7 +74,7 @@ def _sorted_order(keys: list[Value]) -> Value:
 
 
 @operator("Unique", structured=True)
-def _unique(node: OnnxNode, x: Tensor) -> list[Tensor]:
+def _unique(node: OnnxNode, x: AnyTensor) -> list[AnyTensor]:
     source, axis = _as_rows(node, x)
     size, extent = source.shape[axis], extents_of(source)[axis]
     if any(replaced(extents_of(source), axis, None)):

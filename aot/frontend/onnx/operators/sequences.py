@@ -3,7 +3,7 @@
 from aot import ops
 from aot.frontend.common import limits
 from aot.frontend.common.regions import stack
-from aot.frontend.common.values import Absent, Item, Tensor, TensorList, plain_tensors
+from aot.frontend.common.values import Absent, AnyTensor, Item, TensorList, plain_tensors
 from aot.frontend.onnx.extent_rules import fixed
 from aot.frontend.onnx.operators.shapes import without_axes
 from aot.frontend.onnx.operators.slicing import split
@@ -14,19 +14,19 @@ from aot.ir.types import I64
 _FIXED_POSITION = "the position must be constant"
 
 
-def _listed(node: OnnxNode, *items: Tensor) -> TensorList:
+def _listed(node: OnnxNode, *items: AnyTensor) -> TensorList:
     limits.check(len(items), limits.SEQUENCE_LENGTH, f"{node.label}: the length of the sequence")
     return TensorList(items)
 
 
-def _position(node: OnnxNode, position: Tensor, length: int, last: int) -> int:
+def _position(node: OnnxNode, position: AnyTensor, length: int, last: int) -> int:
     (index,) = node.integers(fixed(node, position)[0], "the position")
     ops.require(-length <= index <= last, f"position {index} is out of range for a sequence of {length}")
     return index + length if index < 0 else index
 
 
 @operator("SequenceConstruct", "SequenceEmpty", structured=True)
-def _construct(node: OnnxNode, *items: Tensor) -> TensorList:
+def _construct(node: OnnxNode, *items: AnyTensor) -> TensorList:
     return _listed(node, *items)
 
 
@@ -36,7 +36,7 @@ def _length(node: OnnxNode, sequence: TensorList) -> Value:
 
 
 @operator("SequenceAt", structured=True, limits=f"{_FIXED_POSITION}, unless the tensors have one shape")
-def _at(node: OnnxNode, sequence: TensorList, position: Tensor) -> Tensor:
+def _at(node: OnnxNode, sequence: TensorList, position: AnyTensor) -> AnyTensor:
     items, (index,) = sequence.items, fixed(node, position)
     tensors = [item for item in items if isinstance(item, Value)]
     if node.known(index) is None and len(tensors) == len(items) and len({x.type for x in tensors}) == 1:
@@ -45,14 +45,14 @@ def _at(node: OnnxNode, sequence: TensorList, position: Tensor) -> Tensor:
 
 
 @operator("SequenceInsert", structured=True, limits=_FIXED_POSITION)
-def _insert(node: OnnxNode, sequence: TensorList, x: Tensor, position: Tensor | None = None) -> TensorList:
+def _insert(node: OnnxNode, sequence: TensorList, x: AnyTensor, position: AnyTensor | None = None) -> TensorList:
     items = sequence.items
     index = _position(node, position, len(items), len(items)) if position else len(items)
     return _listed(node, *items[:index], x, *items[index:])
 
 
 @operator("SequenceErase", structured=True, limits=_FIXED_POSITION)
-def _erase(node: OnnxNode, sequence: TensorList, position: Tensor | None = None) -> TensorList:
+def _erase(node: OnnxNode, sequence: TensorList, position: AnyTensor | None = None) -> TensorList:
     items = sequence.items
     index = _position(node, position or constant(-1, I64), len(items), len(items) - 1)
     return _listed(node, *items[:index], *items[index + 1 :])
@@ -63,11 +63,11 @@ def _map(node: OnnxNode, first: TensorList, *others: Item) -> list[TensorList]:
     inputs = (first, *others)
     lengths = {len(item.items) for item in inputs if isinstance(item, TensorList)}
     ops.require(len(lengths) == 1, "the sequences differ in length")
-    results: list[list[Tensor]] = [[] for _ in node["body"].output]
+    results: list[list[AnyTensor]] = [[] for _ in node["body"].output]
     for k in range(len(first.items)):
         operands = [item.items[k] if isinstance(item, TensorList) else item for item in inputs]
         for items, y in zip(results, node.scope.run_subgraph(node["body"], operands, lambda x: x), strict=True):
-            if not isinstance(y, Tensor):
+            if not isinstance(y, AnyTensor):
                 raise node.error("its body must give tensors")
             items.append(y)
     return [_listed(node, *items) for items in results]

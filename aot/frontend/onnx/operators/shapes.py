@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from aot import ops
-from aot.frontend.common.values import Item, Tensor, true_shape
+from aot.frontend.common.values import AnyTensor, Item, true_shape
 from aot.frontend.onnx.registry import OnnxNode, operator
 from aot.ir import Value, constant
 from aot.ir.types import I64
@@ -16,7 +16,7 @@ def _identity(node: OnnxNode, x: Item) -> Item:
 
 
 @operator("Shape", structured=True)
-def _shape(node: OnnxNode, x: Tensor) -> Value:
+def _shape(node: OnnxNode, x: AnyTensor) -> Value:
     return ops.slice_axis(true_shape(x), 0, node.get("start"), node.get("end"))
 
 

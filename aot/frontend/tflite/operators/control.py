@@ -7,7 +7,7 @@ from aot.frontend.common import limits
 from aot.frontend.common.counting import count_trips, trip_bound
 from aot.frontend.common.node import NotConstantError
 from aot.frontend.common.regions import Captures, like
-from aot.frontend.tflite.items import Handle, Item, plain
+from aot.frontend.tflite.items import Handle, TfliteItem, plain
 from aot.frontend.tflite.operands import DeclaredTensor
 from aot.frontend.tflite.registry import TfliteNode, operator
 from aot.frontend.tflite.variables import Variables
@@ -20,19 +20,19 @@ def _var_handle(node: TfliteNode) -> Handle:
     return Handle((node.get("container", ""), node.get("shared_name", "")), node.get("shared_name", "") or "variable")
 
 
-def _handle(item: Item) -> Handle:
+def _handle(item: TfliteItem) -> Handle:
     if not isinstance(item, Handle):
         raise ops.IllFormedError(f"it takes a resource, and is given {plain(item).type}")
     return item
 
 
 @operator("READ_VARIABLE", structured=True)
-def _read_variable(node: TfliteNode, resource: Item) -> Value:
+def _read_variable(node: TfliteNode, resource: TfliteItem) -> Value:
     return node.scope.variables.read(_handle(resource), node.output, node.output.record.shape)
 
 
 @operator("ASSIGN_VARIABLE", structured=True, acts=True)
-def _assign_variable(node: TfliteNode, resource: Item, value: Item) -> list[Value]:
+def _assign_variable(node: TfliteNode, resource: TfliteItem, value: TfliteItem) -> list[Value]:
     record = node.record.inputs[1]
     assert record
     node.scope.variables.write(_handle(resource), DeclaredTensor(record), plain(value))
@@ -50,14 +50,14 @@ def _call_once(node: TfliteNode) -> list[Value]:
     return []
 
 
-def _flag(results: Sequence[Item]) -> Value:
+def _flag(results: Sequence[TfliteItem]) -> Value:
     ops.require(len(results) == 1, f"its condition gives {len(results)} results, and must give one")
     flag = plain(results[0])
     ops.require(flag.dtype == BOOL and flag.size == 1, f"its condition is {flag.type}, and must be one bool")
     return ops.reshape(flag, ())
 
 
-def _captured(items: Sequence[Item], captures: Captures) -> list[Item]:
+def _captured(items: Sequence[TfliteItem], captures: Captures) -> list[TfliteItem]:
     return [item if isinstance(item, Handle) else captures(plain(item)) for item in items]
 
 
@@ -66,12 +66,12 @@ def _store(outer: Variables, handles: Sequence[Handle], values: Sequence[Value])
 
 
 @operator("STABLEHLO_COMPOSITE", structured=True)
-def _composite(node: TfliteNode, *arguments: Item) -> list[Item]:
+def _composite(node: TfliteNode, *arguments: TfliteItem) -> list[TfliteItem]:
     return node.scope.call(node["decomposition_subgraph_index"], arguments, node.scope.variables)
 
 
 @operator("IF", structured=True, acts=True, limits="both branches must give the same shapes")
-def _if(node: TfliteNode, condition: Item, *arguments: Item) -> list[Item]:
+def _if(node: TfliteNode, condition: TfliteItem, *arguments: TfliteItem) -> list[TfliteItem]:
     flag, outer = _flag([condition]), node.scope.variables
     branches = node["then_subgraph_index"], node["else_subgraph_index"]
     if (fixed := node.known(flag)) is not None:
@@ -92,7 +92,7 @@ def _if(node: TfliteNode, condition: Item, *arguments: Item) -> list[Item]:
 
 
 @operator("WHILE", structured=True, acts=True, limits="needs a condition that only counts, or --max-iterations")
-def _while(node: TfliteNode, *arguments: Item) -> list[Item]:
+def _while(node: TfliteNode, *arguments: TfliteItem) -> list[TfliteItem]:
     go = _flag(node.scope.call(node["cond_subgraph_index"], arguments, node.scope.variables))
     try:
         return _rolled(node, go, arguments)
@@ -103,14 +103,14 @@ def _while(node: TfliteNode, *arguments: Item) -> list[Item]:
         return results
 
 
-def _trip(node: TfliteNode, arguments: Sequence[Item], variables: Variables) -> tuple[Value, list[Item]]:
+def _trip(node: TfliteNode, arguments: Sequence[TfliteItem], variables: Variables) -> tuple[Value, list[TfliteItem]]:
     """Whether to go on after the body, and its results."""
     results = node.scope.call(node["body_subgraph_index"], arguments, variables)
     ops.require(len(results) == len(arguments), f"its body turns {len(arguments)} values into {len(results)}")
     return _flag(node.scope.call(node["cond_subgraph_index"], results, variables)), results
 
 
-def _rolled(node: TfliteNode, go: Value, arguments: Sequence[Item]) -> list[Item]:
+def _rolled(node: TfliteNode, go: Value, arguments: Sequence[TfliteItem]) -> list[TfliteItem]:
     if node.is_known_as(go, False):
         return list(arguments)
     body, outer = node.scope.subgraph(node["body_subgraph_index"]), node.scope.variables
@@ -149,7 +149,7 @@ def _counted(node: TfliteNode, again: Value, carried: Iterable[tuple[Value, Valu
     return count.trips if count else None
 
 
-def _unrolled(node: TfliteNode, go: Value, arguments: Sequence[Item]) -> list[Item] | None:
+def _unrolled(node: TfliteNode, go: Value, arguments: Sequence[TfliteItem]) -> list[TfliteItem] | None:
     """The body once for each trip, if constants alone decide how many there are."""
     start, results = node.scope.nodes_imported, list(arguments)
     for _ in range(limits.UNROLLED_TRIPS):

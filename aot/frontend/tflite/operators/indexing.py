@@ -7,7 +7,7 @@ from aot import ops
 from aot.frontend.common.node import NotConstantError
 from aot.frontend.common.regions import stack
 from aot.frontend.common.selection import gather, row_numbers, rows_of, tuple_coordinates
-from aot.frontend.common.sizes import distance, entries
+from aot.frontend.common.sizes import constant_difference, entries
 from aot.frontend.common.values import positions
 from aot.frontend.tflite.items import RowSlice
 from aot.frontend.tflite.operands import Operand
@@ -86,7 +86,7 @@ def _strided_slice(node: TfliteNode, x: Operand, begin: Operand, end: Operand, s
         if has("shrink_axis", k) and not has("new_axis", k):
             y = gather(node, y, constant(0 if step > 0 else -1) if has("begin", k) else start, axis)
             continue
-        length = node.integer(stop, "end") if node.get("offset") else distance(start, stop)
+        length = node.integer(stop, "end") if node.get("offset") else constant_difference(start, stop)
         if has("new_axis", k):
             y = stack([y], axis)
         elif node.known(start) is None and length is not None and step == 1 and not (has("begin", k) or has("end", k)):

@@ -10,11 +10,11 @@ from aot.frontend.common import limits
 from aot.frontend.common.fixed_point import round_away
 from aot.frontend.common.layouts import flipped
 from aot.frontend.common.regions import stack
-from aot.frontend.common.sizes import distance
+from aot.frontend.common.sizes import constant_difference
 from aot.frontend.common.values import positions
 from aot.frontend.tflite.arithmetic.shortcuts import EVERY_BYTE, byte_table
 from aot.frontend.tflite.fused import activated
-from aot.frontend.tflite.items import Item, RowSlice
+from aot.frontend.tflite.items import RowSlice, TfliteItem
 from aot.frontend.tflite.operands import Operand
 from aot.frontend.tflite.registry import TfliteNode, operator
 from aot.ir import TensorType, Value, constant
@@ -73,13 +73,13 @@ def _rescaled(node: TfliteNode, x: Operand) -> Value:
     return byte_table(node, np.nan_to_num(steps).clip(-128, 127).astype(I8), x.value)
 
 
-def _written_into(before: Item, rows: Item, after: Item) -> Value | None:
+def _written_into(before: TfliteItem, rows: TfliteItem, after: TfliteItem) -> Value | None:
     """The rows of a tensor up to some place, new rows, and the old ones that follow those."""
     if not (isinstance(before, RowSlice) and isinstance(rows, Value) and isinstance(after, RowSlice)):
         return None
     if before.source is not after.source or not (before.stop and after.start and rows.rank):
         return None
-    if distance(before.stop, after.start) != rows.shape[0]:
+    if constant_difference(before.stop, after.start) != rows.shape[0]:
         return None
     return ops.scatter(
         before.source, ops.scalar("add", before.stop, positions(rows.shape[:1], 0, before.stop.dtype)), rows
@@ -87,7 +87,7 @@ def _written_into(before: Item, rows: Item, after: Item) -> Value | None:
 
 
 @operator("CONCATENATION", structured=True)
-def _concatenation(node: TfliteNode, head: Item, *tail: Item) -> Value:
+def _concatenation(node: TfliteNode, head: TfliteItem, *tail: TfliteItem) -> Value:
     if len(tail) == 2 and not node.get("axis") and (written := _written_into(head, *tail)):
         return activated(node, written)
     first, *others = node.operands

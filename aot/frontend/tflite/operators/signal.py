@@ -3,7 +3,7 @@
 from aot import ops
 from aot.frontend.common.layouts import cut_or_padded
 from aot.frontend.common.regions import stack
-from aot.frontend.tflite.items import Complex, Item
+from aot.frontend.tflite.items import Complex, TfliteItem
 from aot.frontend.tflite.operands import Operand
 from aot.frontend.tflite.operators.shapes import constant_sizes
 from aot.frontend.tflite.registry import TfliteNode, operator
@@ -24,7 +24,7 @@ def _rfft_2d(node: TfliteNode, x: Operand, lengths: Operand) -> Complex:
 
 
 @operator("REAL", "IMAG", "COMPLEX_ABS", structured=True)
-def _of_complex(node: TfliteNode, x: Item) -> Value:
+def _of_complex(node: TfliteNode, x: TfliteItem) -> Value:
     if not isinstance(x, Complex):
         raise node.error("its input must come from RFFT2D")
     if node.op_type == "COMPLEX_ABS":

@@ -3,12 +3,12 @@
 from functools import partial
 
 from aot.ir.types import I16
-from aot.lowering.assembly import SCALAR_REACH, Assembler, Stream
-from aot.lowering.microkernels.copy_loops import SCALAR_MOVES, CopyLoops, Move
+from aot.lowering.assembly import SCALAR_REACH, Assembler, Cursor
+from aot.lowering.microkernels.copy_loops import SCALAR_MOVES, CopyLoops, Transfer
 from aot.lowering.microkernels.records import Copier
 
 
-def _widen_four(asm: Assembler, source: Stream, destination: Stream) -> None:
+def _widen_four(asm: Assembler, source: Cursor, destination: Cursor) -> None:
     four = asm.new("four", "ldr", source.next(4, SCALAR_REACH))
     even = asm.new("even", "sxtb16", four)
     odd = asm.new("odd", "sxtb16", four, "ror #8")
@@ -16,7 +16,7 @@ def _widen_four(asm: Assembler, source: Stream, destination: Stream) -> None:
     asm("str", odd, destination.next(4, SCALAR_REACH))
 
 
-def _widen_one(asm: Assembler, source: Stream, destination: Stream) -> None:
+def _widen_one(asm: Assembler, source: Cursor, destination: Cursor) -> None:
     value = asm.new("value", "ldrsb", source.next(1, SCALAR_REACH))
     asm("strh", value, destination.next(2, SCALAR_REACH))
 
@@ -26,10 +26,10 @@ def _widened_order(count: int) -> list[int]:
     return [*(first + each for first in range(0, whole, 4) for each in (0, 2, 1, 3)), *range(whole, count)]
 
 
-def _unpackers(subtract: str, asm: Assembler) -> dict[int, Move]:
+def _unpackers(subtract: str, asm: Assembler) -> dict[int, Transfer]:
     eights = asm.constant("eights", 0x08080808)
 
-    def unpack(asm: Assembler, source: Stream, destination: Stream) -> None:
+    def unpack(asm: Assembler, source: Cursor, destination: Cursor) -> None:
         eight = asm.new("nibbles", "ldr", source.next(4, SCALAR_REACH))
         low = asm.new("low", "and", eight, 0x0F0F0F0F)
         high = asm.new("high", "eor", eight, low)

@@ -4,8 +4,8 @@ import numpy as np
 
 from aot.ir import Array, DType
 from aot.ir.types import I8, I16
-from aot.lowering.assembly import ACCUMULATOR, SCALAR_REACH, Pointer, Register, Stream
-from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, Sources, users
+from aot.lowering.assembly import ACCUMULATOR, SCALAR_REACH, Cursor, Pointer, Register
+from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, TapSources, users
 from aot.lowering.microkernels.dsp.copies import COPIER
 from aot.lowering.microkernels.dsp.requantize import output_stages, store_channel
 from aot.lowering.microkernels.records import DepthwiseMicrokernel
@@ -40,14 +40,14 @@ class _Strip(DepthwiseStrip):
             parts.append(words[:, :, cls.word_order].reshape(blocks, -1))
         return np.concatenate(parts, axis=1).astype(cls.stored)
 
-    def pairs(self, weights: Stream, count: int) -> list[Register]:
+    def pairs(self, weights: Cursor, count: int) -> list[Register]:
         return [self.asm.new("weights", "ldr", weights.next(4, SCALAR_REACH)) for _ in range(count)]
 
-    def block(self, sources: Sources, rows: Rows, w: Pointer, y: Pointer) -> None:
+    def block(self, sources: TapSources, rows: Rows, w: Pointer, y: Pointer) -> None:
         asm = self.asm
         sums = [Register(f"sum{pixel}", ACCUMULATOR) for pixel in range(len(sources))]
         so_far = [self.constants.scalar(w, "bias", 0)] * len(sums)
-        weights = Stream(w, self.constants.size)
+        weights = Cursor(w, self.constants.size)
         for together, taps in _passes(self.depthwise.rows, len(sources[0])):
             words = self.pairs(weights, ceil_div(len(together) * len(taps), 2))
             if not taps.start:
@@ -85,7 +85,7 @@ class _NarrowStrip(_Strip):
     stored = I8
     word_order = (0, 2, 1, 3)
 
-    def pairs(self, weights: Stream, count: int) -> list[Register]:
+    def pairs(self, weights: Cursor, count: int) -> list[Register]:
         pairs = []
         for first in range(0, count, 2):
             four = self.asm.new("four", "ldr", weights.next(4, SCALAR_REACH))

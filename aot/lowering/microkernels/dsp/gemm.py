@@ -6,7 +6,7 @@ import numpy as np
 
 from aot.ir import Array, DType
 from aot.ir.types import I8, I16
-from aot.lowering.assembly import ACCUMULATOR, CORE, SCALAR_REACH, Pointer, Register, Stream
+from aot.lowering.assembly import ACCUMULATOR, CORE, SCALAR_REACH, Cursor, Pointer, Register
 from aot.lowering.microkernels.dsp.copies import BLENDING_COPIER, COPIER, WIDENER
 from aot.lowering.microkernels.dsp.requantize import output_stages, store_channel
 from aot.lowering.microkernels.gemm_loops import GemmTile
@@ -45,19 +45,19 @@ class _Tile(GemmTile):
         self.block = block
         self.is_started = False
 
-    def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+    def step(self, inputs: Sequence[Cursor], weights: Cursor) -> None:
         """Loads that follow each other take a cycle less, and the scheduler joins as many as find registers."""
         asm, kernel = self.asm, self.microkernel
         if self.is_started:
             asm.keep_free(min(len(CORE.choices) - _POINTERS - kernel.pixels * kernel.channels, _LOADS_IN_A_RUN))
-        words = [asm.new("inputs", "ldr", stream.next(4, SCALAR_REACH)) for stream in inputs]
+        words = [asm.new("inputs", "ldr", cursor.next(4, SCALAR_REACH)) for cursor in inputs]
         if kernel.depth == 2:
             self._multiply(words, weights)
             return
         self._multiply([asm.new("even", "sxtb16", word) for word in words], weights)
         self._multiply([asm.new("odd", "sxtb16", word, "ror #8") for word in words], weights)
 
-    def _multiply(self, inputs: Sequence[Register], weights: Stream) -> None:
+    def _multiply(self, inputs: Sequence[Register], weights: Cursor) -> None:
         for even in range(0, self.microkernel.channels, 2):
             self._multiply_pair(inputs, self.asm.new("weights", "ldr", weights.next(4, SCALAR_REACH)), even)
         self.is_started = True

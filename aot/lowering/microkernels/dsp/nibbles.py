@@ -9,7 +9,7 @@ import numpy as np
 
 from aot.ir import Array
 from aot.ir.types import I8, U8
-from aot.lowering.assembly import ACCUMULATOR, SCALAR_REACH, Pointer, Register, Stream
+from aot.lowering.assembly import ACCUMULATOR, SCALAR_REACH, Cursor, Pointer, Register
 from aot.lowering.microkernels.dsp.copies import COPIER
 from aot.lowering.microkernels.dsp.requantize import output_stages, store_channel
 from aot.lowering.microkernels.gemm_loops import GemmTile
@@ -36,7 +36,7 @@ class _Tile(GemmTile):
         self.mask = self.asm.constant("mask", 0xF000F000)
         self.is_started = False
 
-    def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+    def step(self, inputs: Sequence[Cursor], weights: Cursor) -> None:
         asm = self.asm
         four = asm.new("inputs", "ldr", inputs[0].next(4, SCALAR_REACH))
         words = [asm.new("weights", "ldr", weights.next(4, SCALAR_REACH)) for _ in range(2)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from aot.ir.types import I8, I16
-from aot.lowering.assembly import ACCUMULATOR, CORE, SCALAR_REACH, Assembler, Pointer, Register, Stream, tiles
+from aot.lowering.assembly import ACCUMULATOR, CORE, SCALAR_REACH, Assembler, Cursor, Pointer, Register, tiles
 from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.dsp.copies import COPIER, WIDENER
 from aot.lowering.microkernels.dsp.requantize import output_stages, store_channel
@@ -30,9 +30,9 @@ class _Tile(GemmTile):
         self.sums = self.asm.registers("sum", self.microkernel.pixels, _CHANNELS, ACCUMULATOR)
         self.is_started = False
 
-    def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+    def step(self, inputs: Sequence[Cursor], weights: Cursor) -> None:
         asm = self.asm
-        xs = [asm.new("inputs", "ldr", stream.next(4, SCALAR_REACH)) for stream in inputs]
+        xs = [asm.new("inputs", "ldr", cursor.next(4, SCALAR_REACH)) for cursor in inputs]
         for first in range(0, _CHANNELS, 2):
             words = [asm.new("weights", "ldr", weights.next(4, SCALAR_REACH)) for _ in range(2)]
             for channel, word in enumerate(words, first):

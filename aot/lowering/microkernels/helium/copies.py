@@ -1,23 +1,23 @@
 """Fills panels, and brings weights into RAM."""
 
-from aot.lowering.assembly import BYTE_VECTOR_REACH, VECTOR, Assembler, Stream
-from aot.lowering.microkernels.copy_loops import SCALAR_MOVES, CopyLoops, Move
+from aot.lowering.assembly import BYTE_VECTOR_REACH, VECTOR, Assembler, Cursor
+from aot.lowering.microkernels.copy_loops import SCALAR_MOVES, CopyLoops, Transfer
 from aot.lowering.microkernels.records import Copier
 
 
-def _vector_move(size: int, load: str, store: str) -> Move:
-    def move(asm: Assembler, source: Stream, destination: Stream) -> None:
+def _vector_move(size: int, load: str, store: str) -> Transfer:
+    def move(asm: Assembler, source: Cursor, destination: Cursor) -> None:
         values = asm.new("values", load, source.next(size, BYTE_VECTOR_REACH), kind=VECTOR)
         asm(store, values, destination.next(size, BYTE_VECTOR_REACH))
 
     return move
 
 
-def _unpackers(asm: Assembler) -> dict[int, Move]:
+def _unpackers(asm: Assembler) -> dict[int, Transfer]:
     mask = asm.new("mask", "vmov.i8", 15, kind=VECTOR)
     eight = asm.constant("eight", 8)
 
-    def unpack(asm: Assembler, source: Stream, destination: Stream) -> None:
+    def unpack(asm: Assembler, source: Cursor, destination: Cursor) -> None:
         nibbles = asm.new("nibbles", "vldrb.8", source.next(16, BYTE_VECTOR_REACH), kind=VECTOR)
         low = asm.new("low", "vand", nibbles, mask, kind=VECTOR)
         high = asm.new("high", "vshr.u8", nibbles, 4, kind=VECTOR)

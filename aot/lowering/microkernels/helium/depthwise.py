@@ -4,8 +4,8 @@ from functools import cache
 
 from aot.ir import Array, DType
 from aot.ir.types import I8, I16
-from aot.lowering.assembly import BYTE_VECTOR_REACH, EVEN, VECTOR, Address, Assembler, Pointer, Register, Stream
-from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, Sources
+from aot.lowering.assembly import BYTE_VECTOR_REACH, EVEN, VECTOR, Address, Assembler, Cursor, Pointer, Register
+from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, TapSources
 from aot.lowering.microkernels.helium.requantize import narrow, output_stages, scale
 from aot.lowering.microkernels.records import Depthwise, DepthwiseMicrokernel
 
@@ -13,17 +13,17 @@ from aot.lowering.microkernels.records import Depthwise, DepthwiseMicrokernel
 class _Strip(DepthwiseStrip):
     headway = -BYTE_VECTOR_REACH.start
 
-    def block(self, sources: Sources, rows: Rows, w: Pointer, y: Pointer) -> None:
+    def block(self, sources: TapSources, rows: Rows, w: Pointer, y: Pointer) -> None:
         asm = self.asm
         # The last pixel's vectors hold the biases until the others have started from them.
         biases = [self.constants.vector(w, "bias", first) for first in (0, 4)]
         sums = [*asm.registers("sums", len(sources) - 1, 2, VECTOR), biases]
         so_far = [biases] * len(sums)
-        stream = Stream(w, self.constants.size)
+        cursor = Cursor(w, self.constants.size)
         for row in map(rows, range(self.depthwise.rows)):
             loaded: dict[int | None, Register] = {}
             for reached in zip(*sources, strict=True):
-                weights = asm.new("weights", "vldrb.s16", stream.next(8, BYTE_VECTOR_REACH), kind=VECTOR)
+                weights = asm.new("weights", "vldrb.s16", cursor.next(8, BYTE_VECTOR_REACH), kind=VECTOR)
                 loaded = {source: x for source, x in loaded.items() if source in reached}
                 for pixel, source in enumerate(reached):
                     if source not in loaded:
@@ -67,14 +67,14 @@ class _PairedStrip(_Strip):
         self.high_half = asm.constant("high_half", 1 << 15)
         self.fill = asm.constant("fill", depthwise.fill)
 
-    def block(self, sources: Sources, rows: Rows, w: Pointer, y: Pointer) -> None:
+    def block(self, sources: TapSources, rows: Rows, w: Pointer, y: Pointer) -> None:
         asm = self.asm
         sums: list[list[Register]] = []
-        stream, row_at = Stream(w, self.constants.size), cache(rows)
+        cursor, row_at = Cursor(w, self.constants.size), cache(rows)
         taps = [(row, tap) for row in range(self.depthwise.rows) for tap in range(len(sources[0]))]
         for first in range(0, len(taps), 2):
             pair = taps[first : first + 2]
-            weights = [asm.new("weights", "vldrb.s16", stream.next(8, BYTE_VECTOR_REACH), kind=VECTOR) for _ in pair]
+            weights = [asm.new("weights", "vldrb.s16", cursor.next(8, BYTE_VECTOR_REACH), kind=VECTOR) for _ in pair]
             for pixel, own in enumerate(sources):
                 both, *others = (self._products(row_at(r), own[t], k) for (r, t), k in zip(pair, weights, strict=True))
                 for other in others:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from aot.ir.types import F32
-from aot.lowering.assembly import SCALAR_REACH, VECTOR, WORD_REACH, Assembler, Pointer, Register, Stream
+from aot.lowering.assembly import SCALAR_REACH, VECTOR, WORD_REACH, Assembler, Cursor, Pointer, Register
 from aot.lowering.microkernels.constants import ConstantLoader
-from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, Sources, users
+from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, TapSources, users
 from aot.lowering.microkernels.gemm_loops import GemmTile
 from aot.lowering.microkernels.helium.copies import COPIER
 from aot.lowering.microkernels.output_stage import rectifier_stages
@@ -14,8 +14,8 @@ from aot.lowering.microkernels.records import DepthwiseMicrokernel, GemmMicroker
 _WEIGHTS_HELD = 3
 
 
-def _load(asm: Assembler, name: str, stream: Stream) -> Register:
-    return asm.new(name, "vldrw.32", stream.next(16, WORD_REACH), kind=VECTOR)
+def _load(asm: Assembler, name: str, cursor: Cursor) -> Register:
+    return asm.new(name, "vldrw.32", cursor.next(16, WORD_REACH), kind=VECTOR)
 
 
 def _store(constants: ConstantLoader, sums: dict[int, Register], y: Pointer) -> None:
@@ -42,9 +42,9 @@ class _Tile(GemmTile):
         copies = range(1, self.microkernel.pixels)
         self.sums = [biases, *([asm.new("sums", "vmov", bias, kind=VECTOR) for bias in biases] for _ in copies)]
 
-    def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+    def step(self, inputs: Sequence[Cursor], weights: Cursor) -> None:
         asm = self.asm
-        xs = [asm.new("input", "ldr", stream.next(4, SCALAR_REACH)) for stream in inputs]
+        xs = [asm.new("input", "ldr", cursor.next(4, SCALAR_REACH)) for cursor in inputs]
         for vector in range(len(self.sums[0])):
             w = _load(asm, "weights", weights)
             for sums, x in zip(self.sums, xs, strict=True):
@@ -57,8 +57,8 @@ class _Tile(GemmTile):
 
 
 class _Strip(DepthwiseStrip):
-    def block(self, sources: Sources, rows: Rows, w: Pointer, y: Pointer) -> None:
-        asm, weights = self.asm, Stream(w)
+    def block(self, sources: TapSources, rows: Rows, w: Pointer, y: Pointer) -> None:
+        asm, weights = self.asm, Cursor(w)
         bias = _load(asm, "sums", weights)
         sums = [bias, *(asm.new("sums", "vmov", bias, kind=VECTOR) for _ in sources[1:])]
         taps = range(len(sources[0]))

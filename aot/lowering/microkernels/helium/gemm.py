@@ -10,10 +10,10 @@ from aot.lowering.assembly import (
     VECTOR,
     WORD_REACH,
     Assembler,
+    Cursor,
     Lane,
     Pointer,
     Register,
-    Stream,
 )
 from aot.lowering.microkernels.gemm_loops import GemmTile
 from aot.lowering.microkernels.helium.copies import COPIER
@@ -43,17 +43,17 @@ class _Tile(GemmTile):
 
     def hold_inputs(self, x: Pointer) -> None:
         """A lone pixel is bound by its loads."""
-        stream, (steps, rest) = Stream(x), divmod(self.gemm.depth or 0, self.microkernel.depth)
+        cursor, (steps, rest) = Cursor(x), divmod(self.gemm.depth or 0, self.microkernel.depth)
         for _ in range(0 if rest else min(steps, _MOST_VECTORS_HELD)):
-            offset = stream.offset
-            self.held_inputs[offset] = self._inputs(stream)
+            offset = cursor.offset
+            self.held_inputs[offset] = self._inputs(cursor)
 
     def hold(self, block: Pointer) -> None:
         """The weights of a shallow layer."""
         kernel, depth = self.microkernel, self.gemm.depth
         if depth and depth <= kernel.depth and kernel.channels <= _MOST_VECTORS_HELD:
-            stream = Stream(block, self.gemm.constant_bytes)
-            self.held = {channel: self._weights(stream) for channel in _in_pairs(kernel.channels)}
+            cursor = Cursor(block, self.gemm.constant_bytes)
+            self.held = {channel: self._weights(cursor) for channel in _in_pairs(kernel.channels)}
 
     def start(self, block: Pointer) -> None:
         """The biases are added later, four at a time."""
@@ -62,40 +62,40 @@ class _Tile(GemmTile):
         self.last_inputs: list[Register] = []
         self.last_weights: dict[int, Register] = {}
 
-    def step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+    def step(self, inputs: Sequence[Cursor], weights: Cursor) -> None:
         xs: list[Register] = []
         for channel in _in_pairs(self.microkernel.channels):
             w = self._weights(weights)
-            for pixel, stream in enumerate(inputs):
+            for pixel, cursor in enumerate(inputs):
                 if pixel == len(xs):
-                    xs.append(self._inputs(stream))
+                    xs.append(self._inputs(cursor))
                 self._multiply(self.sums[pixel][channel], xs[pixel], w)
 
-    def last_step(self, inputs: Sequence[Stream], weights: Stream) -> None:
+    def last_step(self, inputs: Sequence[Cursor], weights: Cursor) -> None:
         """Leaves the second pixel to `finish`, where it fills the gaps in the first one's output stage."""
         x = self._inputs(inputs[0])
         for channel in _in_pairs(self.microkernel.channels):
             self.last_weights[channel] = self.held.get(channel) or self._weights(weights)
             self._multiply(self.sums[0][channel], x, self.last_weights[channel])
-        self.last_inputs = [self._inputs(stream) for stream in inputs[1:]]
+        self.last_inputs = [self._inputs(cursor) for cursor in inputs[1:]]
 
     def _multiply(self, total: Register, x: Register, w: Register) -> None:
         mnemonic = "vmladava" if total in self.started else "vmladav"
         self.asm(f"{mnemonic}.s{128 // self.microkernel.depth}", total, x, w)
         self.started.add(total)
 
-    def _weights(self, stream: Stream) -> Register:
+    def _weights(self, cursor: Cursor) -> Register:
         if self.microkernel.depth == 16:
-            return self.asm.new("weights", "vldrw.32", stream.next(16, WORD_REACH), kind=VECTOR)
-        return self.asm.new("weights", "vldrb.s16", stream.next(8, BYTE_VECTOR_REACH), kind=VECTOR)
+            return self.asm.new("weights", "vldrw.32", cursor.next(16, WORD_REACH), kind=VECTOR)
+        return self.asm.new("weights", "vldrb.s16", cursor.next(8, BYTE_VECTOR_REACH), kind=VECTOR)
 
-    def _inputs(self, stream: Stream) -> Register:
+    def _inputs(self, cursor: Cursor) -> Register:
         size = self.microkernel.depth * self.microkernel.inputs.itemsize
-        if held := self.held_inputs.get(stream.offset):
-            stream.offset += size
+        if held := self.held_inputs.get(cursor.offset):
+            cursor.offset += size
             return held
         load = "vldrb.8" if size == 16 else "vldrb.s16"
-        return self.asm.new("inputs", load, stream.next(size, BYTE_VECTOR_REACH), kind=VECTOR)
+        return self.asm.new("inputs", load, cursor.next(size, BYTE_VECTOR_REACH), kind=VECTOR)
 
     def finish(self, block: Pointer, y: Pointer) -> None:
         asm, stage = self.asm, self.gemm.stage

@@ -52,7 +52,7 @@ class Pointer:
 
 
 @dataclass(eq=False)
-class Stream:
+class Cursor:
     """Several can share a pointer, if they move together."""
 
     pointer: Pointer
@@ -65,17 +65,17 @@ class Stream:
 
 
 @contextmanager
-def advancing(streams: Sequence[Stream], trips: int) -> Iterator[None]:
-    """Wraps the body of a loop of so many trips. After each, the pointers move as far as their streams have gone."""
-    offsets = {stream: stream.offset for stream in streams}
-    positions = {stream.pointer: stream.pointer.position for stream in streams}
+def advancing(cursors: Sequence[Cursor], trips: int) -> Iterator[None]:
+    """Wraps the body of a loop of so many trips. After each, the pointers move as far as their cursors have gone."""
+    offsets = {cursor: cursor.offset for cursor in cursors}
+    positions = {cursor.pointer: cursor.pointer.position for cursor in cursors}
     yield
-    distances = {stream.pointer: stream.offset - offset for stream, offset in offsets.items()}
+    distances = {cursor.pointer: cursor.offset - offset for cursor, offset in offsets.items()}
     for pointer, distance in distances.items():
         pointer.move_to(positions[pointer] + distance)
         pointer.position += distance * (trips - 1)
-    for stream in streams:
-        stream.offset += distances[stream.pointer] * (trips - 1)
+    for cursor in cursors:
+        cursor.offset += distances[cursor.pointer] * (trips - 1)
 
 
 @contextmanager
