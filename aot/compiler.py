@@ -300,11 +300,11 @@ def _lowered(model: Model, options: Options, target: Target, journal: _Journal) 
     return replace(program, model=model)
 
 
-def _fits(options: Options, target: Target, room: int, value: Value) -> bool:
-    """Lowers the layer that makes a value alone, to see whether its packed weights fit in `room` bytes."""
+def _fits(options: Options, target: Target, capacity: int, value: Value) -> bool:
+    """Lowers the layer that makes a value alone, to see whether its packed weights fit in `capacity` bytes."""
     assert value.node
     inputs = [x if x.static else placeholder(x.dtype, x.shape) for x in value.node.inputs]
     alone = Graph(tuple(x for x in inputs if not x.static), ops.rebuild(value.node, inputs).outputs)
     ports = tuple(Port("", x.type) for x in alone.inputs)
     program = lower(Model(prepare(alone, options, target), ports, (Port("", value.type),)), options, target)
-    return all(staged_size([call]) <= room for call in calls(program.steps))
+    return all(staged_size([call]) <= capacity for call in calls(program.steps))

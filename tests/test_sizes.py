@@ -148,7 +148,7 @@ def test_no_large_step_does_the_work_of_the_bound():
         "m = ReduceMean(part, one)  y = Sub(part, m)",
     ],
 )
-def test_only_a_copy_does_the_work_of_the_room_where_the_data_decides(body):
+def test_only_a_copy_does_the_work_of_the_bound_where_the_data_decides(body):
     text = f"g (float[1,4,200] x, int64[1] stop) => (y) {{ part = Slice(x, zero, stop, two)  {body} }}"
     model = parse(text, corners=np.int64([[0, 1, 2]]), **CONSTANTS)
     calls = compile_model(model, Options()).plan.calls

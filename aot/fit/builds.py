@@ -35,14 +35,14 @@ class Builds:
 
     def within(self, rung: int, ram: int, spare: int = 0) -> Measured:
         """The fastest on this rung that needs no more RAM in all, or the smallest if there is none."""
-        room = ram - self.unlimited.io_size
+        max_ram = ram - self.unlimited.io_size
         while True:
-            found = self._planned(rung, max(room, 1), spare)
+            found = self._planned(rung, max(max_ram, 1), spare)
             planned = limits.ram(found.compilation.plan)
-            if found.totals.ram <= ram or planned > room:
+            if found.totals.ram <= ram or planned > max_ram:
                 return found
             # The stack and the statics are only known now.
-            room = planned - (found.totals.ram - ram)
+            max_ram = planned - (found.totals.ram - ram)
 
     def least(self, rung: int, ram: int) -> Budget:
         """A budget that this rung fits, with no more than `ram` if that can be."""
@@ -52,16 +52,16 @@ class Builds:
             ram = totals.ram
         return Budget(ram, totals.flash)
 
-    def _planned(self, rung: int, room: int, spare: int) -> Measured:
-        key = (rung, room, spare)
+    def _planned(self, rung: int, max_ram: int, spare: int) -> Measured:
+        key = (rung, max_ram, spare)
         if key not in self._made:
             self.progress(f"fitting: build {len(self._made) + 1}")
             options = PricedOptions(**vars(self.unlimited.options), price=_PRICES[rung], spare=spare)
-            options = replace(options, max_ram=room, optimize="flash" if rung == RUNGS[-1] else "speed")
+            options = replace(options, max_ram=max_ram, optimize="flash" if rung == RUNGS[-1] else "speed")
             try:
                 self._made[key] = self._measured(regenerated(self.unlimited, options))
             except limits.NoPlanFits as refusal:
-                if refusal.least <= room:
+                if refusal.least <= max_ram:
                     raise
                 self._made[key] = self._planned(rung, refusal.least, spare)
         return self._made[key]

@@ -29,7 +29,7 @@ class Arguments:
         self.places: dict[tuple[str, int], slice] = {}
         end = 1  # byte 0 is the driver's
         for parameter in compilation.sources.parameters:
-            size, natural = self._room(parameter)
+            size, natural = self._sizes(parameter)
             start = round_up(end + _GAP, _GAP) + natural * misalign
             self.places[parameter.role, parameter.index] = slice(start, end := start + size)
         block = np.full(end + 2 * _GAP, _DIRT, np.uint8)
@@ -37,7 +37,7 @@ class Arguments:
         if ("weights", 0) in self.places:
             self.bytes_of("weights")[:] = np.frombuffer(b"".join(self._blob), np.uint8)
 
-    def _room(self, parameter: EntryParameter) -> tuple[int, int]:
+    def _sizes(self, parameter: EntryParameter) -> tuple[int, int]:
         """The argument's size in bytes, and its element's if it is a tensor."""
         plan, model = self.compilation.plan, self.compilation.model
         match parameter.role:
@@ -67,7 +67,7 @@ class Arguments:
         return [(end, start - end) for end, start in zip(ends, starts, strict=True)]
 
     def put_inputs(self, inputs: Mapping[str, Array]) -> None:
-        """They are the graph's. Of a room, only the elements that the sizes cover are written."""
+        """They are the graph's. Of a ranged input, only the elements that the sizes cover are written."""
         model = self.compilation.model
         sizes = sizes_of(model, list(inputs.values()))
         for index, (port, array) in enumerate(zip(model.inputs, inputs.values(), strict=True)):
@@ -81,7 +81,7 @@ class Arguments:
         return f"(size_t)*(int64_t *)(image + {self.places['size', index].start})"
 
     def _unread(self) -> list[tuple[str, str]]:
-        """As C, the offset and size of what each input leaves of its room."""
+        """As C, the offset and size of what each input leaves of its buffer."""
         model, found = self.compilation.model, []
         sizes = {port.dimension.name: self._size_in_c(k) for k, port in enumerate(model.inputs) if port.dimension}
         for index, port in enumerate(model.inputs):

@@ -177,7 +177,7 @@ class Bench:
             INPUTS_ARE_LOST=int(self._in_scratch),
             STEPS=len(self._workspace.compilation.plan.calls),
             BUDGET=0 if emulated else _HOST_NANOSECONDS,
-            STACK_ROOM=(64 if emulated else 1024) << 10,
+            PAINTED_BYTES=(64 if emulated else 1024) << 10,
             **macros,
         )
 

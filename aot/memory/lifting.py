@@ -31,8 +31,8 @@ def lifted(program: Program, liveness: Liveness, limit: int) -> tuple[Program, i
             y, x = blocks.get(result), blocks.get(operand)
             if not y or not x or x not in y.overlap_distances:
                 continue
-            room = y.size - excess  # what the limit leaves beside the operand
-            if slid.get(x, 0) + y.overlap_distances[x] > room >= y.overlap_distances[x] and operand not in renamed:
+            slack = y.size - excess  # what the limit leaves beside the operand
+            if slid.get(x, 0) + y.overlap_distances[x] > slack >= y.overlap_distances[x] and operand not in renamed:
                 renamed[operand], slid[x] = replace(operand, kind="scratch"), 0
                 steps.append(_move(operand, renamed[operand], step.origin))
             slid[y] = max(0, slid.get(x, 0) + y.overlap_distances[x] + x.size - y.size)

@@ -68,20 +68,22 @@ class Fft(Primitive):
         return same_axis(self, axis) if axis < self.output.rank - 2 else None
 
 
-def suppress(boxes: Value, scores: Value, most: Value, overlap: Value, floor: Value, room: int) -> tuple[Value, Value]:
+def suppress(
+    boxes: Value, scores: Value, most: Value, overlap: Value, floor: Value, capacity: int
+) -> tuple[Value, Value]:
     """Non-maximum suppression. Gives rows of (image, class, box) followed by zeros, and the number of such rows.
 
     Boxes are [images, boxes, 4] as (low, low, high, high), and scores [images, classes, boxes]. A class keeps at most
-    `most` and `room` boxes. A score that is NaN or at most `floor` takes no part.
+    `most` and `capacity` boxes. A score that is NaN or at most `floor` takes no part.
     """
-    rows, count = Suppress((boxes, scores, most, overlap, floor), room=room).outputs
+    rows, count = Suppress((boxes, scores, most, overlap, floor), capacity=capacity).outputs
     return rows, count
 
 
 @dataclass(frozen=True, eq=False)
 class Suppress(Primitive):
     op = "suppress"
-    room: int
+    capacity: int
 
     def shape_rule(self) -> list[TensorType]:
         boxes, scores, most, overlap, floor = self.inputs
@@ -90,7 +92,7 @@ class Suppress(Primitive):
         require(boxes.type == TensorType(scores.dtype, (images, count, 4)), "the boxes do not fit the scores")
         require(overlap.type == floor.type == TensorType(scores.dtype, ()), "the thresholds must be scalars")
         require(most.type == TensorType(I64, ()), "the number of boxes must be an int64 scalar")
-        return [TensorType(I64, (images * classes * self.room, 3)), TensorType(I64, ())]
+        return [TensorType(I64, (images * classes * self.capacity, 3)), TensorType(I64, ())]
 
 
 MOST_SAMPLES = 4096

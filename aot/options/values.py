@@ -167,8 +167,8 @@ def custom_op(text: str) -> tuple[str, CustomOp]:
 
 def memory(text: str) -> Memory:
     name, value = _named(text)
-    room, _, section = value.partition(":")
-    return Memory(name, size(room), section or None)
+    capacity, _, section = value.partition(":")
+    return Memory(name, size(capacity), section or None)
 
 
 def flash(text: str) -> Flash:

@@ -80,7 +80,7 @@ def _lookup(panels: Value, gather: Node, width: int, varies: bool) -> Value:
         return where(token >= 0, first * features + feature * step + (token - first), panels.size)
 
     if varies:
-        # An index that may fail the run is read over its whole room, so the tokens are checked apart from the places.
+        # An index that may fail the run is read past its extents too, so the tokens are checked apart from the places.
         tokens_read = ops.reshape(ops.compute(token, indices), (*indices.shape, 1))
         zeros = ops.gather(constant([0], I32), ops.compute(lambda each: (each < 0).cast(I32), tokens_read))
         operands = tokens_read, constant(np.arange(features), I32), zeros

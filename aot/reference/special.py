@@ -44,7 +44,7 @@ def _suppress(node: ops.Suppress, boxes: Array, scores: Array, most: Array, over
         low, high, score = boxes[image, :, :2], boxes[image, :, 2:], scores[image, category]
         areas, order = (high - low).prod(1), np.argsort(-score, kind="stable")
         left = order[~np.isnan(score[order]) & ~(score[order] <= floor)]
-        for _ in range(min(int(most), node.room)):
+        for _ in range(min(int(most), node.capacity)):
             if not left.size:
                 break
             best, left = left[0], left[1:]

@@ -22,9 +22,9 @@ def _axes(port: Port) -> Sequence[str | None]:
     return port.axes or [None] * len(port.type.shape)
 
 
-def corner(room: Array, shape: Shape) -> Array:
+def corner(backing: Array, shape: Shape) -> Array:
     """A view of the start of each axis."""
-    return room[tuple(map(slice, shape))] if shape else room
+    return backing[tuple(map(slice, shape))] if shape else backing
 
 
 def sizes_in(ports: Sequence[Port], arrays: Sequence[Array]) -> dict[str, int]:
@@ -38,7 +38,7 @@ def sizes_in(ports: Sequence[Port], arrays: Sequence[Array]) -> dict[str, int]:
 
 
 def as_arguments(ports: Sequence[Port], arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """For all the inputs of a model: each tensor packed at the start of its room, and then the sizes."""
+    """For all the inputs of a model: each tensor packed at the start of its buffer, and then the sizes."""
     tensors = [port for port in ports if not port.dimension]
     sizes, arguments = sizes_in(tensors, [arrays[port.name] for port in tensors]), dict(arrays)
     for port in ports:
@@ -47,8 +47,8 @@ def as_arguments(ports: Sequence[Port], arrays: Mapping[str, Array]) -> dict[str
                 raise SizeError(f"{dimension.name!r} is {size}, and must be from {dimension.low} to {dimension.high}")
             arguments[port.name] = np.array(size, I64)
     for port in (port for port in tensors if port.axes):
-        room = arguments[port.name] = np.zeros(port.type.shape, port.type.dtype)
-        room.reshape(-1)[: arrays[port.name].size] = arrays[port.name].reshape(-1)
+        buffer = arguments[port.name] = np.zeros(port.type.shape, port.type.dtype)
+        buffer.reshape(-1)[: arrays[port.name].size] = arrays[port.name].reshape(-1)
     return arguments
 
 
@@ -77,11 +77,11 @@ def as_states(model: Model, arrays: Sequence[Array]) -> list[Array]:
     """All the states of a model, from its tensors at their true sizes."""
     tensors = [port for port in model.states if not port.dimension]
     sizes = sizes_in(tensors, arrays)
-    rooms = [
+    padded = [
         np.pad(array, [(0, bound - size) for bound, size in zip(port.type.shape, array.shape, strict=True)])
         if port.axes
         else array
         for port, array in zip(tensors, arrays, strict=True)
     ]
     counters = [port.dimension for port in model.states if port.dimension]
-    return [*rooms, *(np.array(sizes[each.name] - each.low, I64) for each in counters)]
+    return [*padded, *(np.array(sizes[each.name] - each.low, I64) for each in counters)]

@@ -35,8 +35,8 @@ static volatile uint32_t *painted;
 static uintptr_t stack_top;
 
 __attribute__((noinline)) static void paint_stack(void) {
-    volatile uint32_t area[STACK_ROOM / 4];
-    for (size_t k = 0; k < STACK_ROOM / 4; k++) area[k] = PAINT;
+    volatile uint32_t area[PAINTED_BYTES / 4];
+    for (size_t k = 0; k < PAINTED_BYTES / 4; k++) area[k] = PAINT;
     __asm__ volatile("" : "=r"(painted) : "0"(area));
 #ifdef __wasm__ /* the frame in linear memory holds nothing else */
     stack_top = (uintptr_t)area + sizeof area;

@@ -6,10 +6,10 @@ import numpy as np
 from tests.emit.c_programs import affine, run_main, write
 from tests.models import random
 
-LOAD = """static uint64_t room[64];
+LOAD = """static uint64_t buffer[64];
 static size_t load(const char *path) {
     FILE *file = fopen(path, "rb");
-    size_t size = fread(room, 1, sizeof room, file);
+    size_t size = fread(buffer, 1, sizeof buffer, file);
     return fclose(file), size;
 }"""
 
@@ -29,8 +29,8 @@ def test_retrained_weights_fit_the_old_code(tmp_path):
     write(tmp_path, affine(), weights_blob=True, self_test=True)
     write(tmp_path / "new", affine(seed=1), weights_blob=True, self_test=True)
     body = """size = load("new/model.bin");
-        CHECK(size == MODEL_WEIGHTS_SIZE && !model_check_weights(room, size));
-        CHECK(!model_self_test(room) && !model_run(room, x, y));
+        CHECK(size == MODEL_WEIGHTS_SIZE && !model_check_weights(buffer, size));
+        CHECK(!model_self_test(buffer) && !model_run(buffer, x, y));
         printf("%.9g", (double)y[0]);"""
     assert np.float32(run_with(tmp_path, body)) == random(6, seed=1)[0] + 1
 
@@ -41,12 +41,12 @@ def test_weights_that_do_not_fit_are_turned_away(tmp_path):
     other.graph.node[2].op_type = "Sub"
     write(tmp_path / "other", other, weights_blob=True)
     body = """size = load("other/model.bin");
-        CHECK(size == MODEL_WEIGHTS_SIZE && model_check_weights(room, size) == 3 && model_run(room, x, y) == 3);
+        CHECK(size == MODEL_WEIGHTS_SIZE && model_check_weights(buffer, size) == 3 && model_run(buffer, x, y) == 3);
         size = load("model.bin");
-        CHECK(!model_check_weights(room, size) && model_check_weights(room, size - 1) == 3);
+        CHECK(!model_check_weights(buffer, size) && model_check_weights(buffer, size - 1) == 3);
         CHECK(model_run(NULL, x, y) == MODEL_ERROR_WEIGHTS);
-        ((char *)room)[size - 1] ^= 4;
-        CHECK(model_check_weights(room, size) == 3);
-        memmove((char *)room + 1, room, size);
-        CHECK(model_run((char *)room + 1, x, y) == 3);"""
+        ((char *)buffer)[size - 1] ^= 4;
+        CHECK(model_check_weights(buffer, size) == 3);
+        memmove((char *)buffer + 1, buffer, size);
+        CHECK(model_run((char *)buffer + 1, x, y) == 3);"""
     assert run_with(tmp_path, body) == ""

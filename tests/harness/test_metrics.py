@@ -31,7 +31,7 @@ def test_what_agrees(actual, expected, agree):
     assert (compare("y", *arrays, Tolerance()).wrong == 0) == agree
 
 
-def test_integers_may_be_given_room_and_do_not_wrap():
+def test_integers_may_be_given_a_tolerance_and_do_not_wrap():
     assert Tolerance(atol=1).agree([np.int8([5])], [np.int8([6])])
     assert not Tolerance(atol=1).agree([np.int8([127])], [np.int8([-128])])
 

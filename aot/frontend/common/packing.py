@@ -9,10 +9,10 @@ from aot.frontend.common.symbols import symbols
 from aot.frontend.common.values import (
     AnyTensor,
     as_extent,
+    backing,
     by_axis,
     extents_of,
     positions,
-    room,
     true_extent,
     with_extents,
 )
@@ -46,8 +46,8 @@ def required(value: Value, condition: Value, problem: str) -> Value:
     return checked
 
 
-def with_room(x: Value, axis: int, size: int) -> Value:
-    """Cut or padded to a size along an axis. What was cut from a room of that size is that room again."""
+def with_capacity(x: Value, axis: int, size: int) -> Value:
+    """Cut or padded to a size along an axis. What was cut from a tensor of that size is that tensor again."""
     if (view := x.made_by(ops.View)) and x.shape[axis] < size:
         (whole,) = view.inputs
         if (
@@ -65,13 +65,13 @@ def varying_axes(a: AnyTensor, b: AnyTensor) -> list[int]:
     return [axis for axis, (n, m, first, second) in enumerate(axes) if n != m or first or second]
 
 
-def in_room(x: AnyTensor, shape: Sequence[int], axes: Sequence[int]) -> AnyTensor:
-    """The same tensor in a room of `shape`, with extents on these axes. The run fails if it does not fit."""
-    y, extents = room(x), list(extents_of(x))
+def with_backing_shape(x: AnyTensor, shape: Sequence[int], axes: Sequence[int]) -> AnyTensor:
+    """The same tensor, backed by one of `shape`, with extents on these axes. The run fails if it does not fit."""
+    y, extents = backing(x), list(extents_of(x))
     for axis in axes:
         size, bound = true_extent(x, axis), shape[axis]
         if bound < x.shape[axis]:
-            size = required(size, ops.scalar("le", size, constant(bound, I64)), "the tensor outgrows its room")
+            size = required(size, ops.scalar("le", size, constant(bound, I64)), "the tensor outgrows its bound")
         y, extents[axis] = ops.slice_axis(y, axis, 0, bound), as_extent(size, bound)
     amounts = [(0, bound - size) for bound, size in zip(shape, y.shape, strict=True)]
     return with_extents(ops.pad(y, amounts) if y.shape != tuple(shape) else y, extents)
@@ -89,8 +89,8 @@ def selected(mask: Value) -> tuple[Value, Value]:
 
 
 def rearranged(x: AnyTensor, shape: Sequence[int], extents: Sequence[Value | None]) -> Value:
-    """A room of `shape` whose corner has the elements of `x` in the same order."""
-    elements = ops.pack(room(x), by_axis(extents_of(x)))
+    """A backing tensor of `shape` whose corner has the elements of `x` in the same order."""
+    elements = ops.pack(backing(x), by_axis(extents_of(x)))
     if any(extents):
         return ops.unpack(elements, shape, by_axis(extents))
     # The count is fixed, and an extent of it keeps the rest of the packed elements from being read.

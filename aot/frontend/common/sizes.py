@@ -43,7 +43,7 @@ def size_from(formula: Callable[..., Expr], *sizes: Value) -> Value:
 
 
 def with_bound(node: SourceNode, size: Value, what: str, max_extent: int | None) -> tuple[Value, int]:
-    """A size that makes a new axis, and the room for it. That follows from the model, or else from --max-extent."""
+    """A size that makes a new axis, and its bound. That follows from the model, or else from --max-extent."""
     table, most = symbols(), span(size)[1]
     if max_extent is not None and most > max_extent and not table.is_given(size):
         formula = table.formula(size)

@@ -22,7 +22,7 @@ from aot.ir.types import I64
 class Bounded:
     """A tensor whose extent on some axes is known only at run time.
 
-    It is the leading corner of `tensor`, which has room for the worst case. The other elements are unspecified.
+    It is the leading corner of its backing `tensor`, which has the largest shape. The other elements are unspecified.
     """
 
     tensor: Value
@@ -128,7 +128,7 @@ def with_extents(tensor: Value, extents: Sequence[Value | None]) -> AnyTensor:
     return Bounded(tensor, tuple(extents)) if any(extents) else tensor
 
 
-def room(x: AnyTensor) -> Value:
+def backing(x: AnyTensor) -> Value:
     return x.tensor if isinstance(x, Bounded) else x
 
 
@@ -157,14 +157,14 @@ def positions(shape: Sequence[int], axis: int, dtype: DType = I64) -> Value:
 
 
 def filled(x: AnyTensor, fill: Value | float, axes: Sequence[int] | None = None) -> Value:
-    """The whole room of `x`, with `fill` past its extents (on these axes)."""
+    """The backing tensor of `x`, with `fill` past its extents (on these axes)."""
     extents = {axis: extent for axis, extent in by_axis(extents_of(x)).items() if axes is None or axis in axes}
     if not extents:
-        return room(x)
+        return backing(x)
     if isinstance(fill, Value) and fill.rank:
         inside = ops.corner(ops.broadcast(constant(True), x.shape), extents, constant(False))
-        return ops.scalar("where", inside, room(x), fill)
-    return ops.corner(room(x), extents, fill if isinstance(fill, Value) else constant(fill, x.dtype))
+        return ops.scalar("where", inside, backing(x), fill)
+    return ops.corner(backing(x), extents, fill if isinstance(fill, Value) else constant(fill, x.dtype))
 
 
 def map_values(item: Item, change: Callable[[Value], Value]) -> Item:

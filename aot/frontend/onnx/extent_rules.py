@@ -6,16 +6,16 @@ from typing import Any
 
 from aot import ops
 from aot.errors import CompileError
-from aot.frontend.common.packing import counting, with_room
+from aot.frontend.common.packing import counting, with_capacity
 from aot.frontend.common.symbols import symbols
 from aot.frontend.common.values import (
     AnyTensor,
     Bounded,
     as_extent,
+    backing,
     describe,
     extents_of,
     filled,
-    room,
     true_extent,
     with_extents,
 )
@@ -56,9 +56,9 @@ def fixed(node: OnnxNode, *inputs: AnyTensor | None) -> list[Any]:
     return list(inputs)
 
 
-def on_room(node: OnnxNode, *inputs: AnyTensor | None) -> list[Value]:
-    """What the operator's own builder makes of the whole rooms."""
-    results = OPERATORS["", node.op_type].build(node, *(x and room(x) for x in inputs))
+def on_backing(node: OnnxNode, *inputs: AnyTensor | None) -> list[Value]:
+    """What the operator's own builder makes of the backing tensors."""
+    results = OPERATORS["", node.op_type].build(node, *(x and backing(x) for x in inputs))
     return [results] if isinstance(results, Value) else list(results)
 
 
@@ -67,11 +67,11 @@ def replaced(extents: Sequence[Value | None], axis: int, extent: Value | None) -
 
 
 def _in_form(x: AnyTensor, axis: int, extent: Value | None, bound: int) -> AnyTensor:
-    return with_extents(with_room(room(x), axis, bound), replaced(extents_of(x), axis, extent))
+    return with_extents(with_capacity(backing(x), axis, bound), replaced(extents_of(x), axis, extent))
 
 
 def agreeing(operands: Sequence[AnyTensor], axes: Sequence[int], *, stretch: bool = False) -> list[AnyTensor]:
-    """Gives one axis of each operand the same room and extent. The run fails where their sizes differ.
+    """Gives one axis of each operand the same bound and extent. The run fails where their sizes differ.
 
     With `stretch`, a size of 1 broadcasts, unless a ranged dimension decides it. An operand with a negative axis
     takes no part.
@@ -99,7 +99,7 @@ def agreeing(operands: Sequence[AnyTensor], axes: Sequence[int], *, stretch: boo
     else:
         common = ops.compute(lambda *n: reduce(lambda a, b: where(call("eq", a, 1), b, a), n), *sizes)
         bound = (max if stretch else min)(size for _, size in forms)
-    # Sizes that differ fail the run only where elements are read, so the shape must stay within the room by itself.
+    # Sizes that differ fail the run only where elements are read, so the shape must stay within the bound unaided.
     agreed = None if whole else as_extent(common, bound)
 
     def fitted(x: AnyTensor, axis: int) -> AnyTensor:

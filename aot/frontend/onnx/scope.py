@@ -10,7 +10,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTen
 from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import AnyTensor, Bounded, Item, Labels, extents_of, map_values, room, settled
+from aot.frontend.common.values import AnyTensor, Bounded, Item, Labels, backing, extents_of, map_values, settled
 from aot.frontend.onnx.custom import CUSTOM
 from aot.frontend.onnx.extents import build_with_extents
 from aot.frontend.onnx.labels import build_with_labels, stored_labels
@@ -109,10 +109,14 @@ class Scope:
 
     def _define(self, name: str, item: Item, label: str) -> None:
         if isinstance(item, Value | Bounded):
-            limits.check_type(room(item).type, label)
+            limits.check_type(backing(item).type, label)
             # `verify` finds a tensor by its name, and can follow a size unless the data decides it.
-            if not self.caller and not room(item).name and all(map(symbols().is_given, filter(None, extents_of(item)))):
-                room(item).name = str(name)
+            if (
+                not self.caller
+                and not backing(item).name
+                and all(map(symbols().is_given, filter(None, extents_of(item))))
+            ):
+                backing(item).name = str(name)
         self.items[name] = item
 
     def _build(self, node: NodeProto, inputs: Sequence[Item | None], label: str) -> Sequence[Item | None]:

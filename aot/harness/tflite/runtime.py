@@ -80,11 +80,11 @@ class TfliteRuntime:
         reason = next(self._against_micro(inputs), "")
         if not reason:
             tensors = [tensor for graph in self._subgraphs for tensor in graph.tensors]
-            room = _ARENA_BYTES_AN_ELEMENT * sum(math.prod(tensor.shape) + 16 for tensor in tensors)
+            arena = _ARENA_BYTES_AN_ELEMENT * sum(math.prod(tensor.shape) + 16 for tensor in tensors)
             try:
                 self._interpreter, self.note = Interpreter(), f"the oracle is {MICRO.title}"
                 self.difference = next(_differences_of_micro(self._subgraphs), "")
-                self._interpreter.load_micro(self._flatbuffer, len(self._wanted), room + _SPARE_ARENA_BYTES)
+                self._interpreter.load_micro(self._flatbuffer, len(self._wanted), arena + _SPARE_ARENA_BYTES)
                 return self._interpreter.run(inputs)
             except RefusalError as error:
                 reason = f"does not take the model ({error})"

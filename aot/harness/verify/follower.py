@@ -37,7 +37,7 @@ class Follower:
         if source is not None:
             self._cut = {name: value for name, value in named_values(imported).items() if made_by(value, "quantize")}
             self._oracle = OnnxRuntime(source, compilation, cut=list(self._cut))
-            if compilation.imported.dimensions:  # it tells the true shapes of the rooms
+            if compilation.imported.dimensions:  # it tells the true shapes of bounded tensors
                 self._uncut = OnnxRuntime(source, compilation, inner=list(self._cut))
         exposed = with_layer_outputs(compilation.imported).graph.outputs
         self._exposed = Graph(imported.inputs, (*exposed, *self._cut.values()))
@@ -56,12 +56,12 @@ class Follower:
             fed = {name: made[value] for name, value in self._cut.items()}
             if self._uncut:
                 shaped = self._uncut.run(arguments)
-                fed = {name: corner(room, shaped[name].shape) for name, room in fed.items()}
+                fed = {name: corner(backing, shaped[name].shape) for name, backing in fed.items()}
             results, own = self._oracle.run(arguments, fed), {}
             for name, array in self._oracle.own(results).items():
                 if array.size:
-                    own[self._cut[name]] = room = made[self._cut[name]].copy()
-                    corner(room, array.shape)[...] = array
+                    own[self._cut[name]] = backing = made[self._cut[name]].copy()
+                    corner(backing, array.shape)[...] = array
             theirs = self._oracle.answer(results)
         settled = dict(zip(model.graph.inputs, arguments, strict=True)) | {value: made[value] for value in own}
         self._seen.append([LayerDifference.between(node_of(value), made[value], own[value]) for value in own])

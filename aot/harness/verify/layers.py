@@ -42,7 +42,7 @@ def each_tensor(
         return []
     run = built(compilation, optimized(compilation, Graph(graph.inputs, tuple(values.values()))), request.build)
     actual = [
-        [corner(room, wanted[name].shape) for room, name in zip(run(arguments), values, strict=True)]
+        [corner(backing, wanted[name].shape) for backing, name in zip(run(arguments), values, strict=True)]
         for arguments, wanted in zip(calls, results, strict=True)
     ]
     return [

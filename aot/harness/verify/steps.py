@@ -1,7 +1,7 @@
 """Holds each step of the C to the numpy meaning of its node, on the operands that the C itself gave it.
 
-No error is carried from one step to the next. So integers must be equal, each float has only the room that the rounding
-of its own terms needs, and nothing that happens later can hide a wrong step.
+No error is carried from one step to the next. So integers must be equal, each float has only the tolerance that the
+rounding of its own terms needs, and nothing that happens later can hide a wrong step.
 """
 
 from collections.abc import Sequence

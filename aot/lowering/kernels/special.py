@@ -37,7 +37,9 @@ def _suppress(builder: Builder, node: ops.Suppress) -> None:
     operands = dict(zip(("boxes", "scores", "most", "overlap", "least"), map(builder.dense, node.inputs), strict=True))
     operands |= {"left": builder.temporary(I32, operands["scores"].shape[2:])}
     operands |= dict(zip(("y", "count"), map(builder.result, node.outputs), strict=True))
-    builder.add(Call(Suppression(node.room), operands, writes=("y", "count"), temporaries=("left",), label="suppress"))
+    builder.add(
+        Call(Suppression(node.capacity), operands, writes=("y", "count"), temporaries=("left",), label="suppress")
+    )
 
 
 @kernel(ops.RegionPool)

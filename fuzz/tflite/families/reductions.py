@@ -123,8 +123,8 @@ def detection(b):
     anchors = b.constant(b.random.uniform((0, 0, 0.1, 0.1), (1, 1, 0.4, 0.4), (count, 4)), FLOAT)
     shape = (1, count, classes + b.chance())
     scores = b.constant(b.random.permutation(math.prod(shape)).reshape(shape) / math.prod(shape), FLOAT)
-    room = most * options["max_classes_per_detection"]
-    outputs = [Tensor(FLOAT, shape) for shape in ((1, room, 4), (1, room), (1, room), (1,))]
+    capacity = most * options["max_classes_per_detection"]
+    outputs = [Tensor(FLOAT, shape) for shape in ((1, capacity, 4), (1, capacity), (1, capacity), (1,))]
     inputs = [b.given(Tensor(FLOAT, (1, count, 4))), scores, anchors]
     return b.add("TFLite_Detection_PostProcess", inputs, outputs, bytes(flexbuffers.Dumps(options)), last=True)
 

@@ -199,22 +199,27 @@ LAYERS = [
 ]
 
 
-def layer_of(body, room):
-    shapes = """some = Slice(rows, zero, room)  a = Unsqueeze(some, last)  image = Mul(a, patch)
+def layer_of(body, bound):
+    shapes = """some = Slice(rows, zero, bound)  a = Unsqueeze(some, last)  image = Mul(a, patch)
         t0 = Transpose<perm = [2, 1, 0, 3]>(image)  strip = Slice(t0, zero, one)"""
-    more = {"room": np.int64([room]), "last": np.int64([2, 3]), "patch": random(2, 2), "spread": np.ones(4, np.float32)}
+    more = {
+        "bound": np.int64([bound]),
+        "last": np.int64([2, 3]),
+        "patch": random(2, 2),
+        "spread": np.ones(4, np.float32),
+    }
     more |= {"filters": random(4, 4, 1, 2), "larger": np.float32([1, 1, 2, 1.5])}
     return parse(GRAPH % ("y, z" if "y, z" in body else "y", f"{shapes}  {body}"), **CONSTANTS, **more)
 
 
-@pytest.mark.parametrize("room", [1, 4])
+@pytest.mark.parametrize("bound", [1, 4])
 @pytest.mark.parametrize("body", LAYERS)
-def test_an_extent_follows_its_axis_through_a_layer(body, room):
-    assert import_model(layer_of(body, room), Options()).outputs[0].bounded
-    check(layer_of(body, room), inputs_for("010110"))
+def test_an_extent_follows_its_axis_through_a_layer(body, bound):
+    assert import_model(layer_of(body, bound), Options()).outputs[0].bounded
+    check(layer_of(body, bound), inputs_for("010110"))
 
 
-@pytest.mark.parametrize("room", [1, 4])
+@pytest.mark.parametrize("bound", [1, 4])
 @pytest.mark.parametrize(
     "body",
     [
@@ -225,8 +230,8 @@ def test_an_extent_follows_its_axis_through_a_layer(body, room):
         "y = Conv<strides = [2, 1]>(strip, filters)",
     ],
 )
-def test_a_layer_works_along_an_extent(body, room):
-    check(layer_of(body, room), inputs_for("010110"))
+def test_a_layer_works_along_an_extent(body, bound):
+    check(layer_of(body, bound), inputs_for("010110"))
 
 
 def test_a_node_that_cannot_take_an_extent_says_so():
@@ -236,7 +241,7 @@ def test_a_node_that_cannot_take_an_extent_says_so():
 
 
 @pytest.mark.parametrize("resize", ['Resize(rows, "", "", sizes)', 'Resize(rows, "", nearly)'])
-def test_an_extent_is_resampled_even_where_its_room_stays(resize):
+def test_an_extent_is_resampled_even_where_its_bound_stays(resize):
     more = {"sizes": np.int64([6, 8]), "nearly": np.float32([1.1, 2])}
     check(parse(GRAPH % ("y", f"y = {resize}"), **CONSTANTS, **more), inputs_for("011111"))
 
@@ -248,7 +253,7 @@ def test_an_extent_cannot_be_cropped_by_a_region():
         import_model(parse(GRAPH % ("y", f"y = {resize}"), **CONSTANTS, **more), Options())
 
 
-def test_a_shape_never_outgrows_its_room_even_where_no_element_is_read():
+def test_a_shape_never_outgrows_its_bound_even_where_no_element_is_read():
     body = "top = Slice(x, zero, two)  few = Compress<axis = 0>(top, also)  c = Concat<axis = 1>(rows, few)"
     graph = import_model(model_of(f"{body}  s = Shape(c)  y = ConstantOfShape(s)"), Options()).graph
     y, shape = reference.run(graph, list(inputs_for("111110").values()))

@@ -25,12 +25,12 @@ from aot.frontend.common.values import (
     Item,
     Labels,
     TensorList,
+    backing,
     by_axis,
     class_names,
     describe,
     extents_of,
     flatten,
-    room,
     true_shape,
     with_extents,
 )
@@ -86,7 +86,7 @@ def build_model(
             f"--quantized-io: {problem}, with one constant scale; quantise the model, or drop the option"
         )
     values = [
-        *(ops.pack(room(x), by_axis(extents_of(x))) for _, x in given),
+        *(ops.pack(backing(x), by_axis(extents_of(x))) for _, x in given),
         *states.values(),
         *(true_shape(x) for _, x in given if isinstance(x, Bounded)),
     ]
@@ -181,7 +181,7 @@ def _input(
 def _output(
     name: str, x: AnyTensor, declared: PortGrid | None, classes: tuple[str, ...], options: Options
 ) -> tuple[Port, AnyTensor]:
-    y, extents = room(x), extents_of(x)
+    y, extents = backing(x), extents_of(x)
     with ops.standing_for([f"output {name!r}"]):
         grid: PortGrid | None
         if options.quantized_io and (integers := dropped_dequantize(y)):

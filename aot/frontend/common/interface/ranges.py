@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from aot import ops
 from aot.errors import CompileError
-from aot.frontend.common.packing import required, with_room
+from aot.frontend.common.packing import required, with_capacity
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import AnyTensor, describe, extents_of, room, true_extent
+from aot.frontend.common.values import AnyTensor, backing, describe, extents_of, true_extent
 from aot.ir import Port, Value, constant, placeholder
 from aot.ir.expr import Expr, arg, call
 from aot.ir.types import I64
@@ -30,12 +30,12 @@ class Sizes:
         return {axis: symbols().size_of(name) for axis, name in enumerate(axes) if name}
 
     def next_state(self, state: Value, update: AnyTensor, output: str) -> Value:
-        """In the state's room, with zeros past its new lengths."""
+        """In the shape of the state's backing tensor, with zeros past its new lengths."""
         axes, table = self.axes.get(state.name) or (None,) * state.rank, symbols()
         problem = f"the output {output!r} is {describe(update)}, but the input {state.name!r} is {state.type}"
         if (update.dtype, update.rank) != (state.dtype, state.rank):
             raise CompileError(f"--state: {problem}; they must be alike")
-        whole = room(update)
+        whole = backing(update)
         for axis, (name, size) in enumerate(zip(axes, state.shape, strict=True)):
             length = true_extent(update, axis)
             if name:
@@ -46,7 +46,7 @@ class Sizes:
             else:
                 fits = constant(not extents_of(update)[axis] and update.shape[axis] == size)
             try:
-                whole = with_room(required(whole, fits, problem), axis, size)
+                whole = with_capacity(required(whole, fits, problem), axis, size)
             except ops.IllFormedError:
                 raise CompileError(
                     f"--state: {problem}; they must be alike, or grow along a ranged dimension"

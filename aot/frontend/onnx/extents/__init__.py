@@ -1,6 +1,6 @@
 """Operators on tensors whose extent is known only at run time.
 
-A rule lets an operator's builder work on the whole room, and keeps what lies past the extents from mattering.
+A rule lets an operator's builder work on the backing tensors, and keeps what lies past the extents from mattering.
 """
 
 from collections.abc import Sequence

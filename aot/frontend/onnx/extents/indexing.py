@@ -1,23 +1,23 @@
-"""Slices, gathers and scatters of bounded tensors. Indices are checked against extents, not against the room.
+"""Slices, gathers and scatters of bounded tensors. Indices are checked against extents, not against bounds.
 
 An operand is filled past its extents even where that is never read, as it tells lowering to compute no more of it.
 """
 
 from aot import ops
-from aot.frontend.common.packing import counting, in_room, required
+from aot.frontend.common.packing import counting, required, with_backing_shape
 from aot.frontend.common.sizes import constant_difference, entries, size_from, varying
 from aot.frontend.common.values import (
     AnyTensor,
     as_extent,
+    backing,
     describe,
     extents_of,
     filled,
-    room,
     true_extent,
     true_shape,
     with_extents,
 )
-from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, refusal, replaced, rule
+from aot.frontend.onnx.extent_rules import agreeing, fixed, on_backing, refusal, replaced, rule
 from aot.frontend.onnx.operators.slicing import slice_axes, sliced
 from aot.frontend.onnx.registry import OnnxNode
 from aot.intervals import span
@@ -36,7 +36,7 @@ def _checked(indices: AnyTensor, sizes: Value, unused: Value | int = 0) -> Value
         index = where(given.cast(I64) < 0, given.cast(I64) + size, given.cast(I64))
         return where((index >= 0) & (index < size), index, _NOWHERE).cast(I32)
 
-    return filled(with_extents(ops.compute(resolved, room(indices), sizes), extents_of(indices)), unused)
+    return filled(with_extents(ops.compute(resolved, backing(indices), sizes), extents_of(indices)), unused)
 
 
 @rule("Gather")
@@ -44,12 +44,12 @@ def _gather(node: OnnxNode, x: AnyTensor, indices: AnyTensor) -> AnyTensor:
     axis, extents = node.axis(node["axis"], x.rank), extents_of(x)
     safe = _checked(indices, true_extent(x, axis)) if extents[axis] else filled(indices, 0)
     return with_extents(
-        on_room(node, filled(x, 0, [axis]), safe)[0], [*extents[:axis], *extents_of(indices), *extents[axis + 1 :]]
+        on_backing(node, filled(x, 0, [axis]), safe)[0], [*extents[:axis], *extents_of(indices), *extents[axis + 1 :]]
     )
 
 
 def _within(x: AnyTensor, indices: AnyTensor, axis: int) -> tuple[AnyTensor, Value]:
-    """Element indices in a room that fits `x`, and the size of their axis. The run fails if they overhang another."""
+    """Element indices cut to the bounds of `x`, and the size of their axis. The run fails if they overhang another."""
     problem, size = f"indices of {describe(indices)} do not fit {describe(x)}", true_extent(x, axis)
     ops.require(indices.rank == x.rank, problem)
     for other in range(x.rank):
@@ -57,13 +57,13 @@ def _within(x: AnyTensor, indices: AnyTensor, axis: int) -> tuple[AnyTensor, Val
         if other != axis and used is not available:
             size = required(size, ops.scalar("le", used, available), problem)
     longer = [other for other in range(x.rank) if other != axis and indices.shape[other] > x.shape[other]]
-    return in_room(indices, [(x if k in longer else indices).shape[k] for k in range(x.rank)], longer), size
+    return with_backing_shape(indices, [(x if k in longer else indices).shape[k] for k in range(x.rank)], longer), size
 
 
 @rule("GatherElements")
 def _gather_elements(node: OnnxNode, x: AnyTensor, indices: AnyTensor) -> AnyTensor:
     indices, size = _within(x, indices, node.axis(node["axis"], x.rank))
-    return with_extents(on_room(node, filled(x, 0), _checked(indices, size))[0], extents_of(indices))
+    return with_extents(on_backing(node, filled(x, 0), _checked(indices, size))[0], extents_of(indices))
 
 
 @rule("GatherND")
@@ -74,7 +74,7 @@ def _gather_nd(node: OnnxNode, x: AnyTensor, indices: AnyTensor) -> AnyTensor:
     for axis in range(batch):
         x, indices = agreeing([x, indices], [axis, axis])
     depth = batch + indices.shape[-1]
-    (y,) = on_room(node, filled(x, 0), _checked(indices, ops.slice_axis(true_shape(x), 0, batch, depth)))
+    (y,) = on_backing(node, filled(x, 0), _checked(indices, ops.slice_axis(true_shape(x), 0, batch, depth)))
     return with_extents(y, [*extents_of(indices)[:-1], *extents_of(x)[depth:]])
 
 
@@ -82,7 +82,7 @@ def _scattered(node: OnnxNode, x: AnyTensor, axis: int, indices: Value, updates:
     """Updates past the extents go to one more entry on the axis, which is then dropped."""
     spare = ops.pad(filled(x, 0), [(0, other == axis) for other in range(x.rank)])
     return with_extents(
-        ops.slice_axis(on_room(node, spare, indices, filled(updates, 0))[0], axis, 0, -1), extents_of(x)
+        ops.slice_axis(on_backing(node, spare, indices, filled(updates, 0))[0], axis, 0, -1), extents_of(x)
     )
 
 
@@ -119,7 +119,7 @@ def _slice(node: OnnxNode, x: AnyTensor, *operands: AnyTensor | None) -> AnyTens
         if extents_of(x)[axis] or varying(start) or varying(stop):
             x = _slice_axis(x, axis, start, stop, max(min(step, x.shape[axis]), -x.shape[axis]))
         else:
-            x = with_extents(sliced(room(x), axis, span(start)[0], span(stop)[0], step), extents_of(x))
+            x = with_extents(sliced(backing(x), axis, span(start)[0], span(stop)[0], step), extents_of(x))
     return x
 
 
@@ -138,7 +138,7 @@ def _slice_axis(x: AnyTensor, axis: int, start: Value, stop: Value, step: int) -
     count = size_from(lambda n: (call("max", n, 0) + (abs(step) - 1)) / abs(step), length)
     bound = min(span(count)[1], last // abs(step) + 1)
     if least == most >= 0 and step > 0:
-        y = ops.slice_axis(room(x), axis, least, least + bound * step, step)
+        y = ops.slice_axis(backing(x), axis, least, least + bound * step, step)
     else:
         sources = ops.compute(lambda k, base: clamp(k * step + base.cast(I32), 0, last), counting(bound), begin)
         y = ops.gather(filled(x, 0, [axis]), sources, axis)

@@ -6,7 +6,7 @@ from aot import ops
 from aot.frontend.common.precision import widened
 from aot.frontend.common.sizes import product
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import AnyTensor, extents_of, filled, room, true_extent, with_extents
+from aot.frontend.common.values import AnyTensor, backing, extents_of, filled, true_extent, with_extents
 from aot.frontend.onnx.extent_rules import fixed, refusal, rule
 from aot.frontend.onnx.extents.uniform import one_to_one
 from aot.frontend.onnx.operators.normalization import affine, along_channels
@@ -23,7 +23,7 @@ def _normalized(x: AnyTensor, axes: Sequence[int], epsilon: float, *, center: bo
         total = ops.reduce(filled(with_extents(terms, extents_of(x)), 0, axes), "add", axes)
         return ops.compute(lambda sums, n: sums / n.cast(sums.dtype), total, count)
 
-    wide = widened(room(x))
+    wide = widened(backing(x))
     deviation = ops.scalar("sub", wide, mean(wide)) if center else wide
     scale = ops.compute(lambda v: 1 / call("sqrt", v + epsilon), mean(ops.scalar("mul", deviation, deviation)))
     return ops.scalar("mul", deviation, scale)
@@ -40,7 +40,7 @@ def _by_channel(node: OnnxNode, x: AnyTensor, scale: Value, bias: Value) -> list
     batch, channels, *space = x.shape
     groups = node.get("num_groups", channels)
     ops.require(groups > 0 and channels % groups == 0, f"{channels} channels do not make {groups} groups")
-    grouped = ops.reshape(room(x), (batch, groups, channels // groups, *space))
+    grouped = ops.reshape(backing(x), (batch, groups, channels // groups, *space))
     y = _normalized(with_extents(grouped, [extents[0], None, *extents[1:]]), range(2, grouped.rank), node["epsilon"])
     if node.op_type == "InstanceNormalization" or node.opset >= 21:  # earlier, the scale and bias are those of a group
         y = ops.reshape(y, x.shape)

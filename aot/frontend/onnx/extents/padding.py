@@ -6,7 +6,7 @@ from aot import ops
 from aot.frontend.common.packing import counting, required
 from aot.frontend.common.sizes import entries, size_from, varying, with_bound
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import AnyTensor, as_extent, extents_of, filled, room, true_extent, with_extents
+from aot.frontend.common.values import AnyTensor, as_extent, backing, extents_of, filled, true_extent, with_extents
 from aot.frontend.onnx.extent_rules import fixed, replaced, rule
 from aot.frontend.onnx.registry import OnnxNode
 from aot.intervals import span
@@ -78,7 +78,7 @@ def _gathered(x: AnyTensor, axis: int, before: Value, after: Value, bound: int, 
     y = ops.gather(filled(x, 0, [axis]), ops.compute(source, places, before, kept), axis)
     if mode != "constant":
         return y
-    places = ops.reshape(places, (bound, *[1] * (room(x).rank - 1 - axis)))
+    places = ops.reshape(places, (bound, *[1] * (backing(x).rank - 1 - axis)))
     return ops.compute(
         lambda place, n, own, other: where((place >= 0) & (place < n), own, other), places, kept, y, filler
     )

@@ -7,7 +7,7 @@ from aot.frontend.common.packing import required
 from aot.frontend.common.precision import widened
 from aot.frontend.common.sizes import entries, product
 from aot.frontend.common.values import AnyTensor, as_extent, extents_of, filled, true_extent, with_extents
-from aot.frontend.onnx.extent_rules import fixed, on_room, replaced, rule
+from aot.frontend.onnx.extent_rules import fixed, on_backing, replaced, rule
 from aot.frontend.onnx.operators.reductions import REDUCERS, reduced_axes, sum_for_mean, top
 from aot.frontend.onnx.operators.shapes import without_axes
 from aot.frontend.onnx.registry import OnnxNode
@@ -30,7 +30,7 @@ def _reduce(node: OnnxNode, x: AnyTensor, axes: Value | None = None) -> AnyTenso
     chosen = reduced_axes(node, x.rank, *fixed(node, axes))
     whole = filled(x, neutral(_COMBINERS.get(node.op_type, "add"), x.dtype), chosen)
     if node.op_type != "ReduceMean" or not any(extents_of(x)[axis] for axis in chosen):
-        return _reduced(node, on_room(node, whole, axes)[0], x, chosen)
+        return _reduced(node, on_backing(node, whole, axes)[0], x, chosen)
     total, count = sum_for_mean(widened(whole), chosen), product([true_extent(x, axis) for axis in chosen])
     mean = ops.compute(lambda amount, n: (amount / n.cast(amount.dtype)).cast(x.dtype), total, count)
     return _reduced(node, mean if node["keepdims"] else without_axes(mean, chosen), x, chosen)
@@ -39,26 +39,26 @@ def _reduce(node: OnnxNode, x: AnyTensor, axes: Value | None = None) -> AnyTenso
 @rule("ArgMax", "ArgMin")
 def _arg_extreme(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     axis = node.axis(node["axis"], x.rank)
-    (index,) = on_room(node, filled(x, neutral(node.op_type.lower(), x.dtype), [axis]))
+    (index,) = on_backing(node, filled(x, neutral(node.op_type.lower(), x.dtype), [axis]))
     inside = ops.compute(lambda k, size: call("min", k, call("max", size - 1, 0)), index, true_extent(x, axis))
     return _reduced(node, inside, x, [axis])
 
 
 @rule("CumSum", "CumProd")
 def _cumulate(node: OnnxNode, x: AnyTensor, axis: AnyTensor) -> AnyTensor:
-    return with_extents(on_room(node, filled(x, node.op_type == "CumProd"), *fixed(node, axis))[0], extents_of(x))
+    return with_extents(on_backing(node, filled(x, node.op_type == "CumProd"), *fixed(node, axis))[0], extents_of(x))
 
 
 @rule("Softmax", "LogSoftmax", "Hardmax")
 def _softmax(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     axis = node.axis(node["axis"], x.rank)
     whole = filled(x, -math.inf, range(axis, x.rank if node.opset < 13 else axis + 1))
-    return with_extents(on_room(node, whole)[0], extents_of(x))
+    return with_extents(on_backing(node, whole)[0], extents_of(x))
 
 
 @rule("LpNormalization")
 def _lp_normalization(node: OnnxNode, x: AnyTensor) -> AnyTensor:
-    return with_extents(on_room(node, filled(x, 0))[0], extents_of(x))
+    return with_extents(on_backing(node, filled(x, 0))[0], extents_of(x))
 
 
 @rule("TopK", sized_by_values=True)

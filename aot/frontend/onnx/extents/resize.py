@@ -10,8 +10,8 @@ from aot.frontend.common.interpolation import cubic, linear, weighted_sum
 from aot.frontend.common.packing import counting, required
 from aot.frontend.common.sizes import entries, varying, with_bound
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import AnyTensor, as_extent, extents_of, filled, room, true_extent, with_extents
-from aot.frontend.onnx.extent_rules import fixed, on_room, refusal, replaced, rule
+from aot.frontend.common.values import AnyTensor, as_extent, backing, extents_of, filled, true_extent, with_extents
+from aot.frontend.onnx.extent_rules import fixed, on_backing, refusal, replaced, rule
 from aot.frontend.onnx.operators.resize import CROP, nearest_rounding, resize_operands
 from aot.frontend.onnx.registry import OnnxNode
 from aot.intervals import span
@@ -50,21 +50,21 @@ def _resize(node: OnnxNode, x: AnyTensor, *operands: AnyTensor | None) -> AnyTen
     if not any(extents_of(x)[axis] or varying(size) for axis, size, _ in changed):
         if not is_stretched or (is_cropped and any(extents_of(x)[axis] for axis in chosen)):
             raise refusal(node, [x])
-        rooms = constant(
+        bounds = constant(
             [x.shape[k] if varying(size) else span(size)[0] for k, size in zip(chosen, outputs, strict=True)], I64
         )
         symbols().trusts_declared_shapes |= (bool(sizes) and 0 in chosen) or any(extents_of(x)[1:])
         return with_extents(
-            on_room(node, x, *(rooms if each is sizes and each else each for each in operands))[0], extents_of(x)
+            on_backing(node, x, *(bounds if each is sizes and each else each for each in operands))[0], extents_of(x)
         )
     if is_cropped or not is_stretched or node.get("antialias"):
         raise node.not_constant(sizes, "sizes") if sizes and not any(extents_of(x)) else refusal(node, [x])
     symbols().trusts_declared_shapes = True
     real = F64 if x.dtype.itemsize >= (8 if is_float(x.dtype) else 4) else F32
-    y = x if node["mode"] == "nearest" else with_extents(ops.cast(room(x), real), extents_of(x))
+    y = x if node["mode"] == "nearest" else with_extents(ops.cast(backing(x), real), extents_of(x))
     for axis, size, factor in changed:
         y = _along(node, y, axis, size, factor)
-    rounded = room(y) if is_float(x.dtype) or y.dtype == x.dtype else ops.scalar("round", room(y))
+    rounded = backing(y) if is_float(x.dtype) or y.dtype == x.dtype else ops.scalar("round", backing(y))
     return with_extents(ops.cast(rounded, x.dtype), extents_of(y))
 
 

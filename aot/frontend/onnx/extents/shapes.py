@@ -8,7 +8,7 @@ import numpy as np
 
 from aot import ops
 from aot.frontend.common import limits
-from aot.frontend.common.packing import counting, rearranged, required, with_room
+from aot.frontend.common.packing import counting, rearranged, required, with_capacity
 from aot.frontend.common.precision import widened
 from aot.frontend.common.sizes import constant_difference, entries, product, size_from, varying, with_bound
 from aot.frontend.common.symbols import simplified, symbols
@@ -16,15 +16,15 @@ from aot.frontend.common.values import (
     AnyTensor,
     Bounded,
     as_extent,
+    backing,
     bounded,
     by_axis,
     describe,
     extents_of,
-    room,
     true_extent,
     with_extents,
 )
-from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, refusal, replaced, rule
+from aot.frontend.onnx.extent_rules import agreeing, fixed, on_backing, refusal, replaced, rule
 from aot.frontend.onnx.extents.uniform import broadcast_together
 from aot.frontend.onnx.operators.shapes import without_axes
 from aot.frontend.onnx.registry import OnnxNode
@@ -47,14 +47,14 @@ def _size(node: OnnxNode, x: AnyTensor) -> Value:
 
 @rule("Unsqueeze")
 def _unsqueeze(node: OnnxNode, x: AnyTensor, axes: Value | None = None) -> AnyTensor:
-    (y,) = on_room(node, x, *fixed(node, axes))
+    (y,) = on_backing(node, x, *fixed(node, axes))
     added, extents = node.axes(node.listed("axes", axes) or [], y.rank), iter(extents_of(x))
     return with_extents(y, [None if axis in added else next(extents) for axis in range(y.rank)])
 
 
 @rule("Squeeze")
 def _squeeze(node: OnnxNode, x: AnyTensor, axes: Value | None = None) -> AnyTensor:
-    chosen, y = node.axes(node.listed("axes", *fixed(node, axes)) or [], x.rank), room(x)
+    chosen, y = node.axes(node.listed("axes", *fixed(node, axes)) or [], x.rank), backing(x)
     if not chosen:
         raise node.error("without axes, the rank of its result would depend on the data; name the axes to remove")
     for axis in chosen:
@@ -73,9 +73,9 @@ def _runs(shape: Sequence[int], extents: Sequence[Value | None]) -> list[tuple[i
 
 
 def _regrouped(x: AnyTensor, shape: list[int], extents: Sequence[Value | None]) -> Value | None:
-    """The room in another shape, if each run of axes starts with the same elements before and after."""
+    """The backing tensor in another shape, if each run of axes starts with the same elements before and after."""
     old, new = _runs(x.shape, extents_of(x)), _runs(shape, extents)
-    if not room(x).size or not old or len(old) != len(new) or 0 in shape:
+    if not backing(x).size or not old or len(old) != len(new) or 0 in shape:
         return None
     if (rows := math.prod(x.shape[: old[0][0]])) != math.prod(shape[: new[0][0]]):
         return None
@@ -86,7 +86,7 @@ def _regrouped(x: AnyTensor, shape: list[int], extents: Sequence[Value | None]) 
         )
         if not symbols().are_equal(*counts):
             return None
-    y, shape = ops.reshape(room(x), (rows, *(x.shape[axis] * each for axis, each in old))), list(shape)
+    y, shape = ops.reshape(backing(x), (rows, *(x.shape[axis] * each for axis, each in old))), list(shape)
     for position, (axis, each) in enumerate(new, 1):
         shape[axis] = min(shape[axis], y.shape[position] // each)
         y = ops.slice_axis(y, position, 0, shape[axis] * each)
@@ -95,7 +95,7 @@ def _regrouped(x: AnyTensor, shape: list[int], extents: Sequence[Value | None]) 
 
 def _rearranged(node: OnnxNode, x: AnyTensor, sizes: Sequence[Value]) -> AnyTensor:
     sizes = list(map(simplified, sizes))
-    total, extents = room(x).size, list(map(varying, sizes))
+    total, extents = backing(x).size, list(map(varying, sizes))
     shape = [min(span(size)[1], total) if total and varying(size) else span(size)[1] for size in sizes]
     y = _regrouped(x, shape, extents)
     if y is None:
@@ -150,12 +150,12 @@ def _reshape(node: OnnxNode, x: AnyTensor, shape: Value) -> AnyTensor:
     if symbols().is_given(fits):  # what the sizes must satisfy may simplify them
         symbols().require(fits, _MISFIT)
     y = _rearranged(node, x, sizes)
-    return with_extents(required(room(y), fits, _MISFIT), extents_of(y))
+    return with_extents(required(backing(y), fits, _MISFIT), extents_of(y))
 
 
 @rule("DepthToSpace", "SpaceToDepth")
 def _blocks(node: OnnxNode, x: AnyTensor) -> AnyTensor:
-    block, y, extents = node["blocksize"], room(x), list(extents_of(x))
+    block, y, extents = node["blocksize"], backing(x), list(extents_of(x))
     ops.require(x.rank == 4 and block > 0, f"blocks of {block} do not fit {describe(x)}")
     if extents[1]:
         raise refusal(node, [x])
@@ -167,7 +167,7 @@ def _blocks(node: OnnxNode, x: AnyTensor) -> AnyTensor:
             divides = ops.compute(lambda n: call("eq", call("mod", n, block), 0), extent)
             y = required(y, divides, f"axis {axis} never makes blocks of {block}")
             extents[axis] = size_from(lambda n: n / block, extent)
-    return with_extents(on_room(node, y)[0], extents)
+    return with_extents(on_backing(node, y)[0], extents)
 
 
 def _uniform(node: OnnxNode, element: Value, sizes: Sequence[Value]) -> AnyTensor:
@@ -184,7 +184,7 @@ def _constant_of_shape(node: OnnxNode, shape: AnyTensor) -> AnyTensor:
 @rule("Expand", sized_by_values=True)
 def _expand(node: OnnxNode, x: AnyTensor, shape: AnyTensor) -> AnyTensor:
     (x, target), extents = broadcast_together([x, _uniform(node, constant(False), entries(*fixed(node, shape)))])
-    return with_extents(ops.broadcast(room(x), ops.broadcast_shape(x.shape, target.shape)), extents)
+    return with_extents(ops.broadcast(backing(x), ops.broadcast_shape(x.shape, target.shape)), extents)
 
 
 @rule("Tile", sized_by_values=True)
@@ -195,14 +195,14 @@ def _tile(node: OnnxNode, x: AnyTensor, repeats: Value) -> AnyTensor:
             raise node.not_constant(times, "repeats")
     counts = [with_bound(node, count, "repeats", None)[1] if varying(count) else span(count)[0] for count in given]
     ops.require(len(counts) == x.rank and min(counts) >= 0, f"cannot repeat {describe(x)} by {counts}")
-    y, extents = room(x), list(extents_of(x))
+    y, extents = backing(x), list(extents_of(x))
     for axis, (extent, count) in enumerate(zip(extents_of(x), counts, strict=True)):
         if extent and count != 1:
             y, counts[axis] = _repeated(y, axis, extent, count), 1
         if extent or varying(given[axis]):
             extents[axis] = _tidy_product([true_extent(x, axis), given[axis]])
     rest = constant(counts, I64)
-    return with_extents(on_room(node, y, rest)[0], extents)
+    return with_extents(on_backing(node, y, rest)[0], extents)
 
 
 def _repeated(x: Value, axis: int, extent: Value, times: int) -> Value:
@@ -246,13 +246,13 @@ def _concat(node: OnnxNode, *given: AnyTensor) -> AnyTensor:
     # The parts up to the first that has an extent are at fixed places.
     placed = next((k + 1 for k, part in enumerate(parts) if extents_of(part)[axis]), None)
     whole, extents = (
-        room(parts[0]) if placed == 1 else ops.concat(list(map(room, parts[:placed])), axis),
+        backing(parts[0]) if placed == 1 else ops.concat(list(map(backing, parts[:placed])), axis),
         extents_of(parts[0]),
     )
     if placed is None:
         return with_extents(whole, extents)
     bound = min(sum(part.shape[axis] for part in parts), span(ends[-1])[1])
-    whole = with_room(whole, axis, max(bound, whole.shape[axis]))
+    whole = with_capacity(whole, axis, max(bound, whole.shape[axis]))
     for part, start in zip(parts[placed:], ends[placed - 1 :], strict=False):
-        whole = ops.insert(whole, room(part), axis, start, true_extent(part, axis))
+        whole = ops.insert(whole, backing(part), axis, start, true_extent(part, axis))
     return with_extents(whole, replaced(extents, axis, ends[-1]))

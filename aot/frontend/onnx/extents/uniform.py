@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from aot import ops
-from aot.frontend.common.values import AnyTensor, by_axis, extents_of, filled, room, with_extents
-from aot.frontend.onnx.extent_rules import agreeing, fixed, on_room, refusal, rule
+from aot.frontend.common.values import AnyTensor, backing, by_axis, extents_of, filled, with_extents
+from aot.frontend.onnx.extent_rules import agreeing, fixed, on_backing, refusal, rule
 from aot.frontend.onnx.operators.activations import ACTIVATIONS
 from aot.frontend.onnx.operators.elementwise import ELEMENTWISE
 from aot.frontend.onnx.operators.quantized import dynamic_quantize_linear
@@ -14,7 +14,7 @@ from aot.ir.graph import producers
 
 
 def broadcast_together(operands: Sequence[AnyTensor], skipped: int = 0) -> tuple[list[AnyTensor], list[Value | None]]:
-    """Operands whose rooms broadcast as they themselves do, but for the last axes, and the extents of the result."""
+    """Operands whose backing tensors broadcast as they do, but for the last axes, and the extents of the result."""
     aligned, extents = list(operands), []
     for back in range(max(x.rank for x in operands), skipped, -1):
         aligned = agreeing(aligned, [x.rank - back for x in aligned], stretch=True)
@@ -25,7 +25,7 @@ def broadcast_together(operands: Sequence[AnyTensor], skipped: int = 0) -> tuple
 @rule(*ELEMENTWISE, *ACTIVATIONS, "PRelu")
 def _elementwise(node: OnnxNode, *operands: AnyTensor) -> AnyTensor:
     aligned, extents = broadcast_together(operands)
-    return with_extents(on_room(node, *aligned)[0], extents)
+    return with_extents(on_backing(node, *aligned)[0], extents)
 
 
 @rule(
@@ -40,22 +40,22 @@ def _elementwise(node: OnnxNode, *operands: AnyTensor) -> AnyTensor:
     "EyeLike",
 )
 def _same_shape(node: OnnxNode, x: AnyTensor, *parameters: AnyTensor | None) -> list[AnyTensor]:
-    return [with_extents(y, extents_of(x)) for y in on_room(node, x, *fixed(node, *parameters))]
+    return [with_extents(y, extents_of(x)) for y in on_backing(node, x, *fixed(node, *parameters))]
 
 
 @rule("CastLike")
 def _cast_like(node: OnnxNode, x: AnyTensor, like: AnyTensor) -> AnyTensor:
-    return with_extents(on_room(node, x, like)[0], extents_of(x))
+    return with_extents(on_backing(node, x, like)[0], extents_of(x))
 
 
 @rule("BatchNormalization", "Gemm", "LRN", "SimplifiedLayerNormalization")
 def one_to_one(node: OnnxNode, x: AnyTensor, *others: AnyTensor | None) -> list[AnyTensor]:
     """Each extent goes where the operator's primitives take its axis, which they must follow one to one."""
     parameters = fixed(node, *others)
-    # A room of 1 would pass for a broadcast, so the axes are traced from a stand-in with at least 2.
+    # A bound of 1 would pass for a broadcast, so the axes are traced from a stand-in with at least 2.
     sizes = [max(size, 2) if extent else size for size, extent in zip(x.shape, extents_of(x), strict=True)]
     stand_in = placeholder(x.dtype, sizes)
-    traced = on_room(node, stand_in, *parameters)
+    traced = on_backing(node, stand_in, *parameters)
     nodes = producers(traced, dict.fromkeys(parameters))
     extents: list[list[Value | None]] = [[None] * y.rank for y in traced]
     for axis, extent in enumerate(extents_of(x)):
@@ -66,12 +66,12 @@ def one_to_one(node: OnnxNode, x: AnyTensor, *others: AnyTensor | None) -> list[
             if y not in axes:
                 raise refusal(node, [x])
             own[axes[y]] = extent
-    return list(map(with_extents, on_room(node, x, *parameters), extents))
+    return list(map(with_extents, on_backing(node, x, *parameters), extents))
 
 
 @rule("DynamicQuantizeLinear")
 def _dynamic_quantize_linear(node: OnnxNode, x: AnyTensor) -> list[AnyTensor]:
-    y, *parameters = dynamic_quantize_linear(node, room(x), extents=by_axis(extents_of(x)))
+    y, *parameters = dynamic_quantize_linear(node, backing(x), extents=by_axis(extents_of(x)))
     return [with_extents(y, extents_of(x)), *parameters]
 
 
@@ -86,16 +86,16 @@ _FACTORS: dict[str, dict[int, int | None]] = {
 @rule(*_FACTORS)
 def _matmul(node: OnnxNode, *inputs: AnyTensor | None) -> AnyTensor:
     factors = _FACTORS[node.op_type]
-    rooms = fixed(node, *(None if position in factors else x for position, x in enumerate(inputs)))
+    operands = fixed(node, *(None if position in factors else x for position, x in enumerate(inputs)))
     a, b = filter(None, (inputs[position] for position in factors))
     inner = [a.rank - 1, max(b.rank - 2, 0)]
     (a, b), batch = broadcast_together(agreeing([a, b], inner), skipped=2)
     for (position, at), x, axis in zip(factors.items(), (a, b), inner, strict=True):
-        zero = rooms[at] if at and at < len(rooms) else None
+        zero = operands[at] if at and at < len(operands) else None
         if zero and zero.size > 1 and extents_of(x)[axis]:
             raise refusal(node, [x])
-        rooms[position] = filled(x, ops.reshape(zero, ()) if zero and zero.size == 1 else 0, [axis])
-    return with_extents(on_room(node, *rooms)[0], [*batch, *extents_of(a)[-2:-1], *extents_of(b)[1:][-1:]])
+        operands[position] = filled(x, ops.reshape(zero, ()) if zero and zero.size == 1 else 0, [axis])
+    return with_extents(on_backing(node, *operands)[0], [*batch, *extents_of(a)[-2:-1], *extents_of(b)[1:][-1:]])
 
 
 @rule("RoiAlign", "MaxRoiPool")
@@ -103,7 +103,7 @@ def _regions(node: OnnxNode, x: AnyTensor, *lists: AnyTensor) -> AnyTensor:
     aligned = agreeing(lists, [0] * len(lists))
     if any(extents_of(aligned[0])[1:]):
         raise refusal(node, aligned)
-    (y,) = on_room(node, *fixed(node, x), *(filled(each, 0) for each in aligned))
+    (y,) = on_backing(node, *fixed(node, x), *(filled(each, 0) for each in aligned))
     return with_extents(y, [extents_of(aligned[0])[0], None, None, None])
 
 
@@ -111,17 +111,17 @@ def _regions(node: OnnxNode, x: AnyTensor, *lists: AnyTensor) -> AnyTensor:
 def _one_hot(node: OnnxNode, indices: AnyTensor, *others: AnyTensor) -> AnyTensor:
     extents = list(extents_of(indices))
     extents.insert(node.axis(node["axis"], indices.rank + 1), None)
-    return with_extents(on_room(node, indices, *fixed(node, *others))[0], extents)
+    return with_extents(on_backing(node, indices, *fixed(node, *others))[0], extents)
 
 
 @rule("Transpose")
 def _transpose(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     order = node.get("perm") or range(x.rank)[::-1]
-    return with_extents(ops.transpose(room(x), order), [extents_of(x)[axis] for axis in order])
+    return with_extents(ops.transpose(backing(x), order), [extents_of(x)[axis] for axis in order])
 
 
 @rule("Split")
 def _split(node: OnnxNode, x: AnyTensor, *sizes: AnyTensor) -> list[AnyTensor]:
     if extents_of(x)[node.axis(node["axis"], x.rank)]:
         raise refusal(node, [x])
-    return [with_extents(part, extents_of(x)) for part in on_room(node, x, *fixed(node, *sizes))]
+    return [with_extents(part, extents_of(x)) for part in on_backing(node, x, *fixed(node, *sizes))]

@@ -16,13 +16,13 @@ from aot.frontend.common.symbols import symbols
 from aot.frontend.common.values import (
     AnyTensor,
     as_extent,
+    backing,
     extents_of,
     filled,
-    room,
     true_extent,
     with_extents,
 )
-from aot.frontend.onnx.extent_rules import fixed, on_room, refusal, replaced, rule
+from aot.frontend.onnx.extent_rules import fixed, on_backing, refusal, replaced, rule
 from aot.frontend.onnx.extents.uniform import one_to_one
 from aot.frontend.onnx.registry import OnnxNode
 from aot.frontend.onnx.windows import auto_pad, declared_windows, windows_of, with_ceil_mode
@@ -90,7 +90,7 @@ def _with_explicit_pads(
         if auto_pad(node).startswith("SAME") and window.stride > 1:
             before = _before(node, window, extent)
             shape = [size + window.reach * (k == axis) for k, size in enumerate(x.shape)]
-            moved = ops.insert(ops.broadcast(fill, shape), room(x), axis, before, extent)
+            moved = ops.insert(ops.broadcast(fill, shape), backing(x), axis, before, extent)
             x = with_extents(moved, replaced(extents_of(x), axis, None))
             explicit[axis - 2] = replace(window, before=0, after=0)
         elif window.after or node.get("ceil_mode"):
@@ -115,21 +115,24 @@ def _sliding(node: OnnxNode, x: AnyTensor, *others: Value | None) -> list[AnyTen
         return one_to_one(node, x, *others)
     if node.wants(1) or (node.op_type in _WEIGHTS and extents_of(x)[1]):
         raise refusal(node, [x])
-    operands = [room(x), *others, None, None]
+    operands = [backing(x), *others, None, None]
     weights = operands[_WEIGHTS[node.op_type]] if node.op_type in _WEIGHTS else None
     windows = windows_of(node, x.shape[2:], weights.shape[2:] if weights else node["kernel_shape"])
     fill = constant(neutral("max", x.dtype) if node.op_type == "MaxPool" else 0, x.dtype)
     if node.op_type in ("ConvInteger", "QLinearConv") and (zero_point := operands[_ZERO_POINT]):
         fill = ops.reshape(zero_point, ())
     explicit, whole, _ = _with_explicit_pads(node, x, windows, fill)
-    return [_with_counts(node, on_room(explicit, whole, *others)[0], x, windows)]
+    return [_with_counts(node, on_backing(explicit, whole, *others)[0], x, windows)]
 
 
 @rule("AveragePool")
 def _average_pool(node: OnnxNode, x: AnyTensor) -> list[AnyTensor]:
     if not _has_bounded_space(node, x, []):
         return one_to_one(node, x)
-    windows, wide = windows_of(node, x.shape[2:], node["kernel_shape"]), with_extents(widened(room(x)), extents_of(x))
+    windows, wide = (
+        windows_of(node, x.shape[2:], node["kernel_shape"]),
+        with_extents(widened(backing(x)), extents_of(x)),
+    )
     _, whole, explicit = _with_explicit_pads(node, wide, windows, constant(0, wide.dtype))
     total = channels_first(ops.pool(channels_last(whole), "add", with_ceil_mode(node, explicit, whole.shape[2:])))
     counts = [
@@ -168,7 +171,7 @@ def _conv_transpose(node: OnnxNode, x: AnyTensor, weights: Value, bias: Value | 
         raise refusal(node, [x])
     if not is_along_space:
         return one_to_one(node, x, weights, bias)
-    (y,), extents = on_room(node, filled(x, 0, range(2, x.rank)), weights, bias), list(extents_of(x))
+    (y,), extents = on_backing(node, filled(x, 0, range(2, x.rank)), weights, bias), list(extents_of(x))
     for axis, window in enumerate(declared_windows(node, x.shape[2:], weights.shape[2:]), 2):
         if extent := extents[axis]:
             added = y.shape[axis] - x.shape[axis] * window.stride
@@ -186,5 +189,5 @@ def _global_pool(node: OnnxNode, x: AnyTensor) -> list[AnyTensor]:
         total, count = ops.reduce(widened(whole), "add", space), product([true_extent(x, axis) for axis in space])
         y = ops.compute(lambda sums, n: (sums / n.cast(sums.dtype)).cast(x.dtype), total, count)
     else:
-        (y,) = on_room(node, whole)
+        (y,) = on_backing(node, whole)
     return [with_extents(y, [*extents_of(x)[:2], *[None] * len(space)])]

@@ -7,7 +7,7 @@ from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.layouts import cut_or_padded, flipped
 from aot.frontend.common.node import NotConstantError, how_to_fix
-from aot.frontend.common.packing import in_room, varying_axes
+from aot.frontend.common.packing import varying_axes, with_backing_shape
 from aot.frontend.common.regions import Captures, like, scan, stack
 from aot.frontend.common.values import (
     Absent,
@@ -57,7 +57,7 @@ def _unified(node: OnnxNode, items: Sequence[Item], others: Sequence[Item]) -> l
     def tensor(x: AnyTensor, other: Item) -> AnyTensor:
         if not isinstance(other, AnyTensor) or (x.dtype, x.rank) != (other.dtype, other.rank):
             raise mismatch
-        return in_room(x, list(map(max, x.shape, other.shape)), varying_axes(x, other))
+        return with_backing_shape(x, list(map(max, x.shape, other.shape)), varying_axes(x, other))
 
     def item(x: Item, other: Item) -> Item:
         if isinstance(x, TensorList) and isinstance(other, TensorList) and len(x.items) == len(other.items):

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from aot import ops
 from aot.frontend.common.layouts import channels_first, channels_last
 from aot.frontend.common.precision import widened
-from aot.frontend.common.values import AnyTensor, bounded, extents_of, filled, positions, room, with_extents
+from aot.frontend.common.values import AnyTensor, backing, bounded, extents_of, filled, positions, with_extents
 from aot.frontend.onnx.extent_rules import fixed
 from aot.frontend.onnx.registry import OnnxNode, operator
 from aot.ir import Value, constant
@@ -27,7 +27,7 @@ def _non_max_suppression(node: OnnxNode, boxes: AnyTensor, scores: AnyTensor, *s
         ops.reshape(given, ()) if given and given.size else default
         for given, default in zip_longest(fixed(node, *settings), defaults)
     )
-    first, second = _columns(room(boxes), 0, 2), _columns(room(boxes), 2, 4)
+    first, second = _columns(backing(boxes), 0, 2), _columns(backing(boxes), 2, 4)
     if node["center_point_box"]:
         corners = [
             ops.compute(lambda c, s: c - s * 0.5, first, second),
@@ -50,7 +50,7 @@ def _pooled(x: AnyTensor, rois: AnyTensor, images: Value, bins: list[list[Value]
         shape = fields[0].shape
         return ops.concat([ops.reshape(ops.broadcast(field, shape), (*shape, 1)) for field in fields], 2)
 
-    y = ops.region_pool(channels_last(widened(room(x))), images, table(bins[0]), table(bins[1]), kind)
+    y = ops.region_pool(channels_last(widened(backing(x))), images, table(bins[0]), table(bins[1]), kind)
     return with_extents(ops.cast(channels_first(y), x.dtype), [extents_of(rois)[0], None, None, None])
 
 

@@ -8,7 +8,7 @@ from aot.errors import CompileError
 from aot.frontend.common import limits
 from aot.frontend.common.counting import TripCount, count_trips, trip_bound
 from aot.frontend.common.node import NotConstantError
-from aot.frontend.common.packing import in_room, varying_axes
+from aot.frontend.common.packing import varying_axes, with_backing_shape
 from aot.frontend.common.regions import Captures, like, no_rows, stack
 from aot.frontend.common.values import (
     AnyTensor,
@@ -38,7 +38,7 @@ def _loop(node: OnnxNode, most: Item | None = None, condition: Item | None = Non
     limit = _scalar(most, "the trip count") if most else None
     go = _scalar(condition, "the condition") if condition else constant(True)
     failure = CompileError()
-    for attempt in (_rolled, _unrolled, _with_room_to_grow):
+    for attempt in (_rolled, _unrolled, _growing):
         try:
             results = attempt(node, limit, go, carried)
         except (UnsupportedError, limits.LimitError):
@@ -98,7 +98,7 @@ def _rolled(
     (fewest, most), captures = _trip_range(limit), Captures()
     trip, states, results = _any_trip(node, most, carried, captures)
     again, updated, rows = _split(results, carried)
-    updated = list(map(_in_room_of, updated, carried)) if growing else updated
+    updated = list(map(_backed_like, updated, carried)) if growing else updated
     if most == 0 or node.is_known_as(go, False):
         return [*carried, *map(no_rows, rows)]
     for before, after in zip(map(describe, carried), map(describe, updated), strict=True):
@@ -147,28 +147,28 @@ def _count(
     return count
 
 
-def _with_room_to_grow(node: OnnxNode, limit: Value | None, go: Value, carried: Sequence[Item]) -> Sequence[Item]:
+def _growing(node: OnnxNode, limit: Value | None, go: Value, carried: Sequence[Item]) -> Sequence[Item]:
     """Sizes that change become extents, with room to grow on every trip by as much as on the first."""
     most = _trip_range(limit)[1]
     _, updated, _ = _split(_any_trip(node, most, carried, Captures())[2], carried)
 
-    def roomy(before: Item, after: Item) -> Item:
+    def enlarged(before: Item, after: Item) -> Item:
         if not isinstance(before, AnyTensor) or not isinstance(after, AnyTensor) or before.rank != after.rank:
             return before
         shape = [
             n + trip_bound(node, node.options, most) * max(m - n, 0)
             for n, m in zip(before.shape, after.shape, strict=True)
         ]
-        return in_room(before, shape, varying_axes(before, after))
+        return with_backing_shape(before, shape, varying_axes(before, after))
 
-    return _rolled(node, limit, go, list(map(roomy, carried, updated)), growing=True)
+    return _rolled(node, limit, go, list(map(enlarged, carried, updated)), growing=True)
 
 
-def _in_room_of(x: Item, model: Item) -> Item:
+def _backed_like(x: Item, model: Item) -> Item:
     if not isinstance(x, AnyTensor) or not isinstance(model, Bounded) or x.rank != model.rank:
         return x
     axes = varying_axes(x, model)
-    return in_room(x, model.shape, axes) if all(model.extents[axis] for axis in axes) else x
+    return with_backing_shape(x, model.shape, axes) if all(model.extents[axis] for axis in axes) else x
 
 
 def _unrolled(node: OnnxNode, limit: Value | None, go: Value, carried: Sequence[Item]) -> Sequence[Item] | None:

@@ -10,10 +10,10 @@ from aot.frontend.common.sizes import product
 from aot.frontend.common.values import (
     AnyTensor,
     as_extent,
+    backing,
     bounded,
     extents_of,
     filled,
-    room,
     true_extent,
     with_extents,
 )
@@ -29,9 +29,9 @@ def _as_rows(node: OnnxNode, x: AnyTensor) -> tuple[AnyTensor, int]:
     if node.get("axis") is not None:
         return x, node.axis(node["axis"], x.rank)
     if not any(extents_of(x)):
-        return ops.reshape(room(x), (room(x).size,)), 0
-    count = as_extent(product([true_extent(x, axis) for axis in range(x.rank)]), room(x).size)
-    return bounded(rearranged(x, (room(x).size,), [count]), 0, count), 0
+        return ops.reshape(backing(x), (backing(x).size,)), 0
+    count = as_extent(product([true_extent(x, axis) for axis in range(x.rank)]), backing(x).size)
+    return bounded(rearranged(x, (backing(x).size,), [count]), 0, count), 0
 
 
 def _taken(x: AnyTensor, axis: int, indices: Value, count: Value) -> AnyTensor:
@@ -81,7 +81,7 @@ def _unique(node: OnnxNode, x: AnyTensor) -> list[AnyTensor]:
         raise refusal(node, [source])
     if not size:
         return [source, *[ops.cast(counting(0), I64)] * 3]
-    moved = ops.move_axis(ops.cast(room(source), U8) if x.dtype == BOOL else widened(room(source)), axis, 0)
+    moved = ops.move_axis(ops.cast(backing(source), U8) if x.dtype == BOOL else widened(backing(source)), axis, 0)
     width = math.prod(moved.shape[1:])
     limits.check(width, limits.UNROLLED_TRIPS, f"{node.label}: the number of elements in each slice")
     rows = ops.reshape(moved, (size, width))

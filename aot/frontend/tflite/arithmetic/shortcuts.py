@@ -103,10 +103,10 @@ def _lines(slopes: Sequence[float], offset: float) -> Iterator[_Line]:
 def _fitted(line: _Line, cases: Sequence[Array], results: Array, levels: Levels) -> Formula | None:
     """The line with an addend that makes it give `results`, if there is one."""
     products = tabulate(line.products, *cases).astype(I64)
-    room = (results.astype(I64) << line.shift) - products
+    slack = (results.astype(I64) << line.shift) - products
     is_low, is_high = results == levels.low, results == levels.high
-    least = room.max(where=~is_low, initial=-(2**31))
-    most = (room + (1 << line.shift) - 1).min(where=~is_high, initial=2**31 - 1)
+    least = slack.max(where=~is_low, initial=-(2**31))
+    most = (slack + (1 << line.shift) - 1).min(where=~is_high, initial=2**31 - 1)
     addend = int(np.clip(0, least, most))
     if least > most or np.abs(products + addend).max() >= 2**31:
         return None

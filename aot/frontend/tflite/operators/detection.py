@@ -66,9 +66,9 @@ def _first(column: Value, count: Value) -> Value:
 def _survivors(boxes: Value, scores: Value, most: int, *thresholds: Value) -> tuple[Value, Value, Value]:
     """From scores of [classes, boxes]: the class and the box of each survivor, and how many there are."""
     overlap, floor = thresholds
-    room = min(most, boxes.shape[0])
+    capacity = min(most, boxes.shape[0])
     rows, count = ops.suppress(
-        ops.with_rank(boxes, 3), ops.with_rank(scores, 3), constant(most, I64), overlap, floor, room
+        ops.with_rank(boxes, 3), ops.with_rank(scores, 3), constant(most, I64), overlap, floor, capacity
     )
     classes, chosen = (ops.reshape(ops.cast(ops.slice_axis(rows, 1, k, k + 1), I32), (-1,)) for k in (1, 2))
     return classes, chosen, ops.cast(count, I32)
@@ -115,8 +115,8 @@ def _detection(node: TfliteNode, encodings: Operand, scores: Operand, anchors: O
         fits and 0 <= scores.shape[2] - settings["num_classes"] <= 1, "its boxes, scores and anchors do not fit"
     )
     ops.require(all(x.real.dtype == F32 for x in (encodings, scores, anchors)), "its inputs must be float or quantised")
-    room = settings["max_detections"] * settings["max_classes_per_detection"]
-    limits.check(room, limits.TABLE_ELEMENTS, f"{node.label}: the number of detections")
+    capacity = settings["max_detections"] * settings["max_classes_per_detection"]
+    limits.check(capacity, limits.TABLE_ELEMENTS, f"{node.label}: the number of detections")
 
     boxes = _decoded(ops.reshape(encodings.real, encodings.shape[1:]), anchors.real, settings)
     foreground = ops.slice_axis(ops.reshape(scores.value, scores.shape[1:]), 1, -settings["num_classes"], None)
@@ -125,7 +125,7 @@ def _detection(node: TfliteNode, encodings: Operand, scores: Operand, anchors: O
 
     def listed(column: Value, *trailing: int) -> Value:
         return ops.reshape(
-            cut_or_padded(ops.reshape(_first(column, count), (-1, *trailing)), 0, room), (1, room, *trailing)
+            cut_or_padded(ops.reshape(_first(column, count), (-1, *trailing)), 0, capacity), (1, capacity, *trailing)
         )
 
     return [listed(columns[0], 4), listed(columns[1]), listed(columns[2]), ops.reshape(ops.cast(count, F32), (1,))]
@@ -141,15 +141,17 @@ def _suppression(
     floor: Operand,
     sigma: Operand | None = None,
 ) -> list[Value]:
-    room = node.integer(most.value, "the number of boxes")
-    fits = scores.rank == 1 and scores.value.size and boxes.shape == (*scores.shape, 4) and room > 0
-    ops.require(fits, f"it cannot choose {room} of {boxes.value.type} by {scores.value.type}")
+    capacity = node.integer(most.value, "the number of boxes")
+    fits = scores.rank == 1 and scores.value.size and boxes.shape == (*scores.shape, 4) and capacity > 0
+    ops.require(fits, f"it cannot choose {capacity} of {boxes.value.type} by {scores.value.type}")
     ops.require(not sigma or not node.constant(sigma.value, "sigma").any(), "soft suppression is not supported")
-    limits.check(room, limits.TABLE_ELEMENTS, f"{node.label}: the number of boxes")
+    limits.check(capacity, limits.TABLE_ELEMENTS, f"{node.label}: the number of boxes")
     corners = ops.slice_axis(boxes.value, 1, 0, 2), ops.slice_axis(boxes.value, 1, 2, 4)
     ordered = ops.concat([ops.scalar("min", *corners), ops.scalar("max", *corners)], 1)
-    _, chosen, count = _survivors(ordered, scores.value, room, *(ops.reshape(x.value, ()) for x in (overlap, floor)))
+    _, chosen, count = _survivors(
+        ordered, scores.value, capacity, *(ops.reshape(x.value, ()) for x in (overlap, floor))
+    )
     columns = [chosen]
     if node.op_type == "NON_MAX_SUPPRESSION_V5":
         columns.append(ops.gather(scores.value, chosen))
-    return [*(cut_or_padded(_first(column, count), 0, room) for column in columns), count]
+    return [*(cut_or_padded(_first(column, count), 0, capacity) for column in columns), count]

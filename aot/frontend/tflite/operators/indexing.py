@@ -147,13 +147,13 @@ def _dynamic_update_slice(node: TfliteNode, x: Operand, update: Operand, starts:
     ops.require(
         x.rank == update.rank and min(spare, default=0) >= 0, f"{update.value.type} does not fit {x.value.type}"
     )
-    depth = max((axis + 1 for axis, room in enumerate(spare) if room), default=0)
+    depth = max((axis + 1 for axis, slack in enumerate(spare) if slack), default=0)
     if not depth or not update.value.size:
         return x.value if depth else update.value
     corner = _entries(starts, x.rank, "the start")
     coordinates = [
         ops.compute(
-            lambda start, k, room=spare[axis]: clamp(start.cast(I64), 0, room) + k,
+            lambda start, k, last=spare[axis]: clamp(start.cast(I64), 0, last) + k,
             corner[axis],
             positions(update.shape[:depth], axis),
         )

@@ -127,7 +127,7 @@ def test_a_tensor_may_grow_or_shrink_for_any_number_of_trips(body, run):
         check(changing(body), {"x": random(3), "n": np.array(trips)}, run, max_iterations=3)
 
 
-def test_a_tensor_that_outgrows_its_room_fails_the_run():
+def test_a_tensor_that_outgrows_its_bound_fails_the_run():
     with pytest.raises(RunError):
         run_reference(changing("w = Concat<axis = 0>(v, v)"), {"x": random(3), "n": np.array(3)}, max_iterations=3)
 
