@@ -12,7 +12,7 @@ from aot.lowering.layers.layer import layer_label
 from aot.lowering.libraries import LIBRARIES
 from aot.lowering.program import Call, Candidate, Refusal, Selection
 from aot.lowering.tensors import Operands, overwritable
-from aot.options import PricedOptions
+from aot.options import LeanestOptions, PricedOptions
 
 _WEIGHT_OF_RAM = {"speed": 1.5, "flash": 1.0, "ram": 8.0}
 """A further percent of a layer's RAM must gain so many percent of its time."""
@@ -38,8 +38,7 @@ def select(request: Request) -> Call:
 
 
 def _call(request: Request, cost: Callable[[Candidate], tuple[float, ...]]) -> Call:
-    drivers = [driver for name in request.target.libraries for driver in LIBRARIES[name] if not request.given.varies]
-    offers = [offer for driver in drivers for offer in driver(request)] if "w" in request.given.operands else []
+    offers = _offers(request)
     tuned = [offer for offer in offers if isinstance(offer, Candidate)]
     candidates = [_described(request, each) for each in (*sliding_candidates(request), *_undominated(tuned))]
     refusals = [offer for offer in offers if isinstance(offer, Refusal)]
@@ -48,6 +47,15 @@ def _call(request: Request, cost: Callable[[Candidate], tuple[float, ...]]) -> C
         refusals = [Refusal("a microkernel", request.lack(), 0)]
     chosen = min(candidates, key=cost)
     return replace(chosen.call, selection=Selection(chosen, candidates, refusals, is_tuned))
+
+
+def _offers(request: Request) -> list[Candidate | Refusal]:
+    """Those of the target's libraries."""
+    if "w" not in request.given.operands or not request.target.libraries:
+        return []
+    if request.given.varies:
+        return [Refusal("a microkernel", "its size is known only at run time", 0)]
+    return [offer for name in request.target.libraries for driver in LIBRARIES[name] for offer in driver(request)]
 
 
 def _cost_for(request: Request) -> Callable[[Candidate], tuple[float, ...]]:
@@ -65,7 +73,7 @@ def _cost_for(request: Request) -> Callable[[Candidate], tuple[float, ...]]:
         else:
             time = candidate.cost(0) * (candidate.flash + _OTHER_FLASH) ** _WEIGHT_OF_FLASH
         time *= ram ** _WEIGHT_OF_RAM[goal]
-        if request.target.is_short_of_ram:
+        if isinstance(options, LeanestOptions):
             return (candidate.scratch, ram, time)
         return (candidate.flash, time) if goal == "flash" else (time,)
 

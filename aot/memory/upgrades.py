@@ -5,10 +5,9 @@ Nothing moves: a kernel's temporaries go in a gap, or on top of the scratch if t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
-from aot.lowering.program import Branch, Call, Candidate, Program, Step
+from aot.lowering.program import Branch, Call, Candidate, Step
 from aot.memory import limits
 from aot.memory.plan import Plan, Slot
 from aot.memory.steps import call_counts, start
@@ -126,18 +125,6 @@ def _with_spare_flash(
         spare -= other.flash - choices[k].flash
         choices = [*choices[:k], other, *choices[k + 1 :]]
     return choices
-
-
-def leanest(program: Program) -> Program:
-    """With the kernels that need the least RAM."""
-
-    def ram(call: Call, candidate: Candidate) -> tuple[int, float]:
-        size, distance = call.operands["y"].buffer.size, candidate.overlap_distance
-        return candidate.scratch + (size if distance is None else min(size, distance)), candidate.cycles
-
-    layers = [(call, call.selection.candidates) for call, _ in call_counts(program.steps) if call.selection]
-    changes = {call: call.with_kernel(min(offers, key=partial(ram, call))) for call, offers in layers}
-    return replace(program, steps=_replaced(program.steps, changes))
 
 
 def layer_cycles(plan: Plan) -> float:

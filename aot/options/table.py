@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from aot.options import values
 from aot.options.kinds import (
@@ -264,6 +264,14 @@ class PricedOptions(Options):
     """The cycles that a byte of flash is worth."""
     spare: int = 0
     """Bytes of flash to spend on speed beyond what that price would."""
+
+
+class LeanestOptions(Options):
+    """The last try at --max-ram: each layer takes the kernel that needs the least, and none has its input copied."""
+
+    @classmethod
+    def of(cls, options: Options) -> Self:
+        return cls(**{each.name: getattr(options, each.name) for each in fields(Options)})
 
 
 COMPILE_OPTIONS = tuple(map(Option.of, fields(Options)))

@@ -47,8 +47,6 @@ class Target:
     """Bytes of level 2 cache to plan for. None on a microcontroller."""
     libraries: tuple[str, ...] = ()
     """The kernels for layers that are written for it. `aot.lowering.libraries` has them by name."""
-    is_short_of_ram: bool = False
-    """If so, each layer takes the kernel that needs the least, and nothing is copied to suit a microkernel."""
     timings: Timings | None = None
     """None where the core's cycles are not modelled."""
     tuning: Timings = CORTEX_M3

@@ -131,8 +131,6 @@ class Request:
     @cached_property
     def _flaw(self) -> str:
         layer = self.layer
-        if layer.varies:
-            return "its size is known only at run time"
         if not layer.macs or not layer.x.layout.size:
             return "the layer is empty"
         if min(layer.x.strides) < 0 or min(layer.y.strides) < 0:

@@ -7,6 +7,7 @@ from aot.lowering.builder import Builder, kernel
 from aot.lowering.drivers.request import Request
 from aot.lowering.layers.layer import Layer, is_depthwise, layer_of
 from aot.lowering.selector import select
+from aot.options import LeanestOptions
 
 
 @kernel(ops.Product, ops.Pool)
@@ -14,7 +15,8 @@ def _layer(builder: Builder, node: ops.Product | ops.Pool) -> None:
     target = builder.target
     by_channel = isinstance(node, ops.Pool) or is_depthwise(node)
     has_vectors = target.float_lanes > 1
-    has_microkernels = target.is_microcontroller and not target.is_short_of_ram and isinstance(node, ops.Product)
+    may_copy = not isinstance(builder.options, LeanestOptions)
+    has_microkernels = target.is_microcontroller and may_copy and isinstance(node, ops.Product)
     x = (builder.rows if has_microkernels or (by_channel and has_vectors) else builder.read)(node.inputs[0])
     y = builder.result(node.output, lambda tensor: tensor.has_dense_rows or not (has_vectors or has_microkernels))
     layer = layer_of(builder, node, x, y)
