@@ -25,7 +25,9 @@ def main(words: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)  # most of what a compile allocates stays alive, so frequent collections are wasted
     atexit.register(gc.freeze)  # and so is the last one
     try:
-        status = _command(arguments.verb)(arguments)
+        command = _command(arguments.verb)
+        gc.freeze()  # what was imported is never garbage
+        status = command(arguments)
         sys.stdout.flush()
         return status
     except CompileError as error:

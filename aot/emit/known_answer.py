@@ -143,7 +143,7 @@ def _zeros(port: Port) -> Array:
     return np.zeros(port.type.shape, port.type.dtype)
 
 
-def _seeded(port: Port, random: np.random.Generator, gain: float, *, is_signed: bool) -> Array:
+def _seeded(port: Port, random: "np.random.Generator", gain: float, *, is_signed: bool) -> Array:
     dtype, shape = port.type.dtype, port.type.shape
     signal = np.asarray(random.choice(random.uniform(-1 if is_signed else 0, 1, _LEVELS), shape)) * gain
     if is_float(dtype):

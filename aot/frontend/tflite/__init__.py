@@ -1,8 +1,8 @@
 """TensorFlow Lite to the graph IR. Flatbuffers go no further than this package."""
 
 from aot.frontend.tflite import operators  # noqa: F401  (they register themselves)
-from aot.frontend.tflite.files import is_tflite, read_flatbuffer, with_outputs
 from aot.frontend.tflite.importer import import_model
+from aot.frontend.tflite.patching import with_outputs
 from aot.frontend.tflite.reader import read_subgraphs
 from aot.frontend.tflite.records import OperatorRecord, Subgraph, TensorRecord
 from aot.frontend.tflite.registry import supported_operators
@@ -12,8 +12,6 @@ __all__ = [
     "Subgraph",
     "TensorRecord",
     "import_model",
-    "is_tflite",
-    "read_flatbuffer",
     "read_subgraphs",
     "supported_operators",
     "with_outputs",

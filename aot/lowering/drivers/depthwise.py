@@ -53,8 +53,8 @@ def depthwise_candidates(
     layer = request.layer
     if layer.kind != "depthwise":
         return
-    cuts = set()
-    for microkernel in microkernels:
+    cuts = set()  # of the kernels that cut a row alike, the narrowest stands for all
+    for microkernel in sorted(microkernels, key=lambda each: each.pixels):
         if request.objection(microkernel.inputs, microkernel.weights):
             continue
         strips = _strips(layer, microkernel.pixels)

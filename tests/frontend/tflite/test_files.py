@@ -5,7 +5,7 @@ import pytest
 
 import aot
 from aot import CompileError
-from aot.frontend import tflite
+from aot.frontend import tflite, tflite_files
 from aot.options import Options
 from fuzz.tflite.writer import Operator, Subgraph, Table, Tensor, as_c_array, model_table, packed, serialized
 from tests.frontend.tflite.models import classifier, constant, imported, run, saved, single
@@ -29,8 +29,8 @@ ARRAY = as_c_array(MODEL)
 )
 def test_a_c_array_is_the_file_that_it_was_made_from(tmp_path, content):
     (tmp_path / "data.cc").write_bytes(content)
-    assert tflite.is_tflite(tmp_path / "data.cc")
-    assert tflite.read_flatbuffer(tmp_path / "data.cc") == MODEL
+    assert tflite_files.is_tflite(tmp_path / "data.cc")
+    assert tflite_files.read_flatbuffer(tmp_path / "data.cc") == MODEL
 
 
 @pytest.mark.parametrize(

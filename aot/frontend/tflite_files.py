@@ -1,20 +1,16 @@
-"""Finds the flatbuffer in a file: the file itself, or a C array such as `xxd -i` writes."""
+"""Finds the TensorFlow Lite model in a file: the file itself, or a C array such as `xxd -i` writes.
+
+It stands apart from `tflite/`, so that an ONNX model does not wait for that to load.
+"""
 
 import codecs
 import re
-import struct
-from collections.abc import Sequence
 from pathlib import Path
-
-import tflite
 
 from aot.errors import CompileError
 from aot.frontend.common.files import read_file
-from aot.rounding import round_up
 
 _IDENTIFIER = b"TFL3"
-_OUTPUTS_FIELD = 8
-"""Its place in the vtable of a subgraph."""
 _HEAD_BYTES = 1 << 20
 """A C array has to start within this much of its file."""
 
@@ -65,14 +61,3 @@ def _byte(word: str, path: Path) -> int:
     if not re.fullmatch(_NUMBER, word) or not -128 <= int(digits, base) < 256:
         raise CompileError(f"{path} has {word[:40]!r} in its array, which is not a byte; write it again with xxd -i")
     return int(digits, base) % 256
-
-
-def with_outputs(flatbuffer: bytes, tensors: Sequence[int]) -> bytes:
-    """The same model with other outputs, for an interpreter to run. Their list goes at the end."""
-    table = tflite.Model.GetRootAs(flatbuffer).Subgraphs(0)._tab
-    if not table.Offset(_OUTPUTS_FIELD):
-        raise CompileError("the graph has no list of outputs, so no interpreter can run it")
-    field, start = table.Pos + table.Offset(_OUTPUTS_FIELD), round_up(len(flatbuffer), 4)
-    patched = bytearray(flatbuffer.ljust(start, b"\0") + struct.pack(f"<{len(tensors) + 1}i", len(tensors), *tensors))
-    struct.pack_into("<I", patched, field, start - field)
-    return bytes(patched)
