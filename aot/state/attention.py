@@ -21,6 +21,7 @@ from aot.passes.rewrite import Uses, sweep
 _FEWEST_ROWS = 16
 _MOST_ROWS = 128
 _BLOCKS = 16
+"""A cache is cut into this many, within those limits on the rows of one."""
 _HIDDEN = -1e8
 """A score this low has no weight beside one that is not masked. Masks are -1e9, the lowest float, or -infinity."""
 _SCORE = arg(0, F32)
@@ -44,10 +45,10 @@ def skip_masked_rows(model: Model) -> Model:
     def visit(_: Node, node: ops.MatMul, uses: Uses) -> Value | None:
         chain = attention_chain(node, uses)
         attention = _attention(chain)
-        if not attention or not _is_in(attention.keys, caches) or not (shown := _shown(attention)):
+        if not attention or not _is_in(attention.keys, caches) or not (needed_rows := _needed_rows(attention)):
             return None
         with ops.standing_for(*(link.origin for link in chain)):
-            return _finished(chain, *_in_blocks(attention, shown))
+            return _finished(chain, *_in_blocks(attention, needed_rows))
 
     graph = sweep(model.graph, visit, ops.MatMul)
     return model if graph is model.graph else replace(model, graph=graph)
@@ -74,11 +75,15 @@ def _attention(chain: Sequence[Node]) -> _Attention | None:
         return None
     if keys.shape[-1] < 4 * _FEWEST_ROWS:
         return None
-    score, extras, scores = _SCORE if first.epilogue is None else first.epilogue, list(first.extras), first.output
+    score = _SCORE if first.epilogue is None else first.epilogue
+    extras = list(first.extras)
+    scores = first.output
     for link in maps:
         assert isinstance(link, ops.Map)
         operands = [score if x is scores else arg(1 + len(extras) + k, x.dtype) for k, x in enumerate(link.inputs)]
-        score, extras, scores = link.expr.substitute(operands), [*extras, *link.inputs], link.output
+        score = link.expr.substitute(operands)
+        extras += link.inputs
+        scores = link.output
     return _Attention(queries, keys, last.inputs[1], *tidied(score, extras, 1))
 
 
@@ -93,15 +98,18 @@ def _at_most(term: Expr, limit: float) -> Expr | None:
             return None if sides == [None, None] else where(condition, *(never if x is None else x for x in sides))
         case "add", (left, right):
             first, second = _at_most(left, limit), _at_most(right, limit)
-            return second if first is None else first if second is None else first | second
+            if first is None:
+                return second
+            return first if second is None else first | second
         case "mul", (left, right) if right.op == "literal" and right.value > 0:
             return _at_most(left, limit / float(right.value))
     return None
 
 
-def _shown(attention: _Attention) -> Value | None:
+def _needed_rows(attention: _Attention) -> Value | None:
     """For each row of the cache, whether it is needed. A query from which all are hidden weighs them all."""
-    formula, rows = _at_most(attention.score, _HIDDEN), attention.keys.shape[-1]
+    rows = attention.keys.shape[-1]
+    formula = _at_most(attention.score, _HIDDEN)
     if formula is None:
         return None
     formula, operands = tidied(~formula, [attention.queries, *attention.extras])
@@ -113,10 +121,10 @@ def _shown(attention: _Attention) -> Value | None:
     return reshaped(ops.reduce(needed, "max", range(last)) if needed.size > rows else needed, [rows])
 
 
-def _in_blocks(attention: _Attention, shown: Value) -> Sequence[Value]:
+def _in_blocks(attention: _Attention, needed_rows: Value) -> Sequence[Value]:
     """The sums of the weights, and of the weighted values."""
     queries, keys, values = attention.queries, attention.keys, attention.values
-    rows, last = shown.size, keys.rank - 1
+    rows, last = needed_rows.size, keys.rank - 1
     cut = [x for x in attention.extras if x.shape[last] > 1]
     whole = [x for x in attention.extras if x not in cut]
 
@@ -132,7 +140,7 @@ def _in_blocks(attention: _Attention, shown: Value) -> Sequence[Value]:
         sums = [(total, ops.reduce(weights, "add", [last])), (weighted, ops.matmul(weights, own_values))]
         return raised, *(ops.compute(lambda old, more, factor: old * factor + more, *pair, decay) for pair in sums)
 
-    def step(block: ChunkInputs, _: int) -> ChunkInputs:
+    def visit_block(block: ChunkInputs, _: int) -> ChunkInputs:
         flags, *sequences = (x for x, _ in block.sequences)
         given = [*block.carried, block.captured[0], *sequences, *block.captured[1:]]
         used, unused = (tuple(placeholder(x.dtype, x.shape) for x in given) for _ in range(2))
@@ -141,19 +149,24 @@ def _in_blocks(attention: _Attention, shown: Value) -> Sequence[Value]:
         return ChunkInputs(ops.branch(is_needed, given, Graph(used, attend(*used)), skipped), [])
 
     each_query = (*ops.broadcast_shape(queries.shape[:-2], keys.shape[:-2]), queries.shape[-2])
+    # The largest score, the sum of the weights, and the sum of the weighted values.
     starts = [(np.finfo(F32).min, 1), (0, 1), (0, values.shape[-1])]
     carried = [broadcast(constant(start, F32), (*each_query, width)) for start, width in starts]
-    sequences = [(shown, 0), (keys, last), (values, last - 1), *((x, last) for x in cut)]
+    sequences = [(needed_rows, 0), (keys, last), (values, last - 1), *((x, last) for x in cut)]
     size = chunk_size(rows, _FEWEST_ROWS, min(max(rows // _BLOCKS, _FEWEST_ROWS), _MOST_ROWS))
-    return in_chunks(step, ChunkInputs(carried, sequences, [queries, *whole]), rows, size).carried[1:]
+    return in_chunks(visit_block, ChunkInputs(carried, sequences, [queries, *whole]), rows, size).carried[1:]
 
 
 def _finished(chain: Sequence[Node], total: Value, weighted: Value) -> Value:
+    """Divides the weighted sum by the total weight, and applies the last product's bias and epilogue."""
     last = chain[-1]
     assert isinstance(last, ops.MatMul)
-    count, bias = len(last.extras), ops.with_rank(last.inputs[2], weighted.rank)
+    count = len(last.extras)
+    bias = ops.with_rank(last.inputs[2], weighted.rank)
     divisor = arg(count + 1, F32)
-    mean = _SCORE / divisor if isinstance(chain[-2], ops.Softmax) else where(divisor > 0, _SCORE / divisor, 0)
+    mean = arg(0, F32) / divisor
+    if not isinstance(chain[-2], ops.Softmax):  # it is _NAN_AS_ZERO
+        mean = where(divisor > 0, mean, 0)
     result = mean + arg(count + 2, F32)
     if last.epilogue is not None:
         result = last.epilogue.substitute([result, *(arg(k, x.dtype) for k, x in enumerate(last.extras, 1))])

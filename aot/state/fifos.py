@@ -53,15 +53,17 @@ class _Fifo:
 
     @property
     def held(self) -> int:
+        """The number of frames in the state."""
         return self.variable.old.size // self.frame_size
 
     @property
-    def step(self) -> int:
+    def gained(self) -> int:
+        """The number of frames that a call adds, and drops."""
         return sum(x.shape[self.axis] for x in self.added)
 
     @property
     def length(self) -> int:
-        return self.held + self.step
+        return self.held + self.gained
 
     def shape(self, frames: int) -> Shape:
         shape = self.concat.output.shape
@@ -74,11 +76,11 @@ class _Fifo:
 
 
 def update_fifos_in_place(model: Model, options: Options) -> Model:
-    """In place, the state has room for the new frames too. That does not pay where they are many."""
     variables, graph = variables_of(model), model.graph
-    least = 4 if options.optimize == "ram" else 1
+    # In place, the state also holds the new frames. That does not pay where they are many.
+    fewest_calls = 4 if options.optimize == "ram" else 1
     found = (_fifo(variable) for variable in variables)
-    fifos = {fifo.concat: fifo for fifo in found if fifo and fifo.held >= least * fifo.step}
+    fifos = {fifo.concat: fifo for fifo in found if fifo and fifo.held >= fewest_calls * fifo.gained}
     if not fifos:
         return model
     heads: dict[tuple[int, int], StateVariable] = {}
@@ -97,12 +99,7 @@ def update_fifos_in_place(model: Model, options: Options) -> Model:
         return store.read(node.output, Strided.dense(node.output.shape))
 
     rebuild_nodes(graph, changed, rule)
-    variables = [
-        holders[each.old].variable()
-        if each.old in holders
-        else StateVariable(each.port, each.old, changed.get(each.new, each.new))
-        for each in variables
-    ]
+    variables = [holders[each.old].variable() if each.old in holders else each.after(changed) for each in variables]
     model = with_variables(model, [*variables, *heads.values()], changed)
     return replace(model, graph=absorb_transposes(model.graph))  # a dense layer's weights follow the frames' new order
 
@@ -115,7 +112,7 @@ def _fifo(variable: StateVariable) -> _Fifo | None:
     axis, total = concat.axis, joined.shape[concat.axis]
     held = taken.size // (joined.size // total)
     for newest_first in (False, True):
-        base, part = source(concat.inputs[-newest_first])
+        base, part = source(concat.inputs[-1 if newest_first else 0])
         if base is not variable.old or not part.shape[axis] <= held <= total:
             continue
         kept = range(held) if newest_first else range(total - held, total)
@@ -123,8 +120,10 @@ def _fifo(variable: StateVariable) -> _Fifo | None:
         index = indices_along(joined.shape, axis, taken)
         is_inside = held == total or (index is not None and index.span == (kept.start, kept.stop))
         layout = within(box, joined.shape, taken) if is_inside else None
+        # The next state must be these frames, each element once.
         if layout is None or not is_permutation(layout, math.prod(map(len, box))):
             continue
+        # The concat must take the newest frames of the state, laid out as they were kept.
         start = 0 if newest_first else held - part.shape[axis]
         newest = Strided.dense([len(side) for side in box]).sliced(axis, start, part.shape[axis])
         if (joining := layout.then(part)) and joining.merged() == newest.merged():
@@ -142,16 +141,16 @@ class _Store:
     """For a ring, the row of frame 0."""
 
     def __post_init__(self) -> None:
-        fifo, shape = self.fifo, self.fifo.shape(self.fifo.length)
-        self.old = self.now = placeholder(
-            fifo.variable.old.dtype, [shape[k] for k in self.order], fifo.variable.old.name
-        )
+        shape = self.fifo.shape(self.fifo.length)
+        original = self.fifo.variable.old
+        self.old = placeholder(original.dtype, [shape[k] for k in self.order], original.name)
+        self.now = self.old  # until the new frames are pushed
 
     def push(self, parts: list[Value]) -> None:
         fifo = self.fifo
         parts = [transposed(x, self.order) for x in parts]
         if self.head is None:
-            self.now = ops.concat([sliced(self.old, 0, fifo.step, fifo.held), *parts], 0)
+            self.now = ops.concat([sliced(self.old, 0, fifo.gained, fifo.held), *parts], 0)
         else:
             rows = _rows(self.head, range(fifo.held, fifo.length)[:: -1 if fifo.newest_first else 1], fifo.length)
             self.now = ops.scatter(self.old, rows, ops.concat(parts, 0) if parts[1:] else parts[0])
@@ -166,14 +165,18 @@ class _Store:
 
     def selection(self, x: Value, view: Strided) -> tuple[range, Strided | None]:
         """The frames that a view takes, and the view of those alone, if strides can say it."""
-        fifo, frames = self.fifo, self.fifo.frames_of(x)
-        shape, layout = fifo.shape(len(frames)), fifo.layout.then(view) if x is fifo.variable.old else view
+        fifo = self.fifo
+        frames = fifo.frames_of(x)
+        shape = fifo.shape(len(frames))
+        layout = fifo.layout.then(view) if x is fifo.variable.old else view
+        # For each element of the view: the `index` of its frame, and its `inner` offset in the stored frame.
         stored = (0, *dense_strides(self.old.shape[1:]))
         index = layout and indices_along(shape, fifo.axis, layout)
         inner = layout and Strided(shape, tuple(stored[k] for k in inverse(self.order))).then(layout)
         if not index or not inner or not view.size:
             return frames, None
-        (low, high), moving = index.span, moving_axes(index)
+        low, high = index.span
+        moving = moving_axes(index)
         step = math.gcd(*(index.strides[axis] for axis in moving)) or 1
         strides = [
             stride + (index.strides[axis] // step * fifo.frame_size if axis in moving else 0)
@@ -188,34 +191,35 @@ class _Store:
     def _frames(self, frames: range) -> Value:
         if self.head is not None:
             return ops.gather(self.now, _rows(self.head, frames, self.fifo.length))
-        start = frames.start + (self.fifo.step if self.now is self.old else 0)
+        start = frames.start + (self.fifo.gained if self.now is self.old else 0)
         return sliced(self.now, 0, start, len(frames), frames.step)
 
     def _initial(self) -> Array | None:
         """The first call finds frame 0 after the rows that it drops."""
-        fifo, initial = self.fifo, self.fifo.variable.port.initial
+        fifo = self.fifo
+        initial = fifo.variable.port.initial
         if initial is None:
             return None
         frames = np.empty(fifo.shape(fifo.held), initial.dtype)
         frames.flat[np.asarray(composed_view(constant(np.arange(frames.size)), fifo.layout).data)] = initial
         rows = frames.transpose(self.order)[:: -1 if fifo.newest_first else 1]
-        return np.concatenate([rows[: fifo.step], rows])
+        return np.concatenate([rows[: fifo.gained], rows])
 
 
 def _store(fifo: _Fifo, graph: Graph, heads: dict[tuple[int, int], StateVariable]) -> _Store:
+    """A ring, if that copies less. Rings that turn alike share one of the `heads`."""
     reads = _reads(fifo, graph)
     store = _Store(fifo, _axis_order(fifo, reads))
     frame_bytes = fifo.frame_size * fifo.variable.old.dtype.itemsize
-    copied = [fifo.step, *(len(store.selection(x, layout)[0]) for x, layout in reads)]
+    copied = [fifo.gained, *(len(store.selection(x, layout)[0]) for x, layout in reads)]
     ring_cost = sum(_READ_COST + frames * (frame_bytes + _FRAME_COST) for frames in copied)
     if fifo.newest_first or ring_cost < fifo.length * frame_bytes:
-        if (fifo.length, fifo.step) not in heads:
+        turn = (fifo.length, fifo.gained)
+        if turn not in heads:
             head = placeholder(I32, (1,), f"head of {fifo.variable.old.name}")
             with ops.standing_for(fifo.concat.origin):
-                heads[fifo.length, fifo.step] = StateVariable.of(
-                    head, _rows(head, range(fifo.step, fifo.step + 1), fifo.length)
-                )
-        store.head = heads[fifo.length, fifo.step].new
+                heads[turn] = StateVariable.of(head, _rows(head, range(fifo.gained, fifo.gained + 1), fifo.length))
+        store.head = heads[turn].new
     return store
 
 

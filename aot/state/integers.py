@@ -20,10 +20,12 @@ def keep_in_integers(model: Model) -> Model:
         if variable.old.dtype != F32:
             continue
         moved = _moved(model.graph, variable.old)
-        leaving = [y for y in model.graph.outputs if y in moved]
+        exposed = [y for y in model.graph.outputs if y in moved]
+        if exposed not in ([], [variable.new]):  # the floats are seen elsewhere than in the next state
+            continue
         roundings = set(_roundings(model.graph, moved))
         rounding = roundings.pop() if len(roundings) == 1 else None
-        if rounding is not None and leaving == [variable.new] * (variable.new in moved):
+        if rounding is not None:
             model = _converted(model, position, moved, rounding)
     return model
 
@@ -44,11 +46,13 @@ def _moved(graph: Graph, old: Value) -> set[Value]:
     return moved
 
 
-def _arguments(node: Node) -> dict[Expr, Value]:
-    """The operands of a node's formula."""
+def _arguments_among(node: Node, values: set[Value]) -> set[Expr]:
+    """The arguments of a node's formula that stand for one of the values."""
     if isinstance(node, ops.WithEpilogue):
-        return {arg(k, x.dtype): x for k, x in enumerate(node.extras, 1)}
-    return {arg(k, x.dtype): x for k, x in enumerate(node.inputs)} if isinstance(node, ops.Map) else {}
+        return {arg(k, x.dtype) for k, x in enumerate(node.extras, 1) if x in values}
+    if isinstance(node, ops.Map):
+        return {arg(k, x.dtype) for k, x in enumerate(node.inputs) if x in values}
+    return set()
 
 
 def _roundings(graph: Graph, moved: set[Value]) -> Iterator[Expr | None]:
@@ -57,7 +61,8 @@ def _roundings(graph: Graph, moved: set[Value]) -> Iterator[Expr | None]:
         count = sum(x in moved for x in node.inputs)
         if not count or node.outputs[0] in moved:
             continue
-        formula, read = ops.formula_of(node), {term for term, x in _arguments(node).items() if x in moved}
+        formula = ops.formula_of(node)
+        read = _arguments_among(node, moved)
         if formula is None or formula in read or len(read) < count:
             yield None
             continue
@@ -93,14 +98,15 @@ def _converted(model: Model, position: int, moved: set[Value], rounding: Expr) -
 
     rebuild_nodes(model.graph, changed, rule)
     first = np.zeros((), F32) if variable.port.initial is None else variable.port.initial
-    variables = [StateVariable(each.port, each.old, changed.get(each.new, each.new)) for each in variables]
+    variables = [each.after(changed) for each in variables]
     with ops.standing_for([f"state {stored.name!r}"]):
         variables[position] = StateVariable.of(stored, in_integers(variable.new), evaluate_expr(rounding, [first]))
     return with_variables(model, variables, changed)
 
 
 def _without_rounding(node: Node, moved: set[Value], changed: dict[Value, Value]) -> Value:
-    formula, read = ops.formula_of(node), {term for term, x in _arguments(node).items() if x in moved}
+    formula = ops.formula_of(node)
+    read = _arguments_among(node, moved)
     assert formula is not None
     formula = formula.transform(
         lambda term: None if read.isdisjoint(term.args) else arg(term.args[0].value, term.dtype)

@@ -17,12 +17,16 @@ class StateVariable:
     old: Value
     """An input of the graph."""
     new: Value
+    """An output of the graph, which is `old` at the next call."""
 
     @staticmethod
     def of(old: Value, new: Value, initial: Array | None = None) -> "StateVariable":
-        is_zero = initial is None or not any(initial.tobytes())
-        start = None if initial is None or is_zero else np.broadcast_to(initial, old.shape)
+        start = np.broadcast_to(initial, old.shape) if initial is not None and any(initial.tobytes()) else None
         return StateVariable(Port(old.name, old.type, initial=start), old, new)
+
+    def after(self, changed: Mapping[Value, Value]) -> "StateVariable":
+        """The same variable in a graph whose values have `changed`."""
+        return replace(self, new=changed.get(self.new, self.new))
 
 
 def variables_of(model: Model) -> list[StateVariable]:

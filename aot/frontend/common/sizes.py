@@ -38,6 +38,11 @@ def product(sizes: Sequence[Value]) -> Value:
     return simplified(reduce(lambda a, b: ops.scalar("mul", a, b), sizes)) if sizes else constant(1, I64)
 
 
+def product_without_ones(sizes: Sequence[Value]) -> Value:
+    """An extent times 1 stays the same value, so that tensors which share it are seen to agree."""
+    return product([size for size in sizes if span(size) != (1, 1)])
+
+
 def size_from(formula: Callable[..., Expr], *sizes: Value) -> Value:
     return simplified(ops.compute(formula, *sizes))
 

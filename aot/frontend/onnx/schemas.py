@@ -72,8 +72,8 @@ class Schema:
 
     def body(self, node: NodeProto, inputs: Sequence[Item | None], opset: int) -> FunctionProto:
         schema: Any = self._schema
-        fixed, dependent = schema.function_opset_versions, schema.context_dependent_function_opset_versions
-        versions = dependent or fixed
+        dependent = schema.context_dependent_function_opset_versions
+        versions = dependent or schema.function_opset_versions
         version = max((version for version in versions if version <= opset), default=min(versions))
         if dependent:
             types = [type_proto(item).SerializeToString() for item in inputs]
@@ -114,7 +114,8 @@ def _kinds(types: Iterable[str]) -> set[str]:
     kinds = set()
     for text in types:
         inner = text.removeprefix("optional(").replace("double", "float")
-        kinds |= {"optional"} if text.startswith("optional") else set()
+        if text.startswith("optional"):
+            kinds.add("optional")
         kinds |= {"sequence"} if inner.startswith("seq") else {k for k in _KINDS if k in inner}
     return kinds
 
@@ -123,8 +124,10 @@ def _kind(item: Item) -> str:
     """Only the kind of an input is checked. A width that an old opset did not list does no harm."""
     if isinstance(item, Labels):
         return "string"
-    if isinstance(item, TensorList | Absent):
-        return "sequence" if isinstance(item, TensorList) else "optional"
+    if isinstance(item, TensorList):
+        return "sequence"
+    if isinstance(item, Absent):
+        return "optional"
     return "float" if is_float(item.dtype) else "int" if is_integer(item.dtype) else "bool"
 
 

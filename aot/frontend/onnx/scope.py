@@ -89,7 +89,7 @@ class Scope:
     def _import(self, node: NodeProto) -> None:
         self.library.nodes_imported += 1
         limits.check(self.library.nodes_imported, limits.NODES, "the number of nodes")
-        label = self.caller if self.hidden else label_of(node) + f" in {self.caller}" * bool(self.caller)
+        label = self._label(node)
         inputs = [self._read(name, label) if name else None for name in node.input]
         while inputs and inputs[-1] is None:
             inputs.pop()
@@ -107,15 +107,17 @@ class Scope:
             if name and result:
                 self._define(name, result, label)
 
+    def _label(self, node: NodeProto) -> str:
+        if self.hidden:
+            return self.caller
+        return f"{label_of(node)} in {self.caller}" if self.caller else label_of(node)
+
     def _define(self, name: str, item: Item, label: str) -> None:
         if isinstance(item, Value | Bounded):
             limits.check_type(backing(item).type, label)
             # `verify` finds a tensor by its name, and can follow a size unless the data decides it.
-            if (
-                not self.caller
-                and not backing(item).name
-                and all(map(symbols().is_given, filter(None, extents_of(item))))
-            ):
+            can_follow = all(symbols().is_given(extent) for extent in extents_of(item) if extent)
+            if can_follow and not self.caller and not backing(item).name:
                 backing(item).name = str(name)
         self.items[name] = item
 
@@ -123,24 +125,28 @@ class Scope:
         meaning = self.library.find(node, self.opsets)
         if meaning is None:
             raise UnsupportedError(f"{label}: the operator {node.op_type!r} is not supported")
-        schema, opset = self.library.schema(node, self.opsets), self.library.opset(node, self.opsets)
+        schema = self.library.schema(node, self.opsets)
+        opset = self.library.opset(node, self.opsets)
         if schema:
             schema.check(node, inputs, label)
-        outdated = is_outdated(domain_of(node.domain), node.op_type, opset)
-        if outdated and meaning is not CUSTOM:
-            graph = in_oldest_opset(node, inputs, opset)
-            inner = Scope(self.library, {"": OLDEST_OPSET}, self.depth + 1, caller=label, hidden=True)
-            given = {value.name: item for value, item in zip(graph.input, filter(None, inputs), strict=False)}
-            return inner.run_graph(graph, given, [value.name for value in graph.output])
+        domain = domain_of(node.domain)
+        if is_outdated(domain, node.op_type, opset) and meaning is not CUSTOM:
+            return self._run_upgraded(in_oldest_opset(node, inputs, opset), inputs, label)
         attributes = {**(schema.defaults if schema else {}), **{given.name: given for given in node.attribute}}
         if isinstance(meaning, Operator):
-            attrs, options = decode_attributes(attributes, label, self.library.path), self.library.options
-            view = OnnxNode(node.op_type, label, opset, attrs, node.output, options, domain_of(node.domain), self)
-            return self.build(meaning, view, inputs)
+            attrs = decode_attributes(attributes, label, self.library.path)
+            decoded = OnnxNode(node.op_type, label, opset, attrs, node.output, self.library.options, domain, self)
+            return self.build(meaning, decoded, inputs)
         function = meaning.body(node, inputs, opset) if isinstance(meaning, Schema) else meaning
         opsets = {**self.opsets, **opsets_of(function.opset_import)}
         inner = Scope(self.library, opsets, self.depth + 1, caller=label, hidden=self.hidden or meaning is schema)
         return inner._call(function, inputs, attributes, node.output)
+
+    def _run_upgraded(self, graph: GraphProto, inputs: Sequence[Item | None], label: str) -> list[Item]:
+        """The graph that stands for a node of an opset older than the builders know."""
+        inner = Scope(self.library, {"": OLDEST_OPSET}, self.depth + 1, caller=label, hidden=True)
+        given = {value.name: item for value, item in zip(graph.input, filter(None, inputs), strict=False)}
+        return inner.run_graph(graph, given, [value.name for value in graph.output])
 
     def _call(
         self,

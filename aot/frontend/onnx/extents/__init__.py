@@ -15,6 +15,7 @@ from aot.frontend.onnx.extents import (  # noqa: F401  (they register their rule
     padding,
     recurrent,
     reductions,
+    reshape,
     resize,
     shapes,
     uniform,

@@ -17,7 +17,8 @@ from aot.frontend.common.values import (
     true_shape,
     with_extents,
 )
-from aot.frontend.onnx.extent_rules import agreeing, fixed, on_backing, refusal, replaced, rule
+from aot.frontend.onnx.extent_rules import fixed, on_backing, refusal, replaced, rule
+from aot.frontend.onnx.extents.agreement import agreeing
 from aot.frontend.onnx.operators.slicing import slice_axes, sliced
 from aot.frontend.onnx.registry import OnnxNode
 from aot.intervals import span
@@ -41,17 +42,18 @@ def _checked(indices: AnyTensor, sizes: Value, unused: Value | int = 0) -> Value
 
 @rule("Gather")
 def _gather(node: OnnxNode, x: AnyTensor, indices: AnyTensor) -> AnyTensor:
-    axis, extents = node.axis(node["axis"], x.rank), extents_of(x)
+    axis = node.axis(node["axis"], x.rank)
+    extents = extents_of(x)
     safe = _checked(indices, true_extent(x, axis)) if extents[axis] else filled(indices, 0)
-    return with_extents(
-        on_backing(node, filled(x, 0, [axis]), safe)[0], [*extents[:axis], *extents_of(indices), *extents[axis + 1 :]]
-    )
+    (y,) = on_backing(node, filled(x, 0, [axis]), safe)
+    return with_extents(y, [*extents[:axis], *extents_of(indices), *extents[axis + 1 :]])
 
 
 def _within(x: AnyTensor, indices: AnyTensor, axis: int) -> tuple[AnyTensor, Value]:
     """Element indices cut to the bounds of `x`, and the size of their axis. The run fails if they overhang another."""
-    problem, size = f"indices of {describe(indices)} do not fit {describe(x)}", true_extent(x, axis)
+    problem = f"indices of {describe(indices)} do not fit {describe(x)}"
     ops.require(indices.rank == x.rank, problem)
+    size = true_extent(x, axis)
     for other in range(x.rank):
         used, available = true_extent(indices, other), true_extent(x, other)
         if other != axis and used is not available:
@@ -81,9 +83,8 @@ def _gather_nd(node: OnnxNode, x: AnyTensor, indices: AnyTensor) -> AnyTensor:
 def _scattered(node: OnnxNode, x: AnyTensor, axis: int, indices: Value, updates: AnyTensor) -> AnyTensor:
     """Updates past the extents go to one more entry on the axis, which is then dropped."""
     spare = ops.pad(filled(x, 0), [(0, other == axis) for other in range(x.rank)])
-    return with_extents(
-        ops.slice_axis(on_backing(node, spare, indices, filled(updates, 0))[0], axis, 0, -1), extents_of(x)
-    )
+    (y,) = on_backing(node, spare, indices, filled(updates, 0))
+    return with_extents(ops.slice_axis(y, axis, 0, -1), extents_of(x))
 
 
 @rule("ScatterElements", "Scatter")
@@ -124,21 +125,24 @@ def _slice(node: OnnxNode, x: AnyTensor, *operands: AnyTensor | None) -> AnyTens
 
 
 def _slice_axis(x: AnyTensor, axis: int, start: Value, stop: Value, step: int) -> AnyTensor:
-    size, last = true_extent(x, axis), x.shape[axis] - 1
+    size = true_extent(x, axis)
+    last = x.shape[axis] - 1
 
     def clamped(index: Value, least: int) -> Value:
         return size_from(lambda k, n: clamp(where(k < 0, k + n, k), least, n - int(step < 0)), index, size)
 
-    begin, end = clamped(start, 0), clamped(stop, -int(step < 0))
-    length = ops.scalar("sub", *((end, begin) if step > 0 else (begin, end)))
-    (least, most), window = span(start), constant_difference(start, stop)
-    if window is not None and window >= 0 and step > 0:
-        inside = least >= 0 and most + window <= span(size)[0]
-        length = constant(window, I64) if inside else ops.compute(lambda n: call("min", n, window), length)
+    begin = clamped(start, 0)
+    end = clamped(stop, -1 if step < 0 else 0)
+    length = ops.scalar("sub", end, begin) if step > 0 else ops.scalar("sub", begin, end)
+    earliest, latest = span(start)
+    width = constant_difference(start, stop)
+    if width is not None and width >= 0 and step > 0:  # as in x[k : k + 8], whose bound is 8
+        is_inside = earliest >= 0 and latest + width <= span(size)[0]
+        length = constant(width, I64) if is_inside else ops.compute(lambda n: call("min", n, width), length)
     count = size_from(lambda n: (call("max", n, 0) + (abs(step) - 1)) / abs(step), length)
     bound = min(span(count)[1], last // abs(step) + 1)
-    if least == most >= 0 and step > 0:
-        y = ops.slice_axis(backing(x), axis, least, least + bound * step, step)
+    if earliest == latest >= 0 and step > 0:
+        y = ops.slice_axis(backing(x), axis, earliest, earliest + bound * step, step)
     else:
         sources = ops.compute(lambda k, base: clamp(k * step + base.cast(I32), 0, last), counting(bound), begin)
         y = ops.gather(filled(x, 0, [axis]), sources, axis)

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from aot import ops
 from aot.frontend.common.precision import widened
-from aot.frontend.common.sizes import product
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import AnyTensor, backing, extents_of, filled, true_extent, with_extents
-from aot.frontend.onnx.extent_rules import fixed, refusal, rule
+from aot.frontend.common.values import AnyTensor, backing, extents_of, filled, with_extents
+from aot.frontend.onnx.extent_rules import element_count, fixed, refusal, rule
 from aot.frontend.onnx.extents.uniform import one_to_one
 from aot.frontend.onnx.operators.normalization import affine, along_channels
 from aot.frontend.onnx.registry import OnnxNode
@@ -16,7 +15,7 @@ from aot.ir.expr import call
 
 
 def _normalized(x: AnyTensor, axes: Sequence[int], epsilon: float, *, center: bool = True) -> Value:
-    count = product([true_extent(x, axis) for axis in axes])
+    count = element_count(x, axes)
     symbols().trusts_declared_shapes = True
 
     def mean(terms: Value) -> Value:
@@ -51,11 +50,13 @@ def _by_channel(node: OnnxNode, x: AnyTensor, scale: Value, bias: Value) -> list
 @rule("LayerNormalization", "RMSNormalization")
 def _by_layer(node: OnnxNode, x: AnyTensor, scale: Value, bias: Value | None = None) -> list[AnyTensor]:
     axes = range(node.axis(node["axis"], x.rank), x.rank)
+    parameters = [scale, bias] if bias else [scale]
     if not any(extents_of(x)[axes.start :]):
-        return one_to_one(node, x, scale, *[bias] * bool(bias))
+        return one_to_one(node, x, *parameters)
     fixed(node, scale, bias)
-    sizes = ((ops.with_rank(each, x.rank).shape[k], extents_of(x)[k]) for each in (scale, bias) if each for k in axes)
-    if node.wants(1) or node.wants(2) or any(extent and size > 1 for size, extent in sizes):
+    bounded_axes = [axis for axis in axes if extents_of(x)[axis]]
+    differ = any(ops.with_rank(each, x.rank).shape[axis] > 1 for each in parameters for axis in bounded_axes)
+    if differ or node.wants(1) or node.wants(2):
         raise refusal(node, [x])
     is_layer = node.op_type == "LayerNormalization"
     y = affine(_normalized(x, axes, node["epsilon"], center=is_layer), scale, bias)

@@ -6,7 +6,7 @@ from aot import ops
 from aot.frontend.common.packing import counting, required
 from aot.frontend.common.sizes import entries, size_from, varying, with_bound
 from aot.frontend.common.symbols import symbols
-from aot.frontend.common.values import AnyTensor, as_extent, backing, extents_of, filled, true_extent, with_extents
+from aot.frontend.common.values import AnyTensor, as_extent, extents_of, filled, true_extent, with_extents
 from aot.frontend.onnx.extent_rules import fixed, replaced, rule
 from aot.frontend.onnx.registry import OnnxNode
 from aot.intervals import span
@@ -40,13 +40,13 @@ def _pad(
     amounts = entries(pads or constant(node["pads"], I64))
     ops.require(len(amounts) == 2 * len(chosen), f"pads must have {2 * len(chosen)} entries")
     filler = ops.reshape(fill, ()) if fill and fill.size else constant(node.get("value", 0), x.dtype)
-    is_plain = mode == "constant" and any(extents_of(x)) and not any(map(varying, amounts[: len(chosen)]))
-    symbols().trusts_declared_shapes |= not is_plain
+    only_shifts = mode == "constant" and any(extents_of(x)) and not any(map(varying, amounts[: len(chosen)]))
+    symbols().trusts_declared_shapes |= not only_shifts
     for axis, before, after in zip(chosen, amounts, amounts[len(chosen) :], strict=False):
         if span(before) == span(after) == (0, 0):
             continue
         size = size_from(lambda a, b, c: a + b + c, before, true_extent(x, axis), after)
-        size = size if is_plain else symbols().canonical(size)
+        size = size if only_shifts else symbols().canonical(size)
         size, bound = with_bound(node, size, "pads", node.options.max_extent)
         if mode == "constant" and not varying(before):
             y = _shifted(filled(x, filler, [axis]), axis, span(before)[0], bound, filler)
@@ -57,6 +57,7 @@ def _pad(
 
 
 def _shifted(x: Value, axis: int, before: int, bound: int, filler: Value) -> Value:
+    """`x` has the filler past its extent, so that is the padding after it."""
     kept = ops.slice_axis(x, axis, max(-before, 0), None)
     amounts = (max(before, 0), max(bound - max(before, 0) - kept.shape[axis], 0))
     padded = ops.pad(kept, [amounts if k == axis else (0, 0) for k in range(x.rank)], filler)
@@ -66,7 +67,8 @@ def _shifted(x: Value, axis: int, before: int, bound: int, filler: Value) -> Val
 def _gathered(x: AnyTensor, axis: int, before: Value, after: Value, bound: int, mode: str, filler: Value) -> Value:
     """Negative amounts cut the axis first."""
     ops.require(x.shape[axis], f"axis {axis} is empty")
-    last, size = x.shape[axis] - 1, true_extent(x, axis)
+    last = x.shape[axis] - 1
+    size = true_extent(x, axis)
     kept = size_from(lambda a, n, b: call("min", a, 0) + n + call("min", b, 0), before, size, after)
     enough = ops.compute(lambda n: n >= int(mode != "constant"), kept)
     kept = required(kept, enough, f"the pads leave nothing of axis {axis}")
@@ -78,7 +80,7 @@ def _gathered(x: AnyTensor, axis: int, before: Value, after: Value, bound: int, 
     y = ops.gather(filled(x, 0, [axis]), ops.compute(source, places, before, kept), axis)
     if mode != "constant":
         return y
-    places = ops.reshape(places, (bound, *[1] * (backing(x).rank - 1 - axis)))
+    places = ops.reshape(places, (bound, *[1] * (x.rank - 1 - axis)))
     return ops.compute(
         lambda place, n, own, other: where((place >= 0) & (place < n), own, other), places, kept, y, filler
     )

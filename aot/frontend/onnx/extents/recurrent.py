@@ -1,9 +1,12 @@
 """Recurrent layers over a bounded number of steps, or of sequences."""
 
+from typing import Any
+
 from aot import ops
 from aot.frontend.common.symbols import symbols
 from aot.frontend.common.values import AnyTensor, backing, extents_of, with_extents
-from aot.frontend.onnx.extent_rules import agreeing, fixed, refusal, rule
+from aot.frontend.onnx.extent_rules import refusal, rule
+from aot.frontend.onnx.extents.agreement import agreeing
 from aot.frontend.onnx.operators.recurrent import recurrent
 from aot.frontend.onnx.registry import OnnxNode
 
@@ -24,8 +27,10 @@ def _recurrent(node: OnnxNode, *given: AnyTensor | None) -> list[AnyTensor]:
         if any(extent for axis, extent in enumerate(extents_of(x)) if axis not in free):
             raise refusal(node, [x])
     steps, sequences = (extents_of(operands[0])[axis] for axis in (time, batch))
-    tensors = [backing(operands[position]) if position in operands else None for position in range(len(given))]
-    y, *states = recurrent(node, *fixed(node, *tensors), extent=steps)
+    tensors: list[Any] = [
+        backing(operands[position]) if position in operands else None for position in range(len(given))
+    ]
+    y, *states = recurrent(node, *tensors, extent=steps)
     symbols().trusts_declared_shapes = True
     of_y = [sequences, steps, None, None] if node.get("layout") else [steps, None, sequences, None]
     of_state = [sequences if axis == batch else None for axis in range(3)]

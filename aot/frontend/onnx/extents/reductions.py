@@ -5,9 +5,9 @@ import math
 from aot import ops
 from aot.frontend.common.packing import required
 from aot.frontend.common.precision import widened
-from aot.frontend.common.sizes import entries, product
+from aot.frontend.common.sizes import entries
 from aot.frontend.common.values import AnyTensor, as_extent, extents_of, filled, true_extent, with_extents
-from aot.frontend.onnx.extent_rules import fixed, on_backing, replaced, rule
+from aot.frontend.onnx.extent_rules import element_count, fixed, on_backing, replaced, rule
 from aot.frontend.onnx.operators.reductions import REDUCERS, reduced_axes, sum_for_mean, top
 from aot.frontend.onnx.operators.shapes import without_axes
 from aot.frontend.onnx.registry import OnnxNode
@@ -31,7 +31,8 @@ def _reduce(node: OnnxNode, x: AnyTensor, axes: Value | None = None) -> AnyTenso
     whole = filled(x, neutral(_COMBINERS.get(node.op_type, "add"), x.dtype), chosen)
     if node.op_type != "ReduceMean" or not any(extents_of(x)[axis] for axis in chosen):
         return _reduced(node, on_backing(node, whole, axes)[0], x, chosen)
-    total, count = sum_for_mean(widened(whole), chosen), product([true_extent(x, axis) for axis in chosen])
+    total = sum_for_mean(widened(whole), chosen)
+    count = element_count(x, chosen)
     mean = ops.compute(lambda amount, n: (amount / n.cast(amount.dtype)).cast(x.dtype), total, count)
     return _reduced(node, mean if node["keepdims"] else without_axes(mean, chosen), x, chosen)
 
@@ -40,13 +41,15 @@ def _reduce(node: OnnxNode, x: AnyTensor, axes: Value | None = None) -> AnyTenso
 def _arg_extreme(node: OnnxNode, x: AnyTensor) -> AnyTensor:
     axis = node.axis(node["axis"], x.rank)
     (index,) = on_backing(node, filled(x, neutral(node.op_type.lower(), x.dtype), [axis]))
+    # The fill wins a tie under select_last_index, and then the last element is as good.
     inside = ops.compute(lambda k, size: call("min", k, call("max", size - 1, 0)), index, true_extent(x, axis))
     return _reduced(node, inside, x, [axis])
 
 
 @rule("CumSum", "CumProd")
 def _cumulate(node: OnnxNode, x: AnyTensor, axis: AnyTensor) -> AnyTensor:
-    return with_extents(on_backing(node, filled(x, node.op_type == "CumProd"), *fixed(node, axis))[0], extents_of(x))
+    whole = filled(x, 1 if node.op_type == "CumProd" else 0)
+    return with_extents(on_backing(node, whole, *fixed(node, axis))[0], extents_of(x))
 
 
 @rule("Softmax", "LogSoftmax", "Hardmax")

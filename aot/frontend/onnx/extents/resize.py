@@ -1,11 +1,14 @@
 """Resize of a bounded axis, or to a size that is known only at run time."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
 from aot import ops
+from aot.errors import CompileError
 from aot.frontend.common.interpolation import cubic, linear, weighted_sum
 from aot.frontend.common.packing import counting, required
 from aot.frontend.common.sizes import entries, varying, with_bound
@@ -29,40 +32,68 @@ _COORDINATES: dict[str, Callable[[Expr, Expr, Expr, Expr], Expr]] = {
 }
 
 
+class _Scaling(NamedTuple):
+    """What becomes of one axis."""
+
+    axis: int
+    size: Value
+    factor: Value
+
+    @property
+    def resamples(self) -> bool:
+        return self.factor.data is None or bool(self.factor.data != 1)
+
+
 @rule("Resize", "Upsample", sized_by_values=True)
 def _resize(node: OnnxNode, x: AnyTensor, *operands: AnyTensor | None) -> AnyTensor:
     _, scales, sizes = resize_operands(node, fixed(node, *operands))
-    chosen = node.axes(node.get("axes") or range(x.rank), x.rank)
+    scalings = _scalings(node, x, scales, sizes)
+    resampled = [each for each in scalings if each.resamples]
+    is_cropped = node.get("coordinate_transformation_mode") == CROP
+    keeps_aspect = bool(sizes) and node.get("keep_aspect_ratio_policy", "stretch") != "stretch"
+
+    def unsupported() -> CompileError:
+        return node.not_constant(sizes, "sizes") if sizes and not any(extents_of(x)) else refusal(node, [x])
+
+    if any(extents_of(x)[axis] or varying(size) for axis, size, _ in resampled):
+        if is_cropped or keeps_aspect or node.get("antialias"):
+            raise unsupported()
+        symbols().trusts_declared_shapes = True
+        return _resampled(node, x, resampled)
+
+    # Only fixed axes change, so the operator's own builder serves.
+    if keeps_aspect or (is_cropped and any(extents_of(x)[axis] for axis, _, _ in scalings)):
+        raise unsupported()
+    sizes_the_batch = bool(sizes) and any(axis == 0 for axis, _, _ in scalings)
+    symbols().trusts_declared_shapes |= sizes_the_batch or any(extents_of(x)[1:])
+    bounds = constant([x.shape[axis] if varying(size) else span(size)[0] for axis, size, _ in scalings], I64)
+    (y,) = on_backing(node, x, *(bounds if each and each is sizes else each for each in operands))
+    return with_extents(y, extents_of(x))
+
+
+def _scalings(node: OnnxNode, x: AnyTensor, scales: Value | None, sizes: Value | None) -> list[_Scaling]:
+    axes = node.axes(node.get("axes") or range(x.rank), x.rank)
     if bool(sizes) == bool(scales or node.get("scales")):
         raise node.error("it needs either scales or sizes")
     if sizes:
         outputs = entries(sizes)
-        ops.require(len(outputs) == len(chosen), f"sizes must have {len(chosen)} entries")
-        factors = [_ratio(size, true_extent(x, axis)) for axis, size in zip(chosen, outputs, strict=True)]
-    else:
-        given = np.array(node.constant(scales, "scales") if scales else node["scales"], F32)
-        ops.require(given.shape == (len(chosen),) and (given > 0).all(), f"cannot scale by {given.tolist()}")
-        factors = list(map(constant, given))
-        outputs = [_scaled(true_extent(x, axis), factor) for axis, factor in zip(chosen, given, strict=True)]
-    changed = [each for each in zip(chosen, outputs, factors, strict=True) if each[2].data is None or each[2].data != 1]
-    is_cropped = node.get("coordinate_transformation_mode") == CROP
-    is_stretched = node.get("keep_aspect_ratio_policy", "stretch") == "stretch" or not sizes
-    if not any(extents_of(x)[axis] or varying(size) for axis, size, _ in changed):
-        if not is_stretched or (is_cropped and any(extents_of(x)[axis] for axis in chosen)):
-            raise refusal(node, [x])
-        bounds = constant(
-            [x.shape[k] if varying(size) else span(size)[0] for k, size in zip(chosen, outputs, strict=True)], I64
-        )
-        symbols().trusts_declared_shapes |= (bool(sizes) and 0 in chosen) or any(extents_of(x)[1:])
-        return with_extents(
-            on_backing(node, x, *(bounds if each is sizes and each else each for each in operands))[0], extents_of(x)
-        )
-    if is_cropped or not is_stretched or node.get("antialias"):
-        raise node.not_constant(sizes, "sizes") if sizes and not any(extents_of(x)) else refusal(node, [x])
-    symbols().trusts_declared_shapes = True
+        ops.require(len(outputs) == len(axes), f"sizes must have {len(axes)} entries")
+        return [
+            _Scaling(axis, size, _ratio(size, true_extent(x, axis))) for axis, size in zip(axes, outputs, strict=True)
+        ]
+    factors = np.array(node.constant(scales, "scales") if scales else node["scales"], F32)
+    ops.require(factors.shape == (len(axes),) and (factors > 0).all(), f"cannot scale by {factors.tolist()}")
+    return [
+        _Scaling(axis, _scaled(true_extent(x, axis), factor), constant(factor))
+        for axis, factor in zip(axes, factors, strict=True)
+    ]
+
+
+def _resampled(node: OnnxNode, x: AnyTensor, scalings: Sequence[_Scaling]) -> AnyTensor:
+    """One axis after another. It interpolates in a float type that holds the elements."""
     real = F64 if x.dtype.itemsize >= (8 if is_float(x.dtype) else 4) else F32
     y = x if node["mode"] == "nearest" else with_extents(ops.cast(backing(x), real), extents_of(x))
-    for axis, size, factor in changed:
+    for axis, size, factor in scalings:
         y = _along(node, y, axis, size, factor)
     rounded = backing(y) if is_float(x.dtype) or y.dtype == x.dtype else ops.scalar("round", backing(y))
     return with_extents(ops.cast(rounded, x.dtype), extents_of(y))
@@ -114,15 +145,15 @@ def _along(node: OnnxNode, x: AnyTensor, axis: int, size: Value, factor: Value) 
 def _weights(node: OnnxNode, places: Value, inputs: Value, taps: range) -> list[Value]:
     kernel = cubic(node["cubic_coeff_a"]) if node["mode"] == "cubic" else linear
 
-    def plain(place: Expr, n: Expr, tap: int) -> Expr:
+    def unscaled(place: Expr, n: Expr, tap: int) -> Expr:
         source = call("floor", place) + tap
         weight = kernel(call("abs", source - place))
-        return (
-            where((source >= 0) & (source < n.cast(place.dtype)), weight, 0) if node.get("exclude_outside") else weight
-        )
+        if not node.get("exclude_outside"):
+            return weight
+        return where((source >= 0) & (source < n.cast(place.dtype)), weight, 0)
 
-    def weight(place: Expr, n: Expr, tap: int) -> Expr:
-        total = sum((plain(place, n, other) for other in taps[1:]), plain(place, n, taps[0]))
-        return plain(place, n, tap) / total if node.get("exclude_outside") else plain(place, n, tap)
+    def normalized(place: Expr, n: Expr, tap: int) -> Expr:
+        return unscaled(place, n, tap) / reduce(add, (unscaled(place, n, other) for other in taps))
 
-    return [ops.compute(partial(weight, tap=tap), places, inputs) for tap in taps]
+    formula = normalized if node.get("exclude_outside") else unscaled
+    return [ops.compute(partial(formula, tap=tap), places, inputs) for tap in taps]

@@ -1,25 +1,15 @@
 """Operators that treat every entry of a bounded axis alone."""
 
-from collections.abc import Sequence
-
 from aot import ops
 from aot.frontend.common.values import AnyTensor, backing, by_axis, extents_of, filled, with_extents
-from aot.frontend.onnx.extent_rules import agreeing, fixed, on_backing, refusal, rule
+from aot.frontend.onnx.extent_rules import fixed, on_backing, refusal, rule
+from aot.frontend.onnx.extents.agreement import agreeing, broadcast_together
 from aot.frontend.onnx.operators.activations import ACTIVATIONS
 from aot.frontend.onnx.operators.elementwise import ELEMENTWISE
 from aot.frontend.onnx.operators.quantized import dynamic_quantize_linear
 from aot.frontend.onnx.registry import OnnxNode
 from aot.ir import Value, placeholder
 from aot.ir.graph import producers
-
-
-def broadcast_together(operands: Sequence[AnyTensor], skipped: int = 0) -> tuple[list[AnyTensor], list[Value | None]]:
-    """Operands whose backing tensors broadcast as they do, but for the last axes, and the extents of the result."""
-    aligned, extents = list(operands), []
-    for back in range(max(x.rank for x in operands), skipped, -1):
-        aligned = agreeing(aligned, [x.rank - back for x in aligned], stretch=True)
-        extents.append(next(filter(None, (extents_of(x)[-back] for x in aligned if x.rank >= back)), None))
-    return aligned, extents
 
 
 @rule(*ELEMENTWISE, *ACTIVATIONS, "PRelu")
@@ -80,7 +70,7 @@ _FACTORS: dict[str, dict[int, int | None]] = {
     "MatMulInteger": {0: 2, 1: 3},
     "QLinearMatMul": {0: 2, 3: 5},
 }
-"""The position of each among the inputs, and that of its zero point."""
+"""For each of the two factors, its position among the inputs and that of its zero point."""
 
 
 @rule(*_FACTORS)
@@ -90,12 +80,14 @@ def _matmul(node: OnnxNode, *inputs: AnyTensor | None) -> AnyTensor:
     a, b = filter(None, (inputs[position] for position in factors))
     inner = [a.rank - 1, max(b.rank - 2, 0)]
     (a, b), batch = broadcast_together(agreeing([a, b], inner), skipped=2)
-    for (position, at), x, axis in zip(factors.items(), (a, b), inner, strict=True):
-        zero = operands[at] if at and at < len(operands) else None
+    for (position, zero_position), x, axis in zip(factors.items(), (a, b), inner, strict=True):
+        zero = operands[zero_position] if zero_position and zero_position < len(operands) else None
         if zero and zero.size > 1 and extents_of(x)[axis]:
             raise refusal(node, [x])
         operands[position] = filled(x, ops.reshape(zero, ()) if zero and zero.size == 1 else 0, [axis])
-    return with_extents(on_backing(node, *operands)[0], [*batch, *extents_of(a)[-2:-1], *extents_of(b)[1:][-1:]])
+    rows = [extents_of(a)[-2]] if a.rank > 1 else []
+    columns = [extents_of(b)[-1]] if b.rank > 1 else []
+    return with_extents(on_backing(node, *operands)[0], [*batch, *rows, *columns])
 
 
 @rule("RoiAlign", "MaxRoiPool")

@@ -11,7 +11,6 @@ from aot import ops
 from aot.frontend.common.layouts import channels_first, channels_last
 from aot.frontend.common.packing import counting, required
 from aot.frontend.common.precision import widened
-from aot.frontend.common.sizes import product
 from aot.frontend.common.symbols import symbols
 from aot.frontend.common.values import (
     AnyTensor,
@@ -22,7 +21,7 @@ from aot.frontend.common.values import (
     true_extent,
     with_extents,
 )
-from aot.frontend.onnx.extent_rules import fixed, on_backing, refusal, replaced, rule
+from aot.frontend.onnx.extent_rules import element_count, fixed, on_backing, refusal, replaced, rule
 from aot.frontend.onnx.extents.uniform import one_to_one
 from aot.frontend.onnx.registry import OnnxNode
 from aot.frontend.onnx.windows import auto_pad, declared_windows, windows_of, with_ceil_mode
@@ -36,6 +35,7 @@ from aot.reference import evaluate_expr
 _WEIGHTS = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}
 """Their position among the inputs."""
 _ZERO_POINT = 2
+"""The position of the input's, in a quantised convolution."""
 
 
 def _has_bounded_space(node: OnnxNode, x: AnyTensor, others: Sequence[AnyTensor | None]) -> bool:
@@ -47,63 +47,70 @@ def _has_bounded_space(node: OnnxNode, x: AnyTensor, others: Sequence[AnyTensor 
 
 
 def _result_extent(count: Callable[[Expr], Expr], extent: Value, bound: int) -> Value:
-    """The run fails if no window fits. A check hides that sizes are equal, so the data may leave both sides empty."""
+    """The `count` of an extent. The run fails if no window fits.
+
+    A check at run time would hide that two sizes are equal. So there is none where only an empty input gives no result.
+    """
     size = symbols().canonical(ops.compute(count, extent))
     of_none, of_one = evaluate_expr(count(arg(0, I64)), [np.arange(2, dtype=I64)])
-    if symbols().is_given(size) or not of_none == 0 < of_one:
+    if symbols().is_given(size) or of_none != 0 or of_one < 1:
         size = required(size, ops.compute(lambda n: n >= 1, size), "its window never fits the input")
     return as_extent(size, bound)
 
 
-def _count(node: OnnxNode, window: Window, size: Expr) -> Expr:
-    """Of the windows on an axis."""
+def _window_count(node: OnnxNode, window: Window, size: Expr) -> Expr:
     if auto_pad(node).startswith("SAME"):
         return (size + (window.stride - 1)) / window.stride
     slack = size + (window.before + window.after - window.reach)
-    if not node.get("ceil_mode"):
-        return (slack + window.stride) / window.stride
-    starting_inside = (size + (window.before + window.stride - 1)) / window.stride
     whole = (slack + window.stride) / window.stride
-    return call("max", call("min", (slack + (2 * window.stride - 1)) / window.stride, starting_inside), whole)
+    if not node.get("ceil_mode"):
+        return whole
+    with_overhang = (slack + (2 * window.stride - 1)) / window.stride
+    starting_inside = (size + (window.before + window.stride - 1)) / window.stride
+    return call("max", call("min", with_overhang, starting_inside), whole)
 
 
-def _before(node: OnnxNode, window: Window, size: Value) -> Value:
-    """The padding before an axis. With SAME and a stride, it depends on the size."""
-    if not auto_pad(node).startswith("SAME"):
+def _pads_by_size(node: OnnxNode, window: Window) -> bool:
+    return auto_pad(node).startswith("SAME") and window.stride > 1
+
+
+def _padding_before(node: OnnxNode, window: Window, size: Value) -> Value:
+    if not _pads_by_size(node, window):
         return constant(window.before, I64)
 
     def amount(n: Expr) -> Expr:
         total = call("max", (n - 1) / window.stride * window.stride + window.reach - n, 0)
         return (total + int(auto_pad(node) == "SAME_LOWER")) / 2
 
-    return ops.compute(amount, size) if window.stride > 1 else constant(window.before, I64)
+    return ops.compute(amount, size)
 
 
 def _with_explicit_pads(
     node: OnnxNode, x: AnyTensor, windows: Sequence[Window], fill: Value
 ) -> tuple[OnnxNode, Value, list[Window]]:
     """The node with padding that suits every extent, its input with `fill` for padding, and its windows."""
-    explicit, reached = list(windows), []
+    explicit = list(windows)
+    overhung = []  # the axes on which a window may pass the extent
     for axis, window in enumerate(windows, 2):
         if not (extent := extents_of(x)[axis]):
             continue
-        if auto_pad(node).startswith("SAME") and window.stride > 1:
-            before = _before(node, window, extent)
+        if _pads_by_size(node, window):
+            before = _padding_before(node, window, extent)
             shape = [size + window.reach * (k == axis) for k, size in enumerate(x.shape)]
             moved = ops.insert(ops.broadcast(fill, shape), backing(x), axis, before, extent)
             x = with_extents(moved, replaced(extents_of(x), axis, None))
             explicit[axis - 2] = replace(window, before=0, after=0)
         elif window.after or node.get("ceil_mode"):
-            reached.append(axis)
+            overhung.append(axis)
     pads = [window.before for window in explicit] + [window.after for window in explicit]
-    return replace(node, attrs={**node.attrs, "auto_pad": "NOTSET", "pads": pads}), filled(x, fill, reached), explicit
+    return replace(node, attrs={**node.attrs, "auto_pad": "NOTSET", "pads": pads}), filled(x, fill, overhung), explicit
 
 
 def _with_counts(node: OnnxNode, y: Value, x: AnyTensor, windows: Sequence[Window]) -> AnyTensor:
     extents = list(extents_of(x))
     for axis, window in enumerate(windows, 2):
         if extent := extents[axis]:
-            extents[axis] = _result_extent(partial(_count, node, window), extent, y.shape[axis])
+            extents[axis] = _result_extent(partial(_window_count, node, window), extent, y.shape[axis])
     return with_extents(y, extents)
 
 
@@ -113,7 +120,7 @@ def _sliding(node: OnnxNode, x: AnyTensor, *others: Value | None) -> list[AnyTen
         if node.op_type == "MaxPool" and any(extents_of(x)[1:]) and node.wants(1):
             raise refusal(node, [x])
         return one_to_one(node, x, *others)
-    if node.wants(1) or (node.op_type in _WEIGHTS and extents_of(x)[1]):
+    if node.wants(1):
         raise refusal(node, [x])
     operands = [backing(x), *others, None, None]
     weights = operands[_WEIGHTS[node.op_type]] if node.op_type in _WEIGHTS else None
@@ -129,10 +136,8 @@ def _sliding(node: OnnxNode, x: AnyTensor, *others: Value | None) -> list[AnyTen
 def _average_pool(node: OnnxNode, x: AnyTensor) -> list[AnyTensor]:
     if not _has_bounded_space(node, x, []):
         return one_to_one(node, x)
-    windows, wide = (
-        windows_of(node, x.shape[2:], node["kernel_shape"]),
-        with_extents(widened(backing(x)), extents_of(x)),
-    )
+    windows = windows_of(node, x.shape[2:], node["kernel_shape"])
+    wide = with_extents(widened(backing(x)), extents_of(x))
     _, whole, explicit = _with_explicit_pads(node, wide, windows, constant(0, wide.dtype))
     total = channels_first(ops.pool(channels_last(whole), "add", with_ceil_mode(node, explicit, whole.shape[2:])))
     counts = [
@@ -146,10 +151,11 @@ def _average_pool(node: OnnxNode, x: AnyTensor) -> list[AnyTensor]:
 
 
 def _taps(node: OnnxNode, window: Window, size: Value, outputs: int) -> Value:
-    """How many of each window's count towards its average."""
+    """For each window along an axis, how many of its taps count towards its average."""
 
     def count(output: Expr, n: Expr, before: Expr) -> Expr:
-        n, start = n.cast(I32), output * window.stride - before.cast(I32)
+        n = n.cast(I32)
+        start = output * window.stride - before.cast(I32)
         if not node.get("count_include_pad"):
             low, high = start * 0, n
         elif auto_pad(node).startswith("SAME") or window.dilation > 1:
@@ -161,7 +167,7 @@ def _taps(node: OnnxNode, window: Window, size: Value, outputs: int) -> Value:
         )
         return where(stop > first, stop - first, 1)
 
-    return ops.compute(count, counting(outputs), size, _before(node, window, size))
+    return ops.compute(count, counting(outputs), size, _padding_before(node, window, size))
 
 
 @rule("ConvTranspose")
@@ -171,7 +177,8 @@ def _conv_transpose(node: OnnxNode, x: AnyTensor, weights: Value, bias: Value | 
         raise refusal(node, [x])
     if not is_along_space:
         return one_to_one(node, x, weights, bias)
-    (y,), extents = on_backing(node, filled(x, 0, range(2, x.rank)), weights, bias), list(extents_of(x))
+    (y,) = on_backing(node, filled(x, 0, range(2, x.rank)), weights, bias)
+    extents = list(extents_of(x))
     for axis, window in enumerate(declared_windows(node, x.shape[2:], weights.shape[2:]), 2):
         if extent := extents[axis]:
             added = y.shape[axis] - x.shape[axis] * window.stride
@@ -186,7 +193,8 @@ def _global_pool(node: OnnxNode, x: AnyTensor) -> list[AnyTensor]:
     space = range(2, x.rank)
     whole = filled(x, neutral("max", x.dtype) if node.op_type == "GlobalMaxPool" else 0, space)
     if node.op_type == "GlobalAveragePool":
-        total, count = ops.reduce(widened(whole), "add", space), product([true_extent(x, axis) for axis in space])
+        total = ops.reduce(widened(whole), "add", space)
+        count = element_count(x, space)
         y = ops.compute(lambda sums, n: (sums / n.cast(sums.dtype)).cast(x.dtype), total, count)
     else:
         (y,) = on_backing(node, whole)

@@ -35,7 +35,7 @@ _ATTENTION = {
 }
 
 
-def _turned(node: OnnxNode, heads: Value, cos: Value, sin: Value, places: Value, interleaved: int) -> Value:
+def _rotated_at(node: OnnxNode, heads: Value, cos: Value, sin: Value, places: Value, interleaved: int) -> Value:
     """`places` is [batch or 1, 1, positions], and picks the rows of the tables."""
     ops.require(cos.rank == sin.rank == 2, f"the tables {cos.type} and {sin.type} must be matrices")
     cos, sin = (widened(gather(node, table, places, 0)) for table in (cos, sin))
@@ -57,19 +57,20 @@ def _rotary_embedding(node: OnnxNode, x: Value, position_ids: Value, cos: Value,
         places = ops.scalar("add", ops.reshape(position_ids, (1, 1, 1)), positions([length], 0, position_ids.dtype))
     else:
         places = ops.reshape(ops.broadcast(position_ids, (batch, length)), (batch, 1, length))
-    y = _turned(node, heads, cos, sin, places, node["interleaved"])
+    y = _rotated_at(node, heads, cos, sin, places, node["interleaved"])
     return y if x.rank == 4 else merge_heads(y)
 
 
 @dataclass(frozen=True)
-class _Step:
-    """Where one call stands in each sequence of the batch. The values are int32 [batch, 1, 1]."""
+class _Chunk:
+    """The tokens of one call, in each sequence of the batch. `start` and `end` are int32 [batch, 1, 1]."""
 
     start: Value
     """The position of the first query."""
     end: Value
     """The number of tokens once the call is over."""
     is_prompt: Value
+    """A bool scalar: whether the call has all the tokens so far."""
     padded: bool
     """Whether `query_seqlens` tells which of the queries are padding."""
 
@@ -81,20 +82,20 @@ class _Step:
         return ops.compute(lambda place, end: call("min", place, end - 1), self.places(length), self.end)
 
 
-def _step(query: Value, seqlens: Value, total: Value, query_seqlens: Value | None) -> _Step:
+def _chunk(query: Value, seqlens: Value, total: Value, query_seqlens: Value | None) -> _Chunk:
     batch, _, length, _ = query.shape
     end = ops.compute(lambda last: last.cast(I32) + 1, ops.reshape(seqlens, (batch, 1, 1)))
     if query_seqlens:
         start = ops.scalar("sub", end, ops.cast(ops.reshape(query_seqlens, end.shape), I32))
-        return _Step(start, end, constant(False), padded=True)
+        return _Chunk(start, end, constant(False), padded=True)
     is_prompt = ops.compute(lambda tokens: call("eq", tokens, length), ops.reshape(total, ()))
     start = ops.compute(lambda prompt, tokens: where(prompt, 0, tokens - length), is_prompt, end)
-    return _Step(start, end, is_prompt, padded=False)
+    return _Chunk(start, end, is_prompt, padded=False)
 
 
-def _rotary_places(step: _Step, length: int, position_ids: Value | None) -> Value:
+def _rotary_places(chunk: _Chunk, length: int, position_ids: Value | None) -> Value:
     if not position_ids:
-        return step.clamped_places(length) if step.padded else step.places(length)
+        return chunk.clamped_places(length) if chunk.padded else chunk.places(length)
 
     def place(prompt: Expr, first: Expr, offset: Expr, own: Expr) -> Expr:
         return where(prompt, first + offset, own)  # of a prompt's ids, onnxruntime reads only the first
@@ -102,7 +103,7 @@ def _rotary_places(step: _Step, length: int, position_ids: Value | None) -> Valu
     ops.require(position_ids.rank == 2, f"position_ids is {position_ids.type}, and must be [batch, sequence]")
     given = ops.reshape(ops.slice_axis(position_ids, 1, 0, length), (position_ids.shape[0], 1, length))
     first = ops.slice_axis(ops.reshape(given, (-1,)), 0, 0, 1)
-    return ops.compute(place, step.is_prompt, first, positions([length], 0, given.dtype), given)
+    return ops.compute(place, chunk.is_prompt, first, positions([length], 0, given.dtype), given)
 
 
 @dataclass(frozen=True)
@@ -115,10 +116,10 @@ class _Format:
     def encoded(self, x: Value) -> Value:
         if not self.scale:
             return x
-        steps = ops.compute(quantize, widened(x), self.scale, constant(0, I8))
+        levels = ops.compute(quantize, widened(x), self.scale, constant(0, I8))
         if self.bits == 8:
-            return steps
-        fields = ops.compute(lambda n: (clamp(n, -8, 7) + 8).cast(U8), steps)
+            return levels
+        fields = ops.compute(lambda n: (clamp(n, -8, 7) + 8).cast(U8), levels)
         return ops.compute(lambda low, high: low | high << 4, *(ops.slice_axis(fields, 3, k, None, 2) for k in (0, 1)))
 
     def decoded(self, x: Value) -> Value:
@@ -147,6 +148,7 @@ class _Cache:
     first: Value
     """The position that the first of them stands for."""
     present: Value
+    """The cache after the call."""
 
 
 def _cleared(cache: Value, used: Value) -> Value:
@@ -155,18 +157,18 @@ def _cleared(cache: Value, used: Value) -> Value:
     return ops.compute(lambda element, row, count: where(row < count, element, 0), *operands)
 
 
-def _whole_cache(past: Value, rows: Value, step: _Step, capacity: int) -> _Cache:
+def _whole_cache(past: Value, rows: Value, chunk: _Chunk, capacity: int) -> _Cache:
     cache = cut_or_padded(past, 2, max(capacity, past.shape[2]))
     if not rows.shape[2]:  # another layer has written them
-        present = _cleared(cache, step.end)
-    elif step.padded:
-        present = _cleared(updated_cache(cache, rows, step.start), step.end)
+        present = _cleared(cache, chunk.end)
+    elif chunk.padded:
+        present = _cleared(updated_cache(cache, rows, chunk.start), chunk.end)
     else:
-        present = updated_cache(_cleared(cache, step.start), rows, step.start)
+        present = updated_cache(_cleared(cache, chunk.start), rows, chunk.start)
     return _Cache(present, constant(0, I32), present)
 
 
-def _sliding_cache(past: Value, rows: Value, step: _Step, window: int) -> _Cache:
+def _sliding_cache(past: Value, rows: Value, chunk: _Chunk, window: int) -> _Cache:
     """A full cache drops all the rows that the next token's window does not reach."""
     capacity = past.shape[2]
     ops.require(0 < window <= capacity, f"a cache of {capacity} rows cannot slide with a local_window_size of {window}")
@@ -175,35 +177,34 @@ def _sliding_cache(past: Value, rows: Value, step: _Step, window: int) -> _Cache
     def dropped(tokens: Expr) -> Expr:
         return (call("max", tokens - capacity, 0) + (stride - 1)) / stride * stride
 
-    first = ops.compute(dropped, step.start)
-    kept = ops.scalar("sub", step.start, first)
-    staged = updated_cache(
-        _cleared(cut_or_padded(past, 2, capacity + round_up(rows.shape[2], stride)), kept), rows, kept
-    )
-    shift = ops.compute(lambda end, before: dropped(end) - before, step.end, first)
+    first = ops.compute(dropped, chunk.start)
+    kept = ops.scalar("sub", chunk.start, first)
+    longer = cut_or_padded(past, 2, capacity + round_up(rows.shape[2], stride))
+    staged = updated_cache(_cleared(longer, kept), rows, kept)
+    shift = ops.compute(lambda end, before: dropped(end) - before, chunk.end, first)
     return _Cache(staged, first, rows_from(staged, shift, capacity))
 
 
-def _cache(node: OnnxNode, past: Value | None, rows: Value, step: _Step, total: Value) -> _Cache:
+def _cache(node: OnnxNode, past: Value | None, rows: Value, chunk: _Chunk, total: Value) -> _Cache:
     past = past or ops.slice_axis(rows, 2, 0, 0)
     fits = past.rank == 4 and (past.dtype, past.shape[:2], past.shape[3]) == (rows.dtype, rows.shape[:2], rows.shape[3])
     ops.require(fits, f"the cache {past.type} cannot take rows of {rows.type}")
     if node["sliding_window_cache"]:
-        return _sliding_cache(past, rows, step, node["local_window_size"])
+        return _sliding_cache(past, rows, chunk, node["local_window_size"])
     capacity = node.integer(total, "total_sequence_length")
     ops.require(max(capacity, past.shape[2]) >= max(rows.shape[2], 1), f"total_sequence_length is only {capacity}")
-    return _whole_cache(past, rows, step, capacity)
+    return _whole_cache(past, rows, chunk, capacity)
 
 
-def _visible(node: OnnxNode, step: _Step, length: int, cache: _Cache) -> Value:
+def _visible(node: OnnxNode, chunk: _Chunk, length: int, cache: _Cache) -> Value:
     """[batch, 1, 1, queries, keys]"""
     window = node["local_window_size"]
     ops.require(window > 0 or window == -1, f"local_window_size is {window}, and must be positive or -1")
-    keys = ops.scalar("add", ops.broadcast(cache.first, step.end.shape), positions(cache.seen.shape[2:3], 0, I32))
-    keys = ops.reshape(keys, (*step.end.shape, 1, -1))
+    keys = ops.scalar("add", ops.broadcast(cache.first, chunk.end.shape), positions(cache.seen.shape[2:3], 0, I32))
+    keys = ops.reshape(keys, (*chunk.end.shape, 1, -1))
     if not node["causal"]:
-        return ops.scalar("lt", keys, ops.reshape(step.end, (*step.end.shape, 1, 1)))
-    queries = ops.reshape(step.clamped_places(length), (*step.end.shape, length, 1))
+        return ops.scalar("lt", keys, ops.reshape(chunk.end, (*chunk.end.shape, 1, 1)))
+    queries = ops.reshape(chunk.clamped_places(length), (*chunk.end.shape, length, 1))
     if window < 0:
         return ops.scalar("le", keys, queries)
     return ops.compute(lambda key, query: (key <= query) & (query - key < min(window, 2**31 - 1)), keys, queries)
@@ -234,8 +235,7 @@ def _weights(node: OnnxNode, scores: Value, head_sink: Value | None) -> Value:
     return ops.softmax(scores, 4)
 
 
-def _shown_scores(node: OnnxNode, scores: Value, weights: Value, visible: Value, total: Value) -> Value:
-    """The output `output_qk`."""
+def _output_qk(node: OnnxNode, scores: Value, weights: Value, visible: Value, total: Value) -> Value:
     ops.require(node["qk_output"] in (1, 2), "the output output_qk needs a qk_output of 1 or 2")
     shown = weights if node["qk_output"] == 2 else ops.compute(lambda s, seen: where(seen, s, 0), scores, visible)
     batch, groups, members, queries, keys = shown.shape
@@ -278,20 +278,20 @@ def _group_query_attention(
     groups = key.shape[1]
     fits = key.shape == value.shape and key.shape in [(batch, groups, rows, features) for rows in (length, 0)]
     ops.require(fits, f"the keys {key.type} and the values {value.type} do not fit the queries {query.type}")
-    step = _step(query, seqlens_k, total_sequence_length, query_seqlens)
+    chunk = _chunk(query, seqlens_k, total_sequence_length, query_seqlens)
 
     if node["do_rotary"]:
         if not cos or not sin:
             raise node.error("do_rotary needs cos_cache and sin_cache")
-        places = _rotary_places(step, length, position_ids)
-        query = _turned(node, query, cos, sin, places, node["rotary_interleaved"])
+        places = _rotary_places(chunk, length, position_ids)
+        query = _rotated_at(node, query, cos, sin, places, node["rotary_interleaved"])
         if key.size:
-            key = _turned(node, key, cos, sin, places, node["rotary_interleaved"])
+            key = _rotated_at(node, key, cos, sin, places, node["rotary_interleaved"])
 
     key_format = _format(node, "k", k_scale, key)
     value_format = _format(node, "v", v_scale, value)
-    keys = _cache(node, past_key, key_format.encoded(key), step, total_sequence_length)
-    values = _cache(node, past_value, value_format.encoded(value), step, total_sequence_length)
+    keys = _cache(node, past_key, key_format.encoded(key), chunk, total_sequence_length)
+    values = _cache(node, past_value, value_format.encoded(value), chunk, total_sequence_length)
 
     scores = scaled_scores(
         _grouped(widened(query), groups), _grouped(key_format.decoded(keys.seen), groups), node["scale"]
@@ -301,11 +301,11 @@ def _group_query_attention(
     if attention_bias:
         bias = cut_or_padded(_grouped(widened(attention_bias), groups), 4, scores.shape[4])
         scores = ops.scalar("add", scores, ops.broadcast(bias, scores.shape))
-    visible = _visible(node, step, length, keys)
+    visible = _visible(node, chunk, length, keys)
     weights = _weights(node, masked(scores, visible), head_sink)
     y = merge_heads(ops.matmul(weights, _grouped(value_format.decoded(values.seen), groups)))
 
     results = [ops.cast(y, query.dtype), keys.present, values.present]
     if node.wants(3):
-        results.append(ops.cast(_shown_scores(node, scores, weights, visible, total_sequence_length), query.dtype))
+        results.append(ops.cast(_output_qk(node, scores, weights, visible, total_sequence_length), query.dtype))
     return results

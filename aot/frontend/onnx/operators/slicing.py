@@ -16,9 +16,9 @@ from aot.rounding import ceil_div
 @operator("Concat")
 def _concat(node: OnnxNode, *parts: Value) -> Value:
     # Exporters start a list with an empty tensor of any shape.
-    filled = [part for part in parts if part.shape != (0,)] or [parts[0]]
-    axis = node.axis(node["axis"], filled[0].rank)
-    return filled[0] if len(filled) == 1 else ops.concat(filled, axis)
+    kept = [part for part in parts if part.shape != (0,)] or [parts[0]]
+    axis = node.axis(node["axis"], kept[0].rank)
+    return kept[0] if len(kept) == 1 else ops.concat(kept, axis)
 
 
 def split(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
@@ -29,9 +29,11 @@ def split(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
 
 @operator("Split")
 def _split(node: OnnxNode, x: Value, sizes: Value | None = None) -> list[Value]:
-    axis, count = node.axis(node["axis"], x.rank), len(node.output_names)
-    listed, total = node.listed("split", sizes), x.shape[axis]
+    axis = node.axis(node["axis"], x.rank)
+    count = len(node.output_names)
+    listed = node.listed("split", sizes)
     if not listed:
+        total = x.shape[axis]
         each = ceil_div(total, count)
         listed = [min(each, max(total - k * each, 0)) for k in range(count)]
     if not len(listed) == count == node.get("num_outputs", count):
@@ -41,7 +43,8 @@ def _split(node: OnnxNode, x: Value, sizes: Value | None = None) -> list[Value]:
 
 def slice_axes(node: OnnxNode, rank: int, count: int, axes: Value | None, steps: Value | None) -> list[tuple[int, int]]:
     """Each axis of a Slice, with its step."""
-    listed, strides = node.listed("axes", axes) or range(count), node.listed("steps", steps) or [1] * count
+    listed = node.listed("axes", axes) or range(count)
+    strides = node.listed("steps", steps) or [1] * count
     if not len(listed) == len(strides) == count or 0 in strides:
         raise node.error("starts, ends, axes and steps must be of one length, and no step may be 0")
     return list(zip(node.axes(listed, rank), strides, strict=True))
@@ -72,7 +75,8 @@ def _slice(
 def _pad(
     node: OnnxNode, x: Value, pads: Value | None = None, fill: Value | None = None, axes: Value | None = None
 ) -> Value:
-    mode, listed = node.choice("mode", ("constant", "reflect", "edge", "wrap")), node.listed("pads", pads) or []
+    mode = node.choice("mode", ("constant", "reflect", "edge", "wrap"))
+    listed = node.listed("pads", pads) or []
     chosen = node.axes(node.integers(axes, "axes"), x.rank) if axes else range(x.rank)
     if len(listed) != 2 * len(chosen):
         raise node.error(f"pads is {listed}, and must have {2 * len(chosen)} entries for {x.type}")
@@ -81,8 +85,10 @@ def _pad(
         size = x.shape[axis]
         ops.require(size + before + after >= 0, f"pads of {before} and {after} remove more than all of axis {axis}")
         x = ops.slice_axis(x, axis, max(-before, 0), max(size + min(after, 0), 0))
+        # A negative amount that removes more than the axis has goes on into the other side's padding.
         added = size + before + after - x.shape[axis]
-        amounts[axis] = (min(max(before, 0), added), added - min(max(before, 0), added))
+        added_before = min(max(before, 0), added)
+        amounts[axis] = (added_before, added - added_before)
     if mode == "constant":
         filler = fill if fill and fill.size else constant(node.get("value", 0), x.dtype)
         return ops.pad(x, amounts, filler) if any(map(any, amounts)) else x
