@@ -110,13 +110,12 @@ class Options:
         "bound for a size that only the data decides",
         "A call that passes it returns 1",
     ).field()
-    rounding: Literal["tflite", "once"] = Option(
+    rounding: Literal["tflite", "once"] | None = Option(
         MODEL,
         "--rounding",
         Choice("tflite", "once"),
-        "for a .tflite model (default: {default})",
+        "for a .tflite model (default: tflite)",
         "`tflite` gives the bits of TensorFlow Lite Micro, and `once` is [aotc's own rule](quantization.md)",
-        default="tflite",
     ).field()
     outputs: Sequence[str] = Option(
         MODEL, "--outputs TENSOR", Names(), "cut the graph here; repeat for more", example='["features"]'

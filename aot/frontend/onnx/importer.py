@@ -25,6 +25,8 @@ from aot.ir.expr import Expr
 from aot.ir.types import I64
 from aot.options import Options
 
+_NO_ROUNDING_CHOICE = "--rounding is for .tflite files, and has no effect here: an ONNX model always rounds once"
+
 
 def import_model(source: Path | str | ModelProto, options: Options) -> Model:
     proto = read_model(source)
@@ -98,7 +100,8 @@ def _import_once(proto: ModelProto, library: OperatorLibrary, inputs: GraphInput
         raise library.unsupported(needed_nodes(proto.graph.node, names), opsets) or first from None
     updates = dict(zip(options.states, results[len(outputs) :], strict=True))
     given = [(name, _as_declared(proto, name, item)) for name, item in zip(outputs, results, strict=False)]
-    model = build_model(inputs.arguments, given, updates, inputs.notes, options, axes=inputs.axes)
+    notes = [*inputs.notes, _NO_ROUNDING_CHOICE] if options.rounding else inputs.notes
+    model = build_model(inputs.arguments, given, updates, notes, options, axes=inputs.axes)
     limits.check_graph(model.graph)
     return replace(model, graph=in_float32(model.graph))
 

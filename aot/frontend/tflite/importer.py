@@ -51,7 +51,7 @@ def import_model(content: bytes, where: str, options: Options) -> Model:
         [value for value in inputs.values() if not value.static],
         list(zip(outputs, results, strict=False)),
         dict(zip(options.states, results[len(outputs) :], strict=True)),
-        _notes(graph, named, options),
+        [*_notes(graph, named, options), *_rounding_notes(subgraphs, options)],
         options,
         grids={tensor.name: grid for tensor in (*inputs, *wanted) if (grid := DeclaredTensor(tensor).grid)},
         variables=kept,
@@ -156,3 +156,9 @@ def _notes(graph: Subgraph, named: dict[str, TensorRecord], options: Options) ->
         if name in named and DeclaredTensor(named[output]).grid != DeclaredTensor(named[name]).grid:
             notes.append(f"{output!r} is copied to {name!r} as it is, although their scales or zero points differ")
     return notes
+
+
+def _rounding_notes(subgraphs: Sequence[Subgraph], options: Options) -> list[str]:
+    if not options.rounding or any(tensor.quantization for graph in subgraphs for tensor in graph.tensors):
+        return []
+    return ["--rounding has no effect here, as the file has no quantised tensor"]

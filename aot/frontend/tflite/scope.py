@@ -129,7 +129,7 @@ class Scope:
             inputs.pop()
         _check_arity(node, operator.build, inputs)
         kernel = INTEGER_KERNELS.get(record.name)
-        if kernel and self.options.rounding == "tflite" and _is_quantized(node, inputs):
+        if kernel and self.options.rounding != "once" and _is_quantized(node, inputs):
             result = kernel(node, *inputs)
             if result is not None:
                 return result

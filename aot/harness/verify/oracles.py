@@ -51,7 +51,7 @@ class Oracle:
     @property
     def _has_tflite_bits(self) -> bool:
         options = self.compilation.options
-        return bool(self._flatbuffer) and options.rounding == "tflite" and not options.quantize
+        return bool(self._flatbuffer) and options.rounding != "once" and not options.quantize
 
     @property
     def remarks(self) -> list[str]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from aot import ops
+from aot.frontend import import_model
 from aot.ops.requantize import Requantize, Rounding
 from aot.options import Options
 from aot.passes import optimize
@@ -12,6 +13,7 @@ from fuzz.tflite.checks import Oracle
 from fuzz.tflite.generate import Case
 from fuzz.tflite.writer import Operator, Subgraph, Tensor
 from tests.frontend.tflite.models import PLAIN, constant, dense, imported, needs_interpreters, run, single
+from tests.models import parse
 
 BYTES, WORDS = np.arange(256).astype(np.int8), np.arange(65536).astype(np.int16)
 
@@ -89,6 +91,18 @@ def test_a_float_tie_goes_away_from_zero(rounding, expected):
     graph = single("QUANTIZE", [Tensor("float32", (6,))], Tensor("int8", (6,), 1.0))
     x = np.float32([-2.5, -0.5, 0.49999997, 0.5, 2.5, 1e30])
     assert run(imported(graph, rounding=rounding), x).tolist() == expected
+
+
+def test_a_note_says_where_the_option_has_no_effect():
+    floats = single("NEG", [Tensor("float32", (6,))], Tensor("float32", (6,)))
+    integers = single("QUANTIZE", [Tensor("float32", (6,))], Tensor("int8", (6,), 1.0))
+    onnx = parse("g (float[6] x) => (y) { y = Neg(x) }")
+    for rule in ("tflite", "once"):
+        for model in (imported(floats, rounding=rule), import_model(onnx, Options(rounding=rule))):
+            (note,) = model.notes
+            assert "has no effect" in note
+        assert not imported(integers, rounding=rule).notes
+    assert not imported(floats).notes + import_model(onnx, Options()).notes
 
 
 def test_rounding_once_gives_the_nearest_step():

@@ -31,7 +31,7 @@ def _quantize(node: TfliteNode, x: Operand) -> Value:
     if x.is_quantized and node.output.is_quantized:
         return x.real
     ops.require(is_float(x.real.dtype), f"its input is {x.value.type}, and has no scale")
-    formula = quantize_away if node.scope.options.rounding == "tflite" else quantize
+    formula = quantize_away if node.scope.options.rounding != "once" else quantize
     return ops.compute(formula, ops.cast(x.real, F32), scale, zero_point)
 
 
