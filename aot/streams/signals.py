@@ -28,7 +28,10 @@ _ROUND_FRAMES = 240
 
 
 class _TooShortError(CompileError):
-    pass
+    """A longer import may cure it."""
+
+    def __init__(self, cause: str, way_out: str, clock: Clock) -> None:
+        super().__init__(f"--stream: {cause} more than {clock.call or 0:,} calls, which is the limit{way_out}")
 
 
 def import_signal(load: Importer, options: Options) -> tuple[Model, Clock, Options]:
@@ -47,7 +50,7 @@ def import_signal(load: Importer, options: Options) -> tuple[Model, Clock, Optio
         try:
             schedule = _schedule(model, clock)
         except _TooShortError as error:
-            problem = problem or error
+            problem = error  # the longest import names the node that is at fault
             continue
         ports = [(model.inputs[k], feed) for k, feed in feeds.items()]
         longer = {port.name: port.type.shape[feed.axis] + calls * feed.frames for port, feed in ports}
@@ -81,7 +84,8 @@ def signal_call(model: Model, clock: Clock) -> Model:
 
 def _imports(load: Importer, options: Options, frames: dict[str, int]) -> Iterator[tuple[Model, Options, int]]:
     """Ever longer ones. Some models take only lengths that are one more than a multiple of their stride."""
-    problem, any_taken = None, False
+    problems: list[CompileError] = []
+    any_taken = False
     for calls in _CALLS:
         for extra in (0, 1):
             probing = with_lengths(options, {name: calls * count + extra for name, count in frames.items()})
@@ -89,17 +93,26 @@ def _imports(load: Importer, options: Options, frames: dict[str, int]) -> Iterat
                 model = load(probing)
             except CompileError as error:
                 # A limit that only our own long probe meets says less than an earlier error.
-                if not extra and not (problem and isinstance(error, LimitError)):
-                    problem = error
+                if not extra and not (problems and isinstance(error, LimitError)):
+                    problems.append(error)
                 continue
             any_taken = True
             yield model, probing, calls
             break
-    if isinstance(problem, LimitError) and not any_taken:
+    if not any_taken:
+        raise _never_imported(problems)
+
+
+def _never_imported(problems: list[CompileError]) -> CompileError:
+    """The last problem, and where the lengths in it come from."""
+    last = problems[-1]
+    if isinstance(last, LimitError):
         way_out = "give fewer FRAMES, or stream a window with --shape"
-        raise LimitError(f"--stream: a signal is imported at {_CALLS[0]} calls or more, and then {problem}; {way_out}")
-    if problem and not any_taken:
-        raise problem
+        return LimitError(f"--stream: a signal is imported at {_CALLS[0]} calls or more, and then {last}; {way_out}")
+    if str(last) == str(problems[0]):
+        return last
+    tried = f"--stream tried signals of up to {_CALLS[-1]:,} calls, and a frame may reach across half as many"
+    return CompileError(f"{last}; {tried}")
 
 
 def _fewest_frames(load: Importer, options: Options, frames: dict[str, int]) -> int:
@@ -127,9 +140,7 @@ def _schedule(model: Model, clock: Clock) -> FrameSchedule:
     for x, parts in schedule.needed.items():
         steady = trace.timelines[x].steady if x in trace.timelines else None
         if steady is not None and not all(part[0] in steady and part[-1] in steady for part in parts if part):
-            raise _TooShortError(
-                f"--stream: {source_name(x.node)} reaches too far back in the signal{_way_out(model, clock)}"
-            )
+            raise _TooShortError(f"{source_name(x.node)} reaches back", _way_out(model, clock), clock)
     return schedule
 
 
@@ -143,9 +154,12 @@ def _refusal(model: Model, trace: Trace, y: Value) -> CompileError:
         )
     others = [port.name for port, x in zip(model.outputs, trace.graph.outputs, strict=False) if x not in trace.breaks]
     choice = f", or keep only {' '.join(f'--outputs {quote(name)}' for name in others)}" if others else ""
-    problem = f"{source_name(cause.node)} {cause.reason}, so it cannot follow a signal that has no end"
-    message = f"--stream: {problem}{_way_out(model, trace.clock)}{choice}"
-    return _TooShortError(message) if cause.is_short else CompileError(message)
+    problem = f"{source_name(cause.node)} {cause.reason}"
+    way_out = _way_out(model, trace.clock) + choice
+    if not cause.is_short:
+        return CompileError(f"--stream: {problem}, so it cannot follow a signal that has no end{way_out}")
+    # At any one length, a long reach cannot be told from one that grows with the signal.
+    return _TooShortError(f"{source_name(cause.node)} needs the whole signal, or reaches across", way_out, trace.clock)
 
 
 def _reopened(clock: Clock) -> Clock:

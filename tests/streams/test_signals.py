@@ -111,6 +111,18 @@ def test_what_needs_the_future_is_refused_by_name(ending, message):
         streamed(model, 2)
 
 
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [
+        ("dilations=[70000], pads=[70000,0]", "Conv to 'h2' .* reaches across more than 65,536 calls"),
+        ("dilations=[140000]", "Conv to 'h2': .* signals of up to 131,072 calls"),
+    ],
+)
+def test_a_reach_past_the_limit_is_named_and_not_an_earlier_long_one(form, message):
+    with pytest.raises(CompileError, match=message):
+        streamed(convolutions("T", (2, "dilations=[100], pads=[100,0]"), (2, form), channels=1))
+
+
 def test_the_ways_out_of_a_refusal_work():
     model = parse("g (float[T,1,4] x) => (y, h) { y, h = LSTM<hidden_size=4>(x, r, r) }", **RECURRENT)
     with pytest.raises(CompileError, match="--shape x=N,1,4, or keep only --outputs y"):
