@@ -70,7 +70,10 @@ def _gathered(x: AnyTensor, axis: int, before: Value, after: Value, bound: int, 
     last = x.shape[axis] - 1
     size = true_extent(x, axis)
     kept = size_from(lambda a, n, b: call("min", a, 0) + n + call("min", b, 0), before, size, after)
-    enough = ops.compute(lambda n: n >= int(mode != "constant"), kept)
+    if mode == "constant":  # a cut may go on into the padding of the other side
+        enough = ops.compute(lambda a, n, b: a + n + b >= 0, before, size, after)
+    else:
+        enough = ops.compute(lambda n: n >= 1, kept)
     kept = required(kept, enough, f"the pads leave nothing of axis {axis}")
     places = ops.compute(lambda k, a: k.cast(I64) - call("max", a, 0), counting(bound), before)
 
