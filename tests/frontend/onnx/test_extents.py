@@ -318,3 +318,20 @@ def detector(threshold):
 @pytest.mark.parametrize("threshold", [-9, 0.5, 9])
 def test_a_detector_with_its_suppression_inside(threshold, run):
     check(detector(threshold), run=run)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "b = Unsqueeze(rows, zero)  m = ReduceMax(others, one)  s = Reshape(m, row)  y = NonMaxSuppression(b, s, four)",
+        """few = Slice(rows, zero, four)  a = Abs(few)  regions = CumSum(a, step)
+           numbers = Compress(firsts, also)  y = RoiAlign(image, regions, numbers)""",
+    ],
+)
+def test_boxes_must_be_as_many_as_their_scores_or_images(body):
+    more = {"row": np.int64([1, 1, -1]), "firsts": np.zeros(6, np.int64), "image": random(1, 1, 3, 3)}
+    model = parse(GRAPH % ("y", body), **CONSTANTS, **more)
+    check(model, inputs_for("010110", "011010"))
+    for keep in ("010010", "110110"):
+        with pytest.raises(RunError):
+            run_reference(model, inputs_for(keep, "011010"))

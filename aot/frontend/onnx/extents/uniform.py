@@ -92,6 +92,7 @@ def _matmul(node: OnnxNode, *inputs: AnyTensor | None) -> AnyTensor:
 
 @rule("RoiAlign", "MaxRoiPool")
 def _regions(node: OnnxNode, x: AnyTensor, *lists: AnyTensor) -> AnyTensor:
+    ops.require(all(each.rank for each in lists), "the regions and their batch indices cannot be scalars")
     aligned = agreeing(lists, [0] * len(lists))
     if any(extents_of(aligned[0])[1:]):
         raise refusal(node, aligned)

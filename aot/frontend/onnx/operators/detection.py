@@ -1,12 +1,14 @@
-"""Non-maximum suppression and the RoI pools. They take boxes whose number depends on the data."""
+"""Non-maximum suppression and the RoI pools."""
 
 import math
 from itertools import zip_longest
 
 from aot import ops
 from aot.frontend.common.layouts import channels_first, channels_last
+from aot.frontend.common.packing import required
 from aot.frontend.common.precision import widened
-from aot.frontend.common.values import AnyTensor, backing, bounded, extents_of, filled, positions, with_extents
+from aot.frontend.common.symbols import symbols
+from aot.frontend.common.values import AnyTensor, backing, bounded, filled, positions, true_extent
 from aot.frontend.onnx.extent_rules import fixed
 from aot.frontend.onnx.registry import OnnxNode, operator
 from aot.ir import Value, constant
@@ -38,28 +40,36 @@ def _non_max_suppression(node: OnnxNode, boxes: AnyTensor, scores: AnyTensor, *s
     stated = node.known(most)
     each = scores.shape[2] if stated is None else min(max(int(stated), 0), scores.shape[2])
     rows, count = ops.suppress(ops.concat(corners, 2), filled(scores, math.nan), most, overlap, floor, each)
-    return bounded(rows, 0, count)
+    return bounded(rows, 0, _if_sizes_agree(count, boxes, scores))
 
 
-def _pooled(x: AnyTensor, rois: AnyTensor, images: Value, bins: list[list[Value]], kind: str) -> AnyTensor:
+def _if_sizes_agree(count: Value, boxes: AnyTensor, scores: AnyTensor) -> Value:
+    """The run fails unless there are as many images and boxes as the scores are for."""
+    for of_boxes, of_scores in ((0, 0), (1, 2)):
+        sizes = true_extent(boxes, of_boxes), true_extent(scores, of_scores)
+        if not symbols().are_equal(*sizes):
+            count = required(count, ops.scalar("eq", *sizes), "the boxes never fit the scores")
+    return count
+
+
+def _pooled(x: Value, images: Value, bins: list[list[Value]], kind: str) -> Value:
     """`bins` has the starts, lengths and numbers of samples of the rows, then of the columns."""
-    ops.require(isinstance(x, Value), "the extent of the image must not depend on the data")
     ops.require(all(starts.shape[1] for starts, _, _ in bins), "the output's height and width must be positive")
 
     def table(fields: list[Value]) -> Value:
         shape = fields[0].shape
         return ops.concat([ops.reshape(ops.broadcast(field, shape), (*shape, 1)) for field in fields], 2)
 
-    y = ops.region_pool(channels_last(widened(backing(x))), images, table(bins[0]), table(bins[1]), kind)
-    return with_extents(ops.cast(channels_first(y), x.dtype), [extents_of(rois)[0], None, None, None])
+    y = ops.region_pool(channels_last(widened(x)), images, table(bins[0]), table(bins[1]), kind)
+    return ops.cast(channels_first(y), x.dtype)
 
 
-@operator("RoiAlign", structured=True, limits=f"a bin has at most {MOST_SAMPLES} samples along each axis")
-def _roi_align(node: OnnxNode, x: AnyTensor, rois: AnyTensor, images: AnyTensor) -> AnyTensor:
+@operator("RoiAlign", limits=f"a bin has at most {MOST_SAMPLES} samples along each axis")
+def _roi_align(node: OnnxNode, x: Value, rois: Value, images: Value) -> Value:
     ops.require(rois.shape == (*images.shape, 4), "each region needs four coordinates and a batch index")
     modes = ("half_pixel", "output_half_pixel")
     centred = node.choice("coordinate_transformation_mode", modes, modes[1]) == modes[0]
-    corners = ops.compute(lambda v: v * node["spatial_scale"] - 0.5 * centred, widened(filled(rois, 0)))
+    corners = ops.compute(lambda v: v * node["spatial_scale"] - 0.5 * centred, widened(rois))
 
     def bins(axis: int, count: int) -> list[Value]:
         def length(low: Expr, high: Expr) -> Expr:
@@ -74,15 +84,16 @@ def _roi_align(node: OnnxNode, x: AnyTensor, rois: AnyTensor, images: AnyTensor)
         return [starts, lengths, ops.compute(samples, lengths)]
 
     kind = "mean" if node.choice("mode", ("avg", "max")) == "avg" else "peak"
-    numbers = ops.cast(filled(images, 0), I64)
-    return _pooled(x, rois, numbers, [bins(1, node["output_height"]), bins(0, node["output_width"])], kind)
+    numbers = ops.cast(images, I64)
+    return _pooled(x, numbers, [bins(1, node["output_height"]), bins(0, node["output_width"])], kind)
 
 
-@operator("MaxRoiPool", structured=True, limits=f"an image has at most {MOST_SAMPLES} rows and columns")
-def _max_roi_pool(node: OnnxNode, x: AnyTensor, rois: AnyTensor) -> AnyTensor:
+@operator("MaxRoiPool", limits=f"an image has at most {MOST_SAMPLES} rows and columns")
+def _max_roi_pool(node: OnnxNode, x: Value, rois: Value) -> Value:
     ops.require(x.rank == 4 and rois.shape[1:] == (5,), "it takes 2-D images, and five numbers for each region")
     ops.require(max(x.shape[2:]) <= MOST_SAMPLES, f"the image has more than {MOST_SAMPLES} rows or columns")
-    regions, (height, width) = widened(filled(rois, 0)), node["pooled_shape"]
+    regions = widened(rois)
+    height, width = node["pooled_shape"]
 
     def nearest(v: Expr) -> Expr:
         scaled = v * node["spatial_scale"]
@@ -98,4 +109,4 @@ def _max_roi_pool(node: OnnxNode, x: AnyTensor, rois: AnyTensor) -> AnyTensor:
         return [starts, lengths, lengths]
 
     images = ops.cast(ops.reshape(_columns(regions, 0, 1), rois.shape[:1]), I64)
-    return _pooled(x, rois, images, [bins(1, height, x.shape[2]), bins(0, width, x.shape[3])], "max")
+    return _pooled(x, images, [bins(1, height, x.shape[2]), bins(0, width, x.shape[3])], "max")
