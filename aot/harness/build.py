@@ -73,7 +73,8 @@ class Workspace:
         """Runs the user's compiler on the generated C."""
         path = self.folder / output
         weights = f'-D{self.compilation.name.upper()}_WEIGHTS_FILE="{self.source.with_suffix(".bin").as_posix()}"'
-        run_tool([*self.compiler, *self.flags, weights, *self.user_flags, *flags, self.source, "-o", path])
+        command = [*self.compiler, *self.flags, weights, *self.user_flags, *flags, *self.toolchain.last_flags]
+        run_tool([*command, self.source, "-o", path])
         return path
 
     def link(self, output: str, *arguments: str | Path) -> Path:

@@ -62,6 +62,8 @@ _CORTEX_M = {  # QEMU's machine, its linker script, and its clock in MHz
 @dataclass(frozen=True, kw_only=True)
 class Toolchain:
     compiler: tuple[str, ...]
+    last_flags: tuple[str, ...] = ()
+    """For the model's C. They follow all others, as clang lets a later -O undo them."""
     link_flags: tuple[str, ...] = ()
     emulator: tuple[str, ...] = ()
     """The command that runs the program named after it. Empty where this machine runs it."""
@@ -132,15 +134,15 @@ def _armv7(target: Target) -> Toolchain:
 
 
 def _rv64(target: Target) -> Toolchain:
-    """The emulated vectors are the shortest that the flags allow."""
+    """The emulated vectors are the shortest that the flags allow, and lanes that a core may spoil become NaN."""
     if platform.machine() == "riscv64":
         return _host(target)
     promised = re.search(r"zvl(\d+)b", target.flags[0])
-    cpu = f"rv64,v=true,vlen={promised[1] if promised else 128},vext_spec=v1.0"
+    cpu = f"rv64,v=true,vlen={promised[1] if promised else 128},vext_spec=v1.0,rvv_ta_all_1s=true"
     clang = next(filter(shutil.which, (f"clang-{version}" for version in range(19, 30))), "clang-19")
+    toolchain = _under_qemu_user((clang, "--target=riscv64-linux-gnu"), "qemu-riscv64", cpu, "-fuse-ld=lld")
     # Where clang vectorises a cast to integers itself, it uses an instruction that crashes QEMU 7.2.
-    compiler = (clang, "--target=riscv64-linux-gnu", "-fno-vectorize", "-fno-slp-vectorize")
-    return replace(_under_qemu_user(compiler, "qemu-riscv64", cpu, "-fuse-ld=lld"), has_openmp=False)
+    return replace(toolchain, last_flags=("-fno-tree-vectorize", "-fno-tree-slp-vectorize"), has_openmp=False)
 
 
 def _wasm(target: Target) -> Toolchain:

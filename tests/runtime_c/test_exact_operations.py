@@ -5,7 +5,7 @@ import pytest
 
 from aot import ops
 from aot.ir.expr import call
-from aot.ir.types import F32, I32
+from aot.ir.types import F32, F64, I32
 from tests.lowering.programs import Case
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("target", ["armv7-a", "rv64gcv", "wasm32"])]
@@ -47,6 +47,14 @@ def test_float16_converts_exactly_at_every_value_and_every_tie(target):
         expected = [data.astype(F16), data.astype(F16).astype(F32), halves.astype(F32)]
     for got, wanted in zip(case.run(outputs, target), expected, strict=True):
         assert_same_bits(got, wanted)
+
+
+def test_casts_to_wide_integers_saturate(target):
+    sizes = np.array([0, 0.9, 1.5, 2**31 - 128, 2**31, 2**32, 2**63, 2**64, np.inf, np.nan])
+    case = Case()
+    inputs = [case.given(np.tile([*sizes, *-sizes], 8).astype(dtype)) for dtype in (F32, F64)]
+    casts = [ops.cast(x, np.dtype(name)) for x in inputs for name in ("int32", "uint32", "int64", "uint64")]
+    case.check(casts, target, cflags="-O3")
 
 
 def test_products_and_shifts_of_extreme_integers(target):
