@@ -9,4 +9,4 @@ AOT_INLINE int32_t aot_mulhi(int32_t a, int32_t b)
 }
 
 /* As in scalar.h, but in the eight registers that most instructions can use. */
-#define AOT_SETTLE(value) __asm__ volatile("" : "+l"(value) : : "memory")
+#define AOT_BARRIER(value) __asm__ volatile("" : "+l"(value) : : "memory")

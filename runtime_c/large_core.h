@@ -1,7 +1,7 @@
 /* Hints for a core with caches. */
 #include <stdint.h>
 
-/* Into level 2. Any address will do. */
+/* Into the level 2 cache. No address faults. */
 AOT_INLINE void aot_prefetch(uintptr_t address)
 {
 #ifdef __GNUC__
@@ -11,8 +11,8 @@ AOT_INLINE void aot_prefetch(uintptr_t address)
 #endif
 }
 
-/* The same pointer, of which the compiler knows nothing. */
-AOT_INLINE const void *aot_hidden(const void *pointer)
+/* The same pointer, which the compiler can no longer relate to others. */
+AOT_INLINE const void *aot_pointer_barrier(const void *pointer)
 {
 #ifdef __GNUC__
     __asm__("" : "+r"(pointer));

@@ -169,11 +169,11 @@ AOT_INLINE ptrdiff_t aot_end_tap(ptrdiff_t origin, ptrdiff_t dilation, ptrdiff_t
     return inside < taps ? inside : taps;
 }
 
-/* Stops gcc from loading so far ahead that a tile's sums no longer fit in registers. */
+/* An optimisation barrier. Without it, gcc loads so far ahead that a tile's sums no longer fit in registers. */
 #if defined(__GNUC__)
-#define AOT_SETTLE(sum) __asm__ volatile("" : "+r"(sum) : : "memory")
+#define AOT_BARRIER(value) __asm__ volatile("" : "+r"(value) : : "memory")
 #else
-#define AOT_SETTLE(sum) (void)0
+#define AOT_BARRIER(value) (void)0
 #endif
 
-#define AOT_ACCUMULATE(sum, x, weight) sum += (uint32_t)(x * weight); AOT_SETTLE(sum)
+#define AOT_ACCUMULATE(sum, x, weight) sum += (uint32_t)(x * weight); AOT_BARRIER(sum)

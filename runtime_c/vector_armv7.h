@@ -1,4 +1,4 @@
-/* NEON on 32-bit Arm, where a vector is two halves. Its float instructions take subnormal numbers as zero. */
+/* NEON on 32-bit Arm, where a vector is a pair of 64-bit registers. Its float instructions take subnormal numbers as zero. */
 #include <arm_neon.h>
 
 /* The scalar unit divides and takes roots, as NEON has only estimates. */
@@ -11,15 +11,15 @@ AOT_INLINE aot_vf aot_vf_odd(aot_vf a, aot_vf b) { return vuzpq_f32(a, b).val[1]
 AOT_INLINE aot_vf aot_vf_zip_low(aot_vf a, aot_vf b) { return vzipq_f32(a, b).val[0]; }
 AOT_INLINE aot_vf aot_vf_zip_high(aot_vf a, aot_vf b) { return vzipq_f32(a, b).val[1]; }
 
-#define AOT_OVER_LANES(pairwise, type, x) \
+#define AOT_PAIRWISE(pairwise, type, x) \
     __typeof__(vget_low_##type(x)) half = pairwise##_##type(vget_low_##type(x), vget_high_##type(x)); \
     return vdupq_lane_##type(pairwise##_##type(half, half), 0)
 
-AOT_INLINE aot_vf aot_vf_add_lanes(aot_vf x) { AOT_OVER_LANES(vpadd, f32, x); }
-AOT_INLINE aot_vf aot_vf_max_lanes(aot_vf x) { AOT_OVER_LANES(vpmax, f32, x); }
-AOT_INLINE aot_vf aot_vf_min_lanes(aot_vf x) { AOT_OVER_LANES(vpmin, f32, x); }
-AOT_INLINE aot_vi aot_vi_add_lanes(aot_vi x) { AOT_OVER_LANES(vpadd, s32, x); }
-AOT_INLINE aot_vi aot_vi_max_lanes(aot_vi x) { AOT_OVER_LANES(vpmax, s32, x); }
+AOT_INLINE aot_vf aot_vf_add_lanes(aot_vf x) { AOT_PAIRWISE(vpadd, f32, x); }
+AOT_INLINE aot_vf aot_vf_max_lanes(aot_vf x) { AOT_PAIRWISE(vpmax, f32, x); }
+AOT_INLINE aot_vf aot_vf_min_lanes(aot_vf x) { AOT_PAIRWISE(vpmin, f32, x); }
+AOT_INLINE aot_vi aot_vi_add_lanes(aot_vi x) { AOT_PAIRWISE(vpadd, s32, x); }
+AOT_INLINE aot_vi aot_vi_max_lanes(aot_vi x) { AOT_PAIRWISE(vpmax, s32, x); }
 
 /* These are assembly, as gcc copies half a vector to use it, and goes through the integer unit for a scalar. */
 AOT_INLINE aot_vf aot_vf_fma_by(aot_vf a, float b, aot_vf sum)

@@ -1,4 +1,4 @@
-/* AVX2 with FMA. */
+/* AVX2, with FMA and F16C. */
 #include <immintrin.h>
 
 #define AOT_LANES 8
@@ -9,7 +9,9 @@ typedef __m256i aot_vi;
 
 typedef __m256 aot_vm;
 
-AOT_INLINE aot_vi aot_vi_first(int n) { return _mm256_setr_epi32(-(0 < n), -(1 < n), -(2 < n), -(3 < n), -(4 < n), -(5 < n), -(6 < n), -(7 < n)); }
+/* All bits set in the first n lanes. */
+AOT_INLINE aot_vi aot_vi_lane_mask(int n) { return _mm256_setr_epi32(-(0 < n), -(1 < n), -(2 < n), -(3 < n), -(4 < n), -(5 < n), -(6 < n), -(7 < n)); }
+
 AOT_INLINE aot_vm aot_vm_and(aot_vm a, aot_vm b) { return _mm256_and_ps(a, b); }
 AOT_INLINE aot_vm aot_vm_or(aot_vm a, aot_vm b) { return _mm256_or_ps(a, b); }
 AOT_INLINE aot_vm aot_vm_xor(aot_vm a, aot_vm b) { return _mm256_xor_ps(a, b); }
@@ -18,7 +20,7 @@ AOT_INLINE aot_vm aot_vm_not(aot_vm a) { return _mm256_xor_ps(a, _mm256_castsi25
 AOT_INLINE aot_vf aot_vf_splat(float x) { return _mm256_set1_ps(x); }
 AOT_INLINE aot_vf aot_vf_load(const float *p) { return _mm256_loadu_ps(p); }
 AOT_INLINE aot_vf aot_vf_load_f16(const uint16_t *p) { return _mm256_cvtph_ps(_mm_loadu_si128((const void *)p)); }
-AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { return _mm256_maskload_ps(p, aot_vi_first(n)); }
+AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { return _mm256_maskload_ps(p, aot_vi_lane_mask(n)); }
 AOT_INLINE void aot_vf_store(float *p, aot_vf x) { _mm256_storeu_ps(p, x); }
 AOT_INLINE void aot_vf_store_f16(uint16_t *p, aot_vf x) { _mm_storeu_si128((void *)p, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
 AOT_INLINE aot_vf aot_vf_round_f16(aot_vf x) { return _mm256_cvtph_ps(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
@@ -44,15 +46,15 @@ AOT_INLINE aot_vf aot_vf_splatx2(const float *p) { double pair; AOT_MEMCPY(&pair
 AOT_INLINE aot_vf aot_vf_splatx4(const float *p) { __m128 four = _mm_loadu_ps(p); return _mm256_set_m128(four, four); }
 AOT_INLINE aot_vf aot_vf_splatx8(const float *p) { return _mm256_loadu_ps(p); }
 
-/* Swaps the second and the third quarter, which puts in order what works on each half alone. */
-AOT_INLINE aot_vf aot_vf_across(aot_vf x) { return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(x), 0xd8)); }
+/* Swaps the second and the third quarter. That puts in order the result of a shuffle that stays within 128 bits. */
+AOT_INLINE aot_vf aot_vf_swap_middle(aot_vf x) { return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(x), 0xd8)); }
 
 /* Of the lanes of `a` followed by those of `b`: every other one, and the two halves interleaved. */
-AOT_INLINE aot_vf aot_vf_even(aot_vf a, aot_vf b) { return aot_vf_across(_mm256_shuffle_ps(a, b, 0x88)); }
-AOT_INLINE aot_vf aot_vf_odd(aot_vf a, aot_vf b) { return aot_vf_across(_mm256_shuffle_ps(a, b, 0xdd)); }
-AOT_INLINE aot_vf aot_vf_zip_low(aot_vf a, aot_vf b) { return _mm256_unpacklo_ps(aot_vf_across(a), aot_vf_across(b)); }
-AOT_INLINE aot_vf aot_vf_zip_high(aot_vf a, aot_vf b) { return _mm256_unpackhi_ps(aot_vf_across(a), aot_vf_across(b)); }
-AOT_INLINE aot_vf aot_vf_add_pairs(aot_vf a, aot_vf b) { return aot_vf_across(_mm256_hadd_ps(a, b)); }
+AOT_INLINE aot_vf aot_vf_even(aot_vf a, aot_vf b) { return aot_vf_swap_middle(_mm256_shuffle_ps(a, b, 0x88)); }
+AOT_INLINE aot_vf aot_vf_odd(aot_vf a, aot_vf b) { return aot_vf_swap_middle(_mm256_shuffle_ps(a, b, 0xdd)); }
+AOT_INLINE aot_vf aot_vf_zip_low(aot_vf a, aot_vf b) { return _mm256_unpacklo_ps(aot_vf_swap_middle(a), aot_vf_swap_middle(b)); }
+AOT_INLINE aot_vf aot_vf_zip_high(aot_vf a, aot_vf b) { return _mm256_unpackhi_ps(aot_vf_swap_middle(a), aot_vf_swap_middle(b)); }
+AOT_INLINE aot_vf aot_vf_add_pairs(aot_vf a, aot_vf b) { return aot_vf_swap_middle(_mm256_hadd_ps(a, b)); }
 
 /* The instruction gives its second operand if either is NaN. */
 AOT_INLINE aot_vf aot_vf_at_least(aot_vf x, aot_vf low) { return _mm256_max_ps(low, x); }
@@ -82,7 +84,7 @@ AOT_INLINE aot_vi aot_vi_load_i16(const int16_t *p) { return _mm256_cvtepi16_epi
 AOT_INLINE aot_vi aot_vi_load_u16(const uint16_t *p) { return _mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)p)); }
 AOT_INLINE aot_vi aot_vi_load_i8(const int8_t *p) { return _mm256_cvtepi8_epi32(_mm_loadu_si64(p)); }
 AOT_INLINE aot_vi aot_vi_load_u8(const uint8_t *p) { return _mm256_cvtepu8_epi32(_mm_loadu_si64(p)); }
-AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { return _mm256_maskload_epi32(p, aot_vi_first(n)); }
+AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { return _mm256_maskload_epi32(p, aot_vi_lane_mask(n)); }
 AOT_INLINE void aot_vi_store(int32_t *p, aot_vi x) { _mm256_storeu_si256((void *)p, x); }
 AOT_INLINE aot_vi aot_vi_lookup(const int32_t *table, aot_vi i) { return _mm256_i32gather_epi32((const int *)table, i, 4); }
 AOT_INLINE aot_vi aot_vi_add(aot_vi a, aot_vi b) { return _mm256_add_epi32(a, b); }
@@ -122,12 +124,12 @@ AOT_INLINE aot_vi aot_vi_mulhi(aot_vi a, aot_vi b)
 }
 
 /* Each lane holds two int16, whose products it sums. */
-AOT_INLINE aot_vi aot_vi_dot2(aot_vi a, aot_vi b, aot_vi sum) { return aot_vi_settled(_mm256_add_epi32(_mm256_madd_epi16(a, b), sum)); }
+AOT_INLINE aot_vi aot_vi_dot2(aot_vi a, aot_vi b, aot_vi sum) { return aot_vi_barrier(_mm256_add_epi32(_mm256_madd_epi16(a, b), sum)); }
 AOT_INLINE aot_vi aot_vi_load_i16x2(const int16_t *p) { return _mm256_loadu_si256((const void *)p); }
 AOT_INLINE aot_vi aot_vi_load_i8x2(const int8_t *p) { return _mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)p)); }
 
 /* Keeps the compiler from regrouping a chain of integer sums, which would cost registers. */
-AOT_INLINE aot_vi aot_vi_settled(aot_vi x)
+AOT_INLINE aot_vi aot_vi_barrier(aot_vi x)
 {
 #ifdef __GNUC__
     __asm__("" : "+x"(x));

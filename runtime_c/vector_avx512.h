@@ -9,7 +9,7 @@ typedef __m512i aot_vi;
 
 typedef __mmask16 aot_vm;
 
-AOT_INLINE aot_vm aot_vm_first(int n) { return (aot_vm)((1 << n) - 1); }
+AOT_INLINE aot_vm aot_vm_first_n(int n) { return (aot_vm)((1 << n) - 1); }
 AOT_INLINE aot_vm aot_vm_and(aot_vm a, aot_vm b) { return _kand_mask16(a, b); }
 AOT_INLINE aot_vm aot_vm_or(aot_vm a, aot_vm b) { return _kor_mask16(a, b); }
 AOT_INLINE aot_vm aot_vm_xor(aot_vm a, aot_vm b) { return _kxor_mask16(a, b); }
@@ -43,9 +43,9 @@ AOT_INLINE aot_vf aot_vf_add_lanes(aot_vf x) { return _mm512_set1_ps(_mm512_redu
 /* Narrow accesses cross fewer cache lines, and only unmasked stores can be forwarded to loads. */
 AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n)
 {
-    if (n > 8) return _mm512_maskz_loadu_ps(aot_vm_first(n), p);
-    if (n > 4) return _mm512_zextps256_ps512(n == 8 ? _mm256_loadu_ps(p) : _mm256_maskz_loadu_ps((__mmask8)aot_vm_first(n), p));
-    return _mm512_zextps128_ps512(n == 4 ? _mm_loadu_ps(p) : n == 1 ? _mm_load_ss(p) : _mm_maskz_loadu_ps((__mmask8)aot_vm_first(n), p));
+    if (n > 8) return _mm512_maskz_loadu_ps(aot_vm_first_n(n), p);
+    if (n > 4) return _mm512_zextps256_ps512(n == 8 ? _mm256_loadu_ps(p) : _mm256_maskz_loadu_ps((__mmask8)aot_vm_first_n(n), p));
+    return _mm512_zextps128_ps512(n == 4 ? _mm_loadu_ps(p) : n == 1 ? _mm_load_ss(p) : _mm_maskz_loadu_ps((__mmask8)aot_vm_first_n(n), p));
 }
 
 AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n)
@@ -54,8 +54,8 @@ AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n)
     else if (n == 2) _mm_storeu_si64(p, _mm_castps_si128(_mm512_castps512_ps128(x)));
     else if (n == 4) _mm_storeu_ps(p, _mm512_castps512_ps128(x));
     else if (n == 8) _mm256_storeu_ps(p, _mm512_castps512_ps256(x));
-    else if (n < 8) _mm256_mask_storeu_ps(p, (__mmask8)aot_vm_first(n), _mm512_castps512_ps256(x));
-    else _mm512_mask_storeu_ps(p, aot_vm_first(n), x);
+    else if (n < 8) _mm256_mask_storeu_ps(p, (__mmask8)aot_vm_first_n(n), _mm512_castps512_ps256(x));
+    else _mm512_mask_storeu_ps(p, aot_vm_first_n(n), x);
 }
 
 /* The first few floats, repeated. */
@@ -70,29 +70,30 @@ AOT_INLINE aot_vf aot_vf_odd(aot_vf a, aot_vf b) { return _mm512_permutex2var_ps
 AOT_INLINE aot_vf aot_vf_zip_low(aot_vf a, aot_vf b) { return _mm512_permutex2var_ps(a, _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23), b); }
 AOT_INLINE aot_vf aot_vf_zip_high(aot_vf a, aot_vf b) { return _mm512_permutex2var_ps(a, _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31), b); }
 
-/* Of 64 places, those that n elements a step of 2 to 4 apart take. */
-AOT_INLINE uint64_t aot_stepping(ptrdiff_t step, int n)
+/* A bit for each of 64 elements in memory, set for the first n that lie `step` apart. The step is 2, 3 or 4. */
+AOT_INLINE uint64_t aot_stride_bits(ptrdiff_t step, int n)
 {
     uint64_t every = step == 2 ? 0x5555555555555555 : step == 3 ? 0x9249249249249249 : 0x1111111111111111;
     return every & (((uint64_t)2 << ((n - 1) * step & 63)) - 1);
 }
 
-/* Those in the given vector's worth of memory. */
-AOT_INLINE aot_vm aot_vm_stepping(int part, ptrdiff_t step, int n) { return (aot_vm)(aot_stepping(step, n) >> 16 * part); }
+/* Bits 16 * part to 16 * part + 15 of that, which stand for one vector in memory. */
+AOT_INLINE aot_vm aot_vm_strided(int part, ptrdiff_t step, int n) { return (aot_vm)(aot_stride_bits(step, n) >> 16 * part); }
 
-AOT_INLINE aot_vf aot_vf_pick(aot_vf picked, const float *p, int part, ptrdiff_t step, int n)
+/* A strided access is a masked load or store and a permutation for each vector of memory that it spans. */
+AOT_INLINE aot_vf aot_vf_gather_part(aot_vf gathered, const float *p, int part, ptrdiff_t step, int n)
 {
     int s = (int)step;
-    aot_vm present = aot_vm_stepping(part, step, n);
+    aot_vm present = aot_vm_strided(part, step, n);
     aot_vi places = _mm512_setr_epi32(0, s, 2 * s, 3 * s, 4 * s, 5 * s, 6 * s, 7 * s, 8 * s, 9 * s, 10 * s, 11 * s, 12 * s, 13 * s, 14 * s, 15 * s);
-    if (!present) return picked;
-    return _mm512_mask_permutexvar_ps(picked, (aot_vm)(0xffffu << (16 * part + s - 1) / s), places, _mm512_maskz_loadu_ps(present, p + 16 * part));
+    if (!present) return gathered;
+    return _mm512_mask_permutexvar_ps(gathered, (aot_vm)(0xffffu << (16 * part + s - 1) / s), places, _mm512_maskz_loadu_ps(present, p + 16 * part));
 }
 
-AOT_INLINE void aot_vf_place(float *p, aot_vf x, int part, ptrdiff_t step, int n)
+AOT_INLINE void aot_vf_scatter_part(float *p, aot_vf x, int part, ptrdiff_t step, int n)
 {
     int s = (int)step, k = 16 * part;
-    aot_vm present = aot_vm_stepping(part, step, n);
+    aot_vm present = aot_vm_strided(part, step, n);
     aot_vi lanes = _mm512_setr_epi32(k / s, (k + 1) / s, (k + 2) / s, (k + 3) / s, (k + 4) / s, (k + 5) / s, (k + 6) / s, (k + 7) / s,
         (k + 8) / s, (k + 9) / s, (k + 10) / s, (k + 11) / s, (k + 12) / s, (k + 13) / s, (k + 14) / s, (k + 15) / s);
     if (present) _mm512_mask_storeu_ps(p + k, present, _mm512_permutexvar_ps(lanes, x));
@@ -101,7 +102,10 @@ AOT_INLINE void aot_vf_place(float *p, aot_vf x, int part, ptrdiff_t step, int n
 AOT_INLINE aot_vf aot_vf_gather(const float *p, ptrdiff_t step, int n)
 {
     if (step < 2 || step > 4) return aot_vf_gather_any(p, step, n);
-    return aot_vf_pick(aot_vf_pick(aot_vf_pick(aot_vf_pick(aot_vf_splat(0), p, 0, step, n), p, 1, step, n), p, 2, step, n), p, 3, step, n);
+    aot_vf x = aot_vf_gather_part(aot_vf_splat(0), p, 0, step, n);
+    x = aot_vf_gather_part(x, p, 1, step, n);
+    x = aot_vf_gather_part(x, p, 2, step, n);
+    return aot_vf_gather_part(x, p, 3, step, n);
 }
 
 AOT_INLINE void aot_vf_scatter(float *p, aot_vf x, ptrdiff_t step, int n)
@@ -109,16 +113,18 @@ AOT_INLINE void aot_vf_scatter(float *p, aot_vf x, ptrdiff_t step, int n)
     if (step < 2 || step > 4) {
         aot_vf_scatter_any(p, x, step, n);
     } else {
-        aot_vf_place(p, x, 0, step, n);
-        aot_vf_place(p, x, 1, step, n);
-        aot_vf_place(p, x, 2, step, n);
-        aot_vf_place(p, x, 3, step, n);
+        aot_vf_scatter_part(p, x, 0, step, n);
+        aot_vf_scatter_part(p, x, 1, step, n);
+        aot_vf_scatter_part(p, x, 2, step, n);
+        aot_vf_scatter_part(p, x, 3, step, n);
     }
 }
 
 /* The instruction gives its second operand if either is NaN. */
 AOT_INLINE aot_vf aot_vf_at_least(aot_vf x, aot_vf low) { return _mm512_max_ps(low, x); }
 AOT_INLINE aot_vf aot_vf_at_most(aot_vf x, aot_vf high) { return _mm512_min_ps(high, x); }
+
+/* NaN wins: the mask keeps that of `a`, and the instruction passes on that of `b`. */
 AOT_INLINE aot_vf aot_vf_max(aot_vf a, aot_vf b) { return _mm512_mask_max_ps(a, aot_vf_eq(a, a), a, b); }
 AOT_INLINE aot_vf aot_vf_min(aot_vf a, aot_vf b) { return _mm512_mask_min_ps(a, aot_vf_eq(a, a), a, b); }
 
@@ -138,17 +144,17 @@ AOT_INLINE aot_vi aot_vi_load_i16(const int16_t *p) { return _mm512_cvtepi16_epi
 AOT_INLINE aot_vi aot_vi_load_u16(const uint16_t *p) { return _mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)p)); }
 AOT_INLINE aot_vi aot_vi_load_i8(const int8_t *p) { return _mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)p)); }
 AOT_INLINE aot_vi aot_vi_load_u8(const uint8_t *p) { return _mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)p)); }
-AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { return _mm512_maskz_loadu_epi32(aot_vm_first(n), p); }
-AOT_INLINE aot_vi aot_vi_load_i16_n(const int16_t *p, int n) { return _mm512_cvtepi16_epi32(_mm256_maskz_loadu_epi16(aot_vm_first(n), p)); }
-AOT_INLINE aot_vi aot_vi_load_u16_n(const uint16_t *p, int n) { return _mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(aot_vm_first(n), p)); }
-AOT_INLINE aot_vi aot_vi_load_i8_n(const int8_t *p, int n) { return _mm512_cvtepi8_epi32(_mm_maskz_loadu_epi8(aot_vm_first(n), p)); }
-AOT_INLINE aot_vi aot_vi_load_u8_n(const uint8_t *p, int n) { return _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(aot_vm_first(n), p)); }
+AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { return _mm512_maskz_loadu_epi32(aot_vm_first_n(n), p); }
+AOT_INLINE aot_vi aot_vi_load_i16_n(const int16_t *p, int n) { return _mm512_cvtepi16_epi32(_mm256_maskz_loadu_epi16(aot_vm_first_n(n), p)); }
+AOT_INLINE aot_vi aot_vi_load_u16_n(const uint16_t *p, int n) { return _mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(aot_vm_first_n(n), p)); }
+AOT_INLINE aot_vi aot_vi_load_i8_n(const int8_t *p, int n) { return _mm512_cvtepi8_epi32(_mm_maskz_loadu_epi8(aot_vm_first_n(n), p)); }
+AOT_INLINE aot_vi aot_vi_load_u8_n(const uint8_t *p, int n) { return _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(aot_vm_first_n(n), p)); }
 AOT_INLINE void aot_vi_store(int32_t *p, aot_vi x) { _mm512_storeu_si512(p, x); }
 AOT_INLINE void aot_vi_store_i16(int16_t *p, aot_vi x) { _mm256_storeu_si256((void *)p, _mm512_cvtepi32_epi16(x)); }
 AOT_INLINE void aot_vi_store_i8(int8_t *p, aot_vi x) { _mm_storeu_si128((void *)p, _mm512_cvtepi32_epi8(x)); }
-AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { _mm512_mask_storeu_epi32(p, aot_vm_first(n), x); }
-AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { _mm256_mask_storeu_epi16(p, aot_vm_first(n), _mm512_cvtepi32_epi16(x)); }
-AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { _mm_mask_storeu_epi8(p, aot_vm_first(n), _mm512_cvtepi32_epi8(x)); }
+AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { _mm512_mask_storeu_epi32(p, aot_vm_first_n(n), x); }
+AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { _mm256_mask_storeu_epi16(p, aot_vm_first_n(n), _mm512_cvtepi32_epi16(x)); }
+AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { _mm_mask_storeu_epi8(p, aot_vm_first_n(n), _mm512_cvtepi32_epi8(x)); }
 AOT_INLINE aot_vi aot_vi_lookup(const int32_t *table, aot_vi i) { return _mm512_i32gather_epi32(i, table, 4); }
 AOT_INLINE aot_vi aot_vi_add(aot_vi a, aot_vi b) { return _mm512_add_epi32(a, b); }
 AOT_INLINE aot_vi aot_vi_sub(aot_vi a, aot_vi b) { return _mm512_sub_epi32(a, b); }
@@ -184,8 +190,8 @@ AOT_INLINE aot_vi aot_vi_lookup_u8_256(const uint8_t *table, aot_vi i) { return 
 AOT_INLINE aot_vi aot_vi_lookup_i8_256(const int8_t *table, aot_vi i) { return aot_vi_shr(aot_vi_shl(aot_vi_byte_of_256(table, i), 24), 24); }
 AOT_INLINE aot_vi aot_vi_lookup_i16_256(const int16_t *table, aot_vi i) { return aot_vi_shr(aot_vi_shl(aot_vi_half_of_256(table, i), 16), 16); }
 
-/* For each of the given 32 places, the low half of the lane that a scatter with this step puts there. */
-AOT_INLINE aot_vi aot_vi_spread(aot_vi x, int part, ptrdiff_t step)
+/* Elements 32 * part to 32 * part + 31 of what a scatter writes, as int16. Element k comes from lane k / step. */
+AOT_INLINE aot_vi aot_vi_strided_i16(aot_vi x, int part, ptrdiff_t step)
 {
     static const uint16_t counting[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
     aot_vi places = _mm512_add_epi16(_mm512_loadu_si512(counting), _mm512_set1_epi16((short)(32 * part)));
@@ -198,9 +204,9 @@ AOT_INLINE void aot_vi_scatter_i16(int16_t *p, aot_vi x, ptrdiff_t step, int n)
     if (step < 2 || step > 4) {
         AOT_SCATTER_INTEGERS(int16_t, p, x, step, n);
     } else {
-        uint64_t present = aot_stepping(step, n);
-        _mm512_mask_storeu_epi16(p, (__mmask32)present, aot_vi_spread(x, 0, step));
-        if (present >> 32) _mm512_mask_storeu_epi16(p + 32, (__mmask32)(present >> 32), aot_vi_spread(x, 1, step));
+        uint64_t present = aot_stride_bits(step, n);
+        _mm512_mask_storeu_epi16(p, (__mmask32)present, aot_vi_strided_i16(x, 0, step));
+        if (present >> 32) _mm512_mask_storeu_epi16(p + 32, (__mmask32)(present >> 32), aot_vi_strided_i16(x, 1, step));
     }
 }
 
@@ -209,8 +215,8 @@ AOT_INLINE void aot_vi_scatter_i8(int8_t *p, aot_vi x, ptrdiff_t step, int n)
     if (step < 2 || step > 4) {
         AOT_SCATTER_INTEGERS(int8_t, p, x, step, n);
     } else {
-        __m256i low = _mm512_cvtepi16_epi8(aot_vi_spread(x, 0, step)), high = _mm512_cvtepi16_epi8(aot_vi_spread(x, 1, step));
-        _mm512_mask_storeu_epi8(p, aot_stepping(step, n), _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
+        __m256i low = _mm512_cvtepi16_epi8(aot_vi_strided_i16(x, 0, step)), high = _mm512_cvtepi16_epi8(aot_vi_strided_i16(x, 1, step));
+        _mm512_mask_storeu_epi8(p, aot_stride_bits(step, n), _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
     }
 }
 
@@ -229,7 +235,7 @@ AOT_INLINE aot_vi aot_vi_mulhi(aot_vi a, aot_vi b)
 }
 
 /* Each lane holds two int16, whose products it sums. */
-AOT_INLINE aot_vi aot_vi_dot2(aot_vi a, aot_vi b, aot_vi sum) { return aot_vi_settled(_mm512_add_epi32(_mm512_madd_epi16(a, b), sum)); }
+AOT_INLINE aot_vi aot_vi_dot2(aot_vi a, aot_vi b, aot_vi sum) { return aot_vi_barrier(_mm512_add_epi32(_mm512_madd_epi16(a, b), sum)); }
 AOT_INLINE aot_vi aot_vi_splat_i16x4(const int16_t *p) { int64_t four; AOT_MEMCPY(&four, p, sizeof four); return _mm512_set1_epi64(four); }
 AOT_INLINE aot_vi aot_vi_splat_i16x8(const int16_t *p) { return _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)p)); }
 AOT_INLINE aot_vi aot_vi_splat_i16x16(const int16_t *p) { return _mm512_broadcast_i32x8(_mm256_loadu_si256((const void *)p)); }
@@ -237,7 +243,7 @@ AOT_INLINE aot_vi aot_vi_load_i16x2(const int16_t *p) { return _mm512_loadu_si51
 AOT_INLINE aot_vi aot_vi_load_i8x2(const int8_t *p) { return _mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)p)); }
 
 /* Keeps the compiler from regrouping a chain of integer sums, which would cost registers. */
-AOT_INLINE aot_vi aot_vi_settled(aot_vi x)
+AOT_INLINE aot_vi aot_vi_barrier(aot_vi x)
 {
 #ifdef __GNUC__
     __asm__("" : "+v"(x));

@@ -70,13 +70,13 @@ AOT_INLINE aot_vi aot_vi_mla_by(aot_vi a, int32_t b, aot_vi sum) { return vmlaq_
 #define AOT_FENCED(statement) __asm__ volatile("" ::: "memory"); statement; __asm__ volatile("" ::: "memory")
 
 /* gcc 12 gets a constant mask wrong. */
-AOT_INLINE aot_vm aot_vi_first_lanes(int n) { return vctp32q((uint32_t)n); }
-AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { aot_vi x; AOT_FENCED(x = vldrwq_z_s32(p, aot_vi_first_lanes(n))); return x; }
-AOT_INLINE aot_vi aot_vi_load_i16_n(const int16_t *p, int n) { aot_vi x; AOT_FENCED(x = vldrhq_z_s32(p, aot_vi_first_lanes(n))); return x; }
-AOT_INLINE aot_vi aot_vi_load_i8_n(const int8_t *p, int n) { aot_vi x; AOT_FENCED(x = vldrbq_z_s32(p, aot_vi_first_lanes(n))); return x; }
-AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { AOT_FENCED(vstrwq_p_s32(p, x, aot_vi_first_lanes(n))); }
-AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { AOT_FENCED(vstrhq_p_s32(p, x, aot_vi_first_lanes(n))); }
-AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { AOT_FENCED(vstrbq_p_s32(p, x, aot_vi_first_lanes(n))); }
+AOT_INLINE aot_vm aot_vm_first_n(int n) { return vctp32q((uint32_t)n); }
+AOT_INLINE aot_vi aot_vi_load_n(const int32_t *p, int n) { aot_vi x; AOT_FENCED(x = vldrwq_z_s32(p, aot_vm_first_n(n))); return x; }
+AOT_INLINE aot_vi aot_vi_load_i16_n(const int16_t *p, int n) { aot_vi x; AOT_FENCED(x = vldrhq_z_s32(p, aot_vm_first_n(n))); return x; }
+AOT_INLINE aot_vi aot_vi_load_i8_n(const int8_t *p, int n) { aot_vi x; AOT_FENCED(x = vldrbq_z_s32(p, aot_vm_first_n(n))); return x; }
+AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { AOT_FENCED(vstrwq_p_s32(p, x, aot_vm_first_n(n))); }
+AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { AOT_FENCED(vstrhq_p_s32(p, x, aot_vm_first_n(n))); }
+AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { AOT_FENCED(vstrbq_p_s32(p, x, aot_vm_first_n(n))); }
 
 /* In bytes. A lane that is not in use repeats the last one. */
 AOT_INLINE aot_vi aot_vi_offsets(ptrdiff_t step, int n)
@@ -92,7 +92,7 @@ AOT_INLINE aot_vi aot_vi_offsets(ptrdiff_t step, int n)
 #define AOT_SCATTER(instruction, x, p, offsets) __asm__ volatile(instruction " %q0, [%1, %q2]" :: "w"(x), "r"(p), "w"(offsets) : "memory")
 
 /* Lanes are stored in order, so those that are not in use must repeat the last one's value. */
-AOT_INLINE aot_vi aot_vi_repeat_last(aot_vi x, int n) { return n == 4 ? x : aot_vi_where(aot_vi_first_lanes(n), x, aot_vi_splat(x[n - 1])); }
+AOT_INLINE aot_vi aot_vi_repeat_last(aot_vi x, int n) { return n == 4 ? x : aot_vi_where(aot_vm_first_n(n), x, aot_vi_splat(x[n - 1])); }
 
 AOT_INLINE aot_vi aot_vi_gather(const int32_t *p, ptrdiff_t step, int n) { aot_vi x; AOT_FENCED(AOT_GATHER("vldrw.32", x, p, aot_vi_offsets(4 * step, n), "")); return x; }
 AOT_INLINE aot_vi aot_vi_gather_i16(const int16_t *p, ptrdiff_t step, int n) { aot_vi x; AOT_FENCED(AOT_GATHER("vldrh.s32", x, p, aot_vi_offsets(2 * step, n), "")); return x; }

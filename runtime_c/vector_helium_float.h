@@ -66,8 +66,8 @@ AOT_INLINE aot_vf aot_vf_sub_by(aot_vf a, float b) { return vsubq_n_f32(a, b); }
 AOT_INLINE aot_vf aot_vf_mul_by(aot_vf a, float b) { return vmulq_n_f32(a, b); }
 AOT_INLINE aot_vf aot_vf_horner(aot_vf sum, aot_vf x, float next) { return vfmasq_n_f32(sum, x, next); }
 AOT_INLINE aot_vf aot_vf_abs(aot_vf x) { return vabsq_f32(x); }
-AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { aot_vf x; AOT_FENCED(x = vldrwq_z_f32(p, aot_vi_first_lanes(n))); return x; }
-AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n) { AOT_FENCED(vstrwq_p_f32(p, x, aot_vi_first_lanes(n))); }
+AOT_INLINE aot_vf aot_vf_load_n(const float *p, int n) { aot_vf x; AOT_FENCED(x = vldrwq_z_f32(p, aot_vm_first_n(n))); return x; }
+AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n) { AOT_FENCED(vstrwq_p_f32(p, x, aot_vm_first_n(n))); }
 AOT_INLINE aot_vf aot_vf_gather(const float *p, ptrdiff_t step, int n) { return (aot_vf)aot_vi_gather((const int32_t *)(const void *)p, step, n); }
 AOT_INLINE void aot_vf_scatter(float *p, aot_vf x, ptrdiff_t step, int n) { aot_vi_scatter((int32_t *)(void *)p, (aot_vi)x, step, n); }
 
@@ -77,8 +77,8 @@ AOT_INLINE aot_vi aot_vf_nearest(aot_vi zero_point, aot_vf steps) { return vqadd
 /* x * (high + low), rounded once. */
 AOT_INLINE aot_vf aot_vf_quotient(aot_vf x, aot_vf high, aot_vf low) { return vfmaq_f32(vmulq_f32(x, low), x, high); }
 
-/* Helium has no division. One correction of the product with a reciprocal gives the same bits (Markstein), wherever
-   the quotient is large enough to be rounded up to a step. The limits keep an infinity from becoming NaN. */
+/* x / scale, for a quantisation. Helium has no division. One correction of the product with a reciprocal gives the
+   same bits (Markstein), wherever the quotient does not round to zero. The limits keep an infinity from becoming NaN. */
 AOT_INLINE aot_vf aot_vf_steps_by(aot_vf x, float scale)
 {
     aot_vf rough = vmulq_n_f32(x, 1 / scale), rest = vfmaq_n_f32(x, rough, -scale);
@@ -144,7 +144,7 @@ static __attribute__((noinline)) aot_vf aot_vf_erf(aot_vf x)
 }
 
 /* `vmaxnm` passes over NaN, which shows in the largest magnitude. */
-#define AOT_ROW_EXTREME(instruction, lanes) \
+#define AOT_VF_ROW_EXTREME(instruction, lanes) \
     aot_vf best = aot_vf_splat(*x), next; \
     uint32x4_t magnitude = vdupq_n_u32(0); \
     __asm__(AOT_EACH_VECTOR(32, "vldrw.32 %q[next], [%[x]], #16\n\t" instruction " %q[best], %q[best], %q[next]\n\t" \
@@ -152,16 +152,16 @@ static __attribute__((noinline)) aot_vf aot_vf_erf(aot_vf x)
             : [x] "+r"(x), [best] "+w"(best), [most] "+w"(magnitude), [next] "=&w"(next) : [count] "r"(count) : "lr", "memory"); \
     return vmaxvq_u32(0, magnitude) > 0xff000000u ? aot_from_bitsf(0x7fc00000u) : lanes(best[0], best)
 
-static float aot_row_max_f32(const float *x, ptrdiff_t count) { AOT_ROW_EXTREME("vmaxnm.f32", vmaxnmvq_f32); }
+static float aot_row_max_f32(const float *x, ptrdiff_t count) { AOT_VF_ROW_EXTREME("vmaxnm.f32", vmaxnmvq_f32); }
 
-static float aot_row_min_f32(const float *x, ptrdiff_t count) { AOT_ROW_EXTREME("vminnm.f32", vminnmvq_f32); }
+static float aot_row_min_f32(const float *x, ptrdiff_t count) { AOT_VF_ROW_EXTREME("vminnm.f32", vminnmvq_f32); }
 
 /* The stages of fourier.h, on two complex numbers at a time. */
 AOT_INLINE aot_vf aot_vf_complex_mul(aot_vf a, aot_vf b) { return vcmlaq_rot90_f32(vcmulq_f32(a, b), a, b); }
 
-#define AOT_BUTTERFLIES(x, far) \
-    const aot_vf a = aot_vf_load(x), c = aot_vf_load(x + 2 * far), even_sum = vaddq_f32(a, c), even_gap = vsubq_f32(a, c); \
-    const aot_vf b = aot_vf_load(x + far), d = aot_vf_load(x + 3 * far), odd_sum = vaddq_f32(b, d), odd_gap = vsubq_f32(b, d)
+#define AOT_BUTTERFLIES(x, in_stride) \
+    const aot_vf a = aot_vf_load(x), c = aot_vf_load(x + 2 * in_stride), even_sum = vaddq_f32(a, c), even_diff = vsubq_f32(a, c); \
+    const aot_vf b = aot_vf_load(x + in_stride), d = aot_vf_load(x + 3 * in_stride), odd_sum = vaddq_f32(b, d), odd_diff = vsubq_f32(b, d)
 
 /* Two complex numbers that lie `distance` floats apart. */
 AOT_INLINE aot_vi aot_vi_pair_offsets(ptrdiff_t distance) { aot_vi offsets = {0, 4, 4 * distance, 4 * distance + 4}; return offsets; }
@@ -169,29 +169,29 @@ AOT_INLINE aot_vf aot_vf_load_pairs(const float *p, ptrdiff_t distance) { aot_vf
 
 static void aot_fft_first_pairs(float *y, const float *x, const float *roots, ptrdiff_t size, ptrdiff_t step)
 {
-    const ptrdiff_t far = size / 2;
+    const ptrdiff_t in_stride = size / 2;
     const aot_vi apart = aot_vi_pair_offsets(8 * step);
-    for (ptrdiff_t turn = 0; turn < far; turn += 4, x += 4, y += 16) {
-        AOT_BUTTERFLIES(x, far);
+    for (ptrdiff_t twiddle = 0; twiddle < in_stride; twiddle += 4, x += 4, y += 16) {
+        AOT_BUTTERFLIES(x, in_stride);
         AOT_SCATTER("vstrw.32", vaddq_f32(even_sum, odd_sum), y, apart);
-        AOT_SCATTER("vstrw.32", aot_vf_complex_mul(vsubq_f32(even_sum, odd_sum), aot_vf_load_pairs(roots + 2 * turn, 4)), y + 4, apart);
-        AOT_SCATTER("vstrw.32", aot_vf_complex_mul(vcaddq_rot270_f32(even_gap, odd_gap), aot_vf_load(roots + turn)), y + 2, apart);
-        AOT_SCATTER("vstrw.32", aot_vf_complex_mul(vcaddq_rot90_f32(even_gap, odd_gap), aot_vf_load_pairs(roots + 3 * turn, 6)), y + 6, apart);
+        AOT_SCATTER("vstrw.32", aot_vf_complex_mul(vsubq_f32(even_sum, odd_sum), aot_vf_load_pairs(roots + 2 * twiddle, 4)), y + 4, apart);
+        AOT_SCATTER("vstrw.32", aot_vf_complex_mul(vcaddq_rot270_f32(even_diff, odd_diff), aot_vf_load(roots + twiddle)), y + 2, apart);
+        AOT_SCATTER("vstrw.32", aot_vf_complex_mul(vcaddq_rot90_f32(even_diff, odd_diff), aot_vf_load_pairs(roots + 3 * twiddle, 6)), y + 6, apart);
     }
 }
 
 static void aot_fft_later_pairs(float *y, const float *x, const float *roots, ptrdiff_t size, ptrdiff_t step)
 {
-    const ptrdiff_t far = size / 2, near = 2 * step;
-    for (ptrdiff_t turn = 0; turn < far; turn += near, y += 3 * near) {
-        const aot_vf w1 = aot_vf_load_pairs(roots + turn, 0), w2 = aot_vf_load_pairs(roots + 2 * turn, 0), w3 = aot_vf_load_pairs(roots + 3 * turn, 0);
-        const float *end = x + near;
+    const ptrdiff_t in_stride = size / 2, out_stride = 2 * step;
+    for (ptrdiff_t twiddle = 0; twiddle < in_stride; twiddle += out_stride, y += 3 * out_stride) {
+        const aot_vf w1 = aot_vf_load_pairs(roots + twiddle, 0), w2 = aot_vf_load_pairs(roots + 2 * twiddle, 0), w3 = aot_vf_load_pairs(roots + 3 * twiddle, 0);
+        const float *end = x + out_stride;
         do {
-            AOT_BUTTERFLIES(x, far);
+            AOT_BUTTERFLIES(x, in_stride);
             aot_vf_store(y, vaddq_f32(even_sum, odd_sum));
-            aot_vf_store(y + 2 * near, aot_vf_complex_mul(vsubq_f32(even_sum, odd_sum), w2));
-            aot_vf_store(y + near, aot_vf_complex_mul(vcaddq_rot270_f32(even_gap, odd_gap), w1));
-            aot_vf_store(y + 3 * near, aot_vf_complex_mul(vcaddq_rot90_f32(even_gap, odd_gap), w3));
+            aot_vf_store(y + 2 * out_stride, aot_vf_complex_mul(vsubq_f32(even_sum, odd_sum), w2));
+            aot_vf_store(y + out_stride, aot_vf_complex_mul(vcaddq_rot270_f32(even_diff, odd_diff), w1));
+            aot_vf_store(y + 3 * out_stride, aot_vf_complex_mul(vcaddq_rot90_f32(even_diff, odd_diff), w3));
             x += 4, y += 4;
         } while (x != end);
     }

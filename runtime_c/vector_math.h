@@ -1,4 +1,7 @@
 /* Vector operations in terms of others. An instruction set that has a better way defines its own.
+   A vector has AOT_LANES lanes: of float in aot_vf, of int32_t in aot_vi, and of true or false in the mask aot_vm.
+   In a name, _i8 or the like is the type in memory, _n takes only the first n lanes, _by has a scalar operand, _each has
+   a count for each lane, and _lanes combines all lanes and gives the result in each.
    docs/targets.md gives the error bounds, and tests/runtime_c holds the functions to them. */
 #include <math.h>
 #include <string.h>
@@ -60,6 +63,7 @@ AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { int32_t t[AOT_LANE
 AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { int16_t t[AOT_LANES]; aot_vi_store_i16(t, x); AOT_MEMCPY(p, t, (size_t)n * 2); }
 AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { int8_t t[AOT_LANES]; aot_vi_store_i8(t, x); AOT_MEMCPY(p, t, (size_t)n); }
 
+/* Lane 0. */
 AOT_INLINE float aot_vf_first(aot_vf x) { float t[AOT_LANES]; aot_vf_store(t, x); return t[0]; }
 AOT_INLINE int32_t aot_vi_first(aot_vi x) { int32_t t[AOT_LANES]; aot_vi_store(t, x); return t[0]; }
 
@@ -143,7 +147,7 @@ AOT_INLINE aot_vf aot_vf_scale(aot_vf x, aot_vf n)
 }
 
 /* x - n ln 2. */
-AOT_INLINE aot_vf aot_vf_less_ln2(aot_vf x, aot_vf n)
+AOT_INLINE aot_vf aot_vf_minus_ln2(aot_vf x, aot_vf n)
 {
     return aot_vf_fma(n, aot_vf_splat(1.9046543e-09f), aot_vf_fma(n, aot_vf_splat(-0.6931472f), x));
 }
@@ -153,7 +157,7 @@ AOT_INLINE aot_vf aot_vf_split_exp(aot_vf x, aot_vf *n)
 {
     aot_vf r, p = aot_vf_splat(0.0013946458f);
     *n = aot_vf_sub(aot_vf_horner(x, aot_vf_splat(1.442695f), 12582912.0f), aot_vf_splat(12582912.0f));
-    r = aot_vf_less_ln2(x, *n);
+    r = aot_vf_minus_ln2(x, *n);
     p = aot_vf_horner(aot_vf_horner(p, r, 0.008366589f), r, 0.04166628f);
     p = aot_vf_horner(aot_vf_horner(p, r, 0.16666543f), r, 0.5f);
     return aot_vf_fma(p, aot_vf_mul(r, r), r);

@@ -51,7 +51,7 @@ AOT_INLINE aot_vf aot_vf_where(aot_vm m, aot_vf a, aot_vf b) { return __riscv_vm
 AOT_INLINE aot_vi aot_vf_bits(aot_vf x) { return AOT_E32(__riscv_vreinterpret_i32)(x); }
 AOT_INLINE float aot_vf_first(aot_vf x) { return __riscv_vfmv_f(x); }
 
-/* The conversion that rounds towards zero by itself crashes QEMU 7.2. */
+/* With a rounding mode, as `vfcvt.rtz` crashes QEMU 7.2. */
 AOT_INLINE aot_vi aot_vf_to_int(aot_vf x) { return __riscv_vfcvt_x(x, __RISCV_FRM_RTZ, AOT_LANES); }
 
 /* NaN wins, which it does not in `vfmax`. */
@@ -135,10 +135,11 @@ AOT_INLINE aot_vi aot_vi_load_u16_n(const uint16_t *p, int n) { return aot_vu_si
 AOT_INLINE aot_vi aot_vi_load_u8_n(const uint8_t *p, int n) { return aot_vu_signed(__riscv_vzext_vf4(AOT_E8(__riscv_vle8_v_u8)(p, (size_t)n), AOT_LANES)); }
 AOT_INLINE void aot_vf_store_n(float *p, aot_vf x, int n) { __riscv_vse32(p, x, (size_t)n); }
 AOT_INLINE void aot_vi_store_n(int32_t *p, aot_vi x, int n) { __riscv_vse32(p, x, (size_t)n); }
-AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { __riscv_vse16(p, AOT_HALVED(x), (size_t)n); }
-AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { __riscv_vse8(p, AOT_HALVED(AOT_HALVED(x)), (size_t)n); }
+AOT_INLINE void aot_vi_store_i16_n(int16_t *p, aot_vi x, int n) { __riscv_vse16(p, AOT_NARROWED(x), (size_t)n); }
+AOT_INLINE void aot_vi_store_i8_n(int8_t *p, aot_vi x, int n) { __riscv_vse8(p, AOT_NARROWED(AOT_NARROWED(x)), (size_t)n); }
 
-#define AOT_HALVED(x) __riscv_vncvt_x(x, AOT_LANES)
+/* The low half of each lane. */
+#define AOT_NARROWED(x) __riscv_vncvt_x(x, AOT_LANES)
 
 AOT_INLINE aot_vi aot_vi_load(const int32_t *p) { return aot_vi_load_n(p, AOT_LANES); }
 AOT_INLINE aot_vi aot_vi_load_i16(const int16_t *p) { return aot_vi_load_i16_n(p, AOT_LANES); }
@@ -156,8 +157,8 @@ AOT_INLINE aot_vi aot_vi_gather_i8(const int8_t *p, ptrdiff_t step, int n) { ret
 AOT_INLINE aot_vi aot_vi_gather_u8(const uint8_t *p, ptrdiff_t step, int n) { return aot_vu_signed(__riscv_vzext_vf4(AOT_E8(__riscv_vlse8_v_u8)(p, step, (size_t)n), AOT_LANES)); }
 AOT_INLINE void aot_vf_scatter(float *p, aot_vf x, ptrdiff_t step, int n) { __riscv_vsse32(p, 4 * step, x, (size_t)n); }
 AOT_INLINE void aot_vi_scatter(int32_t *p, aot_vi x, ptrdiff_t step, int n) { __riscv_vsse32(p, 4 * step, x, (size_t)n); }
-AOT_INLINE void aot_vi_scatter_i16(int16_t *p, aot_vi x, ptrdiff_t step, int n) { __riscv_vsse16(p, 2 * step, AOT_HALVED(x), (size_t)n); }
-AOT_INLINE void aot_vi_scatter_i8(int8_t *p, aot_vi x, ptrdiff_t step, int n) { __riscv_vsse8(p, step, AOT_HALVED(AOT_HALVED(x)), (size_t)n); }
+AOT_INLINE void aot_vi_scatter_i16(int16_t *p, aot_vi x, ptrdiff_t step, int n) { __riscv_vsse16(p, 2 * step, AOT_NARROWED(x), (size_t)n); }
+AOT_INLINE void aot_vi_scatter_i8(int8_t *p, aot_vi x, ptrdiff_t step, int n) { __riscv_vsse8(p, step, AOT_NARROWED(AOT_NARROWED(x)), (size_t)n); }
 
 #define AOT_ENTRIES(load, table, x, shift) __riscv_##load(table, aot_vi_unsigned(aot_vi_shl(x, shift)), AOT_LANES)
 

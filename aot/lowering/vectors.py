@@ -67,7 +67,7 @@ def access_cost(place: Element, size: int, target: Target) -> int:
         return 1
     if target.is_microcontroller:  # it has instructions for this, which take a cycle a lane
         return 2
-    picks = place.dtype == F32 and 0 < place.step <= 4 and offers(target, "aot_vf_pick")
+    picks = place.dtype == F32 and 0 < place.step <= 4 and offers(target, "aot_vf_gather_part")
     return 2 * place.step if picks else 2 * min(size, target.lanes) + 12
 
 

@@ -32,7 +32,6 @@ def _generic(name: str, features: set[str]) -> Target:
         family="any",
         headers=("plain_loops.h",),
         libraries=("dot_products",),
-        lanes=1,
         float_lanes=8,
         float_registers=7,  # each takes two of SSE's 16
         sums_in_flight=4,
@@ -46,7 +45,7 @@ def _x86_64_v3(name: str, features: set[str]) -> Target:
         family="x86-64",
         flags=("-march=x86-64-v3",),
         cpu_features=_V3,
-        guards=(guards.AVX2,),
+        guards=(guards.AVX2, guards.F16C),
         headers=("vector_avx2.h", "large_core.h"),
         libraries=("large_core",),
         lanes=8,
@@ -96,16 +95,16 @@ def _with_vnni(target: Target, guard: guards.Guard, cpu_feature: str, header: st
 
 
 def _armv8_a(name: str, features: set[str]) -> Target:
-    flag, dotprod = f"-march={name}", "dotprod" in features
-    if dotprod:
-        flag = "-march=armv8.2-a+dotprod"  # gcc 12 declares the intrinsics for 8.2 only
+    dotprod = "dotprod" in features
+    flag = "-march=armv8.2-a+dotprod" if dotprod else "-march=armv8-a"  # gcc 12 declares sdot's intrinsics for 8.2 only
+    headers = ("vector_aarch64.h", "vector_neon.h", "large_core.h")
     return Target(
         name=name,
         family="aarch64",
         flags=(flag,),
         cpu_features=("asimd", "asimddp") if dotprod else ("asimd",),
         guards=guards.aarch64(flag, dotprod=dotprod),
-        headers=("vector_sdot.h",) * dotprod + ("vector_aarch64.h", "vector_neon.h", "large_core.h"),
+        headers=("vector_sdot.h", *headers) if dotprod else headers,
         libraries=("large_core",),
         lanes=4,
         float_lanes=4,
@@ -123,7 +122,7 @@ def _armv7_a(name: str, features: set[str]) -> Target:
         flags=("-march=armv7-a", "-mfpu=neon"),
         cpu_features=("neon",),
         guards=(guards.ARMV7,),
-        headers=("vector_armv7.h", "vector_neon.h", "vector_unfused.h", "vector_halves.h", "large_core.h"),
+        headers=("vector_armv7.h", "vector_neon.h", "vector_unfused.h", "vector_float16.h", "large_core.h"),
         libraries=("large_core",),
         lanes=4,
         float_lanes=4,
@@ -138,13 +137,14 @@ def _armv7_a(name: str, features: set[str]) -> Target:
 def _rv64gcv(name: str, features: set[str]) -> Target:
     """A vector is a group of registers, 512 bits in all."""
     bits = 512 if "zvl512b" in features else 256 if "zvl256b" in features else 128
-    flag, groups = "-march=rv64gcv" + f"_zvl{bits}b" * (bits > 128), bits // 16
+    flag = f"-march=rv64gcv_zvl{bits}b" if bits > 128 else "-march=rv64gcv"
+    groups = 32 * bits // 512
     return Target(
         name=name,
         family="rv64",
         flags=(flag,),
         guards=guards.RVV,
-        headers=("vector_rvv.h", "vector_halves.h", "large_core.h"),
+        headers=("vector_rvv.h", "vector_float16.h", "large_core.h"),
         libraries=("large_core",),
         lanes=16,
         float_lanes=16,
@@ -165,7 +165,7 @@ def _wasm32(name: str, features: set[str]) -> Target:
         family="wasm",
         flags=("-msimd128",),
         guards=(guards.WASM,),
-        headers=("vector_wasm.h", "vector_unfused.h", "vector_halves.h"),
+        headers=("vector_wasm.h", "vector_unfused.h", "vector_float16.h"),
         libraries=("large_core",),
         lanes=4,
         float_lanes=4,
@@ -189,19 +189,28 @@ def _cortex_m(
     like: Timings = CORTEX_M4,
     flash: Flash | None = TYPICAL_FLASH,
 ) -> Target:
+    """The flags say what the core has at most, and `like` is the core to tune for if it has no `timings`."""
     fpu = fpu and "nofp" not in features
     dsp = dsp and "nodsp" not in features
     helium = helium and dsp and "nomve" not in features
     float_helium = helium and fpu and "nomve.fp" not in features
     cpu = f"-mcpu={name.replace('m85', 'm55')}"  # gcc 12 has no cortex-m85, whose instruction set is the M55's
     abi = "-mfloat-abi=hard" if fpu else "-mfloat-abi=softfp" if helium else "-mfloat-abi=soft"
-    headers = {"vector_helium_float.h": float_helium, "vector_helium.h": helium, "arm_dsp.h": dsp, "arm_fpu.h": fpu}
     thumb1 = name.startswith("cortex-m0")
-    headers |= {"rows_helium.h": helium, "rows_dsp.h": dsp, "arm_thumb1.h": thumb1, "arm_thumb2.h": not thumb1}
-    headers |= {"rows.h": True, "scalar_math.h": True}
+    headers = {
+        "vector_helium_float.h": float_helium,
+        "vector_helium.h": helium,
+        "arm_dsp.h": dsp,
+        "arm_fpu.h": fpu,
+        "rows_helium.h": helium,
+        "rows_dsp.h": dsp,
+        "arm_thumb1.h": thumb1,
+        "arm_thumb2.h": not thumb1,
+        "rows.h": True,
+        "scalar_math.h": True,
+    }
     integers = "helium" if helium else "dsp" if dsp else "thumb1" if thumb1 else "thumb2"
     floats = ["helium_float"] if float_helium else ["fpu"] if fpu else []
-    registers = 8 if helium or thumb1 else 12
     return Target(
         name=name,
         family="cortex-m",
@@ -212,7 +221,7 @@ def _cortex_m(
         headers=tuple(header for header, used in headers.items() if used),
         lanes=4 if helium else 1,
         float_lanes=4 if float_helium else 1,
-        registers=registers,
+        registers=8 if helium or thumb1 else 12,
         float_registers=8 if float_helium else 32 if fpu else 6,
         align=16 if helium else 8,
         libraries=(integers, *floats),
@@ -224,7 +233,7 @@ def _cortex_m(
 
 def _mcu(name: str, features: set[str]) -> Target:
     """Plain C for a small scalar core of any make, with about the registers of a Cortex-M3."""
-    return Target(name=name, family="mcu", libraries=("thumb2",), float_registers=12, align=8)
+    return Target(name=name, family="mcu", libraries=("thumb2",), align=8)
 
 
 def _rv32imc(name: str, features: set[str]) -> Target:

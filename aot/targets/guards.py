@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 FLOATS = r"\b(float|double|aot_vf)\b"
 _ASSEMBLY = r"__asm__"
+_IS_MSVC = "(defined(_MSC_VER) && !defined(__clang__))"
+"""It has no macro for FMA, F16C or VNNI, and takes their intrinsics under any /arch."""
 
 
 @dataclass(frozen=True)
@@ -23,21 +25,17 @@ def _msvc(flag: str, arch: str) -> str:
     return f"{flag} (MSVC: /arch:{arch})"
 
 
-# MSVC defines no __FMA__, and its /arch:AVX2 includes it.
 AVX2 = Guard(
-    "defined(__AVX2__) && (defined(__FMA__) || (defined(_MSC_VER) && !defined(__clang__)))",
-    "AVX2 and FMA",
-    _msvc("-march=x86-64-v3", "AVX2"),
+    f"defined(__AVX2__) && (defined(__FMA__) || {_IS_MSVC})", "AVX2 and FMA", _msvc("-march=x86-64-v3", "AVX2")
 )
+F16C = Guard(f"defined(__F16C__) || {_IS_MSVC}", "F16C", "-march=x86-64-v3", needed_by=r"_mm256_cvt(ph_ps|ps_ph)")
 AVX512 = Guard(
     "defined(__AVX512F__) && defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)",
     "AVX-512",
     _msvc("-march=x86-64-v4", "AVX512"),
 )
-VNNI = Guard("defined(__AVX512VNNI__) || (defined(_MSC_VER) && !defined(__clang__))", "VNNI", "-mavx512vnni")
-AVX_VNNI = Guard(
-    "defined(__AVXVNNI__) || (defined(_MSC_VER) && !defined(__clang__))", "AVX-VNNI", "-mavxvnni", "x86-64-v3"
-)
+VNNI = Guard(f"defined(__AVX512VNNI__) || {_IS_MSVC}", "VNNI", "-mavx512vnni")
+AVX_VNNI = Guard(f"defined(__AVXVNNI__) || {_IS_MSVC}", "AVX-VNNI", "-mavxvnni", "x86-64-v3")
 RV32 = Guard("defined(__riscv) && __riscv_xlen == 32", "a 32-bit RISC-V core", "-march=rv32imc -mabi=ilp32", "mcu")
 ARMV7 = Guard("defined(__arm__) && defined(__ARM_NEON)", "32-bit Arm with NEON", "-march=armv7-a -mfpu=neon", "generic")
 RVV = (
@@ -53,7 +51,7 @@ _UNALIGNED = Guard(
     "cortex-m3",
     rf"(?s)^(?=.*\bu?int(8|16)_t\b).*{_ASSEMBLY}",
 )
-# Assembly borrows r9 and puts it back, which an interrupt that finds its data through r9 cannot wait for.
+# With -frwpi, r9 points to static data. An interrupt would find it wrong while assembly has borrowed it.
 _R9 = Guard("!defined(__ARM_RWPI)", "r9", "-fno-rwpi", "cortex-m3", r"\bpush \{[^}]*\br9\b")
 
 

@@ -1,3 +1,5 @@
+"""What the compiler knows of a CPU."""
+
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,10 +9,10 @@ from aot.targets.timings import CORTEX_M3, Flash, Timings
 
 @dataclass(frozen=True, kw_only=True)
 class DotProduct:
-    """Layers get their inputs as int16, of which most such cores sum two products in a lane."""
+    """How a large core sums integer products. By default inputs are int16, and a lane sums two products at a time."""
 
     quads: Literal["int8", "uint8"] | None = None
-    """The inputs of which it also sums four products by int8. It then adds to a sum in the same instruction."""
+    """The type of input for which a lane sums four products with int8 weights, as with sdot and VNNI."""
     suits_depthwise: bool = False
     """Whether a pair, with one weight zero, is faster than a multiplication of int32."""
     planar: bool = False
@@ -41,7 +43,7 @@ class Target:
     sums_in_flight: int = 8
     """How many independent vectors keep the multipliers busy, as with two units and a latency of four."""
     dot: DotProduct | None = None
-    """How the vectors of a large core sum integer products."""
+    """None where layers use no vectors of a large core."""
     align: int = 16
     cache: int | None = None
     """Bytes of level 2 cache to plan for. None on a microcontroller."""

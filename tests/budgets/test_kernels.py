@@ -63,7 +63,7 @@ def test_a_depthwise_row_loads_each_input_once():
 def test_a_row_of_taps_is_one_loop_whose_pointer_the_compiler_cannot_track():
     code = kernels_in_c(convolution(32, 16), optimize="ram")
     assert "k < 96" in code
-    assert "aot_hidden" in code
+    assert "aot_pointer_barrier" in code
 
 
 def test_a_short_epilogue_stays_in_registers():

@@ -32,6 +32,14 @@ def test_a_missing_flag_is_named(tmp_path, options, flag):
     assert re.search(f"MODEL_CFLAGS .*{flag}", (tmp_path / "model.h").read_text())
 
 
+@pytest.mark.parametrize("target", X86[:1])
+def test_only_float16_needs_f16c(tmp_path, target):
+    write(tmp_path, parse("g (float[32] x) => (y) { y = Cast<to = 10>(x) }"), target=target)
+    assert "needs F16C; build it with -march=x86-64-v3" in first_error(tmp_path, "cc", "-mavx2", "-mfma")
+    write(tmp_path, affine(), target=target)
+    tool(tmp_path, "cc", "-mavx2", "-mfma", "-E", "model.c")
+
+
 def test_building_as_cpp_stops_with_the_way_out(tmp_path):
     write(tmp_path, affine())
     assert "build it as C (-x c)" in first_error(tmp_path, "cc", "-x", "c++")

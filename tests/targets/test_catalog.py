@@ -1,7 +1,11 @@
+import re
+from collections import defaultdict
+
 import pytest
 
 from aot import CompileError
 from aot.emit.runtime import runtime_for
+from aot.resources import RUNTIME_C
 from aot.targets import resolve_target
 from aot.targets.library import offers
 
@@ -42,6 +46,15 @@ def test_an_unknown_name_gets_the_choices(name, advice):
 def test_a_function_is_offered_only_with_all_that_it_uses():
     assert offers(resolve_target("x86-64-v3"), "aot_vf_exp")
     assert not offers(resolve_target("generic"), "aot_vf_exp")
+
+
+def test_a_function_has_one_signature_in_all_instruction_sets():
+    signatures = defaultdict(set)
+    for header in RUNTIME_C.glob("*.h"):
+        for result, name, parameters in re.findall(r"(\w+ \*?)(aot_\w+)\(([\w *,]*)\)\s*{", header.read_text()):
+            signatures[name].add((result, re.sub(r"\w+(,|$)", "", parameters)))
+    assert len(signatures["aot_vi_first"]) == 1
+    assert {name: found for name, found in signatures.items() if len(found) > 1} == {}
 
 
 def test_a_model_gets_only_the_runtime_that_it_uses():

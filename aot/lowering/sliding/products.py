@@ -45,7 +45,7 @@ class Products:
     """By part, pixel and vector."""
     column: Index
     """Of the tile's first pixel."""
-    hides: bool
+    has_barrier: bool
     """Whether the target can hide a pointer's value from the compiler."""
 
     def stretches(self) -> list[Stretch]:
@@ -72,7 +72,7 @@ class Products:
     def _stretch(self, loops: list[For], block: Block) -> Stretch:
         """Where windows overlap, gcc would carry inputs from trip to trip on the stack if it could track them."""
         window = self.layer.windows[-1]
-        if not (loops and self.hides and window.reach > window.stride and self.segment.pixels > 1):
+        if not (loops and self.has_barrier and window.reach > window.stride and self.segment.pixels > 1):
             return Stretch(loops, block)
         reads = [assign.arguments[0] for assign in block.assigns if isinstance(assign.arguments[0], Element)]
         first = min((read.index for read in reads), key=lambda index: index.constant)

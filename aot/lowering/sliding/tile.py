@@ -109,9 +109,9 @@ class Tile:
     def stretches(self) -> list[Stretch]:
         if not self.layer.depth or any(loop.trips == 0 for loop in self.tap_loops):
             return []
-        hides = offers(self.target, "aot_hidden")
+        has_barrier = offers(self.target, "aot_pointer_barrier")
         return Products(
-            self.layer, self.arithmetic, self.segment, self.panel, self.sums, self.corner[-2], hides
+            self.layer, self.arithmetic, self.segment, self.panel, self.sums, self.corner[-2], has_barrier
         ).stretches()
 
     @property

@@ -1,6 +1,6 @@
 /* float16, for vectors that have no instructions to convert it. */
 
-/* As aot_from_float16 does it. */
+/* As aot_from_float16 does it, with no subnormal float32 on the way. */
 AOT_INLINE aot_vf aot_vf_load_f16(const uint16_t *p)
 {
     aot_vi bits = aot_vi_load_u16(p), size = aot_vi_and(bits, aot_vi_splat(0x7fff));
@@ -20,7 +20,7 @@ AOT_INLINE aot_vf aot_vf_round_f16(aot_vf x)
     return aot_vf_with_sign(aot_vf_where(aot_vf_lt(aot_vf_splat(65504), size), aot_vi_as_float(infinity), size), x);
 }
 
-/* The last bit of a half counts 2^-24, as that of a subnormal float16 does. */
+/* The last bit of 0.5f counts 2^-24, as that of a subnormal float16 does. */
 AOT_INLINE void aot_vf_store_f16(uint16_t *p, aot_vf x)
 {
     aot_vf size = aot_vf_abs(aot_vf_round_f16(x)), half = aot_vf_splat(0.5f);
