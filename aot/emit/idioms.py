@@ -46,7 +46,7 @@ def in_vectors(expr: Expr, target: Target, uniform: frozenset[int], *, stored: b
         expr = expr.transform(_without_division)
     if stored and offers(target, _NARROWINGS["narrow8"]):
         expr = _narrowed(expanded(expr).transform(_with_one_shift))
-    lifted = in_lanes(expr)
+    lifted = in_lanes(expr, stored=stored)
     assert lifted is not None, "lowering asks for vectors only where they can be had"
     idioms = _VectorIdioms(target, uniform)
     return _rewritten(lifted, (idioms.narrowing, idioms.steps, idioms.multiply_add, idioms.scalar_operand))

@@ -53,11 +53,14 @@ class Reduction:
     reduces: bool = False
     """Whether `y` takes one result for each row."""
     saved: Expr | None = None
-    """A costly term, which the first statistic that needs it leaves in `saved_in`."""
+    """A costly term, which the first total that needs it leaves in `saved_in`."""
     saved_in: str = "y"
 
+    def first_total_with(self, term: Expr) -> int:
+        return next(k for k, each in enumerate(self.statistics) if each.kind and term in each.term.terms())
+
     def saving(self, term: Expr, operand: str) -> "Reduction":
-        first = next(k for k, each in enumerate(self.statistics) if term in each.term.terms())
+        first = self.first_total_with(term)
         loaded = arg(len(self.inputs) + len(self.statistics), term.dtype)
 
         def later(expr: Expr) -> Expr:
@@ -161,8 +164,6 @@ class _ReductionNest:
         reduction, exprs = self.reduction, []
         for statistic in reduction.statistics:
             kind, term = statistic.kind, statistic.term
-            if kind == "mul" and term.dtype.itemsize < 4:
-                return False  # a total in 32-bit lanes would not wrap
             if kind:
                 total = call(kind, arg(0, term.dtype), arg(1, term.dtype))
                 exprs.append(
@@ -289,8 +290,6 @@ class _ReductionNest:
         partial = tail or self._inner_axes[3]
         arguments, saved = self._arguments(at, partial or count), self.reduction.saved
         assigns = []
-        if saved is not None and any(saved in total.term.terms() for total in totals):
-            assigns.append(Assign(arguments[-1], saved, arguments))
         for total, accumulator in zip(totals, into, strict=True):
             places, term = [*arguments, accumulator], total.term
             if isinstance(partial, str):
@@ -300,6 +299,9 @@ class _ReductionNest:
                 term = _first_lanes(term, literal(partial, I32), total.kind)
             combined = call(total.kind, arg(len(arguments), accumulator.dtype), term)
             assigns.append(Assign(accumulator, combined, places))
+        # The store comes last, as `y` may have the place of an input.
+        if saved is not None and any(saved in total.term.terms() for total in totals):
+            assigns.append(Assign(arguments[-1], saved, arguments))
         return assigns
 
     def _finish(self, total: _RunningTotal, chains: int) -> Assign:

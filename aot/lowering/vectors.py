@@ -19,7 +19,7 @@ from aot.targets.library import offers
 _STORED = {"float32": "", "int32": "", "int16": "_i16", "uint16": "_u16", "int8": "_i8", "uint8": "_u8", "bool": "_u8"}
 _WIDENED = {"float16": "_f16", "bfloat16": "_bf16"}
 """Types that a load turns into float32. A store rounds to them."""
-_NEVER_WRAP = {"min", "max", "where", "and", "or", "xor", "eq", "lt", "le", "shr"}
+_NEVER_WRAP = {"min", "max", "min_lanes", "max_lanes", "where", "and", "or", "xor", "eq", "lt", "le", "shr"}
 
 
 class _ScalarOnlyError(Exception):
@@ -88,15 +88,15 @@ def _fits_lanes(place: Element) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def in_lanes(expr: Expr) -> Expr | None:
-    """The same values in float32, int32 and masks. A result of fewer bits is right once a store has cut it short."""
+def in_lanes(expr: Expr, *, stored: bool = True) -> Expr | None:
+    """The same values in float32, int32 and masks. A narrow result that is `stored` is cut short by the store."""
     expr = expanded(expr).transform(_without_halves)
     if _rounds_to_float16(expr):
         expr = expr.args[0]
     lifted: dict[Expr, Expr] = {}
     try:
         for term in expr.terms():
-            lifted[term] = _lift(term, [lifted[operand] for operand in term.args], stored=term is expr)
+            lifted[term] = _lift(term, [lifted[operand] for operand in term.args], stored=stored and term is expr)
     except _ScalarOnlyError:
         return None
     return _counted(lifted[expr])

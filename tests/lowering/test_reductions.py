@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from aot import ops
+from aot.ir.expr import arg, call
 from aot.ir.types import BOOL, F32, F64, I8, I32, I64
 from tests.lowering.programs import TARGETS, Case
 from tests.lowering.test_sliding import with_epilogue
@@ -46,3 +47,35 @@ def test_a_long_sum_keeps_its_accuracy():
 def test_a_narrow_product_wraps_before_its_epilogue():
     case = Case()
     case.check([with_epilogue(ops.reduce(case.input(I8, (5, 20)), "mul", [0]), lambda p: p.cast(F32))], "native")
+
+
+def scrambled(x):
+    """Costly enough to be saved, and not computed twice."""
+    for k in range(7):
+        x = (x * 3) ^ (k + 5)
+    return x
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_narrow_statistic_wraps_before_it_is_used(target):
+    case = Case()
+    x = case.input(I8, (5, 33))
+    square = with_epilogue(ops.reduce(x, "max", [0]), lambda most: most * most)
+    y = ops.Map((x, square), call("max", arg(0, I8), arg(1, I8))).output
+    assert case.labels([y], target) == ["reduce_map_i8"]
+    case.check([y], target)
+
+
+def test_a_saved_term_does_not_replace_an_input_that_its_pass_still_reads():
+    case, term = Case(), scrambled(arg(0, I32))
+    weights, _ = ops.sort(case.input(I32, (5, 33)), 33, descending=False)
+    total = ops.Statistic(term * arg(1, I32), "add")
+    y = ops.ReduceMap((case.input(I32, (5, 33)), weights), (1,), (total,), term + arg(2, I32), reduces=False).output
+    case.check([ops.sort(y, 33, descending=False)[0]])
+
+
+def test_a_shared_term_that_a_formula_of_the_row_needs_first():
+    case, x, term = Case(), arg(0, I32), scrambled(arg(1, I32))
+    statistics = (ops.Statistic(x, "max"), ops.Statistic(term + 1, None), ops.Statistic(x * term, "add"))
+    result = term * arg(2, I32) + arg(3, I32)
+    case.check([ops.ReduceMap((case.input(I32, (5, 33)),), (1,), statistics, result, reduces=False).output])

@@ -83,7 +83,7 @@ def _shared_term(reduction: Reduction) -> Expr | None:
 
 def _rereads_inputs(reduction: Reduction, saved: Expr) -> bool:
     """Whether an input is read after the term is saved, when `y` may have taken its place."""
-    first = next(k for k, each in enumerate(reduction.statistics) if saved in each.term.terms())
+    first = reduction.first_total_with(saved)
     later = [*(each.term for each in reduction.statistics[first + 1 :]), reduction.result]
     return any(term.op == "arg" and term.value < len(reduction.inputs) for expr in later for term in expr.terms())
 
