@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from aot import ops
 from aot.ir import Graph, Value
 from aot.ir.strided import Strided
-from aot.lowering.in_place import updated_in_place
+from aot.lowering.in_place import MAY_ALIAS, updated_in_place
 from aot.lowering.program import Tensor
 from aot.lowering.tensors import scratch_tensor
 from aot.targets import Target
@@ -94,6 +94,6 @@ def _last_reads(graph: Graph) -> dict[Value, int]:
     """For each value, the position of the last node that reads it, or what may only be a view of it."""
     last = dict.fromkeys(graph.outputs, len(graph.nodes))
     for position, node in reversed(list(enumerate(graph.nodes))):
-        until = last[node.output] if isinstance(node, ops.View | ops.Corner | ops.Pack) else position
+        until = last[node.output] if isinstance(node, MAY_ALIAS) else position
         last.update({value: max(until, last.get(value, -1)) for value in node.inputs})
     return last

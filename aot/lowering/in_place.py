@@ -8,6 +8,9 @@ from aot.ir import Graph, Node, Value
 from aot.ir.strided import Strided
 from aot.lowering.program import Tensor
 
+MAY_ALIAS = (ops.View, ops.Corner, ops.Pack)
+"""Primitives whose result may lie in the buffer of their first operand."""
+
 
 def updated_in_place(
     graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor], last_reads: Mapping[Value, int]
@@ -29,7 +32,7 @@ def _versions(old: Value, new: Value, positions: Mapping[Node, int], last_reads:
     versions, version = [], _unshaped(new)
     while version is not old:
         node, updated = version.node, _updated(version)
-        if node is None or updated is None or sum(_viewed(x) is updated for x in node.inputs) > 1:
+        if node is None or updated is None or sum(owner(x) is updated for x in node.inputs) > 1:
             return []
         if updated.nbytes != old.nbytes or last_reads[updated] > positions[node]:
             return []
@@ -58,7 +61,8 @@ def _unshaped(value: Value) -> Value:
     return value
 
 
-def _viewed(value: Value) -> Value:
-    while view := value.made_by(ops.View, ops.Corner, ops.Pack):
-        value = view.inputs[0]
+def owner(value: Value) -> Value:
+    """The value in whose buffer it may lie."""
+    while alias := value.made_by(*MAY_ALIAS):
+        value = alias.inputs[0]
     return value

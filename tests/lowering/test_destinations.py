@@ -2,7 +2,7 @@ import numpy as np
 
 from aot import ops
 from aot.ir import Graph, constant, placeholder
-from aot.ir.types import F32
+from aot.ir.types import F32, I64
 from tests.lowering.programs import Case
 
 TRUE = constant(np.True_)
@@ -59,3 +59,16 @@ def test_a_carried_value_is_updated_in_place():
     body = Graph((total, row), (TRUE, ops.scalar("add", total, row)))
     outputs = ops.loop(body, 5, TRUE, [case.input(F32, (3,))], [case.input(F32, (5, 3))])
     assert case.labels(outputs) == ["copy_f32", "add_f32"]
+
+
+def test_a_loop_does_not_write_over_an_input_of_its_region():
+    """The inner loop scans a corner that lies in the buffer of a value that the next outer trip reads again."""
+    case, zero = Case(), constant(0, F32)
+    row, total, table, length = (placeholder(*kind) for kind in [(F32, (8,)), (F32, (1, 1)), (F32, (5, 8)), (I64, ())])
+    inner = Graph((row,), (TRUE, ops.scalar("add", ops.scalar("mul", row, row), row)))
+    (rows,) = ops.loop(inner, 5, TRUE, [], [ops.corner(table, {1: length}, zero)])
+    added = ops.scalar("add", total, ops.reduce(ops.corner(rows, {1: length}, zero), "add", [0, 1]))
+    captured = [ops.scalar("neg", case.input(F32, (5, 8))), case.given(np.array(6))]
+    outer = Graph((total, table, length), (TRUE, added))
+    outputs = ops.loop(outer, 3, TRUE, [case.input(F32, (1, 1))], [], captured)
+    case.check(outputs, disable_passes=("hoist_invariants", "simplify_control_flow"))

@@ -11,6 +11,7 @@ from aot.ir.strided import Strided
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.demands import Demand, region_demands
 from aot.lowering.graphs import lower_graph
+from aot.lowering.in_place import owner
 from aot.lowering.kernels.extents import fill_past
 from aot.lowering.maps import map_call
 from aot.lowering.program import Branch, Counter, Repeat, Step, Tensor
@@ -64,11 +65,11 @@ def _may_replace(builder: Builder, loop: ops.Loop, position: int, y: Value) -> b
     tensor = builder.read(x)
     if tensor.buffer.kind != "scratch" or not tensor.has_dense_rows or not x.size:
         return False
-    if not (destination and destination.tensor.coincides_with(tensor)):
-        while view := x.made_by(ops.View):
-            x = view.inputs[0]
-        if not x.node or (destination and not destination.is_optional):
-            return False
+    is_wanted_there = destination is not None and destination.tensor.coincides_with(tensor)
+    is_wanted_elsewhere = destination is not None and not destination.is_optional
+    # The buffer of a region's input belongs to the graph outside, which may read it again.
+    if not is_wanted_there and (is_wanted_elsewhere or owner(x).node is None):
+        return False
     later = [value for node in builder.graph.nodes[builder.position + 1 :] for value in node.inputs]
     needed = [*loop.inputs[:position], *loop.inputs[position + 1 :], *later, *builder.graph.outputs]
     others = [other for other in map(builder.tensors.get, needed) if other and other.buffer is tensor.buffer]
