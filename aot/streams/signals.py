@@ -54,7 +54,11 @@ def import_signal(load: Importer, options: Options) -> tuple[Model, Clock, Optio
             continue
         ports = [(model.inputs[k], feed) for k, feed in feeds.items()]
         longer = {port.name: port.type.shape[feed.axis] + calls * feed.frames for port, feed in ports}
-        _check_length_is_free(model, schedule, load(with_lengths(options, longer)), calls)
+        try:
+            twice_as_long = load(with_lengths(options, longer))
+        except LimitError as error:
+            raise _too_large(error, 2 * calls) from None
+        _check_length_is_free(model, schedule, twice_as_long, calls)
         # The passes could cut merged rows in ways that no longer split.
         return replace(model, graph=schedule.trace.graph), clock, probing
     assert problem
@@ -107,12 +111,15 @@ def _never_imported(problems: list[CompileError]) -> CompileError:
     """The last problem, and where the lengths in it come from."""
     last = problems[-1]
     if isinstance(last, LimitError):
-        way_out = "give fewer FRAMES, or stream a window with --shape"
-        return LimitError(f"--stream: a signal is imported at {_CALLS[0]} calls or more, and then {last}; {way_out}")
+        return _too_large(last, _CALLS[0])
     if str(last) == str(problems[0]):
         return last
-    tried = f"--stream tried signals of up to {_CALLS[-1]:,} calls, and a frame may reach across half as many"
-    return CompileError(f"{last}; {tried}")
+    return CompileError(f"{last}; the longest signal that --stream tries has {_CALLS[-1]:,} calls")
+
+
+def _too_large(error: LimitError, calls: int) -> LimitError:
+    way_out = "give fewer FRAMES, or stream a window with --shape"
+    return LimitError(f"--stream: a signal is imported at {calls:,} calls or more, and then {error}; {way_out}")
 
 
 def _fewest_frames(load: Importer, options: Options, frames: dict[str, int]) -> int:

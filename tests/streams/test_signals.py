@@ -115,12 +115,18 @@ def test_what_needs_the_future_is_refused_by_name(ending, message):
     ("form", "message"),
     [
         ("dilations=[70000], pads=[70000,0]", "Conv to 'h2' .* reaches across more than 65,536 calls"),
-        ("dilations=[140000]", "Conv to 'h2': .* signals of up to 131,072 calls"),
+        ("dilations=[140000]", "Conv to 'h2': .* that --stream tries has 131,072 calls"),
     ],
 )
 def test_a_reach_past_the_limit_is_named_and_not_an_earlier_long_one(form, message):
     with pytest.raises(CompileError, match=message):
         streamed(convolutions("T", (2, "dilations=[100], pads=[100,0]"), (2, form), channels=1))
+
+
+@pytest.mark.parametrize("frames", [2**23, 2**24])
+def test_frames_that_make_the_imported_signal_too_large(frames):
+    with pytest.raises(CompileError, match=r"a signal is imported at .* give fewer FRAMES"):
+        streamed(parse("g (float[1,1,T] x) => (y) { y = Neg(x) }"), frames)
 
 
 def test_the_ways_out_of_a_refusal_work():
