@@ -5,6 +5,7 @@ from aot.ir import Value
 
 
 def channels_last(x: Value) -> Value:
+    ops.require(x.rank >= 2, f"{x.type} has no axis of channels")
     return ops.move_axis(x, 1, -1)
 
 

@@ -272,6 +272,36 @@ def test_a_size_with_no_bound_is_refused():
         import_model(model_of("y = ConstantOfShape(k)"), Options())
 
 
+@BOTH_WAYS
+def test_max_extent_bounds_the_repeats_of_a_tile(run):
+    model = model_of("r = Concat<axis = 0>(k, one)  y = Tile(rows, r)")
+    check(model, inputs_for("010100"), run, max_extent=4)
+    for times in (5, -1):
+        with pytest.raises((RunError, aot.RunError)):
+            run(model, inputs_for("010100") | {"k": np.int64([times])}, max_extent=4)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Concat<axis = 0>(kept, first)",
+        "y = GatherND(rows, first)",
+        "y = ScatterND(rows, columns, rows)",
+        "y = ScatterElements(rows, columns, scale)",
+        "y = MatMul(kept, first)",
+        "y, z = TopK(rows, zeros)",
+        "f = Cast<to = 1>(kept)  y = GlobalMaxPool(f)",
+        "y = GlobalMaxPool(scale)",
+        "y = LRN<size = 3>(scale)",
+        "y = OneHot(kept, zeros, wider)",
+        "y = RoiAlign(scale, scale, first)",
+    ],
+)
+def test_an_operand_of_the_wrong_rank_is_refused(body):
+    with pytest.raises(CompileError, match="to 'y'"):
+        import_model(model_of(body), Options())
+
+
 def test_the_port_has_room_for_the_worst_case():
     (port,) = import_model(model_of("y = Slice(rows, zero, two)"), Options()).outputs
     assert (port.type.shape, port.bounded) == ((2, 4), True)

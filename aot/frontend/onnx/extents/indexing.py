@@ -68,11 +68,18 @@ def _gather_elements(node: OnnxNode, x: AnyTensor, indices: AnyTensor) -> AnyTen
     return with_extents(on_backing(node, filled(x, 0), _checked(indices, size))[0], extents_of(indices))
 
 
+def _check_coordinates(node: OnnxNode, indices: AnyTensor) -> None:
+    """The last axis of these indices runs along the axes of the data, so its size must be fixed."""
+    ops.require(indices.rank, "the indices cannot be a scalar")
+    if extents_of(indices)[-1]:
+        raise refusal(node, [indices])
+
+
 @rule("GatherND")
 def _gather_nd(node: OnnxNode, x: AnyTensor, indices: AnyTensor) -> AnyTensor:
     batch = node.get("batch_dims", 0)
-    if extents_of(indices)[-1]:
-        raise refusal(node, [indices])
+    _check_coordinates(node, indices)
+    ops.require(0 <= batch < min(x.rank, indices.rank), f"batch_dims is {batch}, and must be less than both ranks")
     for axis in range(batch):
         x, indices = agreeing([x, indices], [axis, axis])
     depth = batch + indices.shape[-1]
@@ -91,6 +98,7 @@ def _scattered(node: OnnxNode, x: AnyTensor, axis: int, indices: Value, updates:
 def _scatter_elements(node: OnnxNode, x: AnyTensor, indices: AnyTensor, updates: AnyTensor) -> AnyTensor:
     axis = node.axis(node["axis"], x.rank)
     indices, size = _within(x, indices, axis)
+    ops.require(updates.rank == indices.rank, f"{describe(updates)} does not fit the indices {describe(indices)}")
     for other in range(indices.rank):
         indices, updates = agreeing([indices, updates], [other, other])
     return _scattered(node, x, axis, _checked(indices, size, x.shape[axis]), updates)
@@ -98,9 +106,10 @@ def _scatter_elements(node: OnnxNode, x: AnyTensor, indices: AnyTensor, updates:
 
 @rule("ScatterND")
 def _scatter_nd(node: OnnxNode, x: AnyTensor, indices: AnyTensor, updates: AnyTensor) -> AnyTensor:
-    if extents_of(indices)[-1]:
-        raise refusal(node, [indices])
+    _check_coordinates(node, indices)
     depth, leading = indices.shape[-1], indices.rank - 1
+    fits = 0 < depth <= x.rank and updates.rank == leading + x.rank - depth
+    ops.require(fits, f"{describe(indices)} and {describe(updates)} do not fit {describe(x)}")
     for axis in range(leading):
         indices, updates = agreeing([indices, updates], [axis, axis])
     for axis in range(depth, x.rank):

@@ -6,7 +6,7 @@ from aot import ops
 from aot.frontend.common.packing import required
 from aot.frontend.common.precision import widened
 from aot.frontend.common.sizes import entries
-from aot.frontend.common.values import AnyTensor, as_extent, extents_of, filled, true_extent, with_extents
+from aot.frontend.common.values import AnyTensor, as_extent, backing, extents_of, filled, true_extent, with_extents
 from aot.frontend.onnx.extent_rules import element_count, fixed, on_backing, replaced, rule
 from aot.frontend.onnx.operators.reductions import REDUCERS, reduced_axes, sum_for_mean, top
 from aot.frontend.onnx.operators.shapes import without_axes
@@ -67,6 +67,7 @@ def _lp_normalization(node: OnnxNode, x: AnyTensor) -> AnyTensor:
 @rule("TopK", sized_by_values=True)
 def _top_k(node: OnnxNode, x: AnyTensor, k: AnyTensor | None = None) -> list[AnyTensor]:
     axis = node.axis(node["axis"], x.rank)
+    ops.require(not k or backing(k).size == 1, "K must be one number")
     (count,) = entries(*fixed(node, k)) if k else [constant(node["k"], I64)]
     # The sort is stable, and takes NaN as the largest value, so the fill comes after every element.
     highest = math.nan if is_float(x.dtype) else neutral("min", x.dtype)

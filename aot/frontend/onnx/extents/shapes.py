@@ -6,6 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from aot import ops
+from aot.frontend.common import limits
 from aot.frontend.common.packing import counting, required, with_capacity
 from aot.frontend.common.precision import widened
 from aot.frontend.common.sizes import (
@@ -101,11 +102,9 @@ def _expand(node: OnnxNode, x: AnyTensor, shape: AnyTensor) -> AnyTensor:
 
 @rule("Tile", sized_by_values=True)
 def _tile(node: OnnxNode, x: AnyTensor, repeats: Value) -> AnyTensor:
-    given = entries(*fixed(node, repeats))
-    for times in given:
-        if varying(times) and span(times)[0] < 0:
-            raise node.not_constant(times, "repeats")
-    counts = [with_bound(node, count, "repeats", None)[1] if varying(count) else span(count)[0] for count in given]
+    limited = [_repeat_count(node, times) for times in entries(*fixed(node, repeats))]
+    given = [times for times, _ in limited]
+    counts = [bound for _, bound in limited]
     ops.require(len(counts) == x.rank and min(counts) >= 0, f"cannot repeat {describe(x)} by {counts}")
     y, extents = backing(x), list(extents_of(x))
     for axis, (extent, count) in enumerate(zip(extents_of(x), counts, strict=True)):
@@ -114,6 +113,17 @@ def _tile(node: OnnxNode, x: AnyTensor, repeats: Value) -> AnyTensor:
         if extent or varying(given[axis]):
             extents[axis] = product_without_ones([true_extent(x, axis), given[axis]])
     return with_extents(on_backing(node, y, constant(counts, I64))[0], extents)
+
+
+def _repeat_count(node: OnnxNode, times: Value) -> tuple[Value, int]:
+    """An entry of Tile's `repeats`, and its bound. --max-extent bounds only one that the model does not."""
+    least, most = span(times)
+    if least == most:
+        return times, most
+    if least < 0:
+        times = required(times, ops.compute(lambda n: n >= 0, times), "repeats is negative")
+    times, bound = with_bound(node, times, "repeats", node.options.max_extent if most > limits.TABLE_ELEMENTS else None)
+    return as_extent(times, bound), bound
 
 
 def _repeated(x: Value, axis: int, extent: Value, times: int) -> Value:
@@ -151,6 +161,7 @@ def _real_range(node: OnnxNode, *operands: Value) -> AnyTensor:
 def _concat(node: OnnxNode, *given: AnyTensor) -> AnyTensor:
     parts = [part for part in given if part.shape != (0,)]  # as exporters start a list
     axis = node.axis(node["axis"], parts[0].rank)
+    ops.require(len({part.rank for part in parts}) == 1, f"{', '.join(map(describe, parts))} differ in rank")
     for other in range(parts[0].rank):
         if other != axis:
             parts = agreeing(parts, [other] * len(parts))

@@ -78,6 +78,7 @@ def _matmul(node: OnnxNode, *inputs: AnyTensor | None) -> AnyTensor:
     factors = _FACTORS[node.op_type]
     operands = fixed(node, *(None if position in factors else x for position, x in enumerate(inputs)))
     a, b = filter(None, (inputs[position] for position in factors))
+    ops.require(a.rank and b.rank, "a factor cannot be a scalar")
     inner = [a.rank - 1, max(b.rank - 2, 0)]
     (a, b), batch = broadcast_together(agreeing([a, b], inner), skipped=2)
     for (position, zero_position), x, axis in zip(factors.items(), (a, b), inner, strict=True):

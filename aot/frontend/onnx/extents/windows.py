@@ -16,6 +16,7 @@ from aot.frontend.common.values import (
     AnyTensor,
     as_extent,
     backing,
+    describe,
     extents_of,
     filled,
     true_extent,
@@ -40,7 +41,8 @@ _ZERO_POINT = 2
 
 def _has_bounded_space(node: OnnxNode, x: AnyTensor, others: Sequence[AnyTensor | None]) -> bool:
     fixed(node, *others)
-    if any(extents_of(x)[1:2]) and any(extents_of(x)[2:]):
+    ops.require(x.rank >= 2, f"{describe(x)} has no axis of channels")
+    if extents_of(x)[1] and any(extents_of(x)[2:]):
         raise refusal(node, [x])
     symbols().trusts_declared_shapes |= any(extents_of(x)[2:])
     return any(extents_of(x)[2:])

@@ -66,7 +66,8 @@ def _pooled(x: Value, images: Value, bins: list[list[Value]], kind: str) -> Valu
 
 @operator("RoiAlign", limits=f"a bin has at most {MOST_SAMPLES} samples along each axis")
 def _roi_align(node: OnnxNode, x: Value, rois: Value, images: Value) -> Value:
-    ops.require(rois.shape == (*images.shape, 4), "each region needs four coordinates and a batch index")
+    fits = images.rank == 1 and rois.shape == (*images.shape, 4)
+    ops.require(fits, "each region needs four coordinates and a batch index")
     modes = ("half_pixel", "output_half_pixel")
     centred = node.choice("coordinate_transformation_mode", modes, modes[1]) == modes[0]
     corners = ops.compute(lambda v: v * node["spatial_scale"] - 0.5 * centred, widened(rois))

@@ -12,6 +12,7 @@ _LONGEST_WINDOW = 255
 
 @operator("LRN", limits=f"a window spans at most {_LONGEST_WINDOW} channels")
 def _lrn(node: OnnxNode, x: Value) -> Value:
+    ops.require(x.rank >= 2, f"{x.type} has no axis of channels")
     size, channels = node["size"], x.shape[1]
     ops.require(size > 0, f"the size is {size}, and must be positive")
     before, after = min((size - 1) // 2, channels), min(size // 2, channels)

@@ -31,7 +31,8 @@ def _trilu(node: OnnxNode, x: Value, k: Value | None = None) -> Value:
 
 @operator("OneHot")
 def _one_hot(node: OnnxNode, indices: Value, depth_input: Value, values: Value) -> Value:
-    (depth,), axis = node.integers(depth_input, "the depth"), node.axis(node["axis"], indices.rank + 1)
+    depth = node.integer(depth_input, "the depth")
+    axis = node.axis(node["axis"], indices.rank + 1)
     ops.require(depth > 0 and values.shape == (2,), "it takes a positive depth and two values")
     limits.check(depth, limits.TABLE_ELEMENTS, f"{node.label}: the depth")
 
