@@ -58,6 +58,10 @@ def _rule(term: Expr, operands: Sequence[Range]) -> Range | None:
             return a + c, b + d
         case "sub", [(a, b), (c, d)]:
             return a - d, b - c
+        case "neg", [(a, b)]:
+            return -b, -a
+        case "abs", [(a, b)]:
+            return max(a, -b, 0), max(-a, b)
         case "mul", [left, right]:
             return product_range(left, right)
         case "mulhi", [left, right]:

@@ -21,6 +21,9 @@ BYTES = np.stack(np.meshgrid(np.arange(-128, 128), np.arange(256))).reshape(2, -
     [
         lambda a, b: a + b,
         lambda a, b: a - b,
+        lambda a, b: call("neg", a),
+        lambda a, b: call("abs", a),
+        lambda a, b: call("abs", b - 300),
         lambda a, b: a * b,
         lambda a, b: b / (a + 129),
         lambda a, b: clamp(a * b, -5, 900),
