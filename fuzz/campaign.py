@@ -20,7 +20,7 @@ HOST = ("generic", "mcu", *(name for name in _X86 if set(resolve_target(name).cp
 _CORTEX_M = ("cortex-m4", "cortex-m55", "cortex-m0", "cortex-m3", "cortex-m7", "cortex-m33")
 BOARDS = (*_CORTEX_M, "cortex-m4", "cortex-m55", "cortex-m4+nofp", "cortex-m55+nomve.fp", "rv32imc")
 ARM = (*_CORTEX_M, "armv8-a", "armv8-a+dotprod", "armv7-a")
-LARGE = ("armv8-a", "armv8-a+dotprod", "armv7-a", "rv64gcv", "rv64gcv+zvl256b", "wasm32")
+LARGE = ("armv8-a", "armv8-a+dotprod", "armv7-a", "rv64gcv", "rv64gcv+zvl256b", "rv64gcv+zvl512b", "wasm32")
 """The large cores that need an emulator."""
 GROUPS = {"host": HOST, "boards": BOARDS, "large": LARGE, "arm": ARM, "all": (*HOST, *BOARDS, *LARGE)}
 _TRIPLES = {

@@ -41,41 +41,44 @@ def _check_import(case, model, calls, tally):
         arguments = [*as_arguments(model.inputs, call).values(), *states]
         answer = in_numpy(model, model.graph, arguments)
         feeds = {port.name: array for port, array in true_arrays(model, arguments)}
-        expected = run_onnxruntime(case.model, feeds)
         is_full = case.states and feeds["cache"].shape[2] + feeds["x"].shape[2] > case.dims["past"][1]
         if is_full and answer.status != 5:
             raise FindError("a full state is not refused", answer.status)
         states = first_states(model) if answer.status else answer.states
         if answer.status:
             tally["refused calls"] += 1
-        elif expected is not None:
+            if not is_full and _windows_fit(case.model, feeds):
+                raise FindError("sizes are refused that onnxruntime takes", call["x"].shape)
+        elif (expected := run_onnxruntime(case.model, feeds)) is not None:
             tally["calls against onnxruntime"] += 1
             (got,), wanted = answer.outputs, expected[0]
             if got.shape != wanted.shape or not np.allclose(got, wanted, rtol=1e-3, atol=1e-3, equal_nan=True):
                 raise FindError(
                     "import differs from onnxruntime", f"{got.shape} and {wanted.shape}, for {call['x'].shape}"
                 )
-        if answer.status and not is_full and expected is not None and _windows_fit(case.model, feeds):
-            raise FindError("sizes are refused that onnxruntime takes", call["x"].shape)
 
 
 def _windows_fit(model, feeds):
     """Whether no tensor on the way is empty, and no window is longer than its padded axis."""
-    probe = type(model)()
+    if not all(array.size for name, array in feeds.items() if name != "cache"):
+        return False
+    probe, arrays = type(model)(), dict(feeds)
     probe.CopyFrom(model)
-    del probe.graph.output[:]
-    for node in probe.graph.node:
-        probe.graph.output.add(name=node.output[0])
-    arrays = feeds | dict(
-        zip((node.output[0] for node in probe.graph.node), run_onnxruntime(probe, feeds), strict=True)
-    )
-    for node in probe.graph.node:
+    del probe.graph.node[:]
+    for node in model.graph.node:  # one at a time, as onnxruntime can crash after a window that does not fit
         given = {attribute.name: np.array(attribute.ints) for attribute in node.attribute}
         if {"kernel_shape", "pads"} <= given.keys():
             padded = arrays[node.input[0]].shape[2:] + given["pads"].reshape(2, -1).sum(0)
             if (padded < (given["kernel_shape"] - 1) * given.get("dilations", 1) + 1).any():
                 return False
-    return all(array.size for name, array in arrays.items() if name != "cache")
+        probe.graph.node.append(node)
+        del probe.graph.output[:]
+        probe.graph.output.add(name=node.output[0])
+        results = run_onnxruntime(probe, feeds)
+        if results is None or not results[0].size:
+            return False
+        arrays[node.output[0]] = results[0]
+    return True
 
 
 @np.errstate(all="ignore")
