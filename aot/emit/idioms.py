@@ -11,7 +11,7 @@ from aot.lowering.division import split_reciprocal
 from aot.lowering.vectors import in_lanes, vector_type
 from aot.ops.requantize import expanded
 from aot.targets import Target
-from aot.targets.library import offers
+from aot.targets.definitions import offers
 
 _FUNCTIONS = {name: name for name in ("exp", "expm1", "log", "log1p", "sigmoid", "tanh", "erf", "sqrt")} | {
     "abs": "fabs"

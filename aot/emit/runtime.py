@@ -1,14 +1,14 @@
 """Pastes into a model the parts of runtime_c that its kernels use."""
 
 from aot.targets import Target
-from aot.targets.library import Definition, library, names_in
+from aot.targets.definitions import Definition, definitions, names_in
 
 _ALWAYS_INCLUDED = ("<math.h>", "<stddef.h>", "<stdint.h>", "<string.h>")
 
 
 def runtime_for(code: str, target: Target) -> str:
     """The definitions that `code` needs, each after those that it uses, and the intrinsics headers that they need."""
-    offered = library(target)
+    offered = definitions(target)
     seen: set[str] = set()
     needed: list[Definition] = []
 

@@ -35,7 +35,7 @@ from aot.lowering.unrolling import cost, is_worth_inlining, trips, unroll_factor
 from aot.lowering.vectors import access_cost, lanes_for, lookup_cost
 from aot.rounding import ceil_div
 from aot.targets import Target
-from aot.targets.library import offers
+from aot.targets.definitions import offers
 
 _SHORTEST_FOR_A_ROUTINE = 32
 """Bytes."""

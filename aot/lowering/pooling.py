@@ -32,7 +32,7 @@ from aot.lowering.unrolling import LOOP_CYCLES, is_worth, trips, unroll_factor
 from aot.lowering.vectors import lanes_for
 from aot.ops.reductions import accumulator_type, neutral
 from aot.targets import Target
-from aot.targets.library import offers
+from aot.targets.definitions import offers
 
 _MOST_PACKED_SUMMANDS = 256
 """As many int8 as an int16 holds the sum of."""

@@ -35,7 +35,7 @@ from aot.lowering.unrolling import is_worth_inlining, trips, unroll_factor
 from aot.lowering.vectors import lanes_for
 from aot.ops.reductions import Statistic, neutral
 from aot.targets import Target
-from aot.targets.library import offers
+from aot.targets.definitions import offers
 
 _LONGEST_SUM = 1024
 """Floats are added in pieces of this many, so that rounding errors do not pile up."""

@@ -7,7 +7,7 @@ from aot.ir.types import F32
 from aot.lowering.statements import Assign, Block, Index, Nest, element, spans
 from aot.lowering.tensors import Operands
 from aot.targets import Target
-from aot.targets.library import offers
+from aot.targets.definitions import offers
 
 
 def transposition(source: str, operands: Operands, outer: Sequence[Index], target: Target) -> list[Nest]:

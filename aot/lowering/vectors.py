@@ -14,7 +14,7 @@ from aot.ir.types import BOOL, F16, F32, I32, integer_range, is_float
 from aot.lowering.statements import Element
 from aot.ops.requantize import expanded
 from aot.targets import Target
-from aot.targets.library import offers
+from aot.targets.definitions import offers
 
 _STORED = {"float32": "", "int32": "", "int16": "_i16", "uint16": "_u16", "int8": "_i8", "uint8": "_u8", "bool": "_u8"}
 _WIDENED = {"float16": "_f16", "bfloat16": "_bf16"}

@@ -16,7 +16,7 @@ from aot.ops import compute, map_expr, rebuild
 from aot.ops.narrow import decode, encode, wide_type
 from aot.passes.rewrite import Uses, rewrite
 from aot.targets import Target
-from aot.targets.library import converts_float16
+from aot.targets.definitions import converts_float16
 
 _MOVING_NODES = (ops.View, ops.Concat, ops.Pad, ops.Gather, ops.If, ops.Loop, ops.Custom, *ops.EXTENT_MOVEMENTS)
 _MOVING_TERMS = {"arg", "literal", "where", "bitcast"}

@@ -9,7 +9,7 @@ from aot.ops.narrow import decode
 from aot.passes.goal import Goal
 from aot.passes.rewrite import Uses, rewrite
 from aot.targets import Target
-from aot.targets.library import converts_float16
+from aot.targets.definitions import converts_float16
 
 _FEWEST = 1024
 """Fewer weights save less than the code that widens them takes."""

@@ -7,7 +7,7 @@ from aot import CompileError
 from aot.emit.runtime import runtime_for
 from aot.resources import RUNTIME_C
 from aot.targets import resolve_target
-from aot.targets.library import offers
+from aot.targets.definitions import offers
 
 
 def test_features_change_the_record():

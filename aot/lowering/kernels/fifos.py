@@ -6,7 +6,7 @@ from aot.lowering.builder import Builder, kernel
 from aot.lowering.destinations import parts
 from aot.lowering.program import Call
 from aot.lowering.statements import Element, Index, Invoke, LoopNest
-from aot.targets.library import offers
+from aot.targets.definitions import offers
 
 
 def _slides(builder: Builder, node: ops.Concat) -> bool:

@@ -10,7 +10,7 @@ from aot.lowering.builder import Builder, kernel
 from aot.lowering.program import Call, Template
 from aot.ops.special import roots_of_unity
 from aot.targets import Target
-from aot.targets.library import offers
+from aot.targets.definitions import offers
 
 
 @dataclass(frozen=True)

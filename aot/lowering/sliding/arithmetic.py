@@ -11,7 +11,7 @@ from aot.lowering.layers.layer import Layer
 from aot.lowering.statements import Element, Index
 from aot.lowering.vectors import access, function, in_lanes, vector_type
 from aot.targets import Target
-from aot.targets.library import offers
+from aot.targets.definitions import offers
 from aot.targets.target import DotProduct
 
 _PIXELS_THAT_REPAY_WIDE_WEIGHTS = 32

@@ -15,7 +15,7 @@ from aot.lowering.sliding.tiling import Tiling, is_cold
 from aot.lowering.statements import For, divides_evenly, parallelized
 from aot.lowering.tensors import scratch_tensor
 from aot.targets import Target
-from aot.targets.library import offers
+from aot.targets.definitions import offers
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from aot.lowering.statements import Assign, Block, Element, For, Index, Variable
 from aot.ops.reductions import neutral
 from aot.rounding import ceil_div
 from aot.targets import Target
-from aot.targets.library import offers
+from aot.targets.definitions import offers
 
 _CACHE_LINE = 64
 

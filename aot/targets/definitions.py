@@ -37,14 +37,14 @@ def _read(header: str) -> dict[str, Definition]:
 
 
 @cache
-def library(target: Target) -> dict[str, Definition]:
+def definitions(target: Target) -> dict[str, Definition]:
     return {name: found for header in reversed((*target.headers, *_COMMON)) for name, found in _read(header).items()}
 
 
 @cache
 def offers(target: Target, name: str) -> bool:
     """Whether the target has a definition, and all that it uses."""
-    found = library(target).get(name)
+    found = definitions(target).get(name)
     return found is not None and all(offers(target, used) for used in names_in(found.text) if used != name)
 
 
