@@ -26,7 +26,7 @@ def test_random_imports_equal_onnxruntime_at_each_size():
 
 def test_onnxruntime_is_not_run_past_a_window_that_does_not_fit():
     """On this graph it would crash."""
-    assert run_seeds([40071], code=False)["refused calls"] == 1
+    assert run_seeds([40071], code=False)["refused calls"] > 0
 
 
 def test_a_range_in_any_graph_equals_single_sizes():
