@@ -20,10 +20,9 @@ from aot.lowering.microkernels.output_stage import OutputStage
 from aot.lowering.microkernels.records import Copy, Depthwise, DepthwiseMicrokernel, Strips
 from aot.lowering.microkernels.routines import Job, Routine
 from aot.lowering.program import Call, Candidate, Refusal, Template
-from aot.lowering.sliding.tiling import even_parts
 from aot.lowering.statements import Element, For, Index, element, offset
 from aot.lowering.tensors import constant_tensor, scratch_tensor
-from aot.rounding import ceil_div, round_up
+from aot.rounding import ceil_div, even_parts, round_up
 from aot.targets.timings import Timings
 
 _MOST_PRODUCTS = 1500

@@ -14,7 +14,7 @@ from aot.lowering.drivers.request import Request
 from aot.lowering.layers.layer import Layer
 from aot.lowering.program import Candidate, Refusal
 from aot.lowering.sliding.nest import sliding_call
-from aot.lowering.sliding.tiling import LEVEL_1, Tiling, choose_tiling, with_first_read
+from aot.lowering.sliding.tiling import LEVEL_1_BYTES, Tiling, choose_tiling, with_first_read
 from aot.lowering.winograd.kernel import winograd_call
 from aot.lowering.winograd.plan import best_plan, objection
 from aot.targets.timings import TimingClass
@@ -24,6 +24,7 @@ GENERAL = "general tiles in C"
 _CYCLES_AN_INSTRUCTION = 2.5
 """On a microcontroller, for each that the tiling counts. The compiler adds more, and loads take longer."""
 _BYTES_OF_A_SMALL_TILE = 1200
+_BYTES_A_SUM = 60
 _WINOGRAD_DOUBT = 1 / 0.9
 """Its estimate is the less sure, so it must win clearly."""
 _SHARE_OF_ZEROS = 0.5
@@ -39,7 +40,7 @@ def _sliding(request: Request, layer: Layer, name: str) -> Candidate:
     options, target = request.options, request.target
     in_order = request.takes_rows or options.optimize == "ram"
     tiling = choose_tiling(layer, target, compact=options.optimize == "flash", in_order=in_order)
-    weights = layer.groups * layer.reduction * layer.channels * layer.x.dtype.itemsize * ("w" in layer.operands)
+    weights = layer.groups * layer.reduction * layer.channels * layer.x.dtype.itemsize if "w" in layer.operands else 0
     if target.is_microcontroller:
         waits = target.tuning.rule_for[TimingClass.FLOAT_MULTIPLY_ADD].cycles - 1 if layer.sums == F32 else 0
         cycles = tiling.cost * _CYCLES_AN_INSTRUCTION + layer.macs * waits
@@ -57,15 +58,16 @@ def _sliding(request: Request, layer: Layer, name: str) -> Candidate:
 
 
 def _code(layer: Layer, tiling: Tiling) -> int:
-    edges = 1 + 2 * layer.windows[-1].is_padded
-    return _BYTES_OF_A_SMALL_TILE + edges * tiling.pixels * tiling.vectors * 60
+    """With padding, the tiles at either end of a row have code of their own."""
+    copies = 3 if layer.windows[-1].is_padded else 1
+    return _BYTES_OF_A_SMALL_TILE + copies * tiling.pixels * tiling.vectors * _BYTES_A_SUM
 
 
 def zero_skipping_candidates(request: Request) -> Iterator[Candidate]:
     """A matrix-vector product waits for its weights, and after a ReLU about half of them would multiply zero."""
     layer, last = request.layer, _last_operation(request.node.inputs[0])
     rectified = last is not None and last.op == "max" and last.args[1].op == "literal" and last.args[1].value == 0
-    large = layer.pixels == 1 and layer.channels >= 64 and layer.macs * 4 > LEVEL_1
+    large = layer.pixels == 1 and layer.channels >= 64 and layer.macs * 4 > LEVEL_1_BYTES
     if not isinstance(request.node, ops.MatMul) or not rectified or not large or request.options.optimize != "speed":
         return
     weights = layer.constant("w")
@@ -98,6 +100,7 @@ def _last_operation(x: Value) -> Expr | None:
 
 
 def _is_widened(x: Value) -> bool:
+    """Whether it is an int8, perhaps less a zero point, in a wider type."""
     last = _last_operation(x)
     if last is not None and last.op == "sub" and last.args[1].op == "literal" and -128 <= last.args[1].value < 128:
         last = last.args[0]

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from aot.ir.window import Window
 from aot.lowering.program import Limit
-from aot.lowering.sliding.tiling import even_sizes
 from aot.lowering.statements import For, Index
-from aot.rounding import ceil_div
+from aot.rounding import ceil_div, even_sizes
 
 _MOST_RUNS = 16
 """Past this many, a row's borders work out their taps at run time, to keep the code small."""
+_MOST_RUNS_IF_COMPACT = 3
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,10 @@ class Segment:
 
 
 def segments(window: Window, inputs: int, outputs: int, most: int, *, compact: bool = False) -> list[Segment]:
+    """A row of `outputs` pixels, in tiles of at `most` so many."""
     found = _tiled(window, inputs, 0, outputs, most)
-    if not window.is_padded or sum(len(segment.runs or ()) for segment in found) <= (3 if compact else _MOST_RUNS):
+    runs = sum(len(segment.runs or ()) for segment in found)
+    if not window.is_padded or runs <= (_MOST_RUNS_IF_COMPACT if compact else _MOST_RUNS):
         return found
     inner = _unpadded(window, inputs)
     if not inner or most == 1:
@@ -55,8 +57,10 @@ def limited_segments(row: list[Segment], window: Window, limit: Limit, *, compac
     loops_by_size = {most: For("t", f"{limit} - {left}", 0, most)}
     if compact and most > 1:
         loops_by_size[1] = For("t", str(limit), f"{limit} - {left}")
-    for size in (2**bit for bit in reversed(range(0 if compact else (most - 1).bit_length()))):
-        loops_by_size[size] = For("t", f"{limit} - {left} % {size}", f"{limit} - {left} % {2 * size}", size)
+    else:
+        for bit in reversed(range((most - 1).bit_length())):
+            size = 2**bit  # one tile, if this bit is set in what is left
+            loops_by_size[size] = For("t", f"{limit} - {left} % {size}", f"{limit} - {left} % {2 * size}", size)
     taps = range(window.size)
     return [Segment(0, 1, size, (TapRun(taps, tuple(range(size))),), loop) for size, loop in loops_by_size.items()]
 
@@ -91,10 +95,10 @@ def _tiled(window: Window, inputs: int, first: int, outputs: int, most: int) -> 
 
 
 def _runs(window: Window, inputs: int, start: int, size: int) -> tuple[TapRun, ...]:
-    reaches = [_taps(window, inputs, start + pixel) for pixel in range(size)]
-    edges = sorted({edge for taps in reaches if taps for edge in (taps.start, taps.stop)})
+    by_pixel = [_taps(window, inputs, start + pixel) for pixel in range(size)]
+    edges = sorted({edge for taps in by_pixel if taps for edge in (taps.start, taps.stop)})
     runs = (
-        TapRun(range(first, end), tuple(pixel for pixel, taps in enumerate(reaches) if first in taps))
+        TapRun(range(first, end), tuple(pixel for pixel, taps in enumerate(by_pixel) if first in taps))
         for first, end in itertools.pairwise(edges)
     )
     return tuple(run for run in runs if run.pixels)

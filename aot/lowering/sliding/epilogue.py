@@ -1,10 +1,23 @@
 """Takes a tile's sums through the layer's epilogue and into `y`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from aot.lowering.layers.layer import Layer
-from aot.lowering.statements import Assign, Block, Element, For, Index, Place, element, move, spans
+from aot.lowering.statements import (
+    Assign,
+    Block,
+    Element,
+    For,
+    Index,
+    Nest,
+    Place,
+    StackArray,
+    Statement,
+    element,
+    move,
+    spans,
+)
 from aot.lowering.unrolling import cost
 from aot.lowering.vectors import lanes_for
 from aot.targets import Target
@@ -13,26 +26,16 @@ _MOST_INLINED = 320
 """Instructions. A longer epilogue is a loop over the tile, which goes through the stack for that."""
 
 
-@dataclass(frozen=True)
-class Finish:
-    """What templates/kernels/finish.j2 lays out."""
-
-    stores: Block
-    spilled: int = 0
-    """The size of the array `tile`, if the sums go there first."""
-    loops: Sequence[tuple[Sequence[For], Block]] = ()
-
-
 def finish(
     layer: Layer,
     sums: Sequence[Sequence[Place]],
     lanes: int,
-    corner: Sequence[Index],
+    origin: Sequence[Index],
     width: int,
     target: Target,
-) -> Finish:
-    """`sums[pixel][vector]` hold `width` channels of neighbouring pixels, the first of which is at `corner`."""
-    *outer, column, channel = corner
+) -> list[Statement]:
+    """`sums[pixel][vector]` hold `width` channels of neighbouring pixels, the first of which is at `origin`."""
+    *outer, column, channel = origin
     names = [*layer.extras, "y"]
 
     def assign(total: Place, pixel: Index | int, along: Index | int, count: int | None) -> Assign:
@@ -49,7 +52,7 @@ def finish(
             for vector, (first, count) in enumerate(vectors)
             for pixel, row in enumerate(sums)
         ]
-        return Finish(Block(stores, lanes))
+        return [Block(stores, lanes)]
 
     pitch = len(vectors) * lanes
     spills = [
@@ -57,8 +60,9 @@ def finish(
         for pixel, row in enumerate(sums)
         for vector, total in enumerate(row)
     ]
-    pixels, loops = For("p", len(sums)), []
+    pixels, nests = For("p", len(sums)), []
     for span in spans("i", width, offered):
         total = Element("tile", layer.sums, pixels.index * pitch + span.loop.index)
-        loops.append(([pixels, span.loop], Block([assign(total, pixels.index, span.loop.index, span.count)], offered)))
-    return Finish(Block(spills, lanes), len(sums) * pitch, loops)
+        store = assign(total, pixels.index, span.loop.index, span.count)
+        nests.append(Nest([pixels, span.loop], [Block([store], offered)]))
+    return [StackArray("tile", layer.sums, len(sums) * pitch), Block(spills, lanes), *nests]

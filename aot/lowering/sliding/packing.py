@@ -1,7 +1,6 @@
 """Lays weights out in the order in which tiles read them."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -20,18 +19,25 @@ class WeightPanel:
     """Blocks of output channels of one width, and the strides that lead through their weights."""
 
     first: int
-    """Channel."""
+    """Its first channel."""
     blocks: int
     width: int
     start: int = 0
-    axes: Shape = ()
-    block: int = 0
-    taps: Shape = ()
-    step: int = 0
+    """Where its weights begin."""
+    outer_strides: Shape = ()
+    """For each axis of pixels."""
+    block_stride: int = 0
+    tap_strides: Shape = ()
+    depth_stride: int = 0
     """To the next stored weights of the same tap."""
-    channel: int = 0
+    channel_stride: int = 0
     padded: bool = False
     """Whether the last vector may be read whole."""
+
+    def count(self, vector: int, channels: int) -> int | None:
+        """How many are in use, if not all, when a block is cut into vectors of so many `channels`."""
+        left = self.width - vector * channels
+        return left if left < channels else None
 
 
 def pack_panels(layer: Layer, arithmetic: Arithmetic, width: int, target: Target) -> tuple[Layer, list[WeightPanel]]:
@@ -41,13 +47,10 @@ def pack_panels(layer: Layer, arithmetic: Arithmetic, width: int, target: Target
     panels = [panel for panel in both if panel.blocks * panel.width]
     if "w" not in layer.operands:
         return layer, panels
-    w, weights = layer.operands["w"], layer.constant("w")
+    weights = layer.constant("w")
     operands = {name: tensor for name, tensor in layer.operands.items() if name != "bias" or _needs_bias(layer)}
     if weights is None:
-        *axes, along = w.strides
-        lying = partial(replace, axes=tuple(axes), block=width * along, taps=layer.taps, step=layer.depth_step)
-        panels = [lying(panel, start=panel.first * along, channel=along) for panel in panels]
-        return replace(layer, operands=operands), panels
+        return replace(layer, operands=operands), [_unpacked(panel, layer, width) for panel in panels]
 
     if "bias" in operands and (bias := layer.constant("bias")) is not None:
         # Padding is skipped, and so counts as zero. That is right once the inputs are taken less the fill.
@@ -55,16 +58,44 @@ def pack_panels(layer: Layer, arithmetic: Arithmetic, width: int, target: Target
             totals = weights.sum(tuple(range(len(layer.windows), weights.ndim - 1)), np.int64)
             bias = (bias + layer.fill * totals).astype(layer.sums)
         operands["bias"] = constant_tensor(bias.copy(), target.align).broadcast(layer.y.shape)
-    rank, pieces = len(layer.windows), list[Array]()
-    for position, panel in enumerate(panels):
-        piece = _blocked(weights[..., panel.first : panel.first + panel.blocks * panel.width], panel, arithmetic, rank)
-        block, *taps, step, channel, _ = dense_strides(piece.shape)[rank:]
-        outer = Strided.dense(piece.shape).broadcast((*layer.y.shape[:-1], *piece.shape[rank:])).strides[:rank]
-        placed = replace(panel, start=sum(map(len, pieces)), axes=outer, block=block, padded=True)
-        panels[position] = replace(placed, taps=tuple(taps), step=step, channel=channel)
+    placed, pieces = [], list[Array]()
+    for panel in panels:
+        own = weights[..., panel.first : panel.first + panel.blocks * panel.width]
+        piece = _blocked(own, panel, arithmetic, len(layer.windows))
+        placed.append(_packed(panel, layer, piece.shape, start=sum(map(len, pieces))))
         pieces.append(piece.reshape(-1))
-    operands["w"] = constant_tensor(np.concatenate(pieces), target.align, w.buffer.name)
-    return replace(layer, operands=operands), panels
+    operands["w"] = constant_tensor(np.concatenate(pieces), target.align, layer.operands["w"].buffer.name)
+    return replace(layer, operands=operands), placed
+
+
+def _unpacked(panel: WeightPanel, layer: Layer, width: int) -> WeightPanel:
+    """With the strides of weights that come at run time, and are read where they lie."""
+    *outer, channel = layer.operands["w"].strides
+    return replace(
+        panel,
+        start=panel.first * channel,
+        outer_strides=tuple(outer),
+        block_stride=width * channel,
+        tap_strides=layer.taps,
+        depth_stride=layer.depth_step,
+        channel_stride=channel,
+    )
+
+
+def _packed(panel: WeightPanel, layer: Layer, shape: Shape, start: int) -> WeightPanel:
+    """With the strides of what `_blocked` gives, which has this shape."""
+    rank = len(layer.windows)
+    block, *taps, depth, channel, _ = dense_strides(shape)[rank:]
+    return replace(
+        panel,
+        start=start,
+        outer_strides=Strided.dense(shape).broadcast((*layer.y.shape[:-1], *shape[rank:])).strides[:rank],
+        block_stride=block,
+        tap_strides=tuple(taps),
+        depth_stride=depth,
+        channel_stride=channel,
+        padded=True,
+    )
 
 
 def _needs_bias(layer: Layer) -> bool:
@@ -75,11 +106,11 @@ def _needs_bias(layer: Layer) -> bool:
 
 
 def _blocked(weights: Array, panel: WeightPanel, arithmetic: Arithmetic, rank: int) -> Array:
-    """[*axes, *taps, depth, channels] as [*axes, blocks, *taps, steps, channels of a block, depth of a step]."""
+    """[*axes, *taps, depth, channels] as [*axes, blocks, *taps, rows, channels of a block, depth of a row]."""
     stored = weights.astype(arithmetic.weights)
-    if len(arithmetic.steps) == 2:
+    if len(arithmetic.formulas) == 2:  # two nibbles to a byte
         stored = (stored[..., 0::2, :] & 15 | stored[..., 1::2, :] << 4).astype(I8)
-    elif arithmetic.weights == I32 and arithmetic.steps[0].op == "dot2":
+    elif arithmetic.weights == I32 and arithmetic.formulas[0].op == "dot2":  # each is paired with a zero
         stored &= 0xFFFF
     *outer, depth, _ = stored.shape
     split = stored.reshape(*outer, depth // arithmetic.depth, arithmetic.depth, panel.blocks, panel.width)

@@ -1,22 +1,36 @@
 """One register tile: where it lies, and how its sums begin and end."""
 
+import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
 
-from aot.ir.expr import arg, call, literal
+from aot.ir.expr import Expr, arg, call, literal
 from aot.lowering.layers.layer import Layer
 from aot.lowering.sliding.arithmetic import Arithmetic
 from aot.lowering.sliding.columns import Segment, tap_loop
-from aot.lowering.sliding.epilogue import Finish, finish
+from aot.lowering.sliding.epilogue import finish
 from aot.lowering.sliding.packing import WeightPanel
-from aot.lowering.sliding.products import Products, Stretch
-from aot.lowering.sliding.tiling import even_parts, partial_sums
-from aot.lowering.statements import Assign, Block, Element, For, Index, Variable, element, offset
+from aot.lowering.sliding.products import Products
+from aot.lowering.sliding.tiling import partial_sums
+from aot.lowering.statements import (
+    Assign,
+    Block,
+    Cursor,
+    Element,
+    For,
+    Index,
+    Nest,
+    Place,
+    Statement,
+    Variable,
+    element,
+    offset,
+)
 from aot.ops.reductions import neutral
-from aot.rounding import ceil_div
+from aot.rounding import ceil_div, even_parts
 from aot.targets import Target
 from aot.targets.definitions import offers
 
@@ -25,20 +39,39 @@ _CACHE_LINE = 64
 
 @dataclass(frozen=True)
 class Tile:
-    """What templates/kernels/tiles.j2 lays out."""
+    """The tiles of one segment of a row and one panel of channels, which share their code."""
 
     layer: Layer
     arithmetic: Arithmetic
     target: Target
+    source: str
+    """The C pointer to the layer's `x`."""
     outer: Sequence[Index]
+    """On each axis before the columns."""
     segment: Segment
     panel: WeightPanel
-    prefetches: bool = False
+    prefetches: bool
     """Whether it fetches its share of the next block's weights into the cache as it goes."""
 
     @cached_property
     def columns(self) -> For:
         return self.segment.columns or For("t", self.segment.tiles)
+
+    @cached_property
+    def blocks(self) -> For:
+        limit, panel = self.layer.y.limit(-1), self.panel
+        return For("b", panel.blocks).until(limit and f"({limit} + {panel.width - 1 - panel.first}) / {panel.width}")
+
+    def statements(self) -> list[Statement]:
+        """Those of one tile, to go inside the loops over `columns` and `blocks`."""
+        totals = [self._totals(pixel) for pixel in range(self.segment.pixels)]
+        lanes, finished = self.arithmetic.lanes, [[total.target for total in row] for row in totals]
+        return [
+            self._start(),
+            *self._accumulate(),
+            Block([total for row in totals for total in row if total.declares], lanes),
+            *finish(self.layer, finished, lanes, self._origin, self.panel.width, self.target),
+        ]
 
     @property
     def _column(self) -> Index:
@@ -46,119 +79,126 @@ class Tile:
         return self.columns.index * (1 if self.segment.columns else self.segment.pixels)
 
     @cached_property
-    def blocks(self) -> For:
-        limit, panel = self.layer.y.limit(-1), self.panel
-        return For("b", panel.blocks).until(limit and f"({limit} + {panel.width - 1 - panel.first}) / {panel.width}")
-
-    @cached_property
-    def corner(self) -> list[Index]:
+    def _origin(self) -> list[Index]:
+        """Where its first result lies in `y`."""
         column = self._column + self.segment.first
         return [*self.outer, column, self.blocks.index * self.panel.width + self.panel.first]
 
     @cached_property
-    def sums(self) -> list[list[list[Variable]]]:
+    def _sums(self) -> list[list[list[Variable]]]:
         """By part, pixel and vector."""
         pixels, vectors = range(self.segment.pixels), range(ceil_div(self.panel.width, self.arithmetic.outputs))
         parts = partial_sums(self.layer, self.arithmetic, self.target)
-        dtype = self.arithmetic.steps[0].dtype
+        dtype = self.arithmetic.accumulator
         return [[[Variable(f"{s}{p}_{v}", dtype) for v in vectors] for p in pixels] for s in "sruv"[:parts]]
 
-    def _bias(self, vector: int) -> list[Element]:
+    def _bias(self, vector: int) -> Element | None:
         if "bias" not in self.layer.operands:
-            return []
-        first, lanes = vector * self.arithmetic.lanes, self.arithmetic.lanes
-        count = self.panel.width - first if self.panel.width - first < lanes else None
-        return [element("bias", self.layer.operands["bias"], [*self.outer, Index(), self.corner[-1] + first], count)]
+            return None
+        lanes = self.arithmetic.lanes
+        at = [*self.outer, Index(), self._origin[-1] + vector * lanes]
+        return element("bias", self.layer.operands["bias"], at, self.panel.count(vector, lanes))
 
-    @property
-    def start(self) -> Block:
-        dtype, assigns = self.arithmetic.steps[0].dtype, []
+    def _start(self) -> Block:
+        """The first partial sums start from the bias, unless a channel has several lanes."""
+        dtype, assigns = self.arithmetic.accumulator, []
         nothing = literal(neutral("max" if self.layer.kind == "max" else "add", dtype), dtype)
-        for part, pixels in enumerate(self.sums):
+        for part, pixels in enumerate(self._sums):
             for row in pixels:
                 for vector, total in enumerate(row):
-                    bias = self._bias(vector) if part == 0 and self.arithmetic.lanes_per_output == 1 else []
-                    assigns.append(Assign(total, arg(0, bias[0].dtype).cast(dtype) if bias else nothing, bias, True))
+                    if part == 0 and self.arithmetic.lanes_per_output == 1 and (bias := self._bias(vector)):
+                        assigns.append(Assign(total, arg(0, bias.dtype).cast(dtype), [bias], declares=True))
+                    else:
+                        assigns.append(Assign(total, nothing, declares=True))
         return Block(assigns, self.arithmetic.lanes)
 
-    @cached_property
-    def tap_loops(self) -> list[For]:
-        """Over the taps of the outer axes."""
-        axes = zip(self.layer.windows, self.layer.x.shape, self.layer.y.shape, self.outer, strict=False)
-        return [tap_loop(f"k{axis}", *sizes) for axis, sizes in enumerate(axes)]
-
-    @property
-    def input(self) -> Index:
-        """Where `in` points: at the row, moved on by whole tiles and, where lanes are channels, by blocks."""
-        axes = zip(self.layer.windows, self.outer, self.tap_loops, strict=False)
-        rows = [at * window.stride + tap.index * window.dilation - window.before for window, at, tap in axes]
-        column = self._column * (self.layer.windows[-1].stride * bool(self.segment.runs))
-        return offset(self.layer.x, [*rows, column, Index() if self.layer.kind == "dense" else self.corner[-1]])
-
-    @property
-    def _block(self) -> Index:
-        places = [*zip(self.outer, self.panel.axes, strict=False), (self.blocks.index, self.panel.block)]
-        return sum((index * stride for index, stride in places), Index(self.panel.start))
-
-    @property
-    def weights(self) -> Index:
-        """Where `taps` points."""
-        return sum((tap.index * step for tap, step in zip(self.tap_loops, self.panel.taps, strict=False)), self._block)
-
-    @cached_property
-    def stretches(self) -> list[Stretch]:
-        if not self.layer.depth or any(loop.trips == 0 for loop in self.tap_loops):
+    def _accumulate(self) -> list[Statement]:
+        """The loops over the taps of the outer axes, round those of `Products`."""
+        layer = self.layer
+        axes = zip(layer.windows, layer.x.shape, layer.y.shape, self.outer, strict=False)
+        taps = [tap_loop(f"k{axis}", *sizes) for axis, sizes in enumerate(axes)]
+        if not layer.depth or any(loop.trips == 0 for loop in taps):
             return []
         has_barrier = offers(self.target, "aot_pointer_barrier")
-        return Products(
-            self.layer, self.arithmetic, self.segment, self.panel, self.sums, self.corner[-2], has_barrier
-        ).stretches()
+        products = Products(layer, self.arithmetic, self.segment, self.panel, self._sums, self._origin[-2], has_barrier)
+        nests = products.nests()
+        if not nests:
+            return []
+        before: list[Statement] = []
+        if self.prefetches and any(nest.loops for nest in nests):
+            start, moves = self._prefetch_plan(nests)
+            before.append(f"uintptr_t ahead = (uintptr_t)w + (uintptr_t)({start});")
+            fetches = [f"aot_prefetch(ahead += {move});" for move in moves]
+            nests = [replace(nest, body=[*fetches, *nest.body]) if nest.loops else nest for nest in nests]
+        return [*before, Nest(taps, [*self._cursors(taps), *nests])]
+
+    def _cursors(self, taps: Sequence[For]) -> list[Cursor]:
+        """`in` points at the row, moved on by whole tiles and, where lanes are channels, by blocks."""
+        layer = self.layer
+        axes = zip(layer.windows, self.outer, taps, strict=False)
+        rows = [at * window.stride + tap.index * window.dilation - window.before for window, at, tap in axes]
+        column = self._column * layer.windows[-1].stride if self.segment.runs else Index()
+        channel = Index() if layer.kind == "dense" else self._origin[-1]
+        inputs = Cursor("in", layer.x.dtype, f"&{self.source}[{offset(layer.x, [*rows, column, channel])}]")
+        if "w" not in layer.operands:
+            return [inputs]
+        moves = (tap.index * stride for tap, stride in zip(taps, self.panel.tap_strides, strict=False))
+        return [inputs, Cursor("taps", layer.operands["w"].dtype, f"&w[{sum(moves, self._first_weight)}]")]
 
     @property
-    def ahead(self) -> tuple[Index, Sequence[int | str]]:
-        """The bytes from `w` at which prefetching starts, and its moves in each innermost trip."""
-        layer, size = self.layer, self.layer.operands["w"].dtype.itemsize
-        pixel, pixels = Index(), 1
-        for axis in (axis for axis, stride in enumerate(self.panel.axes) if not stride):
-            pixel, pixels = pixel * layer.y.shape[axis] + self.corner[axis], pixels * layer.y.shape[axis]
-        share = ceil_div(self.panel.block * size, pixels)
-        trips = sum(math.prod(loop.trips or 1 for loop in loops) for loops, *_ in self.stretches if loops)
-        trips *= math.prod(window.size for window in layer.windows[:-1])
-        start, most = (self._block + self.panel.block) * size, self.arithmetic.registers // 4
-        if (limit := layer.y.limit(-2)) and pixels == layer.y.shape[-2]:  # the shares follow the true number of pixels
-            count = min(ceil_div(self.panel.block * size, trips * _CACHE_LINE), most)
-            move = f"(uintptr_t)({self.panel.block * size * self.segment.pixels // (trips * count)} / {limit})"
-            return start + Index.of(f"({pixel}) * ({self.panel.block * size} / {limit})"), [move] * count
-        moves = even_parts(ceil_div(share * self.segment.pixels, trips), _CACHE_LINE)
-        return start + pixel * share, moves[:most]
+    def _first_weight(self) -> Index:
+        """Of its block."""
+        panel = self.panel
+        places = [*zip(self.outer, panel.outer_strides, strict=False), (self.blocks.index, panel.block_stride)]
+        return sum((index * stride for index, stride in places), Index(panel.start))
 
-    @cached_property
-    def _totals(self) -> list[list[Assign]]:
-        """By pixel, how each vector of finished sums comes from the partial ones."""
-        lanes_per_output = self.arithmetic.lanes_per_output
-        dtype = self.arithmetic.steps[0].dtype
+    def _prefetch_plan(self, nests: Sequence[Nest]) -> tuple[Index, Sequence[int | str]]:
+        """The bytes from `w` at which prefetching starts, and its moves in each innermost trip.
+
+        The pixels that use this block each take an equal share of the next.
+        """
+        layer, panel, itemsize = self.layer, self.panel, self.layer.operands["w"].dtype.itemsize
+        pixel, pixels = Index(), 1
+        for axis, stride in enumerate(panel.outer_strides):
+            if not stride:
+                pixel = pixel * layer.y.shape[axis] + self._origin[axis]
+                pixels *= layer.y.shape[axis]
+        trips = sum(math.prod(loop.trips or 1 for loop in nest.loops) for nest in nests if nest.loops)
+        trips *= math.prod(window.size for window in layer.windows[:-1])
+        next_block, size = (self._first_weight + panel.block_stride) * itemsize, panel.block_stride * itemsize
+        most_moves = self.arithmetic.registers // 4
+        if (limit := layer.y.limit(-2)) and pixels == layer.y.shape[-2]:  # the shares follow the true number of pixels
+            count = min(ceil_div(size, trips * _CACHE_LINE), most_moves)
+            move = f"(uintptr_t)({size * self.segment.pixels // (trips * count)} / {limit})"
+            return next_block + Index.of(f"({pixel}) * ({size} / {limit})"), [move] * count
+        share = ceil_div(size, pixels)
+        moves = even_parts(ceil_div(share * self.segment.pixels, trips), _CACHE_LINE)
+        return next_block + pixel * share, moves[:most_moves]
+
+    def _totals(self, pixel: int) -> list[Assign]:
+        """How each vector of a pixel's finished sums comes from its accumulators. One that is finished stays."""
+        lanes_per_output, dtype = self.arithmetic.lanes_per_output, self.arithmetic.accumulator
+        by_vector = list(zip(*(part[pixel] for part in self._sums), strict=True))
         totals = []
-        for pixel, rows in enumerate(zip(*self.sums, strict=True)):
-            row = []
-            for vector, first in enumerate(range(0, len(rows[0]), lanes_per_output)):
-                groups = list(zip(*(part[first : first + lanes_per_output] for part in rows), strict=True))
-                places: list[Variable | Element] = [variable for group in groups for variable in group]
-                terms = [reduce(add, (arg(places.index(variable), dtype) for variable in group)) for group in groups]
-                for _ in range(lanes_per_output.bit_length() - 1):
-                    terms = [call("add_pairs", *(terms[k : k + 2] * 2)[:2]) for k in range(0, len(terms), 2)]
-                bias = self._bias(vector) if lanes_per_output > 1 else []
-                total = (terms[0] + arg(len(places), dtype) if bias else terms[0]).cast(self.layer.sums)
-                same = total.op == "arg"
-                result = groups[0][0] if same else Variable(f"sum{pixel}_{vector}", self.layer.sums)
-                row.append(Assign(result, total, [*places, *bias], declares=not same))
-            totals.append(row)
+        for vector, first in enumerate(range(0, len(by_vector), lanes_per_output)):
+            groups = by_vector[first : first + lanes_per_output]
+            places: list[Place] = list(itertools.chain(*groups))
+            terms = [reduce(add, (arg(places.index(part), dtype) for part in group)) for group in groups]
+            total = _one_lane_an_output(terms, lanes_per_output)
+            if lanes_per_output > 1 and (bias := self._bias(vector)):
+                total += arg(len(places), dtype)
+                places.append(bias)
+            total = total.cast(self.layer.sums)
+            if total.op == "arg":
+                totals.append(Assign(places[0], total, places))
+            else:
+                totals.append(Assign(Variable(f"sum{pixel}_{vector}", total.dtype), total, places, declares=True))
         return totals
 
-    @property
-    def gathered(self) -> Block:
-        return Block([total for row in self._totals for total in row if total.declares], self.arithmetic.lanes)
 
-    @property
-    def finish(self) -> Finish:
-        totals = [[total.target for total in row] for row in self._totals]
-        return finish(self.layer, totals, self.arithmetic.lanes, self.corner, self.panel.width, self.target)
+def _one_lane_an_output(vectors: list[Expr], lanes_per_output: int) -> Expr:
+    """Adds up the lanes of each output. Every round makes one vector of two, and an odd one is its own partner."""
+    for _ in range(lanes_per_output.bit_length() - 1):
+        pairs = [vectors[first : first + 2] for first in range(0, len(vectors), 2)]
+        vectors = [call("add_pairs", pair[0], pair[-1]) for pair in pairs]
+    return vectors[0]

@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from aot.ir import Array
 from aot.ir.types import F32, type_label
 from aot.lowering.program import Call, Template
-from aot.lowering.sliding.nest import TileNest, tiled
+from aot.lowering.sliding.nest import tiled
 from aot.lowering.sliding.tiling import choose_tiling
-from aot.lowering.statements import For, Index, divides_evenly, parallelized
+from aot.lowering.statements import For, Index, Nest, divides_evenly, parallelized
 from aot.lowering.tensors import scratch_tensor
-from aot.lowering.winograd.passes import Passes
+from aot.lowering.winograd.bands import BandTransforms
 from aot.lowering.winograd.plan import WinogradPlan
 from aot.rounding import round_up
 from aot.targets import Target
@@ -23,17 +24,18 @@ _ROWS_AT_ONCE = 32
 class _WinogradKernel(Template):
     file = "winograd.c.j2"
     plan: WinogradPlan
-    passes: Passes
+    transforms: BandTransforms
     starts: dict[str, Index]
     """Where a thread's part of each temporary begins."""
     band_workers: list[For]
     row_workers: list[For]
     bands: For
     frequencies: For
-    nests: list[TileNest]
+    products: list[Nest]
 
 
-def winograd_call(plan: WinogradPlan, target: Target, threads: int) -> Call:
+def _transformed(plan: WinogradPlan) -> tuple[Array, Array]:
+    """The weights and the bias for each pair of frequencies."""
     layer, scheme = plan.layer, plan.scheme
     weights, bias = layer.constant("w"), layer.constant("bias")
     assert weights is not None and bias is not None
@@ -46,29 +48,37 @@ def winograd_call(plan: WinogradPlan, target: Target, threads: int) -> Call:
         spectra[:, :, rows] = np.einsum("ai,bj,ijcn->abcn", matrix, matrix, taps[:, :, rows], optimize=True)
     biases = np.zeros((scheme.size, scheme.size, layer.channels), layer.sums)
     biases[1, 1] = bias.reshape(-1) * (scheme.scale**2 if whole else 1)
-    products = plan.products(spectra, biases)
+    return spectra, biases
+
+
+def winograd_call(plan: WinogradPlan, target: Target, threads: int) -> Call:
+    layer, scheme = plan.layer, plan.scheme
+    products = plan.products(*_transformed(plan))
+    # The template writes the loop over `a`, as the transforms along a row share it.
     frequency, within = For("a", scheme.size), For("f", scheme.size)
-    packed, nests = tiled(products, choose_tiling(products, target), [frequency, within], target)
+    packed, nests = tiled(products, choose_tiling(products, target), [frequency, within], target, source="spectrum")
 
     # Threads share out the bands if there are enough, and else the rows of frequencies in each.
     bands = layer.y.shape[0] * plan.bands
     by_band = divides_evenly(bands, threads)
-    passes = Passes(plan, target, Index.of(f"band / {plan.bands}") * (layer.y.shape[0] > 1))
-    workers, temporaries, starts = parallelized([For("worker", threads)], threads), {}, {}
-    for name, tensor in passes.held.items():
+    image = Index.of(f"band / {plan.bands}") if layer.y.shape[0] > 1 else Index()
+    transforms = BandTransforms(plan, target, image)
+    workers = parallelized([For("worker", threads)], threads)
+    temporaries, starts = {}, {}
+    for name, tensor in transforms.buffers.items():
         copies = threads if by_band or name in ("spectrum", "sums") else 1
         size = round_up(tensor.layout.size, 32) + 32  # so that threads share no cache line
         temporaries[f"all_{name}"] = scratch_tensor(tensor.dtype, [copies, size], target)
         starts[name] = workers[0].index * size if copies > 1 else Index()
     template = _WinogradKernel(
         plan=plan,
-        passes=passes,
+        transforms=transforms,
         starts=starts,
         band_workers=workers if by_band else [],
         row_workers=[] if by_band else workers,
         bands=_share("band", bands, threads if by_band else 1),
         frequencies=_share("a", scheme.size, 1 if by_band else threads),
-        nests=[replace(nest, loops=[loop for loop in nest.loops if loop is not frequency]) for nest in nests],
+        products=[replace(nest, loops=[loop for loop in nest.loops if loop is not frequency]) for nest in nests],
     )
     operands = {name: tensor for name, tensor in layer.operands.items() if name not in ("w", "bias")}
     operands |= {name: tensor for name, tensor in packed.operands.items() if name in ("w", "bias")}

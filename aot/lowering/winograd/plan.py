@@ -12,7 +12,7 @@ from aot.ir.types import F32, I8, I16
 from aot.ir.window import Window
 from aot.lowering.layers.layer import Layer
 from aot.lowering.program import Buffer, Tensor
-from aot.lowering.sliding.tiling import LEVEL_1, LEVEL_2_RATE, MEMORY_RATE, choose_tiling, with_first_read
+from aot.lowering.sliding.tiling import LEVEL_1_BYTES, LEVEL_2_RATE, MEMORY_RATE, choose_tiling, with_first_read
 from aot.lowering.tensors import constant_tensor
 from aot.lowering.winograd.transforms import SCHEMES, WinogradScheme
 from aot.rounding import ceil_div
@@ -60,10 +60,11 @@ class WinogradPlan:
         ones = np.broadcast_to(np.ones((size, size, 1, 1), layer.x.dtype), (size, size, inputs, outputs))
         products = choose_tiling(self.products(ones, np.ones((size, size, outputs), layer.sums)), target)
         vectors = ceil_div(inputs, target.float_lanes) + ceil_div(outputs, target.float_lanes)
-        weights, held = ones.nbytes, size * self.scheme.outputs * tiles * (inputs + outputs) * 4
+        weights = ones.nbytes
+        held = size * self.scheme.outputs * tiles * (inputs + outputs) * 4
         # Transforms slow down as a band outgrows level 1, and again as it outgrows level 2.
-        distance = 1.3 + math.log2(max(held / LEVEL_1, 1)) / 6 + (held > cache / 2)
-        transforms = tiles * vectors * self.scheme.cycles * distance
+        slowdown = 1.3 + math.log2(max(held / LEVEL_1_BYTES, 1)) / 6 + (held > cache / 2)
+        transforms = tiles * vectors * self.scheme.cycles * slowdown
         transforms *= 1 if layer.sums == F32 else 1.5
         rate = LEVEL_2_RATE if weights + held < cache * 0.7 else MEMORY_RATE * 2
         band = max(products.cost, weights / rate) + transforms
@@ -71,6 +72,7 @@ class WinogradPlan:
 
 
 def _largest_sum(layer: Layer) -> int:
+    """An int8 less its zero point is at most 255 from zero."""
     weights = np.abs(np.asarray(layer.constant("w")), dtype=np.int32).reshape(-1, layer.channels)
     bias = np.abs(np.array(layer.constant("bias"), np.int64)).reshape(-1, layer.channels)
     return int((255 * weights.sum(0, np.int64) + bias).max())

@@ -37,7 +37,7 @@ class WinogradScheme:
 
     @property
     def spare_bits(self) -> int:
-        """That the scale takes from an integer sum, on both axes together."""
+        """The bits that the scale takes from an integer sum, on both axes together."""
         return 2 * ((self.scale & -self.scale).bit_length() - 1)
 
     def filter(self, *, whole: bool = False) -> Array:
@@ -47,6 +47,7 @@ class WinogradScheme:
         return np.rint(matrix * self.scale) if whole else matrix
 
     def unscaled(self, total: Expr) -> Expr:
+        """Divides by the scale's odd part with its inverse modulo 2^32, and by the rest with a shift."""
         if total.dtype != I32:
             return total
         odd = self.scale**2 >> self.spare_bits
@@ -58,6 +59,7 @@ _LAST_FACTOR = {2: 1, 4: 4}
 
 
 def _plus(x: Expr, factor: int, y: Expr) -> Expr:
+    """`x + factor * y`, where the factor is a power of two or the negative of one."""
     if x.dtype != I32:
         return call("fma", y, factor, x)
     scaled = y << (abs(factor).bit_length() - 1)
