@@ -52,13 +52,14 @@ class Builder:
     destinations: dict[Value, Destination] = field(default_factory=dict)
     demands: Demands = field(default_factory=Demands)
     reaches: dict[tuple[Reach, int], Tensor] = field(default_factory=dict)
-    """Those that have been computed, each for an axis of some size."""
+    """Where those lie that have been computed, each for an axis of some size."""
     constants: dict[Value, Tensor] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     position: int = 0
     """Of the node in hand, among the graph's nodes."""
     origin: tuple[str, ...] = ()
     least_weight: int = -128
+    """That retraining could give an int8 weight."""
     _contents: dict[Tensor, Value] = field(default_factory=dict)
     """What each tensor held when it was last read or copied to."""
 
@@ -68,7 +69,7 @@ class Builder:
         choices = ((when, function) for kinds, when, function in _KERNELS if isinstance(node, kinds))
         next(function for when, function in choices if when is None or when(self, node))(self, node)
         if len(self.steps) > earlier and not isinstance(node, ops.Pack):  # the rest of its result is unspecified
-            self._label(self.steps[-1], node)
+            self._record_values(self.steps[-1], node)
         if len(self.steps) == earlier + 1 and isinstance(step := self.steps[-1], Call) and not self.varies(node):
             step.accumulation = accumulation(node, self.read, self.target)
 
@@ -77,6 +78,7 @@ class Builder:
         return node in self.demands.stops or any(map(self.demands.of, node.outputs))
 
     def limit(self, name: str, reach: Reach, size: int) -> Limit:
+        """For an axis of this size. The first use adds the step that computes it."""
         if (reach, size) not in self.reaches:
             result = self.reaches[reach, size] = self.temporary(I64, ())
             self.add(map_call(reach.formula(size), list(map(self.read, reach.extents)), result, self.target))
@@ -91,7 +93,7 @@ class Builder:
         }
         return replace(tensor, limits=limits)
 
-    def _label(self, step: Step, node: Node) -> None:
+    def _record_values(self, step: Step, node: Node) -> None:
         """Says what the last step of a node makes, so that `verify` can check it."""
         if not isinstance(step, Call):
             step.node = node
@@ -127,8 +129,9 @@ class Builder:
         `in_place` says that the node reads the destination's buffer, if at all, only at the element being written.
         """
         destination = self.destinations.get(value)
-        free = destination is not None and destination.read_until < self.position + in_place
-        if destination and free and (takes(destination.tensor) if takes else destination.tensor.layout.is_contiguous):
+        last_reader = self.position if in_place else self.position - 1
+        suits = takes or (lambda tensor: tensor.layout.is_contiguous)
+        if destination and destination.read_until <= last_reader and suits(destination.tensor):
             self.tensors[value] = destination.tensor
         else:
             self.tensors[value] = self.temporary(value.dtype, value.shape, value.name)
@@ -143,10 +146,13 @@ class Builder:
 
     def add(self, call: Call, *limits: Limit) -> None:
         """The call gets these limits, and those that its operands have."""
-        call.origin, call.demands = call.origin or self.origin, self.demands
+        call.origin = call.origin or self.origin
+        call.demands = self.demands
         limits = (*limits, *(limit for tensor in call.operands.values() for limit in tensor.limits.values()))
         if sources := {limit.name: limit.source for limit in limits}:
-            call.operands, call.limits, call.row_wise = call.operands | sources, tuple(sources), None
+            call.operands = call.operands | sources
+            call.limits = tuple(sources)
+            call.row_wise = None
         if offer := call.row_wise:
             call.row_wise = replace(offer, call=lambda rings: replace(offer.call(rings), values=call.values))
         self.steps.append(call)
@@ -157,12 +163,9 @@ class Builder:
             return
         threads = self.threads(math.prod(destination.shape) * 8)
         call = copy_call(source, destination, self.target, threads, unrolls=self.unrolls)
-        if (
-            source in self._contents
-            and source.shape == destination.shape
-            and not self._contents[source].made_by(ops.Pack)
-        ):
-            call.values["y"] = self._contents[destination] = self._contents[source]
+        value = self._contents.get(source)
+        if value is not None and source.shape == destination.shape and not value.made_by(ops.Pack):
+            call.values["y"] = self._contents[destination] = value
         self.add(call)
 
     def copied(self, source: Tensor, demand: Demand | None = None) -> Tensor:

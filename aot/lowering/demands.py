@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 from aot import ops
@@ -52,6 +53,7 @@ class Reach:
         return [line.extent for line in self.lines]
 
     def is_within(self, extent: Value) -> bool:
+        """Whether it never passes this extent."""
         return all(line.extent is extent and line.slope <= 1 and line.offset < 1 for line in self.lines)
 
     def through(self, along: ops.Along) -> "Reach":
@@ -116,11 +118,13 @@ def find_demands(graph: Graph, wanted: Sequence[Demand] = ()) -> Demands:
     positions: dict[Node | None, int] = {node: position for position, node in enumerate(graph.nodes)}
 
     def ask(value: Value, demand: Demand) -> None:
+        """An axis keeps a reach only if every reader has one, whose extents are computed before the value."""
+
         def is_known(reach: Reach) -> bool:
             return not value.node or all(positions.get(x.node, -1) < positions[value.node] for x in reach.extents)
 
-        earlier = found.values.get(value, demand)
-        found.values[value] = {k: earlier[k] | reach for k, reach in demand.items() if k in earlier and is_known(reach)}
+        known = {axis: reach for axis, reach in demand.items() if is_known(reach)}
+        found.values[value] = _union(found.values.get(value, known), known)
 
     for position, value in enumerate(graph.outputs):
         ask(value, wanted[position] if wanted else {})
@@ -144,7 +148,8 @@ def region_demands(node: ops.Loop | ops.If, found: Demands) -> list[Demand]:
     if isinstance(node, ops.If):
         return results
     rows = [{axis - 1: reach for axis, reach in demand.items() if axis} for demand in results[node.carried :]]
-    return [*[{}] * (1 + node.carried), *rows]
+    whole: list[Demand] = [{}] * (1 + node.carried)  # the condition and the carried values
+    return [*whole, *rows]
 
 
 def _takes_any_operands(node: Node) -> bool:
@@ -228,6 +233,7 @@ def _operand_demands(node: Node, found: Demands) -> list[dict[int, Reach]]:
 
 
 def _through_regions(node: ops.Loop | ops.If, found: Demands) -> list[dict[int, Reach]]:
+    """An operand is needed as far as any region reads it. A carried one is needed whole."""
     operands, wanted = node.inputs[1:], region_demands(node, found)
     carried, scanned = (node.carried, node.scanned) if isinstance(node, ops.Loop) else (0, 0)
     by_region = []
@@ -238,14 +244,18 @@ def _through_regions(node: ops.Loop | ops.If, found: Demands) -> list[dict[int, 
         by_region.append([_renamed(inner.of(x), outside.get) if x in region.uses else None for x in region.inputs])
     demands: list[dict[int, Reach]] = [{} for _ in node.inputs]
     for position in range(carried, len(operands)):
-        first, *others = [each for region in by_region if (each := region[position]) is not None] or [{}]
-        for other in others:
-            first = {axis: reach | other[axis] for axis, reach in first.items() if axis in other}
+        readers = [each for region in by_region if (each := region[position]) is not None]
+        demand = reduce(_union, readers) if readers else {}
         if position < carried + scanned:
-            first = {axis + 1: reach for axis, reach in first.items()}
-            first |= demand_of({0: node.inputs[0]} if node.inputs[0].type == ops.EXTENT else {})
-        demands[1 + position] = first
+            demand = {axis + 1: reach for axis, reach in demand.items()}
+            if node.inputs[0].type == ops.EXTENT:  # the number of trips
+                demand[0] = Reach.of(node.inputs[0])
+        demands[1 + position] = demand
     return demands
+
+
+def _union(first: Demand, second: Demand) -> dict[int, Reach]:
+    return {axis: reach | second[axis] for axis, reach in first.items() if axis in second}
 
 
 def _renamed(demand: Demand, outside: Callable[[Value], Value | None]) -> dict[int, Reach]:

@@ -12,8 +12,8 @@ _NEIGHBOURS = 4
 
 
 @lru_cache(maxsize=256)
-def split_reciprocal(scale: float, reach: int) -> tuple[np.float32, np.float32] | None:
-    """`high` and `low`, such that `fma(x, high, x * low)` rounds to the integer that `x / scale` does, up to `reach`.
+def split_reciprocal(scale: float, largest: int) -> tuple[np.float32, np.float32] | None:
+    """`high` and `low`, such that `fma(x, high, x * low)` rounds to the integer that `x / scale` does, up to `largest`.
 
     Both are positive, so that an infinity stays one.
     """
@@ -23,7 +23,7 @@ def split_reciprocal(scale: float, reach: int) -> tuple[np.float32, np.float32] 
     if float(high) * scale >= 1:
         high = np.nextafter(high, np.float32(0))
     low = np.float32((1 - float(high) * scale) / scale)
-    ties = ((np.arange(reach) + 0.5) * scale).astype(F32)
+    ties = ((np.arange(largest) + 0.5) * scale).astype(F32)
     x = (ties.view(np.int32)[:, None] + np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1, dtype=np.int32)).view(F32)
     wanted = np.rint(x / np.float32(scale))
     return (high, low) if all((np.rint(sums) == wanted).all() for sums in _fused_sums(x, high, low)) else None

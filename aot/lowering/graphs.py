@@ -27,25 +27,25 @@ def lower_graph(
     Of a region's results, only what is `wanted` need be right. Those demands rest on `extents` from outside it.
     """
     graph = with_extents_first(graph)
+    tensors = {**extents, **dict(zip(graph.inputs, inputs, strict=True))}
     destinations = find_destinations(graph, inputs, outputs, target)
-    builder = Builder(
-        options,
-        target,
-        graph,
-        {**extents, **dict(zip(graph.inputs, inputs, strict=True))},
-        destinations,
-        find_demands(graph, wanted),
-    )
+    builder = Builder(options, target, graph, tensors, destinations, find_demands(graph, wanted))
     if options.updatable:
         builder.least_weight = _least_weight(graph)
-    for builder.position, node in enumerate(graph.nodes):
+    for position, node in enumerate(graph.nodes):
+        builder.position = position
         if any(value.size for value in node.outputs):
             builder.lower(node)
         else:
             builder.tensors.update({value: builder.temporary(value.dtype, value.shape) for value in node.outputs})
+    _move_results(builder, outputs)
+    return builder.steps
 
-    # All results move at once, so one that lies where another is going steps aside first.
-    moves = [(value, builder.read(value), output) for value, output in zip(graph.outputs, outputs, strict=True)]
+
+def _move_results(builder: Builder, outputs: Sequence[Tensor]) -> None:
+    """All results move at once, so one that lies where another is going is first copied aside."""
+    results = zip(builder.graph.outputs, outputs, strict=True)
+    moves = [(value, builder.read(value), output) for value, output in results]
     moves = [(value, source, output) for value, source, output in moves if not source.coincides_with(output)]
     overwritten = {output.buffer for _, _, output in moves}
     builder.origin = ()
@@ -53,7 +53,6 @@ def lower_graph(
     for source, (value, _, output) in zip(sources, moves, strict=True):
         builder.origin = value.node.origin if value.node else ()
         builder.copy(source, builder.limited(output, builder.demands.of(value)))
-    return builder.steps
 
 
 def _least_weight(graph: Graph) -> int:

@@ -19,16 +19,16 @@ def updated_in_place(
     positions = {node: position for position, node in enumerate(graph.nodes)}
     found: dict[Value, Tensor] = {}
     for result, tensor in zip(graph.outputs, outputs, strict=True):
-        sharers = [(x, own) for x, own in zip(graph.inputs, inputs, strict=True) if own.buffer is tensor.buffer]
-        if len(sharers) != 1 or not tensor.layout.is_contiguous or not sharers[0][1].coincides_with(tensor):
+        sharers = [position for position, own in enumerate(inputs) if own.buffer is tensor.buffer]
+        if len(sharers) != 1 or not tensor.layout.is_contiguous or not inputs[sharers[0]].coincides_with(tensor):
             continue
-        for version in _versions(sharers[0][0], result, positions, last_reads):
+        for version in _versions(graph.inputs[sharers[0]], result, positions, last_reads):
             found[version] = tensor.seen_as(replace(Strided.dense(version.shape), offset=tensor.layout.offset))
     return found
 
 
 def _versions(old: Value, new: Value, positions: Mapping[Node, int], last_reads: Mapping[Value, int]) -> list[Value]:
-    """None, unless each is made from the one before by the last node to read that."""
+    """From `new` back to `old`. There are none unless each is made by the last node to read the one before."""
     versions, version = [], _unshaped(new)
     while version is not old:
         node, updated = version.node, _updated(version)
@@ -56,6 +56,7 @@ def _updated(value: Value) -> Value | None:
 
 
 def _unshaped(value: Value) -> Value:
+    """What it is only a reshape of."""
     while (view := value.made_by(ops.View)) and view.layout.is_contiguous and value.size == view.inputs[0].size:
         value = view.inputs[0]
     return value

@@ -7,6 +7,7 @@ from aot.lowering.tensors import Operands
 from aot.ops.requantize import REQUANTIZATIONS
 
 _TELLING = ("quantize", "lookup", "sigmoid", "tanh", "erf", "exp", "log", "sqrt", "pow", "dequantize")
+"""Operations that say most about a formula, the best first."""
 
 
 def map_label(expr: Expr, operands: Operands) -> str:
@@ -36,6 +37,7 @@ def _action(expr: Expr, operands: Operands) -> str:
 
 
 def _fixed_point_action(terms: list[Expr], operands: Operands) -> str:
+    """A product of two tensors, a sum of several, or one that changes its scale."""
     variable = {term for term in terms if term.op == "arg" and operands[f"x{term.value}"].buffer.kind != "constant"}
     count = len(variable)
     for term in terms:

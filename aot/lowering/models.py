@@ -1,3 +1,5 @@
+"""Lowers a model: its arguments become buffers, and its graph the steps between them."""
+
 from collections.abc import Sequence
 from typing import Literal
 

@@ -8,10 +8,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import NamedTuple
 
+from aot.ir import DType
 from aot.ir.expr import Expr, arg, call, literal, where
 from aot.ir.types import BOOL, I32, is_float, type_label
-from aot.lowering.program import Call
+from aot.lowering.program import Call, Tensor
 from aot.lowering.statements import (
     Assign,
     Block,
@@ -40,7 +42,10 @@ from aot.targets.definitions import offers
 _LONGEST_SUM = 1024
 """Floats are added in pieces of this many, so that rounding errors do not pile up."""
 _SHORTEST_FOR_A_ROUTINE = 16
+_CHAINS = 4
+"""Floats are totalled side by side, so that one need not wait for another."""
 _ALONG = -1
+"""The axis of lanes that lie along a row."""
 
 
 @dataclass(frozen=True)
@@ -93,11 +98,8 @@ def reduction_call(
     reduced = merged_axes(operands, [axis for axis in order if axis in axes]) or [[]]
     walked = regrouped(operands, [*kept, *reduced])
     x, last_kept = walked["x"], len(kept) - 1
-    along, across = x.strides[-1] == 1, x.strides[last_kept] == 1
-    few = math.prod(x.shape[len(kept) :]) <= 4 and x.shape[last_kept] >= target.lanes
-    preferred = [(_ALONG, along and not few), (last_kept, across or few), (_ALONG, along)]
     scalar = _ReductionNest(walked, len(kept), reduction, target, unrolls, _ALONG, 1)
-    choices = (replace(scalar, axis=axis, lanes=target.lanes) for axis, fits in preferred if fits and x.shape[axis] > 2)
+    choices = (replace(scalar, axis=axis, lanes=target.lanes) for axis in _axes_for_lanes(x, last_kept, target))
     kernel = next((choice for choice in choices if choice.is_legal), scalar)
 
     outer = [loop_over(f"i{k}", x, k) for k in range(last_kept)]
@@ -110,11 +112,22 @@ def reduction_call(
     return Call(LoopNest(nests), operands)
 
 
+def _axes_for_lanes(x: Tensor, across: int, target: Target) -> list[int]:
+    """The best first. Lanes follow memory, except that many short rows take one each. `across` tells rows apart."""
+    along = [_ALONG] if x.strides[-1] == 1 else []
+    if math.prod(x.shape[across + 1 :]) <= 4 and x.shape[across] >= target.lanes:
+        axes = [across, *along]
+    else:
+        axes = [*along, across] if x.strides[across] == 1 else along
+    return [axis for axis in axes if x.shape[axis] > 2]
+
+
 def _over_lanes(kind: str, x: Expr) -> Expr:
     return call(f"{kind}_lanes", x)
 
 
 def _first_lanes(x: Expr, count: Expr, kind: str) -> Expr:
+    """The other lanes leave a total of this kind as it is."""
     return where(call("lanes_below", count, dtype=BOOL), x, neutral(kind, x.dtype))
 
 
@@ -123,12 +136,30 @@ class _RunningTotal:
     position: int
     kind: str
     term: Expr
+    chains: int
+    """How many accumulators take turns."""
 
-    def accumulators(self, stem: str, count: int) -> list[Variable]:
-        return [Variable(f"{stem}{self.position}_{k}", self.term.dtype) for k in range(count)]
+    def accumulators(self, stem: str) -> list[Variable]:
+        return [Variable(f"{stem}{self.position}_{k}", self.term.dtype) for k in range(self.chains)]
 
-    def start(self, accumulator: Variable) -> Assign:
-        return Assign(accumulator, literal(neutral(self.kind, self.term.dtype), self.term.dtype), declares=True)
+    def start(self, stem: str) -> list[Assign]:
+        nothing = literal(neutral(self.kind, self.term.dtype), self.term.dtype)
+        return [Assign(accumulator, nothing, declares=True) for accumulator in self.accumulators(stem)]
+
+    def add_parts(self) -> list[Assign]:
+        pairs = zip(self.accumulators("total"), self.accumulators("part"), strict=True)
+        return [Assign(total, arg(0, total.dtype) + arg(1, total.dtype), [total, part]) for total, part in pairs]
+
+
+class _RowLoops(NamedTuple):
+    outer: list[For]
+    size: int
+    """Of the innermost loop, at most."""
+    length: int | str
+    """The same, or its limit."""
+    step: int
+    in_use: int | None
+    """The lanes, if a last axis takes only part of a vector."""
 
 
 @dataclass(frozen=True)
@@ -162,42 +193,42 @@ class _ReductionNest:
     def is_legal(self) -> bool:
         """Whether the target has all that these lanes need."""
         reduction, exprs = self.reduction, []
-        for statistic in reduction.statistics:
-            kind, term = statistic.kind, statistic.term
-            if kind:
-                total = call(kind, arg(0, term.dtype), arg(1, term.dtype))
-                exprs.append(
-                    _over_lanes(kind, _first_lanes(total, literal(1, I32), kind)) if self.axis == _ALONG else total
-                )
-            if kind or self.row_lanes > 1:
-                exprs.append(term)
-        places = [element(name, tensor, [Index()], None, self.axis) for name, tensor in self.walked.items()]
-        *loads, y = places
         if reduction.saved is not None and self.walked[reduction.saved_in].strides[self.axis] == 0:
             return False
+        for statistic in reduction.statistics:
+            if statistic.kind:
+                exprs += [self._combination(statistic.kind, statistic.term.dtype), statistic.term]
+            elif self.row_lanes > 1:
+                exprs.append(statistic.term)
+        *loads, y = (self._element(name, [Index()], None) for name in self.walked)
         if reduction.reduces and self.row_lanes == 1:
-            y = Element("y", I32, Index())
+            y = Element("y", I32, Index())  # the result is scalar code, so any store will do
         else:
             exprs.append(reduction.result)
-        y = replace(y, count=1) if reduction.reduces and self.axis == _ALONG else y
+        if reduction.reduces and self.axis == _ALONG:
+            y = replace(y, count=1)
         return all(lanes_for(expr, self.target, [*loads, y]) > 1 for expr in exprs)
+
+    def _combination(self, kind: str, dtype: DType) -> Expr:
+        """Has each operation that a total takes besides those of its term."""
+        total = call(kind, arg(0, dtype), arg(1, dtype))
+        return _over_lanes(kind, _first_lanes(total, literal(1, I32), kind)) if self.axis == _ALONG else total
 
     def row(self, at: list[Index], count: int | None) -> list[Statement]:
         """`count` is that of the lanes across rows that are in use, if not all."""
         body: list[Statement] = []
-        once = self._arguments(at, 1 if self.axis == _ALONG else count)
-        for group in self.reduction.passes:
-            members = {position: self.reduction.statistics[position] for position in group}
-            totals = [_RunningTotal(position, each.kind, each.term) for position, each in members.items() if each.kind]
-            if totals:
-                body += self._totals(totals, at, count)
+        rows = 1 if self.axis == _ALONG else count
+        arguments = self._arguments(at, rows)
+        for positions in self.reduction.passes:
+            first = self.reduction.statistics[positions[0]]
+            if first.kind:
+                body += self._pass(self._running_totals(positions), at, count)
             else:
-                assigns = [Assign(self.statistics[k], each.term, once, declares=True) for k, each in members.items()]
-                body.append(Block(assigns, self.row_lanes))
-        if self.reduction.reduces:
-            y = self._element("y", at, 1 if self.axis == _ALONG else count)
-            return [*body, Block([Assign(y, self.reduction.result, once)], self.row_lanes)]
-        return [*body, self._results(at, count)]
+                formula = Assign(self.statistics[positions[0]], first.term, arguments, declares=True)
+                body.append(Block([formula], self.row_lanes))
+        if not self.reduction.reduces:
+            return [*body, self._results(at, count)]
+        return [*body, Block([Assign(self._element("y", at, rows), self.reduction.result, arguments)], self.row_lanes)]
 
     def _element(self, name: str, at: Sequence[Index], count: Count) -> Element:
         return element(name, self.walked[name], at, count, self.axis)
@@ -206,97 +237,92 @@ class _ReductionNest:
         inputs = [self._element(name, at, count) for name in self.reduction.inputs]
         return [*inputs, *self.statistics, self._element(self.reduction.saved_in, at, count)]
 
-    @property
-    def _inner_axes(self) -> tuple[list[For], int, int, int | None]:
-        """The outer loops of a row, the innermost one's size and step, and the lanes in use if they are always few."""
+    @cached_property
+    def _loops(self) -> _RowLoops:
         shape, x = self.row_shape, self.walked["x"]
+        loops = [loop_over(f"j{k}", x, self.kept + k) for k in range(len(shape))]
+        lanes = self.lanes if self.axis == _ALONG else 1
         # A last axis that fits in one vector needs no loop, and the one before it takes its part.
-        whole = (
-            self.axis == _ALONG and self.lanes > 1 and len(shape) > 1 and shape[-1] <= self.lanes and not x.limit(-1)
-        )
-        *outer, size = shape[:-1] if whole else shape
-        step = self.lanes if self.axis == _ALONG and not whole else 1
-        loops = [loop_over(f"j{k}", x, self.kept + k) for k in range(len(outer))]
-        return loops, size, step, shape[-1] % self.lanes if whole else None
+        if lanes > 1 and len(shape) > 1 and shape[-1] <= lanes and not x.limit(-1):
+            return _RowLoops(loops[:-2], shape[-2], loops[-2].stop, 1, shape[-1] % lanes or None)
+        return _RowLoops(loops[:-1], shape[-1], loops[-1].stop, lanes, None)
 
-    @property
-    def _length(self) -> int | str:
-        """Of the innermost loop of a row."""
-        return loop_over("j", self.walked["x"], self.kept + len(self._inner_axes[0])).stop
-
-    def _unroll_factor(self, exprs: Sequence[Expr], size: int) -> int:
+    def _unroll_factor(self, exprs: Sequence[Expr]) -> int:
+        size = self._loops.size
         unrolls = self.unrolls and self.lanes == 1 and size > 0
         return unroll_factor(exprs, size, self.walked["x"].layout.size, self.target) if unrolls else 1
 
     def _results(self, at: list[Index], count: int | None) -> Nest:
-        outer, size, step, few = self._inner_axes
-        result, nests = self.reduction.result, []
-        for trip in trips("j", self._length, step, self._unroll_factor([result], size)):
-            assigns = []
+        loops, result, nests = self._loops, self.reduction.result, []
+        for trip in trips("j", loops.length, loops.step, self._unroll_factor([result])):
+            assigns, in_use = [], trip.count or loops.in_use or count
             for first in trip.offsets:
-                here, lanes = (
-                    [*at, *(loop.index for loop in outer), trip.loop.index + first],
-                    trip.count or few or count,
-                )
-                assigns.append(Assign(self._element("y", here, lanes), result, self._arguments(here, lanes)))
+                here = [*at, *(loop.index for loop in loops.outer), trip.loop.index + first]
+                assigns.append(Assign(self._element("y", here, in_use), result, self._arguments(here, in_use)))
             pairs = [assigns[first : first + 2] for first in range(0, len(assigns), 2)]
             nests.append(Nest([trip.loop], [Block(pair, self.lanes, loads_first=len(pair) > 1) for pair in pairs]))
-        return Nest(outer, nests)
+        return Nest(loops.outer, nests)
 
-    def _totals(self, totals: Sequence[_RunningTotal], at: list[Index], count: int | None) -> list[Statement]:
-        routines = [self._routine(total, at) for total in totals]
-        if all(routines):
-            return [statement for routine in routines for statement in routine]
-        outer, size, step, _ = self._inner_axes
-        floats = all(is_float(total.term.dtype) for total in totals)
-        # Floats are totalled side by side, so that one need not wait for another. Integers have no latency to hide,
-        # and gcc 12 at -O2 miscompiles their wrapping sums side by side.
-        chains = 4 if floats and not self.target.is_microcontroller and size >= 8 * step else 1
-        factor = max(chains, self._unroll_factor([total.term for total in totals], size))
-        inlines = self.unrolls and is_worth_inlining([total.term for total in totals], self.walked["x"].layout.size)
-        at = [*at, *(loop.index for loop in outer)]
+    def _running_totals(self, positions: Sequence[int]) -> list[_RunningTotal]:
+        members = {position: self.reduction.statistics[position] for position in positions}
+        # Integers have no latency to hide, and gcc 12 at -O2 miscompiles their wrapping sums side by side.
+        floats = all(is_float(each.term.dtype) for each in members.values())
+        is_long = self._loops.size >= 2 * _CHAINS * self._loops.step
+        chains = _CHAINS if floats and is_long and not self.target.is_microcontroller else 1
+        return [_RunningTotal(k, each.kind, each.term, chains) for k, each in members.items() if each.kind]
 
-        def started(stem: str) -> Block:
-            return Block(
-                [total.start(each) for total in totals for each in total.accumulators(stem, chains)], self.lanes
-            )
+    def _pass(self, totals: Sequence[_RunningTotal], at: list[Index], count: int | None) -> list[Statement]:
+        """Goes along a row once, and finds these totals."""
+        routines = [routine for total in totals if (routine := self._routine(total, at))]
+        if len(routines) == len(totals):
+            return [*routines]
+        loops = self._loops
+        at = [*at, *(loop.index for loop in loops.outer)]
+        body: list[Statement] = [self._start(totals, "total")]
+        piece = _LONGEST_SUM * loops.step * totals[0].chains
+        adds_floats = all(total.kind == "add" and is_float(total.term.dtype) for total in totals)
+        if adds_floats and math.prod(self.row_shape[: len(loops.outer) + 1]) > piece:
+            added = Block([assign for total in totals for assign in total.add_parts()], self.lanes)
+            for trip in trips("piece", loops.length, piece, 1):
+                nests = self._accumulate(totals, "part", [*at, trip.loop.index], trip.count or piece, count)
+                body.append(Nest([*loops.outer, trip.loop], [self._start(totals, "part"), *nests, added], scoped=True))
+        else:
+            body.append(Nest(loops.outer, self._accumulate(totals, "total", [*at, Index()], loops.length, count)))
+        return [*body, Block([self._finish(total) for total in totals], self.lanes)]
 
-        def stretch(stem: str, start: Index, length: int | str) -> list[Statement]:
-            nests: list[Statement] = []
-            for trip in trips("j", length, step, factor):
-                assigns = []
-                for k, first in enumerate(trip.offsets):
-                    into = [total.accumulators(stem, chains)[k % chains] for total in totals]
-                    assigns += self._visit(totals, into, [*at, start + trip.loop.index + first], trip.count, count)
-                nests.append(
-                    Nest([trip.loop], [Block(assigns, self.lanes, loads_first=factor > chains, inlines=inlines)])
-                )
-            return nests
+    def _start(self, totals: Sequence[_RunningTotal], stem: str) -> Block:
+        return Block([assign for total in totals for assign in total.start(stem)], self.lanes)
 
-        piece = _LONGEST_SUM * step * chains
-        loops: list[Statement] = [Nest(outer, stretch("total", Index(), self._length))]
-        if floats and all(t.kind == "add" for t in totals) and math.prod(self.row_shape[: len(outer) + 1]) > piece:
-            pairs = [p for t in totals for p in zip(t.accumulators("total", chains), t.accumulators("part", chains))]  # noqa: B905
-            added = Block([Assign(a, arg(0, a.dtype) + arg(1, a.dtype), [a, b]) for a, b in pairs], self.lanes)
-            loops = []
-            for trip in trips("piece", self._length, piece, 1):
-                body = [started("part"), *stretch("part", trip.loop.index, trip.count or piece), added]
-                loops.append(Nest([*outer, trip.loop], body, scoped=True))
-        return [started("total"), *loops, Block([self._finish(total, chains) for total in totals], self.lanes)]
+    def _accumulate(
+        self, totals: Sequence[_RunningTotal], stem: str, start: list[Index], length: int | str, count: int | None
+    ) -> list[Nest]:
+        """The innermost loops, which take `length` elements from `start` on into the accumulators called `stem`."""
+        terms, chains = [total.term for total in totals], totals[0].chains
+        factor = max(chains, self._unroll_factor(terms))
+        inlines = self.unrolls and is_worth_inlining(terms, self.walked["x"].layout.size)
+        nests = []
+        for trip in trips("j", length, self._loops.step, factor):
+            assigns = []
+            for k, first in enumerate(trip.offsets):
+                into = [total.accumulators(stem)[k % chains] for total in totals]
+                here = [*start[:-1], start[-1] + trip.loop.index + first]
+                assigns += self._visit(totals, into, here, trip.count or self._loops.in_use, count)
+            nests.append(Nest([trip.loop], [Block(assigns, self.lanes, loads_first=factor > chains, inlines=inlines)]))
+        return nests
 
     def _visit(
         self, totals: Sequence[_RunningTotal], into: Sequence[Variable], at: list[Index], tail: Count, count: int | None
     ) -> list[Assign]:
-        partial = tail or self._inner_axes[3]
-        arguments, saved = self._arguments(at, partial or count), self.reduction.saved
+        """Takes in one element or vector. Along a row, a last vector has only `tail` lanes that count."""
+        arguments, saved = self._arguments(at, tail or count), self.reduction.saved
         assigns = []
         for total, accumulator in zip(totals, into, strict=True):
             places, term = [*arguments, accumulator], total.term
-            if isinstance(partial, str):
+            if isinstance(tail, str):
                 term = _first_lanes(term, arg(len(places), I32), total.kind)
-                places.append(Variable(partial, I32, uniform=True))
-            elif partial:
-                term = _first_lanes(term, literal(partial, I32), total.kind)
+                places.append(Variable(tail, I32, uniform=True))
+            elif tail:
+                term = _first_lanes(term, literal(tail, I32), total.kind)
             combined = call(total.kind, arg(len(arguments), accumulator.dtype), term)
             assigns.append(Assign(accumulator, combined, places))
         # The store comes last, as `y` may have the place of an input.
@@ -304,20 +330,21 @@ class _ReductionNest:
             assigns.append(Assign(arguments[-1], saved, arguments))
         return assigns
 
-    def _finish(self, total: _RunningTotal, chains: int) -> Assign:
-        result = reduce(lambda a, b: call(total.kind, a, b), (arg(k, total.term.dtype) for k in range(chains)))
+    def _finish(self, total: _RunningTotal) -> Assign:
+        result = reduce(lambda a, b: call(total.kind, a, b), (arg(k, total.term.dtype) for k in range(total.chains)))
         if self.axis == _ALONG and self.lanes > 1:
             result = _over_lanes(total.kind, result)
-        return Assign(self.statistics[total.position], result, total.accumulators("total", chains), declares=True)
+        return Assign(self.statistics[total.position], result, total.accumulators("total"), declares=True)
 
-    def _routine(self, total: _RunningTotal, at: list[Index]) -> list[Statement]:
+    def _routine(self, total: _RunningTotal, at: list[Index]) -> Invoke | None:
         """A call that finds the total, if the target has a function for the elements themselves or their squares."""
         x, size = self._element("x", at, None), self.row_shape[-1]
+        is_one_run = len(self.row_shape) == 1 and x.step == 1 and not self.walked["x"].limit(-1)
+        if not is_one_run or size < _SHORTEST_FOR_A_ROUTINE or self.row_lanes > 1 or total.term.dtype.itemsize > 4:
+            return None
         plain = arg(self.reduction.inputs.index("x"), x.dtype).cast(total.term.dtype)
         suffix = {plain: "", plain * plain: "_squares"}.get(total.term)
         name = f"aot_row_{total.kind}{suffix}_{type_label(x.dtype)}"
-        fits = self.row_lanes == 1 and len(self.row_shape) == x.step == 1 and size >= _SHORTEST_FOR_A_ROUTINE
-        fits = fits and not self.walked["x"].limit(-1)
-        if not fits or total.term.dtype.itemsize > 4 or suffix is None or not offers(self.target, name):
-            return []
-        return [Invoke(name, [x, size], self.statistics[total.position])]
+        if suffix is None or not offers(self.target, name):
+            return None
+        return Invoke(name, [x, size], self.statistics[total.position])

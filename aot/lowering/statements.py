@@ -145,7 +145,7 @@ class Invoke:
 
 @dataclass(frozen=True)
 class StackArray:
-    """Declares one on the stack."""
+    """Declares an array on the stack."""
 
     name: str
     dtype: DType
@@ -154,7 +154,7 @@ class StackArray:
 
 @dataclass(frozen=True)
 class Cursor:
-    """Declares a pointer that reads its way through an operand."""
+    """Declares a pointer for reading an operand."""
 
     name: str
     dtype: DType
@@ -224,6 +224,6 @@ def parallelized(loops: Sequence[For], threads: int) -> list[For]:
     written = [loop for loop in loops if loop.trips != 1]
     if threads == 1 or not written:
         return list(loops)
-    collapse = f" collapse({len(written)})" * (len(written) > 1)
+    collapse = f" collapse({len(written)})" if len(written) > 1 else ""
     pragma = f"#pragma omp parallel for{collapse} schedule(static) num_threads({threads})"
     return [replace(loop, pragma=pragma) if loop is written[0] else loop for loop in loops]

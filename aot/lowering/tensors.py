@@ -37,7 +37,7 @@ def transposed(operands: Mapping[str, Tensor], order: Sequence[int]) -> Operands
     return {name: transpose(tensor) for name, tensor in operands.items()}
 
 
-def merged_axes(operands: Mapping[str, Tensor], axes: Sequence[int], limit: float = math.inf) -> list[list[int]]:
+def merged_axes(operands: Mapping[str, Tensor], axes: Sequence[int]) -> list[list[int]]:
     """Groups neighbouring axes that every operand can walk as one, leaving out those of size 1.
 
     An axis that has a limit starts a group.
@@ -49,8 +49,11 @@ def merged_axes(operands: Mapping[str, Tensor], axes: Sequence[int], limit: floa
         is_limited = any(axis in tensor.limits for tensor in tensors)
         if shape[axis] == 1 and not is_limited:
             continue
-        fits = groups and not is_limited and math.prod(shape[a] for a in groups[-1]) * shape[axis] <= limit
-        if fits and all(t.strides[groups[-1][-1]] == shape[axis] * t.strides[axis] for t in tensors):
+        if (
+            groups
+            and not is_limited
+            and all(t.strides[groups[-1][-1]] == shape[axis] * t.strides[axis] for t in tensors)
+        ):
             groups[-1].append(axis)
         else:
             groups.append([axis])

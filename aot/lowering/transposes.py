@@ -13,8 +13,9 @@ from aot.targets.definitions import offers
 def transposition(source: str, operands: Operands, outer: Sequence[Index], target: Target) -> list[Nest]:
     """Nothing, unless the source is dense along the last axis but one, and `y` along the last."""
     x, y, lanes = operands[source], operands["y"], target.float_lanes
-    fits = x.dtype == F32 and x.strides[-2] == y.strides[-1] == 1 != x.strides[-1] and 2 * min(y.shape[-2:]) > lanes
-    if not fits or not offers(target, "aot_vf_zip_low"):
+    swaps = x.strides[-2] == y.strides[-1] == 1 and x.strides[-1] != 1
+    fills_lanes = 2 * min(y.shape[-2:]) > lanes
+    if x.dtype != F32 or not swaps or not fills_lanes or not offers(target, "aot_vf_zip_low"):
         return []
     squares = []
     for down in spans("j", y.shape[-2], lanes, y.limit(-2)):

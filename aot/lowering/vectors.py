@@ -4,6 +4,7 @@ There are three kinds of vector: `aot_vf` (float32), `aot_vi` (int32, which also
 `aot_vm` (masks). A target can run an expression if runtime_c offers it a function for each operation.
 """
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -17,9 +18,11 @@ from aot.targets import Target
 from aot.targets.definitions import offers
 
 _STORED = {"float32": "", "int32": "", "int16": "_i16", "uint16": "_u16", "int8": "_i8", "uint8": "_u8", "bool": "_u8"}
+"""The types that lanes can hold, with the suffix of their loads and stores."""
 _WIDENED = {"float16": "_f16", "bfloat16": "_bf16"}
 """Types that a load turns into float32. A store rounds to them."""
 _NEVER_WRAP = {"min", "max", "min_lanes", "max_lanes", "where", "and", "or", "xor", "eq", "lt", "le", "shr"}
+"""Operations whose result fits the type of their operands."""
 
 
 class _ScalarOnlyError(Exception):
@@ -53,12 +56,12 @@ def lookup_cost(term: Expr, lanes: int, target: Target) -> int:
 def access(verb: str, place: Element) -> str:
     """The runtime function that does a `load` or a `store`."""
     kind = "aot_vf" if is_float(place.dtype) else "aot_vi"
-    stored = (_STORED | _WIDENED)[place.dtype.name] + f"x{place.depth}" * (place.depth > 1)
+    stored = (_STORED | _WIDENED)[place.dtype.name] + (f"x{place.depth}" if place.depth > 1 else "")
     if verb == "load" and place.step == 0:
-        return f"{kind}_splat{stored * (place.depth > 1)}"
+        return f"{kind}_splat{stored}" if place.depth > 1 else f"{kind}_splat"
     if place.is_scattered:
         return f"{kind}_{'gather' if verb == 'load' else 'scatter'}{stored}"
-    return f"{kind}_{verb}{stored}" + "_n" * (place.count is not None)
+    return f"{kind}_{verb}{stored}" if place.count is None else f"{kind}_{verb}{stored}_n"
 
 
 def access_cost(place: Element, size: int, target: Target) -> int:
@@ -99,7 +102,7 @@ def in_lanes(expr: Expr, *, stored: bool = True) -> Expr | None:
             lifted[term] = _lift(term, [lifted[operand] for operand in term.args], stored=stored and term is expr)
     except _ScalarOnlyError:
         return None
-    return _counted(lifted[expr])
+    return _as_number(lifted[expr])
 
 
 def _without_halves(term: Expr) -> Expr | None:
@@ -119,7 +122,8 @@ def _rounds_to_float16(term: Expr) -> bool:
     return term.op == "cast" and term.dtype == F16
 
 
-def _counted(x: Expr) -> Expr:
+def _as_number(x: Expr) -> Expr:
+    """A mask as 0 or 1."""
     return where(x, literal(1, I32), 0) if x.dtype == BOOL else x
 
 
@@ -143,7 +147,7 @@ def _lift(term: Expr, args: list[Expr], *, stored: bool) -> Expr:
             return call(f"{term.op}_each", *args)
         case "shl" | "shr" if term.args[1].op != "literal" or not 0 <= term.args[1].value < 8 * term.dtype.itemsize:
             raise _ScalarOnlyError
-        case "min" | "max" if wide == F32 and args[1].op == "literal" and args[1].value == args[1].value:
+        case "min" | "max" if wide == F32 and args[1].op == "literal" and not math.isnan(args[1].value):
             return call("at_most" if term.op == "min" else "at_least", *args)
         case "bitcast" if term.dtype != term.args[0].dtype and term.dtype.itemsize == 4:
             return call("bits" if wide == I32 else "as_float", *args, dtype=wide)
@@ -162,16 +166,16 @@ def _lift(term: Expr, args: list[Expr], *, stored: bool) -> Expr:
 
 def _cast(term: Expr, x: Expr, *, stored: bool) -> Expr:
     if term.dtype == BOOL:
-        return ~call("eq", _counted(x), 0)
+        return ~call("eq", _as_number(x), 0)
     if term.dtype == F32:
-        return x if x.dtype == F32 else call("to_float", _counted(x), dtype=F32)
+        return x if x.dtype == F32 else call("to_float", _as_number(x), dtype=F32)
     if x.dtype == F32:
         if term.dtype == I32:
             raise _ScalarOnlyError
         return _to_integer(x, *integer_range(term.dtype))
     low, high = expr_range(term.args[0])
     lowest, highest = integer_range(term.dtype)
-    return _counted(x) if stored or lowest <= low <= high <= highest else _wrapped(x, term.dtype)
+    return _as_number(x) if stored or lowest <= low <= high <= highest else _wrapped(x, term.dtype)
 
 
 def _to_integer(x: Expr, low: int, high: int) -> Expr:
@@ -180,5 +184,8 @@ def _to_integer(x: Expr, low: int, high: int) -> Expr:
 
 
 def _wrapped(x: Expr, dtype: DType) -> Expr:
+    """What is left of 32-bit lanes in a narrower type."""
     spare = 32 - 8 * dtype.itemsize
-    return x if not spare else x & integer_range(dtype)[1] if dtype.kind == "u" else x << spare >> spare
+    if not spare:
+        return x
+    return x & integer_range(dtype)[1] if dtype.kind == "u" else x << spare >> spare

@@ -116,6 +116,7 @@ def sparse_call(matrix: SparseMatrix, operands: Operands, sums: DType, epilogue:
         products.append(Assign(total, multiply_add(x.dtype, weight.dtype, sums), [given, weight, total]))
         stores.append(Assign(result, epilogue, [total, *extras]))
 
+    # `run` goes through `SparseMatrix.runs`, and `weight` through the packed weights.
     run = Nest([For("k", "run[1]", "run[0]")], [Block(products, tile.lanes), f"weight += {tile.width};"])
     body: list[Statement] = [
         Block(starts, tile.lanes),

@@ -17,7 +17,7 @@ from aot.lowering.maps import map_call
 from aot.lowering.program import Branch, Counter, Repeat, Step, Tensor
 
 _MOST_OFFSETS = 2**22
-"""That are listed, to see whether two tensors share any. A larger one keeps a place of its own."""
+"""To list, to see whether two tensors share any. A larger tensor keeps a place of its own."""
 
 
 def _region(
@@ -53,14 +53,16 @@ def _carried(builder: Builder, loop: ops.Loop, position: int) -> Tensor:
 def _stacked(builder: Builder, loop: ops.Loop, y: Value) -> Tensor:
     """The last result may take the place of a scanned operand row by row, as attention's does that of its queries."""
     first = 1 + loop.carried
-    for position in range(first, first + loop.scanned) if y is loop.outputs[-1] and loop.makes_all_trips else ():
-        if loop.inputs[position].type == y.type and _may_replace(builder, loop, position, y):
-            builder.tensors[y] = builder.read(loop.inputs[position])
-            return builder.tensors[y]
+    if y is loop.outputs[-1] and loop.makes_all_trips:
+        for position in range(first, first + loop.scanned):
+            if loop.inputs[position].type == y.type and _may_replace(builder, loop, position, y):
+                builder.tensors[y] = builder.read(loop.inputs[position])
+                return builder.tensors[y]
     return builder.result(y, lambda tensor: tensor.has_dense_rows)
 
 
 def _may_replace(builder: Builder, loop: ops.Loop, position: int, y: Value) -> bool:
+    """Whether `y` may lie where an operand does: nothing else that is still needed has any of those elements."""
     x, destination = loop.inputs[position], builder.destinations.get(y)
     tensor = builder.read(x)
     if tensor.buffer.kind != "scratch" or not tensor.has_dense_rows or not x.size:
@@ -83,8 +85,8 @@ def _may_replace(builder: Builder, loop: ops.Loop, position: int, y: Value) -> b
 
 def _offsets(tensor: Tensor) -> Array:
     """Of its elements, each once."""
-    steps = np.ix_(*(np.arange(size) * stride for size, stride in zip(tensor.shape, tensor.strides, strict=True)))
-    return np.unique(sum(steps, np.int64(tensor.layout.offset)))
+    grids = np.ix_(*(np.arange(size) * stride for size, stride in zip(tensor.shape, tensor.strides, strict=True)))
+    return np.unique(sum(grids, np.int64(tensor.layout.offset)))
 
 
 @kernel(ops.Loop)
@@ -98,6 +100,7 @@ def _loop(builder: Builder, node: ops.Loop) -> None:
     inputs = [*carried, *(_row(builder.read(value), counter) for value in scanned), *map(builder.read, captured)]
     outputs = [*carried, *(_row(tensor, counter) for tensor in stacked)]
 
+    # The body's first result is whether to go on. Rows of trips that are not made must be zero.
     go, wanted = None, region_demands(node, builder.demands)
     if node.makes_all_trips or node.is_counted:
         body, wanted = Graph(body.inputs, body.outputs[1:]), wanted[1:]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from aot import ops
 from aot.ir import Value, constant
@@ -77,16 +78,30 @@ def _copy_runs(loops: Sequence[For], y: Element, x: Element, count: str) -> Stat
     return Nest([*loops, along], [Block([move(target, source)])])
 
 
-def _corner_in_order(name: str, tensor: Tensor) -> tuple[list[For], Element, Element, str]:
-    """Loops over the rows of a corner, each row's start there and in the list `name`, and its length."""
-    walked = regrouped({"": tensor}, merged_axes({"": tensor}, range(len(tensor.shape))) or [[]])[""]
+class _CornerRows(NamedTuple):
+    """Loops over the rows of a corner, and where each row starts."""
+
+    loops: list[For]
+    strided: Element
+    """In the backing tensor."""
+    packed: Element
+    """In the list of the corner's elements."""
+    length: str
+
+
+def _corner_rows(tensor: Tensor, *, strided: str, packed: str) -> _CornerRows:
+    """For a backing tensor with its limits, given the C pointers to it and to the list."""
+    operands = {strided: tensor}
+    walked = regrouped(operands, merged_axes(operands, range(len(tensor.shape))) or [[]])[strided]
     *loops, along = (loop_over(f"i{axis}", walked, axis) for axis in range(len(walked.shape)))
-    row = "0"
-    for position, loop in enumerate(loops):
-        row = f"({row} * {loop.stop} + {loop.index})" if position else str(loop.index)
-    listed = Element(name, tensor.dtype, Index.of(f"{row} * {along.stop}") if loops else Index())
-    own = element("x" if name == "y" else "y", walked, [loop.index for loop in loops])
-    return loops, own, listed, str(along.stop)
+    start = Index()
+    if loops:
+        row = str(loops[0].index)
+        for loop in loops[1:]:
+            row = f"({row} * {loop.stop} + {loop.index})"
+        start = Index.of(f"{row} * {along.stop}")
+    own = element(strided, walked, [loop.index for loop in loops])
+    return _CornerRows(loops, own, Element(packed, tensor.dtype, start), str(along.stop))
 
 
 @kernel(ops.Pack)
@@ -96,16 +111,16 @@ def _pack(builder: Builder, node: ops.Pack) -> None:
         builder.tensors[node.output] = x
         return
     x = builder.limited(x, demand_of(node.extents))
-    loops, own, listed, count = _corner_in_order("y", x)
-    operands = {"x": x, "y": builder.result(node.output)}
-    builder.add(Call(LoopNest([_copy_runs(loops, listed, own, count)]), operands, label=f"pack_{type_label(x.dtype)}"))
+    rows = _corner_rows(x, strided="x", packed="y")
+    copy = _copy_runs(rows.loops, rows.packed, rows.strided, rows.length)
+    builder.add(Call(LoopNest([copy]), {"x": x, "y": builder.result(node.output)}, label=f"pack_{type_label(x.dtype)}"))
 
 
 @kernel(ops.Unpack)
 def _unpack(builder: Builder, node: ops.Unpack) -> None:
     x, y = builder.dense(node.inputs[0]), builder.limited(builder.result(node.output), demand_of(node.extents))
-    loops, own, listed, count = _corner_in_order("x", y)
-    body = [_copy_runs(loops, own, listed, count)]
+    rows = _corner_rows(y, strided="y", packed="x")
+    body = [_copy_runs(rows.loops, rows.strided, rows.packed, rows.length)]
     if fails := x.layout.size < y.layout.size:
         total = " * ".join(str(y.limit(axis) or size) for axis, size in enumerate(y.shape))
         body = [f"if ({total} > {x.layout.size}) return 1;", *body, "return 0;"]

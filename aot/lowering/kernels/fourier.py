@@ -35,6 +35,7 @@ class Fourier(Template):
 
 
 def _radices(size: int, dtype: DType) -> list[int]:
+    """Its prime factors, with fours first in float32, for which runtime_c has functions."""
     radices = []
     for radix in (4 if dtype == F32 else 2, *range(2, math.isqrt(size) + 1)):
         while size % radix == 0:
@@ -63,8 +64,7 @@ def _fft(builder: Builder, node: ops.Fft) -> None:
         function = _radix_4(size, step, builder.target) if radix == 4 else ""
         stages.append(RadixStage(radix, step, buffers[k], buffers[k + 1], function))
 
-    largest = max(radices)
-    roots = roots_of_unity(size)[: size - size // largest + 1]
+    roots = roots_of_unity(size)[: size - size // max(radices) + 1]  # no stage reads the rest
     operands = {"x": builder.dense(x), "roots": builder.constant(roots.astype(x.dtype))}
     if real:
         operands["turns"] = builder.constant((roots_of_unity(2 * size)[: size // 2 + 1] / 2).astype(x.dtype))

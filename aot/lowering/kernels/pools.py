@@ -28,6 +28,7 @@ def _pool(builder: Builder, node: ops.Pool) -> None:
     taps = "x".join(str(window.size) for window in node.windows)
     label = f"{'sum' if node.kind == 'add' else node.kind}_pool{taps}_{type_label(operands['x'].dtype)}"
     call = pooling.call(label)
+    # As a layer, it knows how far its result may overlap its input.
     layer = Layer(operands, windows, pooling.total_type, arg(0, pooling.total_type), node.kind)
     call.overlap_distances = layer.overlap_distances(pixels=1)
     if operands["x"].strides[1]:

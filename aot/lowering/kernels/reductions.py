@@ -1,19 +1,16 @@
-"""`reduce`, `softmax`, `normalize`, `reduce_map` and `cumulate`."""
+"""`reduce`, `softmax`, `normalize` and `reduce_map`."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from aot import ops
 from aot.ir import Node
 from aot.ir.expr import Expr, arg, call, where
-from aot.ir.types import is_float, type_label
+from aot.ir.types import type_label
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.labels import reduce_map_label
-from aot.lowering.maps import map_call
-from aot.lowering.program import Call, Template
 from aot.lowering.reductions import Reduction, reduction_call
-from aot.lowering.statements import Assign, Block, Element, Index
 from aot.lowering.tables import Tables, looked_up, with_numbers_in_a_table
 from aot.lowering.tensors import overwritable
 from aot.lowering.unrolling import cost
@@ -44,10 +41,11 @@ class _Formulas:
 
 
 def _names(node: Node, main: int) -> list[str]:
+    """For its inputs. The loops follow the one at position `main`."""
     return ["x" if position == main else f"e{position}" for position in range(len(node.inputs))]
 
 
-def _lower(builder: Builder, node: Node, axes: Sequence[int], reduction: Reduction, name: str) -> None:
+def _lower(builder: Builder, node: Node, axes: Sequence[int], reduction: Reduction, label: str) -> None:
     tables = Tables()
     statistics = [replace(each, term=tables.bound(each.term)) for each in reduction.statistics]
     reduction = replace(reduction, statistics=statistics, result=tables.bound(reduction.result))
@@ -68,7 +66,8 @@ def _lower(builder: Builder, node: Node, axes: Sequence[int], reduction: Reducti
     wanted = {axis: reach for axis, reach in builder.demands.of(node.output).items() if axis not in axes}
     broadcast["x"] = builder.limited(broadcast["x"], {**wanted, **builder.demands.stops.get(node, {})})
     step = reduction_call(broadcast, axes, reduction, builder.target, threads, unrolls=builder.unrolls)
-    step.operands, step.label = tables.operands | operands, f"{name}_{type_label(operands['x'].dtype)}"
+    step.operands = tables.operands | operands
+    step.label = f"{label}_{type_label(operands['x'].dtype)}"
     step.temporaries = ("row",) if "row" in operands else ()
     step.in_place = () if reduction.reduces else overwritable(broadcast, reduction.inputs)
     builder.add(step, *broadcast["x"].limits.values())
@@ -117,7 +116,8 @@ def _normalize(builder: Builder, node: ops.Normalize) -> None:
 
     def mean(term: Expr) -> Expr:
         total = row.statistic(term, "add")
-        return total / count if count & (count - 1) else total * (1 / count)
+        is_power_of_two = count & (count - 1) == 0  # then the product is exact
+        return total * (1 / count) if is_power_of_two else total / count
 
     deviation = row.x - row.statistic(mean(row.x)) if node.center else row.x
     scale = row.statistic(1 / call("sqrt", mean(deviation * deviation) + node.epsilon))
@@ -126,6 +126,7 @@ def _normalize(builder: Builder, node: ops.Normalize) -> None:
 
 @kernel(ops.ReduceMap)
 def _reduce_map(builder: Builder, node: ops.ReduceMap) -> None:
+    # The largest input, and a constant only if no other is as large.
     main = max(range(len(node.inputs)), key=lambda k: (node.inputs[k].size, not node.inputs[k].static))
     row = _Formulas(node)
     for each in node.statistics:
@@ -142,51 +143,3 @@ def _reduce_map(builder: Builder, node: ops.ReduceMap) -> None:
 
 def _adds_to_a_high_product(term: Expr) -> bool:
     return term.op == "add" and term.args[0].op == "mulhi" and term.args[1].op == "literal"
-
-
-@dataclass(frozen=True)
-class _AlongOneAxis(Template):
-    outer: int
-    size: int
-    inner: int
-
-
-@dataclass(frozen=True)
-class PositionOfExtreme(_AlongOneAxis):
-    file = "extreme.c.j2"
-    beats: str
-    floating: bool
-
-
-@dataclass(frozen=True)
-class RunningTotal(_AlongOneAxis):
-    file = "cumulate.c.j2"
-    step: Block
-
-
-def _around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
-    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-
-
-@kernel(ops.Reduce, when=lambda builder, node: node.kind.startswith("arg"))
-def _position_of_extreme(builder: Builder, node: ops.Reduce) -> None:
-    x, kind = node.inputs[0], node.kind
-    plain = node if node.epilogue is None else ops.reduce(x, kind, node.axes).node
-    assert plain
-    operands = {"x": builder.dense(x), "y": builder.result(plain.output)}
-    template = PositionOfExtreme(*_around(x.shape, node.axes[0]), ">" if kind == "argmax" else "<", is_float(x.dtype))
-    builder.add(Call(template, operands, label=f"{kind}_{type_label(x.dtype)}"))
-    if node.epilogue is not None:
-        inputs = [builder.read(value) for value in (plain.output, *node.inputs[1:])]
-        builder.add(map_call(node.epilogue, inputs, builder.result(node.output), builder.target))
-
-
-@kernel(ops.Cumulate)
-def _cumulate(builder: Builder, node: ops.Cumulate) -> None:
-    (x,), dtype = node.inputs, node.output.dtype
-    operands = {"x": builder.dense(x), "y": builder.result(node.output)}
-    (outer, size, inner), at = _around(x.shape, node.axis), Index.of("at")
-    places = [Element("y", dtype, at - inner), Element("x", dtype, at)]
-    step = Block([Assign(Element("y", dtype, at), call(node.kind, arg(0, dtype), arg(1, dtype)), places)])
-    label = f"cumulate_{node.kind}_{type_label(dtype)}"
-    builder.add(Call(RunningTotal(outer, size, inner, step), operands, in_place=("x",), label=label))

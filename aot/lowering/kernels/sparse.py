@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aot import ops
-from aot.ir import Array
+from aot.ir import Array, Value
 from aot.ir.expr import Expr, arg
 from aot.ir.types import F32, I8, I16, I32, type_label
 from aot.lowering.builder import Builder, kernel
@@ -18,15 +18,18 @@ _FEWEST_WEIGHTS = 512
 _DENSEST = 0.5
 _LEAST_GAIN = 1.25
 """Estimates are rough, and the dense kernels are tuned."""
+_TILE_SHAPES = ((1, 1), (2, 1), (4, 1), (1, 4), (2, 2), (1, 3), (1, 2))
+"""Vectors and pixels."""
 
 
 @dataclass(frozen=True)
 class _TimesMatrix:
     """A layer as x times a matrix."""
 
-    x: int
-    """Its position among the inputs. With 1, the matrix is on the left, and all is transposed."""
+    x: Value
     weights: Array
+    is_transposed: bool = False
+    """Whether the node has the matrix on the left."""
 
 
 def _as_product(node: ops.Product) -> _TimesMatrix | None:
@@ -34,11 +37,11 @@ def _as_product(node: ops.Product) -> _TimesMatrix | None:
     if isinstance(node, ops.Conv):
         if right is None or node.groups > 1 or not all(window.is_pointwise for window in node.windows):
             return None
-        return _TimesMatrix(0, right.reshape(len(right), right.shape[-1]).T)
+        return _TimesMatrix(node.inputs[0], right.reshape(len(right), right.shape[-1]).T)
     if right is not None and right.size == np.prod(right.shape[-2:]):
-        return _TimesMatrix(0, right.reshape(right.shape[-2:]))
+        return _TimesMatrix(node.inputs[0], right.reshape(right.shape[-2:]))
     if left is not None and left.size == np.prod(left.shape[-2:]):
-        return _TimesMatrix(1, left.reshape(left.shape[-2:]).T)
+        return _TimesMatrix(node.inputs[1], left.reshape(left.shape[-2:]).T, is_transposed=True)
     return None
 
 
@@ -51,7 +54,7 @@ def _matrix(builder: Builder, node: ops.Product) -> SparseMatrix | None:
     options, target, product = builder.options, builder.target, _as_product(node)
     if not product or product.weights.size < _FEWEST_WEIGHTS or options.updatable:
         return None
-    x, weights, sums = node.inputs[product.x], product.weights, node.inputs[2].dtype
+    x, weights, sums = product.x, product.weights, node.inputs[2].dtype
     if (x.dtype, weights.dtype, sums) not in ((F32, F32, F32), (I8, I8, I32), (I16, I8, I32)):
         return None
     if not 0 < np.count_nonzero(weights) <= _DENSEST * weights.size:
@@ -66,11 +69,10 @@ def _matrix(builder: Builder, node: ops.Product) -> SparseMatrix | None:
     lanes = min(
         lanes_for(expr, target, places) for expr in (multiply_add(x.dtype, weights.dtype, sums), _epilogue(node))
     )
-    if product.x or not all(builder.read(value).has_dense_rows for value in node.inputs[2:]):
+    if product.is_transposed or not all(builder.read(value).has_dense_rows for value in node.inputs[2:]):
         lanes = 1
-    pixels = node.output.shape[-1 if product.x else -2]
-    shapes = [(1, 1), (2, 1), (4, 1), (1, 4), (2, 2), (1, 3), (1, 2)]
-    tiles = [SparseTile(n, *shape) for n in sorted({1, lanes}) for shape in shapes]
+    pixels = node.output.shape[-1 if product.is_transposed else -2]
+    tiles = [SparseTile(n, *shape) for n in sorted({1, lanes}) for shape in _TILE_SHAPES]
     choices = [SparseMatrix(weights, tile) for tile in tiles if columns % tile.width == pixels % tile.pixels == 0]
     best = min(choices, key=lambda matrix: matrix.cycles)
     # A microcontroller would take as long, for half the flash.
@@ -83,12 +85,11 @@ def _sparse(builder: Builder, node: ops.Product) -> None:
     matrix, product = _matrix(builder, node), _as_product(node)
     assert matrix and product
     y = builder.result(node.output, lambda tensor: tensor.has_dense_rows)
-    x = builder.read(node.inputs[product.x])
-    others = {
-        f"e{k}" if k else "bias": builder.read(value).broadcast(y.shape) for k, value in enumerate(node.inputs[2:])
-    }
-    operands = {"x": x.broadcast((*y.shape[:-2], *x.shape[-2:])), **others, "y": y}
-    walked = {name: _transposed(tensor) for name, tensor in operands.items()} if product.x else operands
+    x = builder.read(product.x)
+    bias = builder.read(node.inputs[2]).broadcast(y.shape)
+    extras = {f"e{k}": builder.read(value).broadcast(y.shape) for k, value in enumerate(node.extras, 1)}
+    operands = {"x": x.broadcast((*y.shape[:-2], *x.shape[-2:])), "bias": bias, **extras, "y": y}
+    walked = {name: _transposed(tensor) for name, tensor in operands.items()} if product.is_transposed else operands
     call = sparse_call(matrix, walked, node.inputs[2].dtype, _epilogue(node), builder.target)
     call.operands |= operands
     call.label = f"sparse_matmul_{type_label(x.dtype)}"

@@ -47,6 +47,7 @@ def _as_heaps(linked: _Tables) -> list[_Tables]:
 
     The last level holds either the leaves or their numbers.
     """
+    # A link that is negative is the complement of a leaf's number, and repeats itself on each level below.
     levels = [linked["roots"][:, None]]
     while (levels[-1] >= 0).any():
         if levels[-1].size > _size(linked):
