@@ -51,8 +51,12 @@ AOT_INLINE aot_vf aot_vf_where(aot_vm m, aot_vf a, aot_vf b) { return __riscv_vm
 AOT_INLINE aot_vi aot_vf_bits(aot_vf x) { return AOT_E32(__riscv_vreinterpret_i32)(x); }
 AOT_INLINE float aot_vf_first(aot_vf x) { return __riscv_vfmv_f(x); }
 
-/* With a rounding mode, as `vfcvt.rtz` crashes QEMU 7.2. */
-AOT_INLINE aot_vi aot_vf_to_int(aot_vf x) { return __riscv_vfcvt_x(x, __RISCV_FRM_RTZ, AOT_LANES); }
+/* Rounds the magnitude down, as the instruction that rounds towards zero can crash QEMU 7.2. */
+AOT_INLINE aot_vi aot_vf_to_int(aot_vf x)
+{
+    aot_vi size = __riscv_vfcvt_x(aot_vf_abs(x), __RISCV_FRM_RDN, AOT_LANES);
+    return __riscv_vneg_mu(__riscv_vmflt(x, 0.0f, AOT_LANES), size, size, AOT_LANES);
+}
 
 /* NaN wins, which it does not in `vfmax`. */
 AOT_INLINE aot_vf aot_vf_at_least(aot_vf x, aot_vf low) { return aot_vf_where(aot_vf_lt(x, low), low, x); }

@@ -1,4 +1,4 @@
-"""Operations that some vector units lack, and that their headers put together from others."""
+"""Operations that mean the same on every vector unit, whether it has an instruction for them or not."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,10 @@ import pytest
 from aot import ops
 from aot.ir.expr import call
 from aot.ir.types import F32, F64, I32
-from tests.lowering.programs import Case
+from tests.lowering.programs import X86, Case
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("target", ["armv7-a", "rv64gcv", "wasm32"])]
+TARGETS = [*X86, "armv8-a", "armv7-a", "rv64gcv", "wasm32", "cortex-m55"]
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("target", TARGETS)]
 F16 = np.dtype(np.float16)
 
 
@@ -49,12 +50,15 @@ def test_float16_converts_exactly_at_every_value_and_every_tie(target):
         assert_same_bits(got, wanted)
 
 
-def test_casts_to_wide_integers_saturate(target):
-    sizes = np.array([0, 0.9, 1.5, 2**31 - 128, 2**31, 2**32, 2**63, 2**64, np.inf, np.nan])
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+def test_casts_to_integers_truncate_and_saturate(target, level):
+    sizes = np.array(
+        [0, 0.9, 1.5, 127.9, 128.5, 255.5, 65535.5, 2**31 - 128, 2**31, 2**32, 2**63, 2**64, np.inf, np.nan]
+    )
     case = Case()
     inputs = [case.given(np.tile([*sizes, *-sizes], 8).astype(dtype)) for dtype in (F32, F64)]
-    casts = [ops.cast(x, np.dtype(name)) for x in inputs for name in ("int32", "uint32", "int64", "uint64")]
-    case.check(casts, target, cflags="-O3")
+    dtypes = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
+    case.check([ops.cast(x, dtype) for x in inputs for dtype in dtypes], target, cflags=level)
 
 
 def test_products_and_shifts_of_extreme_integers(target):
