@@ -61,7 +61,7 @@ def rarer_sums(b):
     x = b.tensor([F32], range(2, 5))
     if x.rank == 4 and b.chance(0.5):
         return b.node("LRN", x, size=b.choice((1, 3, 5)), alpha=0.1)
-    need(x.rank > 2 and max(x.shape) < 1000)  # onnxruntime is off by 1e-3 at 1,030
+    need(x.rank > 2 and max(x.shape) < 100)  # onnxruntime is off by 3e-3 at 260
     return b.node("DFT", b.node("Unsqueeze", x, [x.rank]), None, b.constant(b.integer(1, x.rank - 1), I64))
 
 
