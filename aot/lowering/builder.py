@@ -81,7 +81,9 @@ class Builder:
         """For an axis of this size. The first use adds the step that computes it."""
         if (reach, size) not in self.reaches:
             result = self.reaches[reach, size] = self.temporary(I64, ())
-            self.add(map_call(reach.formula(size), list(map(self.read, reach.extents)), result, self.target))
+            call = map_call(reach.formula(size), list(map(self.read, reach.extents)), result, self.target)
+            call.label = "loop_bound_i64"
+            self.add(call)
         return Limit(name, self.reaches[reach, size])
 
     def limited(self, tensor: Tensor, demand: Demand) -> Tensor:

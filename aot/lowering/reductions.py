@@ -54,6 +54,8 @@ class Reduction:
 
     inputs: Sequence[str]
     statistics: Sequence[Statistic]
+    names: Sequence[str]
+    """Of the statistics, in C."""
     result: Expr
     reduces: bool = False
     """Whether `y` takes one result for each row."""
@@ -108,7 +110,7 @@ def reduction_call(
     for span in parts:
         loops = [*outer, span.loop]
         body = kernel.row([loop.index for loop in loops], span.count)
-        nests.append(Nest(parallelized(loops, threads), body, scoped=len(parts) > 1))
+        nests.append(Nest(parallelized(loops, threads), body, scoped=True))
     return Call(LoopNest(nests), operands)
 
 
@@ -133,21 +135,21 @@ def _first_lanes(x: Expr, count: Expr, kind: str) -> Expr:
 
 @dataclass(frozen=True)
 class _RunningTotal:
-    position: int
+    result: Variable
     kind: str
     term: Expr
     chains: int
     """How many accumulators take turns."""
 
     def accumulators(self, stem: str) -> list[Variable]:
-        return [Variable(f"{stem}{self.position}_{k}", self.term.dtype) for k in range(self.chains)]
+        return [Variable(f"{self.result.name}_{stem}{k}", self.term.dtype) for k in range(self.chains)]
 
     def start(self, stem: str) -> list[Assign]:
         nothing = literal(neutral(self.kind, self.term.dtype), self.term.dtype)
         return [Assign(accumulator, nothing, declares=True) for accumulator in self.accumulators(stem)]
 
     def add_parts(self) -> list[Assign]:
-        pairs = zip(self.accumulators("total"), self.accumulators("part"), strict=True)
+        pairs = zip(self.accumulators("acc"), self.accumulators("part"), strict=True)
         return [Assign(total, arg(0, total.dtype) + arg(1, total.dtype), [total, part]) for total, part in pairs]
 
 
@@ -186,8 +188,8 @@ class _ReductionNest:
 
     @cached_property
     def statistics(self) -> list[Variable]:
-        terms = enumerate(statistic.term for statistic in self.reduction.statistics)
-        return [Variable(f"statistic{k}", term.dtype, uniform=self.row_lanes == 1) for k, term in terms]
+        named = zip(self.reduction.names, self.reduction.statistics, strict=True)
+        return [Variable(name, statistic.term.dtype, uniform=self.row_lanes == 1) for name, statistic in named]
 
     @property
     def is_legal(self) -> bool:
@@ -264,12 +266,12 @@ class _ReductionNest:
         return Nest(loops.outer, nests)
 
     def _running_totals(self, positions: Sequence[int]) -> list[_RunningTotal]:
-        members = {position: self.reduction.statistics[position] for position in positions}
+        members = [(self.statistics[position], self.reduction.statistics[position]) for position in positions]
         # Integers have no latency to hide, and gcc 12 at -O2 miscompiles their wrapping sums side by side.
-        floats = all(is_float(each.term.dtype) for each in members.values())
+        floats = all(is_float(each.term.dtype) for _, each in members)
         is_long = self._loops.size >= 2 * _CHAINS * self._loops.step
         chains = _CHAINS if floats and is_long and not self.target.is_microcontroller else 1
-        return [_RunningTotal(k, each.kind, each.term, chains) for k, each in members.items() if each.kind]
+        return [_RunningTotal(result, each.kind, each.term, chains) for result, each in members if each.kind]
 
     def _pass(self, totals: Sequence[_RunningTotal], at: list[Index], count: int | None) -> list[Statement]:
         """Goes along a row once, and finds these totals."""
@@ -278,7 +280,7 @@ class _ReductionNest:
             return [*routines]
         loops = self._loops
         at = [*at, *(loop.index for loop in loops.outer)]
-        body: list[Statement] = [self._start(totals, "total")]
+        body: list[Statement] = [self._start(totals, "acc")]
         piece = _LONGEST_SUM * loops.step * totals[0].chains
         adds_floats = all(total.kind == "add" and is_float(total.term.dtype) for total in totals)
         if adds_floats and math.prod(self.row_shape[: len(loops.outer) + 1]) > piece:
@@ -287,7 +289,7 @@ class _ReductionNest:
                 nests = self._accumulate(totals, "part", [*at, trip.loop.index], trip.count or piece, count)
                 body.append(Nest([*loops.outer, trip.loop], [self._start(totals, "part"), *nests, added], scoped=True))
         else:
-            body.append(Nest(loops.outer, self._accumulate(totals, "total", [*at, Index()], loops.length, count)))
+            body.append(Nest(loops.outer, self._accumulate(totals, "acc", [*at, Index()], loops.length, count)))
         return [*body, Block([self._finish(total) for total in totals], self.lanes)]
 
     def _start(self, totals: Sequence[_RunningTotal], stem: str) -> Block:
@@ -334,7 +336,7 @@ class _ReductionNest:
         result = reduce(lambda a, b: call(total.kind, a, b), (arg(k, total.term.dtype) for k in range(total.chains)))
         if self.axis == _ALONG and self.lanes > 1:
             result = _over_lanes(total.kind, result)
-        return Assign(self.statistics[total.position], result, total.accumulators("total"), declares=True)
+        return Assign(total.result, result, total.accumulators("acc"), declares=True)
 
     def _routine(self, total: _RunningTotal, at: list[Index]) -> Invoke | None:
         """A call that finds the total, if the target has a function for the elements themselves or their squares."""
@@ -347,4 +349,4 @@ class _ReductionNest:
         name = f"aot_row_{total.kind}{suffix}_{type_label(x.dtype)}"
         if suffix is None or not offers(self.target, name):
             return None
-        return Invoke(name, [x, size], self.statistics[total.position])
+        return Invoke(name, [x, size], total.result)

@@ -168,7 +168,7 @@ class Nest:
     loops: Sequence[For]
     body: Sequence[Block | Invoke | StackArray | Cursor | Nest | str]
     scoped: bool = False
-    """Whether it has braces even if no loop is written."""
+    """Whether its variables are its own even if no loop is written."""
 
 
 Statement = Block | Invoke | StackArray | Cursor | Nest | str

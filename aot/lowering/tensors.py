@@ -49,11 +49,8 @@ def merged_axes(operands: Mapping[str, Tensor], axes: Sequence[int]) -> list[lis
         is_limited = any(axis in tensor.limits for tensor in tensors)
         if shape[axis] == 1 and not is_limited:
             continue
-        if (
-            groups
-            and not is_limited
-            and all(t.strides[groups[-1][-1]] == shape[axis] * t.strides[axis] for t in tensors)
-        ):
+        follows = groups and all(t.strides[groups[-1][-1]] == shape[axis] * t.strides[axis] for t in tensors)
+        if follows and not is_limited:
             groups[-1].append(axis)
         else:
             groups.append([axis])

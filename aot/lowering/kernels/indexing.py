@@ -1,7 +1,7 @@
 """`gather`, `scatter` and `sort`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aot import ops
 from aot.ir import Value
@@ -9,49 +9,53 @@ from aot.ir.expr import arg, call, literal
 from aot.ir.types import I32, integer_range, is_float, type_label
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.program import Call, Template
-from aot.lowering.statements import Assign, Block, Element, For, Index, element, loop_over, move
+from aot.lowering.statements import (
+    Assign,
+    Block,
+    Element,
+    For,
+    Index,
+    Invoke,
+    Nest,
+    Statement,
+    element,
+    loop_over,
+    move,
+    offset,
+)
 from aot.lowering.tensors import overwritable
+
+_AT = Index.of("at")
 
 
 @dataclass(frozen=True)
 class _Indexed(Template):
     size: int
     """Of the axis that the indices are on."""
-    count: int
     wraps: bool
     """Whether an index can be negative, and so count from the end."""
     checks: bool
     """Whether one can be out of range."""
-    inner: int
-    """The elements that one index stands for."""
+    outer: list[For]
+    """Up to those over the indices."""
+    index: Index
+    """Of the index in hand. In C, `at` is the position that it gives."""
 
 
 @dataclass(frozen=True)
 class Gathering(_Indexed):
     file = "gather.c.j2"
-    outer: int
-
-
-@dataclass(frozen=True)
-class GatheringWithinLimits(Template):
-    file = "gather_within_limits.c.j2"
-    size: int
-    wraps: bool
-    checks: bool
-    outer: list[For]
-    """Up to those over the indices."""
-    inner: list[For]
-    index: Element
-    copy: Block
-    clear: Block | None
-    is_broadcast: bool
+    copy: list[Statement]
+    clear: list[Statement] = field(default_factory=list)
+    """In place of the copy, from the limit `stop` on."""
+    is_broadcast: bool = False
     """Whether every index finds the same element."""
 
 
 @dataclass(frozen=True)
 class Scattering(_Indexed):
     file = "scatter.c.j2"
-    update: Block
+    update: Nest
 
 
 @dataclass(frozen=True)
@@ -76,8 +80,13 @@ def _gather(builder: Builder, node: ops.Gather) -> None:
     (x, indices), axis = node.inputs, node.axis
     size = x.shape[axis]
     operands = {"x": builder.dense(x), "indices": builder.dense(indices), "y": builder.result(node.output)}
-    outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
-    template = Gathering(size, indices.size, *_index_checks(indices, size), inner, outer)
+    outer, along, inner = For("i", math.prod(x.shape[:axis])), For("k", indices.size), math.prod(x.shape[axis + 1 :])
+    source = Element("x", x.dtype, (outer.index * size + _AT) * inner)
+    target = Element("y", x.dtype, (outer.index * indices.size + along.index) * inner)
+    copy: Statement = f"y[{target.index}] = x[{source.index}];"
+    if inner > 1:
+        copy = Invoke("AOT_MEMCPY", [target, source, f"{inner} * sizeof *y"])
+    template = Gathering(size, *_index_checks(indices, size), [outer, along], along.index, [copy])
     step = Call(template, operands, fails=template.checks, label=f"gather_{type_label(x.dtype)}")
     step.in_place = overwritable(operands, ["indices"]) if x.rank == 1 else ()
     builder.add(step)
@@ -91,17 +100,16 @@ def _gather_within_limits(builder: Builder, node: ops.Gather) -> None:
     loops = [loop_over(f"i{k}", y, k) for k in range(len(y.shape))]
     at, inner = [loop.index for loop in loops], axis + len(indices.shape)
     target = element("y", y, at)
-    copy = move(target, element("x", x, [*at[:axis], Index.of("at"), *at[inner:]]))
+    copy = move(target, element("x", x, [*at[:axis], _AT, *at[inner:]]))
     clear = Assign(target, literal(0, y.dtype))
     stops = [builder.limit("stop", reach, x.shape[axis]) for reach in builder.demands.stops.get(node, {}).values()]
-    template = GatheringWithinLimits(
+    template = Gathering(
         x.shape[axis],
         *_index_checks(node.inputs[1], x.shape[axis]),
         loops[:inner],
-        loops[inner:],
-        element("indices", indices, at[axis:inner]),
-        Block([copy]),
-        Block([clear]) if stops else None,
+        offset(indices, at[axis:inner]),
+        copy=[Nest(loops[inner:], [Block([copy])])],
+        clear=[Nest(loops[inner:], [Block([clear])])] if stops else [],
         is_broadcast=x.strides[axis] == 0,
     )
     operands = {"x": x, "indices": indices, "y": y}
@@ -116,11 +124,12 @@ def _scatter(builder: Builder, node: ops.Scatter) -> None:
     if not updates.size:
         return
     size, inner = x.shape[0], math.prod(x.shape[1:])
-    old = Element("y", x.dtype, Index.of("at") * inner + Index.of("i"))
-    new = Element("updates", x.dtype, Index.of("k") * inner + Index.of("i"))
+    along, within = For("k", indices.size), For("i", inner)
+    old = Element("y", x.dtype, _AT * inner + within.index)
+    new = Element("updates", x.dtype, along.index * inner + within.index)
     expr = call(node.combine, arg(0, x.dtype), arg(1, x.dtype)) if node.combine else arg(1, x.dtype)
-    update = Block([Assign(old, expr, [old, new])])
-    template = Scattering(size, indices.size, *_index_checks(indices, size), inner, update)
+    update = Nest([within], [Block([Assign(old, expr, [old, new])])])
+    template = Scattering(size, *_index_checks(indices, size), [along], along.index, update)
     builder.add(Call(template, operands, fails=template.checks, label=f"scatter_{type_label(x.dtype)}"))
 
 

@@ -18,6 +18,7 @@ from aot.ops.reductions import accumulator_type
 
 _CHEAPEST_TO_SAVE = 12
 """Instructions. A term that two passes need is computed again if it takes fewer."""
+_TOTALS = {"add": "sum", "mul": "product", "min": "smallest", "max": "largest"}
 
 
 class _Formulas:
@@ -27,8 +28,10 @@ class _Formulas:
         self.node = node
         self.x = arg(0, node.inputs[0].dtype)
         self.statistics: list[ops.Statistic] = []
+        self.names: list[str] = []
 
-    def statistic(self, term: Expr, kind: str | None = None) -> Expr:
+    def statistic(self, name: str, term: Expr, kind: str | None = None) -> Expr:
+        self.names.append(name)
         self.statistics.append(ops.Statistic(term, kind))
         return arg(len(self.node.inputs) + len(self.statistics) - 1, term.dtype)
 
@@ -37,11 +40,12 @@ class _Formulas:
         extras = [arg(position, value.dtype) for position, value in enumerate(self.node.inputs)][1:]
         epilogue = ops.formula_of(self.node)
         result = plain if epilogue is None else epilogue.substitute([plain, *extras])
-        return Reduction(_names(self.node, 0), self.statistics, result, isinstance(self.node, ops.Reduce))
+        reduces = isinstance(self.node, ops.Reduce)
+        return Reduction(_input_names(self.node, 0), self.statistics, self.names, result, reduces)
 
 
-def _names(node: Node, main: int) -> list[str]:
-    """For its inputs. The loops follow the one at position `main`."""
+def _input_names(node: Node, main: int) -> list[str]:
+    """The loops follow the input at position `main`."""
     return ["x" if position == main else f"e{position}" for position in range(len(node.inputs))]
 
 
@@ -90,37 +94,39 @@ def _rereads_inputs(reduction: Reduction, saved: Expr) -> bool:
 @kernel(ops.Reduce)
 def _reduce(builder: Builder, node: ops.Reduce) -> None:
     row = _Formulas(node)
-    total = row.statistic(row.x.cast(accumulator_type(node.kind, row.x.dtype)), node.kind)
+    total = row.statistic(_TOTALS[node.kind], row.x.cast(accumulator_type(node.kind, row.x.dtype)), node.kind)
     _lower(builder, node, node.axes, row.reduction(total), f"reduce_{node.kind}")
 
 
 @kernel(ops.Softmax)
 def _softmax(builder: Builder, node: ops.Softmax) -> None:
     row = _Formulas(node)
-    shifted = row.x - row.statistic(row.x, "max")
+    shifted = row.x - row.statistic("largest", row.x, "max")
     power = call("exp", shifted)
     if node.log:
         # The largest term, which is one, is kept out of the sum, where it would swamp small ones.
         is_largest = call("eq", shifted, 0)
-        ties = row.statistic(is_largest.cast(shifted.dtype), "add")
-        others = row.statistic(where(is_largest, 0, power), "add")
-        result = shifted - row.statistic(call("log1p", others + (ties - 1)))
+        ties = row.statistic("ties", is_largest.cast(shifted.dtype), "add")
+        others = row.statistic("others", where(is_largest, 0, power), "add")
+        result = shifted - row.statistic("log_sum", call("log1p", others + (ties - 1)))
     else:
-        result = power * row.statistic(1 / row.statistic(power, "add"))
-    _lower(builder, node, [node.axis], row.reduction(result), "softmax")
+        total = row.statistic("sum", power, "add")
+        result = power * row.statistic("scale", 1 / total)
+    _lower(builder, node, [node.axis], row.reduction(result), "log_softmax" if node.log else "softmax")
 
 
 @kernel(ops.Normalize)
 def _normalize(builder: Builder, node: ops.Normalize) -> None:
     row, count = _Formulas(node), math.prod(node.inputs[0].shape[axis] for axis in node.axes)
 
-    def mean(term: Expr) -> Expr:
-        total = row.statistic(term, "add")
+    def mean(name: str, term: Expr) -> Expr:
+        total = row.statistic(name, term, "add")
         is_power_of_two = count & (count - 1) == 0  # then the product is exact
         return total * (1 / count) if is_power_of_two else total / count
 
-    deviation = row.x - row.statistic(mean(row.x)) if node.center else row.x
-    scale = row.statistic(1 / call("sqrt", mean(deviation * deviation) + node.epsilon))
+    deviation = row.x - row.statistic("mean", mean("sum", row.x)) if node.center else row.x
+    variance = mean("squares", deviation * deviation)
+    scale = row.statistic("scale", 1 / call("sqrt", variance + node.epsilon))
     _lower(builder, node, node.axes, row.reduction(deviation * scale), "normalize")
 
 
@@ -129,15 +135,18 @@ def _reduce_map(builder: Builder, node: ops.ReduceMap) -> None:
     # The largest input, and a constant only if no other is as large.
     main = max(range(len(node.inputs)), key=lambda k: (node.inputs[k].size, not node.inputs[k].static))
     row = _Formulas(node)
-    for each in node.statistics:
-        row.statistic(each.term if each.kind else with_numbers_in_a_table(each.term), each.kind)
+    for position, each in enumerate(node.statistics):
+        if each.kind:
+            row.statistic(f"{_TOTALS[each.kind]}{position}", each.term, each.kind)
+        else:
+            row.statistic(f"statistic{position}", with_numbers_in_a_table(each.term))
 
     # The last addend holds the output's zero point, which would keep kernels that are otherwise equal apart.
     result = node.result
     if sums := [term for term in result.terms() if _adds_to_a_high_product(term)]:
-        shared = sums[-1].args[0] + row.statistic(looked_up(sums[-1].args[1]))
+        shared = sums[-1].args[0] + row.statistic("addend", looked_up(sums[-1].args[1]))
         result = result.transform(lambda term: shared if term is sums[-1] else None)
-    reduction = Reduction(_names(node, main), row.statistics, result, node.reduces)
+    reduction = Reduction(_input_names(node, main), row.statistics, row.names, result, node.reduces)
     _lower(builder, node, node.axes, reduction, reduce_map_label(node))
 
 

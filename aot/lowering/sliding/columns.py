@@ -50,19 +50,23 @@ def segments(window: Window, inputs: int, outputs: int, most: int, *, compact: b
 def limited_segments(row: list[Segment], window: Window, limit: Limit, *, compact: bool) -> list[Segment]:
     """Those of a row that ends at run time. Without padding, tiles of halving sizes take it exactly to its end."""
     if window.is_padded:
-        loops = (For("t", each.tiles * each.pixels, 0, each.pixels).until(f"{limit} - {each.first}") for each in row)
-        return [replace(each, columns=loop) for each, loop in zip(row, loops, strict=True)]
+        return [replace(each, columns=_columns_up_to(each, limit)) for each in row]
     most = row[0].pixels
     left = f"{limit} % {most}"
-    loops_by_size = {most: For("t", f"{limit} - {left}", 0, most)}
+    loops_by_size = {most: For("column", f"{limit} - {left}", 0, most)}
     if compact and most > 1:
-        loops_by_size[1] = For("t", str(limit), f"{limit} - {left}")
+        loops_by_size[1] = For("column", str(limit), f"{limit} - {left}")
     else:
         for bit in reversed(range((most - 1).bit_length())):
             size = 2**bit  # one tile, if this bit is set in what is left
-            loops_by_size[size] = For("t", f"{limit} - {left} % {size}", f"{limit} - {left} % {2 * size}", size)
+            loops_by_size[size] = For("column", f"{limit} - {left} % {size}", f"{limit} - {left} % {2 * size}", size)
     taps = range(window.size)
     return [Segment(0, 1, size, (TapRun(taps, tuple(range(size))),), loop) for size, loop in loops_by_size.items()]
+
+
+def _columns_up_to(segment: Segment, limit: Limit) -> For:
+    left = Index.of(str(limit)) - segment.first
+    return For("column", segment.tiles * segment.pixels, 0, segment.pixels).until(str(left))
 
 
 def _unpadded(window: Window, inputs: int) -> range:

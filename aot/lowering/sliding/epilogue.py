@@ -56,13 +56,13 @@ def finish(
 
     pitch = len(vectors) * lanes
     spills = [
-        move(Element("tile", layer.sums, Index(pixel * pitch + vector * lanes)), total)
+        move(Element("spilled", layer.sums, Index(pixel * pitch + vector * lanes)), total)
         for pixel, row in enumerate(sums)
         for vector, total in enumerate(row)
     ]
-    pixels, nests = For("p", len(sums)), []
+    pixels, nests = For("pixel", len(sums)), []
     for span in spans("i", width, offered):
-        total = Element("tile", layer.sums, pixels.index * pitch + span.loop.index)
+        total = Element("spilled", layer.sums, pixels.index * pitch + span.loop.index)
         store = assign(total, pixels.index, span.loop.index, span.count)
         nests.append(Nest([pixels, span.loop], [Block([store], offered)]))
-    return [StackArray("tile", layer.sums, len(sums) * pitch), Block(spills, lanes), *nests]
+    return [StackArray("spilled", layer.sums, len(sums) * pitch), Block(spills, lanes), *nests]

@@ -12,7 +12,7 @@ from aot.lowering.sliding.columns import Segment, limited_segments, segments
 from aot.lowering.sliding.packing import WeightPanel, pack_panels
 from aot.lowering.sliding.tile import Tile
 from aot.lowering.sliding.tiling import Tiling, is_cold
-from aot.lowering.statements import For, LoopNest, Nest, divides_evenly, parallelized
+from aot.lowering.statements import For, Index, LoopNest, Nest, divides_evenly, parallelized
 from aot.lowering.tensors import scratch_tensor
 from aot.targets import Target
 from aot.targets.definitions import offers
@@ -78,7 +78,7 @@ def _list_nonzero(layer: Layer) -> list[str]:
         "ptrdiff_t count = 0;",
         f"for (int32_t k = 0; k < {layer.depth}; k++) {{",
         "nonzero[count] = k;",
-        f"count += (aot_bitsf(x[k * {layer.x.strides[-1]}]) << 1) != 0;",
+        f"count += (aot_bitsf(x[{Index.of('k') * layer.x.strides[-1]}]) << 1) != 0;",
         "}",
     ]
 

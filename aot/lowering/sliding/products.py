@@ -35,7 +35,7 @@ class _UpdateLoop(NamedTuple):
 
 @dataclass(frozen=True)
 class Products:
-    """Inputs are read through the pointer `in`, and weights through `taps`."""
+    """Inputs are read through the pointer `in`, and weights through `weights`."""
 
     layer: Layer
     arithmetic: Arithmetic
@@ -172,12 +172,12 @@ class Products:
     def _weights(self, update: _Update, vector: int) -> Element:
         panel, arithmetic = self.panel, self.arithmetic
         if "w" not in self.layer.operands:  # a pool's formula does not read it
-            return Element("taps", self.layer.sums, Index())
+            return Element("weights", self.layer.sums, Index())
         at = update.tap * panel.tap_strides[-1] + update.depth * panel.depth_stride
         at += vector * arithmetic.outputs * panel.channel_stride
         count = None if panel.padded else panel.count(vector, arithmetic.outputs)
         depth = arithmetic.depth // arithmetic.lanes_per_output
-        return Element("taps", self.layer.operands["w"].dtype, at, 1, count, depth)
+        return Element("weights", self.layer.operands["w"].dtype, at, 1, count, depth)
 
     def _inputs(self, update: _Update, half: int, pixel: int) -> list[Element]:
         """One for each vector of sums."""

@@ -55,18 +55,20 @@ class Tile:
 
     @cached_property
     def columns(self) -> For:
-        return self.segment.columns or For("t", self.segment.tiles)
+        return self.segment.columns or For("tile", self.segment.tiles)
 
     @cached_property
     def blocks(self) -> For:
         limit, panel = self.layer.y.limit(-1), self.panel
-        return For("b", panel.blocks).until(limit and f"({limit} + {panel.width - 1 - panel.first}) / {panel.width}")
+        reached = Index.of(str(limit)) + (panel.width - 1 - panel.first)
+        return For("block", panel.blocks).until(limit and f"({reached}) / {panel.width}")
 
     def statements(self) -> list[Statement]:
         """Those of one tile, to go inside the loops over `columns` and `blocks`."""
         totals = [self._totals(pixel) for pixel in range(self.segment.pixels)]
         lanes, finished = self.arithmetic.lanes, [[total.target for total in row] for row in totals]
         return [
+            f"/* A tile of {self.segment.pixels} by {self.panel.width}: positions by channels. */",
             self._start(),
             *self._accumulate(),
             Block([total for row in totals for total in row if total.declares], lanes),
@@ -90,7 +92,8 @@ class Tile:
         pixels, vectors = range(self.segment.pixels), range(ceil_div(self.panel.width, self.arithmetic.outputs))
         parts = partial_sums(self.layer, self.arithmetic, self.target)
         dtype = self.arithmetic.accumulator
-        return [[[Variable(f"{s}{p}_{v}", dtype) for v in vectors] for p in pixels] for s in "sruv"[:parts]]
+        suffixes = [f"_{part}" for part in range(parts)] if parts > 1 else [""]
+        return [[[Variable(f"acc{p}_{v}{suffix}", dtype) for v in vectors] for p in pixels] for suffix in suffixes]
 
     def _bias(self, vector: int) -> Element | None:
         if "bias" not in self.layer.operands:
@@ -116,7 +119,7 @@ class Tile:
         """The loops over the taps of the outer axes, round those of `Products`."""
         layer = self.layer
         axes = zip(layer.windows, layer.x.shape, layer.y.shape, self.outer, strict=False)
-        taps = [tap_loop(f"k{axis}", *sizes) for axis, sizes in enumerate(axes)]
+        taps = [tap_loop(f"tap{axis}", *sizes) for axis, sizes in enumerate(axes)]
         if not layer.depth or any(loop.trips == 0 for loop in taps):
             return []
         has_barrier = offers(self.target, "aot_pointer_barrier")
@@ -143,7 +146,7 @@ class Tile:
         if "w" not in layer.operands:
             return [inputs]
         moves = (tap.index * stride for tap, stride in zip(taps, self.panel.tap_strides, strict=False))
-        return [inputs, Cursor("taps", layer.operands["w"].dtype, f"&w[{sum(moves, self._first_weight)}]")]
+        return [inputs, Cursor("weights", layer.operands["w"].dtype, f"&w[{sum(moves, self._first_weight)}]")]
 
     @property
     def _first_weight(self) -> Index:
