@@ -16,6 +16,15 @@ AOT_INLINE float aot_from_float16(uint16_t bits)
     return x;
 }
 
+/* One instruction converts and scales. */
+#define AOT_FROM_FIXED(type, bits, x) \
+    float result = aot_from_bitsf((uint32_t)x); \
+    __asm__("vcvt.f32." type " %0, %0, #" bits : "+t"(result)); \
+    return result
+
+AOT_INLINE float aot_from_q31(int32_t x) { AOT_FROM_FIXED("s32", "31", x); }
+AOT_INLINE float aot_from_uq32(uint32_t x) { AOT_FROM_FIXED("u32", "32", x); }
+
 /* x * (high + low), rounded once. */
 AOT_INLINE float aot_quotientf(float x, float high, float low)
 {

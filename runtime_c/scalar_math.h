@@ -31,33 +31,64 @@ AOT_INLINE float aot_inline_expf(float x)
     return aot_from_bitsf(aot_bitsf(small + 1) + exponent);
 }
 
-/* Pade's e^r = (even + odd) / (even - odd), with the even and the odd terms of one cubic, shares the sigmoid's division. */
+static float aot_expf(float x) { return aot_inline_expf(x); }
+
+/* c[0] + c[1] x + ... + c[5] x^5, where x has 32 bits of fraction. */
+AOT_INLINE int32_t aot_quintic(const int32_t *c, int32_t x)
+{
+    return c[0] + aot_mulhi(x, c[1] + aot_mulhi(x, c[2] + aot_mulhi(x, c[3] + aot_mulhi(x, c[4] + aot_mulhi(x, c[5])))));
+}
+
+AOT_INLINE float aot_from_q31(int32_t x) { return (float)x * 4.65661287e-10f; }
+AOT_INLINE float aot_from_uq32(uint32_t x) { return (float)x * 2.32830644e-10f; }
+
+/* 2^32 / (1 + e^x), of 2^28 x up to 6.25: a polynomial round each multiple of a half, through its Chebyshev nodes.
+   Integers multiply and add in one step, and need no floating-point unit. */
+AOT_INLINE uint32_t aot_falling_sigmoid(uint32_t x)
+{
+    static const int32_t pieces[13][6] = {
+        {2147483647, -536870900, -259, 11186916, -7294, -269799},
+        {1621524843, -504666628, 30899303, 8621789, -1158136, -150960},
+        {1155094623, -422220913, 48777957, 3161010, -1371521, 55695},
+        {783511660, -320289568, 50857874, -1402785, -836547, 133232},
+        {511972647, -225472007, 42929887, -3476376, -236162, 96991},
+        {325808399, -150546584, 31926831, -3634326, 102611, 40481},
+        {203692573, -97016137, 21953629, -2946641, 208020, 5773},
+        {125895072, -61102403, 14380114, -2111305, 196904, -7656},
+        {77250184, -37930372, 9141479, -1412946, 150112, -9995},
+        {47188560, -23335050, 5705559, -908903, 103512, -8359},
+        {28745577, -14276592, 3521360, -571129, 67651, -5996},
+        {17481109, -8704978, 2158520, -353885, 42890, -3997},
+        {10619836, -5296788, 1317642, -217432, 26712, -2561},
+    };
+    return (uint32_t)aot_quintic(pieces[(x + (1u << 26)) >> 27], (int32_t)(x << 5));
+}
+
+/* Beyond 6, e^-|x| is so small that three terms of a series stand for the division. */
+static float aot_far_sigmoidf(float x)
+{
+    const float e = aot_inline_expf(-aot_fabsf(x)), small = e - e * (e - e * e);
+    return x > 0 ? 1 - small : small;
+}
+
 AOT_INLINE float aot_inline_sigmoidf(float x)
 {
-    float rounded, n, r, even, odd;
-    if (aot_beyond(x, 87)) return x > 0 ? 1 : x < 0 ? 0 : x;
-    rounded = x * -1.442695f + 12583039.0f; /* its lowest bits are n + 127 */
-    n = rounded - 12583039.0f;
-    r = (x + n * 0.693359375f) - n * 2.1219444e-4f;
-    even = r * r * 0.1f + 1;
-    odd = r * (r * r * 0.008333333f + 0.5f);
-    return (even + odd) / ((even - odd) * aot_from_bitsf(aot_bitsf(rounded) << 23) + (even + odd));
+    uint32_t fixed, sign;
+    if (aot_beyond(x, 6)) return aot_far_sigmoidf(x);
+    fixed = (uint32_t)(int32_t)(x * 268435456.0f);
+    sign = (uint32_t)((int32_t)fixed >> 31);
+    return aot_from_uq32(aot_falling_sigmoid(fixed ^ sign) ^ ~sign);
 }
 
-/* The same for e^2|x| = 2^n e^2r. */
+/* 2 sigmoid(2x) - 1, but for small x, whose digits that would lose. */
 AOT_INLINE float aot_inline_tanhf(float x)
 {
-    float rounded, r, even, odd, above;
-    if (aot_beyond(x, 9.1f)) return x > 0 ? 1 : x < 0 ? -1 : x;
-    rounded = aot_fabsf(x) * 2.88539f + 12583038.0f;
-    r = aot_fabsf(x) - (rounded - 12583038.0f) * 0.3465736f;
-    even = r * r * 0.4f + 1;
-    odd = r * r * 0.06666667f * r + r;
-    above = (aot_from_bitsf(aot_bitsf(rounded) << 23) - 0.5f) * (even + odd) + odd;
-    return aot_with_sign(above / (above + (even - odd)), x);
+    uint32_t sign = (uint32_t)((int32_t)aot_bitsf(x) >> 31), half;
+    if (aot_bitsf(x) << 1 < aot_bitsf(0.125f) << 1) return x * (1 - x * x * (0.3333306f - x * x * 0.1323f));
+    if (aot_beyond(x, 3)) return 2 * aot_far_sigmoidf(2 * x) - 1;
+    half = 0x7fffffffu - aot_falling_sigmoid((uint32_t)(int32_t)(x * 536870912.0f) ^ sign);
+    return aot_from_q31((int32_t)(half ^ sign));
 }
-
-static float aot_expf(float x) { return aot_inline_expf(x); }
 
 static float aot_sigmoidf(float x) { return aot_inline_sigmoidf(x); }
 
