@@ -9,29 +9,23 @@ from aot.ir.expr import Expr, arg
 from aot.ir.types import I8, U8, type_label
 from aot.lowering.labels import map_label
 from aot.lowering.program import Call, Limit, Tensor
+from aot.lowering.rows import Row
 from aot.lowering.statements import (
     ROWS,
-    Assign,
-    Block,
-    Count,
     Element,
     For,
     Index,
     Invoke,
     LoopNest,
     Nest,
-    Place,
-    Statement,
-    Variable,
     element,
     loop_over,
-    move,
     parallelized,
 )
 from aot.lowering.tables import Tables
 from aot.lowering.tensors import Operands, merged_axes, overwritable, read_by_row, regrouped, row_wise
 from aot.lowering.transposes import transposition
-from aot.lowering.unrolling import cost, is_worth_inlining, trips, unroll_factor, vector_unroll_factor
+from aot.lowering.unrolling import cost
 from aot.lowering.vectors import access_cost, lanes_for, lookup_cost
 from aot.rounding import ceil_div
 from aot.targets import Target
@@ -120,44 +114,10 @@ class _Map:
         if not limit and (words := self._words(starts, size)):
             return Nest(loops, words)
 
-        # The compiler cannot know that no store changes these.
-        invariant = [place for place in starts[:-1] if place.step == 0 and size > 1 and self._reads(place)]
-        hoisted = {place.pointer: Variable(f"{place.pointer}_value", place.dtype, uniform=True) for place in invariant}
-        body: list[Statement] = [Block([move(hoisted[place.pointer], place, declares=True)]) for place in invariant]
-
-        def assign(index: Index, count: Count) -> Assign:
-            places: list[Place] = [
-                hoisted.get(name) or element(name, tensor, [*indices, index], count) for name, tensor in walked.items()
-            ]
-            return Assign(places[-1], self.expr, places[:-1])
-
         across = math.prod(outer) >= self.threads
-        unrolls = self.unrolls and lanes == 1
-        factor = unroll_factor([self.expr], size, walked["y"].layout.size, self.target) if unrolls else 1
-        inlines = unrolls and is_worth_inlining([self.expr], size)
-        if self.unrolls and lanes > 1:
-            factor = vector_unroll_factor(self.expr, size // lanes, walked["y"].layout.size // lanes, self.target)
-        together = self._together(len(walked) - 1 - len(hoisted), len(loops))
-        for trip in trips("i", size, lanes, factor):
-            along = trip.loop.until(limit)
-            assigns = [assign(along.index + first, trip.count) for first in trip.offsets]
-            groups = [assigns[first : first + together] for first in range(0, len(assigns), together)]
-            blocks = [Block(group, lanes, loads_first=len(group) > 1, inlines=inlines) for group in groups]
-            body.append(Nest(parallelized([along], 1 if across else self.threads), blocks))
+        row = Row(self.expr, starts, size, walked["y"].layout.size, len(loops), self.target, self.unrolls)
+        body = row.statements(lanes, limit, 1 if across else self.threads)
         return Nest(parallelized(loops, self.threads if across else 1), body)
-
-    def _reads(self, place: Element) -> bool:
-        return arg(int(place.pointer[1:]), place.dtype) in self.expr.terms()
-
-    def _together(self, loads: int, depth: int) -> int:
-        """How many elements can be under way without a spill. Loads that follow one another are quicker."""
-        if self.target.lanes > 1:
-            return 2
-        if all(term.dtype.kind == "f" for term in self.expr.terms() if term.op == "arg"):
-            return 4
-        constants = sum(term.op == "literal" and not -255 <= term.value.item() <= 255 for term in self.expr.terms())
-        free = self.target.registers - (loads + 1 + len(self.tables)) - constants - min(depth, 1)
-        return 4 if free >= 4 * loads else 2 if free >= 2 * loads else 1
 
     def _words(self, starts: Sequence[Element], size: int) -> list[Invoke]:
         """A short run of narrow elements is copied a word at a time."""

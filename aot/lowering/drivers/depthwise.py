@@ -201,7 +201,7 @@ def _call(
     if not layer.is_finished:
         temporaries["tile"] = scratch_tensor(dtype, [layer.y.shape[-2], layer.channels], target)
         places = {name: element(name, layer.operands[name], [*at, pixels.index]) for name in (*layer.extras, "y")}
-        finish = finishing(layer, Element("tile", dtype, pixels.index * layer.channels), places, target)
+        finish = finishing(layer, Element("tile", dtype, pixels.index * layer.channels), places, request)
     job = Depthwise(
         microkernel=kernel,
         stage=fused.stage,

@@ -3,27 +3,29 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from aot.lowering.drivers.request import Request
 from aot.lowering.layers.layer import Layer
-from aot.lowering.statements import Assign, Block, Element, For
+from aot.lowering.rows import Row
+from aot.lowering.statements import Element, Nest
 from aot.lowering.vectors import lanes_for
 from aot.ops.requantize import expanded
 from aot.targets import Target
 
-EpilogueLoops = list[tuple[For, Block]]
+EpilogueLoops = list[Nest]
 
 _CYCLES_FOR_A_LOOP = 4
 
 
-def finishing(layer: Layer, results: Element, places: Mapping[str, Element], target: Target) -> EpilogueLoops:
-    """Loops that take one pixel's results through the epilogue. The elements are those of its first channel."""
-    epilogue = expanded(layer.epilogue)
-    ordered = [results, *(places[name] for name in (*layer.extras, "y"))]
-    lanes = lanes_for(epilogue, target, ordered)
-    whole, loops = layer.channels - layer.channels % lanes, []
-    for loop in (For("i", whole, 0, lanes), For("i", layer.channels, whole)):
-        *reads, write = (replace(place, index=place.index + loop.index * place.step) for place in ordered)
-        loops.append((loop, Block([Assign(write, epilogue, reads)], loop.step)))
-    return [(loop, block) for loop, block in loops if loop.trips]
+def finishing(layer: Layer, results: Element, places: Mapping[str, Element], request: Request) -> EpilogueLoops:
+    """Takes one pixel's results through the epilogue. The elements are those of its first channel."""
+    epilogue, target = expanded(layer.epilogue), request.target
+    starts = [results, *(places[name] for name in (*layer.extras, "y"))]
+    lanes, elements = lanes_for(epilogue, target, starts), layer.pixels * layer.channels
+    whole, unrolls = layer.channels - layer.channels % lanes, request.options.optimize != "flash"
+    row = Row(epilogue, starts, whole, elements, int(layer.pixels > 1), target, unrolls)
+    rest = [replace(place, index=place.index + whole * place.step) for place in starts]
+    parts = ((row, lanes), (replace(row, starts=rest, size=layer.channels - whole, unrolls=False), 1))
+    return [Nest([], part.statements(width), scoped=True) for part, width in parts if part.size]
 
 
 def finishing_cost(layer: Layer, target: Target, lanes: int | None = None) -> tuple[float, int]:

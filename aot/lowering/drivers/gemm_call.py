@@ -150,7 +150,7 @@ def _finish(plan: GemmPlan, at: list[Index], row: For, column: For) -> EpilogueL
     results = Element("tile", product.fused.stage.dtype, (row.index * plan.columns + column.index) * product.channels)
     here = [*at[:-1], at[-1] + column.index]
     places = {name: element(name, layer.operands[name], here) for name in (*layer.extras, "y")}
-    return finishing(layer, results, places, product.request.target)
+    return finishing(layer, results, places, product.request)
 
 
 def _constants(product: MatrixProduct) -> Operands:

@@ -258,7 +258,7 @@ def _call(plan: _TilesPlan) -> Call:
         here = [top * 2 + pixels[0].index, left * 2 + pixels[1].index]
         places = {name: element(name, layer.operands[name], here) for name in (*layer.extras, "y")}
         result = Element("tile", dtype, (pixels[0].index * (2 * plan.columns) + pixels[1].index) * layer.channels)
-        finish = finishing(layer, result, places, request.target)
+        finish = finishing(layer, result, places, request)
     packing = plan.panel.packing([top + row.index, left], Index(plan.columns), Index())
     blocks = constant_tensor(as_words(_blocks(plan)), request.target.align, request.given.operands["w"].buffer.name)
     operands = request.operands(layer) | {"blocks": blocks} | plan.panel.padding | temporaries
