@@ -48,6 +48,8 @@ class Builder:
     options: Options
     target: Target
     graph: Graph
+    price: float
+    """The cycles that a byte of code must save in one run of the graph."""
     tensors: dict[Value, Tensor] = field(default_factory=dict)
     destinations: dict[Value, Destination] = field(default_factory=dict)
     demands: Demands = field(default_factory=Demands)
@@ -164,7 +166,7 @@ class Builder:
         if not destination.layout.size or source.coincides_with(destination):
             return
         threads = self.threads(math.prod(destination.shape) * 8)
-        call = copy_call(source, destination, self.target, threads, unrolls=self.unrolls)
+        call = copy_call(source, destination, self.target, threads, price=self.price)
         value = self._contents.get(source)
         if value is not None and source.shape == destination.shape and not value.made_by(ops.Pack):
             call.values["y"] = self._contents[destination] = value
@@ -174,10 +176,6 @@ class Builder:
         destination = self.temporary(source.dtype, source.shape)
         self.copy(source, self.limited(destination, demand or {}))
         return destination
-
-    @property
-    def unrolls(self) -> bool:
-        return self.options.optimize != "flash"
 
     def threads(self, work: int) -> int:
         """How many threads a step gets that costs about as much as `work` multiply-adds."""

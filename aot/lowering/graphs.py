@@ -19,6 +19,7 @@ def lower_graph(
     outputs: Sequence[Tensor],
     options: Options,
     target: Target,
+    price: float,
     wanted: Sequence[Demand] = (),
     extents: Mapping[Value, Tensor] = {},
 ) -> list[Step]:
@@ -29,7 +30,7 @@ def lower_graph(
     graph = with_extents_first(graph)
     tensors = {**extents, **dict(zip(graph.inputs, inputs, strict=True))}
     destinations = find_destinations(graph, inputs, outputs, target)
-    builder = Builder(options, target, graph, tensors, destinations, find_demands(graph, wanted))
+    builder = Builder(options, target, graph, price, tensors, destinations, find_demands(graph, wanted))
     if options.updatable:
         builder.least_weight = _least_weight(graph)
     for position, node in enumerate(graph.nodes):

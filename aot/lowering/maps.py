@@ -35,17 +35,19 @@ _SHORTEST_FOR_A_ROUTINE = 32
 """Bytes."""
 
 
-def copy_call(source: Tensor, destination: Tensor, target: Target, threads: int = 1, *, unrolls: bool = True) -> Call:
-    return map_call(arg(0, source.dtype), [source], destination, target, threads, unrolls=unrolls)
+def copy_call(
+    source: Tensor, destination: Tensor, target: Target, threads: int = 1, *, price: float = math.inf
+) -> Call:
+    return map_call(arg(0, source.dtype), [source], destination, target, threads, price=price)
 
 
 def map_call(
-    expr: Expr, inputs: list[Tensor], y: Tensor, target: Target, threads: int = 1, *, unrolls: bool = True
+    expr: Expr, inputs: list[Tensor], y: Tensor, target: Target, threads: int = 1, *, price: float = math.inf
 ) -> Call:
     names = [f"x{position}" for position in range(len(inputs))]
     operands = {name: tensor.broadcast(y.shape) for name, tensor in zip(names, inputs, strict=True)} | {"y": y}
     tables = Tables()
-    plan = _Map(tables.bound(expr), tables.operands, target, threads, unrolls)
+    plan = _Map(tables.bound(expr), tables.operands, target, threads, price)
     call = plan.call(operands)
     call.in_place = overwritable(operands, names)
     by_rows = partial(replace(plan, threads=1).call, takes_rows=True)
@@ -59,7 +61,7 @@ class _Map:
     tables: Operands
     target: Target
     threads: int
-    unrolls: bool
+    price: float
 
     def call(self, operands: Operands, *, takes_rows: bool = False) -> Call:
         fixed = [[0], [1]] if takes_rows else []
@@ -115,7 +117,7 @@ class _Map:
             return Nest(loops, words)
 
         across = math.prod(outer) >= self.threads
-        row = Row(self.expr, starts, size, walked["y"].layout.size, len(loops), self.target, self.unrolls)
+        row = Row(self.expr, starts, size, walked["y"].layout.size, len(loops), self.target, self.price)
         body = row.statements(lanes, limit, 1 if across else self.threads)
         return Nest(parallelized(loops, self.threads if across else 1), body)
 

@@ -8,6 +8,7 @@ from aot.ir import Model, Value
 from aot.ir.strided import Strided
 from aot.lowering.graphs import lower_graph
 from aot.lowering.program import Buffer, Program, Tensor
+from aot.lowering.unrolling import price_of_code
 from aot.options import Options
 from aot.targets import Target
 
@@ -29,7 +30,8 @@ def lower(model: Model, options: Options, target: Target) -> Program:
     states = _arguments("state", graph.inputs[len(model.inputs) :])
     outputs = _arguments("output", graph.outputs[: len(model.outputs)])
     extents = _arguments("extent", graph.outputs[len(outputs) + len(states) :])
-    steps = lower_graph(graph, [*inputs, *states], [*outputs, *states, *extents], options, target)
+    price = price_of_code(graph, options)
+    steps = lower_graph(graph, [*inputs, *states], [*outputs, *states, *extents], options, target, price)
     return Program(
         model, target, steps, _buffers(inputs), _buffers(outputs), _buffers(states), _buffers(extents), graph
     )

@@ -28,7 +28,7 @@ from aot.lowering.statements import (
     move,
 )
 from aot.lowering.tensors import Operands
-from aot.lowering.unrolling import LOOP_CYCLES, is_worth, trips, unroll_factor
+from aot.lowering.unrolling import LOOP_CYCLES, trips, unroll_factor
 from aot.lowering.vectors import lanes_for
 from aot.ops.reductions import accumulator_type, neutral
 from aot.targets import Target
@@ -63,7 +63,7 @@ class Pooling:
     kind: str
     epilogue: Expr | None
     target: Target
-    unrolls: bool
+    price: float
 
     @property
     def total_type(self) -> DType:
@@ -96,7 +96,7 @@ class Pooling:
     def _repays(self, cycles_a_tap: float, size: int) -> bool:
         """Whether it is worth `size` bytes of code to save this much on each element of each window."""
         taps = self.operands["y"].layout.size * math.prod(window.size for window in self.windows)
-        return self.unrolls and is_worth(cycles_a_tap * taps, size)
+        return cycles_a_tap * taps >= self.price * size
 
     def _most_accumulators(self, width: int) -> int:
         """They share a trip's count and branch, which vector cores do in passing."""
@@ -194,8 +194,8 @@ class Pooling:
             return [Element("totals", self.total_type, index, count=count), *others]
 
         lanes = lanes_for(epilogue, self.target, places(Index(), None)) if tile.channels > 1 else 1
-        unrolls = self.unrolls and lanes == 1
-        factor = unroll_factor([epilogue], tile.channels, self.operands["y"].layout.size, self.target) if unrolls else 1
+        elements = self.operands["y"].layout.size
+        factor = unroll_factor([epilogue], tile.channels, elements, self.target, self.price) if lanes == 1 else 1
         nests = []
         for trip in trips("c", tile.channels, lanes, factor):
             each = [places(trip.loop.index + first, trip.count) for first in trip.offsets]

@@ -92,7 +92,7 @@ class Reduction:
 
 
 def reduction_call(
-    operands: Operands, axes: Sequence[int], reduction: Reduction, target: Target, threads: int, *, unrolls: bool
+    operands: Operands, axes: Sequence[int], reduction: Reduction, target: Target, threads: int, *, price: float
 ) -> Call:
     """The operands all have the shape of `x`. Its limits along a row are exact."""
     order = operands["x"].layout.memory_order
@@ -100,7 +100,7 @@ def reduction_call(
     reduced = merged_axes(operands, [axis for axis in order if axis in axes]) or [[]]
     walked = regrouped(operands, [*kept, *reduced])
     x, last_kept = walked["x"], len(kept) - 1
-    scalar = _ReductionNest(walked, len(kept), reduction, target, unrolls, _ALONG, 1)
+    scalar = _ReductionNest(walked, len(kept), reduction, target, price, _ALONG, 1)
     choices = (replace(scalar, axis=axis, lanes=target.lanes) for axis in _axes_for_lanes(x, last_kept, target))
     kernel = next((choice for choice in choices if choice.is_legal), scalar)
 
@@ -171,7 +171,7 @@ class _ReductionNest:
     """How many axes tell rows apart. They come first."""
     reduction: Reduction
     target: Target
-    unrolls: bool
+    price: float
     axis: int
     """Of the lanes."""
     lanes: int
@@ -251,8 +251,9 @@ class _ReductionNest:
 
     def _unroll_factor(self, exprs: Sequence[Expr]) -> int:
         size = self._loops.size
-        unrolls = self.unrolls and self.lanes == 1 and size > 0
-        return unroll_factor(exprs, size, self.walked["x"].layout.size, self.target) if unrolls else 1
+        if self.lanes > 1 or not size:
+            return 1
+        return unroll_factor(exprs, size, self.walked["x"].layout.size, self.target, self.price)
 
     def _results(self, at: list[Index], count: int | None) -> Nest:
         loops, result, nests = self._loops, self.reduction.result, []
@@ -301,7 +302,7 @@ class _ReductionNest:
         """The innermost loops, which take `length` elements from `start` on into the accumulators called `stem`."""
         terms, chains = [total.term for total in totals], totals[0].chains
         factor = max(chains, self._unroll_factor(terms))
-        inlines = self.unrolls and is_worth_inlining(terms, self.walked["x"].layout.size)
+        inlines = is_worth_inlining(terms, self.walked["x"].layout.size, self.price)
         nests = []
         for trip in trips("j", length, self._loops.step, factor):
             assigns = []

@@ -34,7 +34,7 @@ class Row:
     depth: int
     """The loops round it."""
     target: Target
-    unrolls: bool
+    price: float
 
     def statements(self, lanes: int = 1, limit: Limit | None = None, threads: int = 1) -> list[Statement]:
         # The compiler cannot know that no store changes these.
@@ -52,7 +52,7 @@ class Row:
             ]
             return Assign(places[-1], self.expr, places[:-1])
 
-        inlines = self.unrolls and lanes == 1 and is_worth_inlining([self.expr], self.size)
+        inlines = lanes == 1 and is_worth_inlining([self.expr], self.size, self.price)
         together = self._together(len(self.starts) - 1 - len(hoisted))
         for trip in trips("i", self.size, lanes, self._factor(lanes)):
             along = trip.loop.until(limit)
@@ -63,11 +63,9 @@ class Row:
         return body
 
     def _factor(self, lanes: int) -> int:
-        if not self.unrolls:
-            return 1
         if lanes == 1:
-            return unroll_factor([self.expr], self.size, self.elements, self.target)
-        return vector_unroll_factor(self.expr, self.size // lanes, self.elements // lanes, self.target)
+            return unroll_factor([self.expr], self.size, self.elements, self.target, self.price)
+        return vector_unroll_factor(self.expr, self.size // lanes, self.elements // lanes, self.target, self.price)
 
     def _together(self, loads: int) -> int:
         """How many elements can be under way without a spill. Loads that follow one another are quicker."""

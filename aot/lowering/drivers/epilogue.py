@@ -1,5 +1,6 @@
 """What is left of an epilogue after a microkernel's output stage runs in C, from a tile of results in scratch."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -21,10 +22,10 @@ def finishing(layer: Layer, results: Element, places: Mapping[str, Element], req
     epilogue, target = expanded(layer.epilogue), request.target
     starts = [results, *(places[name] for name in (*layer.extras, "y"))]
     lanes, elements = lanes_for(epilogue, target, starts), layer.pixels * layer.channels
-    whole, unrolls = layer.channels - layer.channels % lanes, request.options.optimize != "flash"
-    row = Row(epilogue, starts, whole, elements, int(layer.pixels > 1), target, unrolls)
+    whole = layer.channels - layer.channels % lanes
+    row = Row(epilogue, starts, whole, elements, int(layer.pixels > 1), target, request.price)
     rest = [replace(place, index=place.index + whole * place.step) for place in starts]
-    parts = ((row, lanes), (replace(row, starts=rest, size=layer.channels - whole, unrolls=False), 1))
+    parts = ((row, lanes), (replace(row, starts=rest, size=layer.channels - whole, price=math.inf), 1))
     return [Nest([], part.statements(width), scoped=True) for part, width in parts if part.size]
 
 

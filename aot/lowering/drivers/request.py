@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -60,6 +61,8 @@ class Request:
     takes_rows: bool = False
     least_weight: int = -128
     """Of the model's int8 weights: -127 unless its quantiser uses the whole range."""
+    price: float = math.inf
+    """The cycles that a byte of its epilogue's code must save."""
     _fused: dict[StagePlanner | None, Fused] = field(default_factory=dict, init=False)
 
     @cached_property

@@ -21,10 +21,15 @@ _MOST_OFFSETS = 2**22
 
 
 def _region(
-    builder: Builder, body: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor], wanted: Sequence[Demand]
+    builder: Builder,
+    body: Graph,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    wanted: Sequence[Demand],
+    runs: int = 1,
 ) -> list[Step]:
     extents = {x: builder.read(x) for demand in wanted for reach in demand.values() for x in reach.extents}
-    return lower_graph(body, inputs, outputs, builder.options, builder.target, wanted, extents)
+    return lower_graph(body, inputs, outputs, builder.options, builder.target, builder.price / runs, wanted, extents)
 
 
 @kernel(ops.If)
@@ -115,5 +120,5 @@ def _loop(builder: Builder, node: ops.Loop) -> None:
         for value, tensor in zip(node.outputs[len(initial) :], stacked, strict=True):
             if value.size:
                 fill_past(builder, tensor, {0: node.inputs[0]}, builder.demands.of(value), constant(0, value.dtype))
-    steps = _region(builder, body, inputs, outputs, wanted) if node.trips else []
+    steps = _region(builder, body, inputs, outputs, wanted, node.trips) if node.trips else []
     builder.steps.append(Repeat(counter, node.trips, steps, go, node.must_stop, node.origin))

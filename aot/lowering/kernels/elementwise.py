@@ -30,7 +30,7 @@ def _map(builder: Builder, node: ops.Map) -> None:
     y = builder.result(node.output, lambda tensor: _suits(tensor, inputs), in_place=in_place)
     y = builder.limited(y, builder.demands.of(node.output))
     threads = builder.threads(node.output.size * (cost(node.expr) + 8))
-    builder.add(map_call(node.expr, inputs, y, builder.target, threads, unrolls=builder.unrolls))
+    builder.add(map_call(node.expr, inputs, y, builder.target, threads, price=builder.price))
 
 
 @kernel(ops.Parameter)

@@ -24,7 +24,11 @@ def _layer(builder: Builder, node: ops.Product | ops.Pool) -> None:
         layer = _limited(builder, node, layer)
     threads = builder.threads(layer.macs * (4 if by_channel or layer.pixels < 4 else 1))
     builder.add(
-        select(Request(node, layer, builder.options, target, threads, least_weight=builder.least_weight)),
+        select(
+            Request(
+                node, layer, builder.options, target, threads, least_weight=builder.least_weight, price=builder.price
+            )
+        ),
         *filter(None, [layer.depth_limit]),
     )
 

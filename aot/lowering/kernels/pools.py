@@ -24,7 +24,7 @@ def _operands(builder: Builder, node: ops.Pool | ops.Reduce, x: Tensor) -> Opera
 @kernel(ops.Pool, when=lambda builder, node: builder.target.is_microcontroller and not builder.varies(node))
 def _pool(builder: Builder, node: ops.Pool) -> None:
     operands, windows = _operands(builder, node, builder.rows(node.inputs[0])), (Window(), *node.windows)
-    pooling = Pooling(operands, windows, node.kind, node.epilogue, builder.target, builder.unrolls)
+    pooling = Pooling(operands, windows, node.kind, node.epilogue, builder.target, builder.price)
     taps = "x".join(str(window.size) for window in node.windows)
     label = f"{'sum' if node.kind == 'add' else node.kind}_pool{taps}_{type_label(operands['x'].dtype)}"
     call = pooling.call(label)
@@ -56,7 +56,7 @@ def _global_pool(builder: Builder, node: ops.Reduce) -> None:
     reduced = merged_axes({"x": x}, node.axes) or [[]]
     walked = regrouped(operands, [*kept, *reduced, channels])
     windows = [*(Window() for _ in kept), *map(Window, walked["x"].shape[len(kept) : -1])]
-    pooling = Pooling(walked, windows, node.kind, node.epilogue, builder.target, builder.unrolls)
+    pooling = Pooling(walked, windows, node.kind, node.epilogue, builder.target, builder.price)
     call = pooling.call(f"reduce_{node.kind}_{type_label(x.dtype)}")
     call.operands = operands
     builder.add(call)

@@ -69,7 +69,7 @@ def _lower(builder: Builder, node: Node, axes: Sequence[int], reduction: Reducti
     broadcast = {name: tensor.broadcast(shape) for name, tensor in operands.items()}
     wanted = {axis: reach for axis, reach in builder.demands.of(node.output).items() if axis not in axes}
     broadcast["x"] = builder.limited(broadcast["x"], {**wanted, **builder.demands.stops.get(node, {})})
-    step = reduction_call(broadcast, axes, reduction, builder.target, threads, unrolls=builder.unrolls)
+    step = reduction_call(broadcast, axes, reduction, builder.target, threads, price=builder.price)
     step.operands = tables.operands | operands
     step.label = f"{label}_{type_label(operands['x'].dtype)}"
     step.temporaries = ("row",) if "row" in operands else ()
