@@ -102,6 +102,7 @@ def _described(request: Request, candidate: Candidate) -> Candidate:
         call, distance = candidate.build(), candidate.overlap_distance
         return replace(
             call,
+            operands=call.operands | given.tables,
             in_place=overwritable(given.operands, [name for name in given.extras if name in call.operands]),
             overlap_distances={} if distance is None else {"x": distance},
             takes_rows=request.takes_rows,

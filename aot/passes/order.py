@@ -89,7 +89,10 @@ ORDERS = {
         after=("trim_loops", "fuse_epilogues"),
         before=("fuse_attention",),
     ),
-    "fuse_tables": Order("a lookup must not become a layer's epilogue", after=("fuse_epilogues", "widen_integers")),
+    "fuse_tables": Order("most lookups are slower in a layer's epilogue", after=("fuse_epilogues", "widen_integers")),
+    "fuse_table_epilogues": Order(
+        "it takes lookups, which no other pass expects in a layer", after=("fuse_tables", "fuse_attention")
+    ),
     "fuse_reductions": Order("it takes maps, and no gathers", after=("fuse_tables",)),
     "fuse_attention": Order(
         "it looks for a softmax between two products, with no view between",

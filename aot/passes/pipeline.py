@@ -24,6 +24,7 @@ from aot.passes.fuse_attention import fuse_attention
 from aot.passes.fuse_epilogues import fuse_epilogues
 from aot.passes.fuse_maps import fuse_maps
 from aot.passes.fuse_reductions import fuse_reductions
+from aot.passes.fuse_table_epilogues import fuse_table_epilogues
 from aot.passes.fuse_tables import fuse_tables
 from aot.passes.goal import Goal
 from aot.passes.hoist_invariants import hoist_invariants
@@ -128,6 +129,7 @@ def preparation(options: Options, target: Target, fits: Fits | None) -> list[Pas
         fuse_tables,
         fuse_reductions,
         partial(fuse_attention, options=options, target=target),
+        partial(fuse_table_epilogues, options=options, target=target),
     ]
 
 

@@ -158,7 +158,8 @@ class Instruction:
     def renamed(self, names: Mapping[Register, Register]) -> Instruction:
         def rename(operand: InstructionOperand) -> InstructionOperand:
             if isinstance(operand, Address):
-                return replace(operand, base=names.get(operand.base, operand.base))
+                index = operand.index and names.get(operand.index, operand.index)
+                return replace(operand, base=names.get(operand.base, operand.base), index=index)
             return names.get(operand, operand) if isinstance(operand, Register) else operand
 
         return Instruction(self.mnemonic, tuple(map(rename, self.operands)), self.loop, self.comment)

@@ -41,6 +41,10 @@ class Pointer:
         self.move_to(distance + self.rest)
         self.position = self.rest
 
+    def shift_origin(self, distance: int) -> None:
+        """Costs no instruction, as the register stays where it is."""
+        self.position -= distance
+
     def keep_ahead(self, distance: int) -> None:
         self.rest = distance
         self.move_to(distance)

@@ -7,6 +7,7 @@ from aot.lowering.builder import Builder, kernel
 from aot.lowering.drivers.request import Request
 from aot.lowering.layers.layer import Layer, is_depthwise, layer_of
 from aot.lowering.selector import select
+from aot.lowering.tables import Tables
 from aot.options import LeanestOptions
 
 
@@ -20,6 +21,8 @@ def _layer(builder: Builder, node: ops.Product | ops.Pool) -> None:
     x = (builder.rows if has_microkernels or (by_channel and has_vectors) else builder.read)(node.inputs[0])
     y = builder.result(node.output, lambda tensor: tensor.has_dense_rows or not (has_vectors or has_microkernels))
     layer = layer_of(builder, node, x, y)
+    tables = Tables()
+    layer = replace(layer, epilogue=tables.bound(layer.epilogue), tables=tables.operands)
     if builder.varies(node):
         layer = _limited(builder, node, layer)
     threads = builder.threads(layer.macs * (4 if by_channel or layer.pixels < 4 else 1))

@@ -11,6 +11,7 @@ from aot.ir.types import F32, I8, I16, I32, type_label
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.program import Tensor
 from aot.lowering.statements import Element, Index
+from aot.lowering.tables import Tables
 from aot.lowering.vectors import lanes_for
 from aot.lowering.zero_blocks import SparseMatrix, SparseTile, dense_cycles, multiply_add, sparse_call
 
@@ -90,8 +91,9 @@ def _sparse(builder: Builder, node: ops.Product) -> None:
     extras = {f"e{k}": builder.read(value).broadcast(y.shape) for k, value in enumerate(node.extras, 1)}
     operands = {"x": x.broadcast((*y.shape[:-2], *x.shape[-2:])), "bias": bias, **extras, "y": y}
     walked = {name: _transposed(tensor) for name, tensor in operands.items()} if product.is_transposed else operands
-    call = sparse_call(matrix, walked, node.inputs[2].dtype, _epilogue(node), builder.target)
-    call.operands |= operands
+    tables = Tables()
+    call = sparse_call(matrix, walked, node.inputs[2].dtype, tables.bound(_epilogue(node)), builder.target)
+    call.operands |= operands | tables.operands
     call.label = f"sparse_matmul_{type_label(x.dtype)}"
     builder.add(call)
 

@@ -1,6 +1,6 @@
 """Finds the start of an epilogue that a microkernel can do in registers, and leaves the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Requantization:
     """Whether a result can be below the zero point."""
     is_updatable: bool = False
     """Whether other numbers will come later, so that the code must serve any."""
+    looks_up: bool = False
+    """Whether the result then picks a byte from the layer's table, counting from its middle."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,15 @@ def split_activation(layer: Layer) -> tuple[Activation | None, Layer]:
             activation, result = found
             stand_in = _stand_in(layer, activation.dtype)
             rest = _replaced(layer.epilogue, term, result)
+            if isinstance(activation, Requantization) and _is_table_of(rest, stand_in):
+                activation, rest = replace(activation, looks_up=True), stand_in
             if arg(0, layer.sums) not in rest.terms():
                 return activation, layer.with_epilogue(_replaced(rest, stand_in, arg(0, stand_in.dtype)))
     return None, layer
+
+
+def _is_table_of(rest: Expr, result: Expr) -> bool:
+    return rest.op == "lookup" and rest.dtype == result.dtype == I8 and rest.args[0] is result.cast(I32) + 128
 
 
 def _rectifier(term: Expr, layer: Layer) -> tuple[Activation, Expr] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,6 +50,8 @@ class Layer:
     """Whether it has limits. What lies past those may be NaN, so its kernel must keep the pixels apart."""
     depth_limit: Limit | None = None
     """It is exact, where those of `y` may be passed."""
+    tables: Operands = field(default_factory=dict)
+    """Those in which the epilogue looks values up."""
 
     @property
     def x(self) -> Tensor:

@@ -15,6 +15,7 @@ class ConstantLoader:
         self._channels = channels
         self.arguments = {name: value for name, value in stage.literals if name in _IN_REGISTERS}
         self._literals = {name: asm.argument(name) for name in self.arguments}
+        self.table = asm.argument("table", "(table + 128)") if stage.has("looks_up") else None
         self._vectors: dict[str, Register] = {}
 
     def hold_vector(self, name: str) -> None:

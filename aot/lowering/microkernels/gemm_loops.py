@@ -91,9 +91,9 @@ def _tile_in_parts(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointe
     for _ in range(kernel.parts):  # each with the origins at its first pixel
         _tile(tile, depth, x, w, y)
         for pointer, pitch in pitches.items():
-            pointer.position -= pitch
+            pointer.shift_origin(pitch)
     for pointer, pitch in pitches.items():
-        pointer.position += pitch * kernel.parts
+        pointer.shift_origin(-pitch * kernel.parts)
 
 
 def _tile(tile: GemmTile, depth: int, x: Pointer, w: Pointer, y: Pointer) -> None:

@@ -35,9 +35,8 @@ class Routine:
     def of(label: str, parameters: Mapping[str, str], assembly: Assembly, **arguments: int) -> "Routine":
         """Leaves out the parameters that the assembly does not take."""
         words = {word.strip("()") for value in assembly.arguments.values() for word in value.split()}
-        used = {name: c_type for name, c_type in parameters.items() if name in words} | dict.fromkeys(
-            arguments, "int32_t"
-        )
+        offered = {**parameters, "table": "const int8_t *"}
+        used = {name: kind for name, kind in offered.items() if name in words} | dict.fromkeys(arguments, "int32_t")
         return Routine(
             label,
             used,

@@ -7,7 +7,7 @@ from aot.ir.types import I8, I16
 from aot.lowering.assembly import ACCUMULATOR, SCALAR_REACH, Cursor, Pointer, Register
 from aot.lowering.microkernels.depthwise_loops import DepthwiseStrip, Rows, TapSources, users
 from aot.lowering.microkernels.dsp.copies import COPIER
-from aot.lowering.microkernels.dsp.requantize import output_stages, store_channel
+from aot.lowering.microkernels.dsp.requantize import output_stages, store_channels
 from aot.lowering.microkernels.records import DepthwiseMicrokernel
 from aot.rounding import ceil_div
 
@@ -67,7 +67,7 @@ class _Strip(DepthwiseStrip):
             if latest is not total:
                 asm("mov", total, latest)
         places = {pixel * self.depthwise.y_pitch: total for pixel, total in enumerate(sums)}
-        store_channel(self.constants, w, 0, places, y)
+        store_channels(self.constants, w, [(0, places)], y)
 
     def _inputs(self, rows: list[Pointer], source: int | None) -> Register:
         """One from each row, in the halves of a word."""

@@ -1,6 +1,6 @@
 """Matrix products. A word of weights has two inputs by two channels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from aot.ir import Array, DType
 from aot.ir.types import I8, I16
 from aot.lowering.assembly import ACCUMULATOR, CORE, SCALAR_REACH, Cursor, Pointer, Register
 from aot.lowering.microkernels.dsp.copies import BLENDING_COPIER, COPIER, WIDENER
-from aot.lowering.microkernels.dsp.requantize import output_stages, store_channel
+from aot.lowering.microkernels.dsp.requantize import output_stages, store_channels
 from aot.lowering.microkernels.gemm_loops import GemmTile
 from aot.lowering.microkernels.records import Encoding, GemmMicrokernel
 
@@ -80,6 +80,9 @@ class _Tile(GemmTile):
             self.asm("smlad", sums[channel], x, weights, bias or sums[channel])
 
     def finish(self, block: Pointer, y: Pointer) -> None:
+        store_channels(self.constants, block, self._channels(block), y)
+
+    def _channels(self, block: Pointer) -> Iterator[tuple[int, dict[int, Register]]]:
         asm, gemm = self.asm, self.gemm
         for even in range(0, self.microkernel.channels, 2):
             if self.microkernel.encoding:
@@ -89,8 +92,7 @@ class _Tile(GemmTile):
                     asm("add", sums[even + 1], bias, sums[even + 1], "asr #8")
             for channel in (even, even + 1):
                 start = channel * gemm.stage.dtype.itemsize
-                places = {start + pixel * gemm.y_pitch: sums[channel] for pixel, sums in enumerate(self.sums)}
-                store_channel(self.constants, block, channel, places, y)
+                yield channel, {start + pixel * gemm.y_pitch: sums[channel] for pixel, sums in enumerate(self.sums)}
 
 
 def _microkernel(inputs: DType, pixels: int, channels: int, *, widened: bool, blended: bool) -> GemmMicrokernel:

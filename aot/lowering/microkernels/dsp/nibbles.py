@@ -11,7 +11,7 @@ from aot.ir import Array
 from aot.ir.types import I8, U8
 from aot.lowering.assembly import ACCUMULATOR, SCALAR_REACH, Cursor, Pointer, Register
 from aot.lowering.microkernels.dsp.copies import COPIER
-from aot.lowering.microkernels.dsp.requantize import output_stages, store_channel
+from aot.lowering.microkernels.dsp.requantize import output_stages, store_channels
 from aot.lowering.microkernels.gemm_loops import GemmTile
 from aot.lowering.microkernels.records import Encoding, GemmMicrokernel
 
@@ -57,7 +57,7 @@ class _Tile(GemmTile):
     def finish(self, block: Pointer, y: Pointer) -> None:
         for channel, total in enumerate(self.sums):
             self.asm("add", total, self.constants.scalar(block, "bias", channel), total, f"asr #{_SPARE_BITS}")
-            store_channel(self.constants, block, channel, {channel * self.gemm.stage.dtype.itemsize: total}, y)
+            store_channels(self.constants, block, [(channel, {channel * self.gemm.stage.dtype.itemsize: total})], y)
 
 
 MICROKERNEL = GemmMicrokernel(

@@ -1,8 +1,10 @@
 """Requantises in core registers."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
-from aot.lowering.assembly import SCALAR_REACH, Pointer, Register
+from aot.lowering.assembly import SCALAR_REACH, Address, Pointer, Register
 from aot.lowering.layers.activations import Activation, Requantization
 from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.output_stage import StageConstants
@@ -17,14 +19,16 @@ def output_stages(activation: Activation) -> StageConstants | str:
     return _once(activation) if activation.rounding is Rounding.ONCE else _twice(activation)
 
 
+def _flags(given: Requantization) -> dict[str, int]:
+    return {"rectifies": given.rectifies, "looks_up": given.looks_up}
+
+
 def _once(given: Requantization) -> StageConstants | str:
     addend = (2 * given.zero_point + 1) << (given.right - 1)
     if given.right.min() < 1 or np.abs(addend).max() >= 2**30:
         return "its shift leaves no room for the zero point"
     constants = {"left": given.left, "multiplier": given.multiplier, "addend": addend, "right": given.right}
-    return StageConstants.of(
-        "once", given.dtype, {**constants, "rectifies": given.rectifies}, shares=not given.is_updatable
-    )
+    return StageConstants.of("once", given.dtype, {**constants, **_flags(given)}, shares=not given.is_updatable)
 
 
 def _twice(given: Requantization) -> StageConstants | str:
@@ -42,23 +46,35 @@ def _twice(given: Requantization) -> StageConstants | str:
         return "its channels' shifts are too far apart"
     factor = np.where(given.multiplier == 0, 0, 2 ** (32 - headroom) >> given.right)
     constants = {"left": given.left, "multiplier": 2 * given.multiplier - 2**32, "factor": factor}
-    flags = {"headroom": headroom, "breaks_ties": breaks_ties, "rectifies": given.rectifies}
+    flags = {"headroom": headroom, "breaks_ties": breaks_ties, **_flags(given)}
     addend = np.full_like(factor, given.zero_point)
     return StageConstants.of(
         "twice", given.dtype, {**constants, "addend": addend, **flags}, shares=not given.is_updatable
     )
 
 
-def store_channel(
-    constants: ConstantLoader, block: Pointer, channel: int, sums: dict[int, Register], y: Pointer
+def store_channels(
+    constants: ConstantLoader, block: Pointer, channels: Iterable[tuple[int, dict[int, Register]]], y: Pointer
 ) -> None:
-    """Takes the sums of one channel through the output stage. Each is stored at its key's offset from `y`."""
+    """Takes each channel's sums through the output stage. Each is stored at its key's offset from `y`."""
     asm, stage = constants.asm, constants.stage
-    loaded = {name: constants.scalar(block, name, channel) for name in stage.rows[1:]}
-    for offset, total in sums.items():
-        if stage.kind != "store":
-            _requantize(constants, loaded, total)
-        asm(_STORES[stage.dtype.itemsize], total, y.at(offset, SCALAR_REACH))
+    results = _results(constants, block, channels)
+    if constants.table:  # all in a row, as such loads are quicker
+        indices = list(results)
+        results = iter([(at, asm.new("entry", "ldrb", Address(constants.table, index=k))) for at, k in indices])
+    for offset, result in results:
+        asm(_STORES[stage.dtype.itemsize], result, y.at(offset, SCALAR_REACH))
+
+
+def _results(
+    constants: ConstantLoader, block: Pointer, channels: Iterable[tuple[int, dict[int, Register]]]
+) -> Iterator[tuple[int, Register]]:
+    for channel, sums in channels:
+        loaded = {name: constants.scalar(block, name, channel) for name in constants.stage.rows[1:]}
+        for offset, total in sums.items():
+            if constants.stage.kind != "store":
+                _requantize(constants, loaded, total)
+            yield offset, total
 
 
 def _requantize(constants: ConstantLoader, loaded: dict[str, Register], total: Register) -> None:

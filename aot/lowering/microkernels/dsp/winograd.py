@@ -7,7 +7,7 @@ from aot.ir.types import I8, I16
 from aot.lowering.assembly import ACCUMULATOR, CORE, SCALAR_REACH, Assembler, Cursor, Pointer, Register, tiles
 from aot.lowering.microkernels.constants import ConstantLoader
 from aot.lowering.microkernels.dsp.copies import COPIER, WIDENER
-from aot.lowering.microkernels.dsp.requantize import output_stages, store_channel
+from aot.lowering.microkernels.dsp.requantize import output_stages, store_channels
 from aot.lowering.microkernels.gemm_loops import GemmTile
 from aot.lowering.microkernels.records import GemmMicrokernel, WinogradMicrokernel, by_channel
 from aot.lowering.microkernels.routines import Routine
@@ -56,7 +56,7 @@ def _reduce(asm: Assembler, values: Sequence[Register]) -> tuple[Register, Regis
 
 
 def _store(constants: ConstantLoader, block: Pointer, sums: dict[int, Register], y: Pointer) -> None:
-    store_channel(constants, block, 0, sums, y)
+    store_channels(constants, block, [(0, sums)], y)
 
 
 def _write_weights(depth: int, timings: Timings) -> Routine:

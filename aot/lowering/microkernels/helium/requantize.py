@@ -17,6 +17,8 @@ _MOST_NARROWING_SHIFT = 16
 def output_stages(activation: Activation) -> StageConstants | str:
     if not isinstance(activation, Requantization):
         return "it takes only integers"
+    if activation.looks_up:
+        return "it looks nothing up"
     return _once(activation) if activation.rounding is Rounding.ONCE else _twice(activation)
 
 
