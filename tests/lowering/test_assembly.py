@@ -67,7 +67,7 @@ def test_reserved_registers_are_saved_and_never_clobbered():
     assembly = asm.finish()
     assert assembly.lines[0][0] == "push {r7, r9, r11}"
     assert not {"r7", "r9", "r11"} & set(assembly.clobbers)
-    assert ("mov r0, #0", "value") in assembly.lines
+    assert ("movs r0, #0", "value") in assembly.lines
 
 
 def test_too_many_vectors_are_an_error():

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
+from aot.lowering.assembly.encodings import shortened
 from aot.lowering.assembly.instructions import CORE, FLOAT, RESERVED, VECTOR, Instruction, LoopNest, Register
 from aot.targets.timings import Timings
 
@@ -34,11 +35,11 @@ class Assembly:
     @property
     def lines(self) -> list[tuple[str, str]]:
         """Each instruction, and what its registers hold."""
-        lines = []
-        for each in self.code:
+        lines, (code, names) = [], shortened(self.code, self.names)
+        for each in code:
             # A branch to an instruction that straddles two words takes a cycle more.
             alignment = ".balign 4; " if each.is_label and each.comment else ""
-            lines.append((alignment + each.text(self.names.__getitem__), each.comment or _legend(each)))
+            lines.append((alignment + each.text(names.__getitem__), each.comment or _legend(each)))
         if self.stack_words:
             size = 4 * self.stack_words
             lines = [(f"sub sp, sp, #{size}", "for spilled values"), *lines, (f"add sp, sp, #{size}", "")]
