@@ -36,6 +36,7 @@ from aot.targets.definitions import offers
 
 _MOST_PACKED_SUMMANDS = 256
 """As many int8 as an int16 holds the sum of."""
+_MOST_TOTALS_IN_REGISTERS = 8
 _MOST_UNROLLED_TAPS = 4
 
 
@@ -196,6 +197,8 @@ class Pooling:
         lanes = lanes_for(epilogue, self.target, places(Index(), None)) if tile.channels > 1 else 1
         elements = self.operands["y"].layout.size
         factor = unroll_factor([epilogue], tile.channels, elements, self.target, self.price) if lanes == 1 else 1
+        if factor > 1 and tile.channels <= _MOST_TOTALS_IN_REGISTERS:
+            factor = tile.channels  # any loop would put them on the stack
         nests = []
         for trip in trips("c", tile.channels, lanes, factor):
             each = [places(trip.loop.index + first, trip.count) for first in trip.offsets]

@@ -102,7 +102,15 @@ NETWORKS = {
     "rewrite_quantization": ("mlp_int8", "cortex-m4"),
     "eliminate_constant_channels": ("mobilenet_int8", "cortex-m4"),
 }
-OTHERS = {"extract_quantization", "extract_scalars", "split_layers", "widen_integers", "fold_leaves", "merge_trees"}
+OTHERS = {
+    "extract_quantization",
+    "extract_scalars",
+    "split_layers",
+    "widen_integers",
+    "fold_leaves",
+    "merge_trees",
+    "fuse_table_epilogues",
+}
 """These have tests of their own."""
 
 

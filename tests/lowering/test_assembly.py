@@ -77,3 +77,39 @@ def test_too_many_vectors_are_an_error():
         asm("vadd.i32", vector, vector, vectors[0])
     with pytest.raises(OutOfRegistersError):
         asm.finish()
+
+
+def test_arithmetic_sets_the_flags_only_where_nothing_reads_them():
+    asm = Assembler(CORTEX_M4)
+    x, end = asm.argument("x"), asm.argument("end")
+    with asm.loop(2, "loop") as top:
+        asm.advance(x, 4)
+        asm("cmp", x, end)
+        asm.advance(end, 1)
+        asm("bne", top)
+    assert [text for text, _ in asm.finish().lines[1:4]] == ["adds r0, r0, #4", "cmp r0, r1", "add r1, r1, #1"]
+
+
+def test_values_that_are_loaded_often_get_the_low_registers():
+    asm = Assembler(CORTEX_M4)
+    x = asm.argument("x")
+    held = [asm.constant("held", 1000 + number) for number in range(9)]
+    for value in held:
+        asm("str", asm.new("loaded", "ldr", Address(x, 4)), Address(x, 8))
+        asm("str", value, Address(x, 1024))
+    for value in held:
+        asm("str", value, Address(x, 2048))
+    loads = [text for text, _ in asm.finish().lines if text.startswith("ldr")]
+    assert sum(text.split()[1] in [f"r{number}," for number in range(8)] for text in loads) == len(held)
+
+
+def test_a_spilled_index_is_reloaded():
+    asm = Assembler(CORTEX_M4)
+    x = asm.argument("x")
+    indices = [asm.constant("index", number) for number in range(20)]
+    for index in indices:
+        asm("str", asm.new("entry", "ldrb", Address(x, index=index)), Address(x))
+    written = set()
+    for each in asm.finish().code:
+        assert each.mnemonic != "ldrb" or each.operands[1].index in written
+        written.update(each.writes)

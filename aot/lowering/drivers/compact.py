@@ -239,7 +239,7 @@ def _finish(layer: Layer, outputs: Operands) -> tuple[Block, dict[str, int]]:
 
     def change(term: Expr) -> Expr | None:
         """Bounds stay literals, as they saturate in one instruction and seldom differ."""
-        stays = term.op in ("arg", "literal", "min", "max")
+        stays = term.op in ("arg", "literal", "min", "max", "lookup")
         return None if stays else call(term.op, *map(variable, term.args), dtype=term.dtype)
 
     epilogue = expanded(layer.epilogue).transform(change)

@@ -12,7 +12,7 @@ from aot.harness.build import Build
 from aot.harness.probes import model_of
 from aot.harness.runners import load
 from aot.ir import Graph, constant, placeholder
-from aot.ir.expr import arg, call, clamp
+from aot.ir.expr import Table, arg, call, clamp, lookup
 from aot.ir.types import F32, I8, I16, I32, U8
 from aot.ir.window import Window
 from aot.lowering import selector
@@ -141,6 +141,8 @@ class Layers:
         if kind == "residual":
             other = extra(residual or self.input(sums.shape)).cast(I32)
             result = clamp((result.cast(I32) * 1621615 + other * 1289131 - 7697669) >> 21, -128, 127).cast(I8)
+        elif kind == "table":
+            result = lookup(Table(self.random.bytes(256), I8), result.cast(I32) + 128)
         elif kind == "uint8":
             result = (result ^ -128).cast(U8)
         elif kind == "float":

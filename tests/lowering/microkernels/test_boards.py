@@ -56,6 +56,18 @@ def test_rows_too_far_apart_to_share_a_pointer(target, dtype):
         layers.check(products, target)
 
 
+@pytest.mark.parametrize(
+    ("target", "optimize"), [("cortex-m4", "speed"), ("cortex-m4", "flash"), ("cortex-m55", "speed")]
+)
+def test_tables_after_any_kernel(target, optimize):
+    layers = Layers(12)
+    x, same = layers.input((1, 4, 8, 16)), [Window(3, 1, 1, 1, 1)] * 2
+    sums = [*(layers.layer() for _ in range(24)), *(layers.conv(x, 8, windows=same) for _ in range(8))]
+    with kernels_at_random(12):
+        outputs = [layers.requantized(each, "table") for each in sums if each.node.op != "pool"]
+        layers.check(outputs, target, optimize=optimize)
+
+
 @pytest.mark.parametrize("name", ["winograd_i8_2x2_dsp", "winograd_f32_2x2_fpu", "depthwise_i8_2x8_paired_helium"])
 def test_a_microkernel_alone(name):
     assert trial.check(name) >= 2
