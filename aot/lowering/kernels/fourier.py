@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from aot import ops
-from aot.ir import DType
+from aot.ir import Array, DType
 from aot.ir.types import F32, type_label
 from aot.lowering.builder import Builder, kernel
 from aot.lowering.program import Call, Template
@@ -51,6 +53,12 @@ def _radix_4(size: int, step: int, target: Target) -> str:
     return "aot_fft_last_radix4" if 4 * step == size else "aot_fft_radix4"
 
 
+def _turns(size: int) -> Array:
+    """Half the cosines from the start, and half the sines from the end. For an even size they are the same numbers."""
+    cosines, negated_sines = roots_of_unity(2 * size)[: size // 2 + 1].T / 2
+    return np.concatenate([cosines, -negated_sines[::-1]]) if size % 2 else np.append(cosines[:-1], 0)
+
+
 @kernel(ops.Fft)
 def _fft(builder: Builder, node: ops.Fft) -> None:
     (x,) = node.inputs
@@ -67,7 +75,7 @@ def _fft(builder: Builder, node: ops.Fft) -> None:
     roots = roots_of_unity(size)[: size - size // max(radices) + 1]  # no stage reads the rest
     operands = {"x": builder.dense(x), "roots": builder.constant(roots.astype(x.dtype))}
     if real:
-        operands["turns"] = builder.constant((roots_of_unity(2 * size)[: size // 2 + 1] / 2).astype(x.dtype))
+        operands["turns"] = builder.constant(_turns(size).astype(x.dtype))
     operands |= {"work": builder.temporary(x.dtype, (size, 2)), "y": builder.result(node.output)}
     call = Call(Fourier(x.size // (2 * size), size, stages, real), operands, temporaries=("work",))
     if stages[0].destination == "work":  # a row is then read before any of its result is written

@@ -16,6 +16,7 @@ from aot.lowering.vectors import lanes_for
 from aot.lowering.zero_blocks import SparseMatrix, SparseTile, dense_cycles, multiply_add, sparse_call
 
 _FEWEST_WEIGHTS = 512
+_HIGHEST_PRICE = 1000
 _DENSEST = 0.5
 _LEAST_GAIN = 1.25
 """Estimates are rough, and the dense kernels are tuned."""
@@ -75,7 +76,9 @@ def _matrix(builder: Builder, node: ops.Product) -> SparseMatrix | None:
     pixels = node.output.shape[-1 if product.is_transposed else -2]
     tiles = [SparseTile(n, *shape) for n in sorted({1, lanes}) for shape in _TILE_SHAPES]
     choices = [SparseMatrix(weights, tile) for tile in tiles if columns % tile.width == pixels % tile.pixels == 0]
-    best = min(choices, key=lambda matrix: matrix.cycles)
+    rows = node.output.size // columns
+    price = min(builder.price, _HIGHEST_PRICE) if target.is_microcontroller else 0
+    best = min(choices, key=lambda matrix: matrix.cycles * rows + price * matrix.packed.nbytes)
     # A microcontroller would take as long, for half the flash.
     needed = 1 if target.is_microcontroller and best.packed.size <= weights.size / 2 else _LEAST_GAIN
     return best if best.cycles * needed <= dense_cycles(weights, target) else None

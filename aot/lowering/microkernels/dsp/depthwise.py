@@ -114,5 +114,5 @@ MICROKERNELS = tuple(
     _microkernel(strip, inputs, pixels)
     for strip in (_Strip, _NarrowStrip)
     for inputs in (I8, I16)
-    for pixels in (6, 5, 4, 3, 1)
+    for pixels in (7, 6, 5, 4, 3, 1)
 )
