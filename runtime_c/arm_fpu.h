@@ -9,6 +9,22 @@ AOT_INLINE int32_t aot_nearestf(int32_t zero_point, float steps)
     return aot_add_without_overflow(whole, zero_point);
 }
 
+/* The same of x / scale, for 8 bits, in the upper half of a word. Compilers take the reciprocal out of the loop. A product
+   with it is within 4 / 65536 of the quotient, so this divides only near a tie, or if the reciprocal is no normal float. */
+AOT_INLINE int32_t aot_nearest_quotientf(int32_t zero_point, float x, float scale)
+{
+    const uint32_t is_ordinary = (aot_bitsf(scale) >> 23 & 255) - 2 < 250, fraction = is_ordinary * 0xfff0u;
+    float steps = x * (1 / scale);
+    int32_t fixed;
+    __asm__("vcvt.s32.f32 %1, %1, #16\n\tvmov %0, %1" : "=r"(fixed), "+t"(steps));
+    fixed = AOT_SATURATE(fixed, 30) + (zero_point * 65536 + 0x8008);
+    if (AOT_RARELY(!((uint32_t)fixed & fraction))) {
+        const int32_t whole = aot_nearestf(zero_point, x / scale);
+        fixed = AOT_SATURATE(whole, 16) * 65536;
+    }
+    return fixed;
+}
+
 AOT_INLINE float aot_from_float16(uint16_t bits)
 {
     float x;

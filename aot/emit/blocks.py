@@ -87,7 +87,8 @@ class _Writer:
 
     def selected(self, assign: Assign) -> Expr:
         if not self.vector:
-            return in_scalars(assign.expr, self.target, inlines=self.inlines)
+            hoisted = (k for k, place in enumerate(assign.arguments) if isinstance(place, Variable) and place.uniform)
+            return in_scalars(assign.expr, self.target, frozenset(hoisted), inlines=self.inlines)
         uniform = frozenset(position for position, place in enumerate(assign.arguments) if _is_uniform(place))
         return in_vectors(assign.expr, self.target, uniform, stored=isinstance(assign.target, Element))
 

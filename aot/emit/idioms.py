@@ -25,8 +25,9 @@ _Rule = Callable[[Expr], Expr | None]
 
 
 @lru_cache(maxsize=4096)
-def in_scalars(expr: Expr, target: Target, *, inlines: bool) -> Expr:
-    idioms = _ScalarIdioms(target, inlines)
+def in_scalars(expr: Expr, target: Target, invariant: frozenset[int], *, inlines: bool) -> Expr:
+    """`invariant` are the arguments that are read ahead of the loop."""
+    idioms = _ScalarIdioms(target, invariant, inlines)
     rules = (
         _without_round_trip,
         _with_one_shift,
@@ -141,6 +142,7 @@ def _both_ways(term: Expr) -> list[tuple[Expr, Expr]]:
 @dataclass(frozen=True)
 class _ScalarIdioms:
     target: Target
+    invariant: frozenset[int]
     inlines: bool
 
     def function(self, term: Expr) -> Expr | None:
@@ -155,8 +157,11 @@ class _ScalarIdioms:
         x, scale, zero_point = term.transform(_without_division).args
         if x.op == "quotient":
             x = c_call("aot_quotientf", *x.args)
-        steps = x if scale is literal(1, F32) else x / scale
-        whole = c_call("aot_nearestf", zero_point.cast(I32), steps, dtype=I32)
+        if term.dtype.itemsize == 1 and scale.op == "arg" and scale.value in self.invariant:
+            whole = c_call("aot_nearest_quotientf", zero_point.cast(I32), x, scale, dtype=I32) >> 16
+        else:
+            steps = x if scale is literal(1, F32) else x / scale
+            whole = c_call("aot_nearestf", zero_point.cast(I32), steps, dtype=I32)
         return clamp(whole, *integer_range(term.dtype)).cast(term.dtype)
 
     def saturation(self, term: Expr) -> Expr | None:

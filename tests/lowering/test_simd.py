@@ -112,6 +112,18 @@ def test_other_builds(target, cc, cflags):
     case.check([*maps(case), *pools(case), *rows(case)], target, cc=cc, cflags=cflags)
 
 
+@pytest.mark.slow
+def test_a_scale_that_comes_at_run_time_rounds_as_a_division_does():
+    """The largest and the smallest have no reciprocal among the normal floats."""
+    case, outputs = Case(), []
+    for scale in (1e-42, 1.3e-38, 3.1e-38, 7.7e-20, 0.1, 0.7310586, 3, 4.1e17, 1e36, 4e37, 2.9e38, -0.3):
+        with np.errstate(over="ignore"):
+            x = case.given(near_ties(scale, 300))
+        zero_point = case.given(case.data(case.choice(I8, U8), ()))
+        outputs.append(ops.compute(quantize, x, case.given(np.float32(scale)[...]), zero_point))
+    case.check(outputs, "cortex-m4")
+
+
 def test_nearly_every_scale_needs_no_division():
     scales = np.exp(np.random.default_rng(0).uniform(-12, 3, 100)).astype(F32)
     assert sum(split_reciprocal(float(scale), 256) is None for scale in scales) <= 2
