@@ -22,7 +22,9 @@ AOT_INLINE aot_complex aot_complex_mul(aot_complex a, aot_complex b) { aot_compl
 static void aot_fft_radix4(float *y, const float *x, const float *roots, ptrdiff_t size, ptrdiff_t step)
 {
     const ptrdiff_t in_stride = size / 2, out_stride = 2 * step;
-    for (ptrdiff_t twiddle = 0; twiddle < in_stride; twiddle += out_stride, y += 3 * out_stride) {
+    for (const float *first = x, *last = x + in_stride; x != last; y += 3 * out_stride) {
+        ptrdiff_t twiddle = x - first;
+        AOT_BARRIER(twiddle); /* or gcc keeps more pointers going than it has registers */
         const aot_complex w1 = aot_complex_load(roots + twiddle), w2 = aot_complex_load(roots + 2 * twiddle), w3 = aot_complex_load(roots + 3 * twiddle);
         const float *end = x + out_stride;
         do {

@@ -5,7 +5,7 @@ from aot import ops
 from tests.lowering.programs import Case, slow
 
 
-@pytest.mark.parametrize("target", ["generic", *slow("cortex-m55")])
+@pytest.mark.parametrize("target", ["generic", *slow("cortex-m4", "cortex-m55")])
 def test_fft_of_real_and_complex_samples(target):
     case = Case()
     shapes = [(2, n, 1) for n in (2, 4, 6, 8, 14, 24, 64, 400, 512)] + [(2, n, 2) for n in (1, 3, 4, 12, 32, 45, 64)]
