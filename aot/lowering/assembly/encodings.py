@@ -30,6 +30,12 @@ def shortened(
     return [short(each) if may else each for each, may in zip(code, may_shrink, strict=True)], names
 
 
+def most_bytes(instruction: Instruction, names: Mapping[Register, str]) -> int:
+    """Counts only words that are loaded or stored as short."""
+    is_short = instruction.mnemonic in ("ldr", "str") and _has_short_transfer(instruction)
+    return 2 if is_short and all(names[register] in LOW for register in instruction.registers) else 4
+
+
 def _flags_matter(code: Sequence[Instruction]) -> list[bool]:
     """After each instruction. Every branch and all that is conditional is taken to read them."""
     matter, found = False, []

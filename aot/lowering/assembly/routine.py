@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
-from aot.lowering.assembly.encodings import shortened
+from aot.lowering.assembly.encodings import most_bytes, shortened
 from aot.lowering.assembly.instructions import CORE, FLOAT, RESERVED, VECTOR, Instruction, LoopNest, Register
 from aot.targets.timings import Timings
 
@@ -54,6 +54,11 @@ class Assembly:
     def size(self) -> int:
         """Bytes of code, at most."""
         return 4 * len(self.code)
+
+    @property
+    def loop_size(self) -> int:
+        """The bytes that are inside loops."""
+        return sum(most_bytes(each, self.names) for each in self.code if each.loop and not each.is_label)
 
     def cycles(self, trips: float = 1) -> float:
         """Of one run, less the call, with so many trips of each loop whose length the caller decides."""

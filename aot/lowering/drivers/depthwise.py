@@ -108,22 +108,30 @@ def _cut(window: Window, inputs: int, pitch: int, most: int) -> tuple[Strips, ..
 
 
 @cache
-def _probe(
-    kernel: DepthwiseMicrokernel, stage: OutputStage, rows: int, window: Window, pixels: int, timings: Timings
-) -> Routine:
-    """A strip without padding, whose one loop is over channels."""
-    strips = _cut(window, (pixels - 1) * window.stride + window.reach, 4, pixels)
-    job = Depthwise(microkernel=kernel, stage=stage, rows=rows, strips=strips, channels=2 * kernel.channels, y_pitch=4)
+def _probe(kernel: DepthwiseMicrokernel, stage: OutputStage, rows: int, strip: Strips, timings: Timings) -> Routine:
+    """Its one loop is over channels."""
+    job = Depthwise(
+        microkernel=kernel, stage=stage, rows=rows, strips=(strip,), channels=2 * kernel.channels, fill=1, y_pitch=4
+    )
     return kernel.write(job, timings)
+
+
+def _typical_strip(layer: Layer, pixels: int) -> Strips:
+    """It has no padding, unless it is the whole row."""
+    window, inputs = layer.windows[-1], layer.x.shape[-2]
+    if pixels < layer.y.shape[-2]:
+        window = Window(window.size, window.stride, window.dilation)
+        inputs = (pixels - 1) * window.stride + window.reach
+    return _cut(window, inputs, 4, pixels)[0]
 
 
 def _candidate(
     request: Request, fused: Fused, kernel: DepthwiseMicrokernel, strips: tuple[Strips, ...], *, stages: bool
 ) -> Candidate:
     layer, target, rows = fused.layer, request.target, _rows(fused.layer)
-    window = Window(layer.windows[-1].size, layer.windows[-1].stride, layer.windows[-1].dilation)
+    window = layer.windows[-1]
     widest = max(len(each.sources) for each in strips)
-    probe = _probe(kernel, fused.stage.typical, rows, window, widest, target.tuning)
+    probe = _probe(kernel, fused.stage.typical, rows, _typical_strip(layer, widest), target.tuning)
     blocks, output_rows = ceil_div(layer.channels, kernel.channels), layer.pixels // layer.y.shape[-2]
     weights = blocks * (4 * len(fused.stage.rows) * kernel.channels + _packed_bytes(kernel, rows, window.size))
     is_cached = stages or (target.flash is not None and weights < target.flash.data_cache_bytes)
@@ -132,7 +140,7 @@ def _candidate(
     for each in strips:
         share = (len(each.sources) + 1) / (widest + 1)
         cycles += each.count * (blocks * probe.trip_cycles * share + probe.cycles - probe.trip_cycles)
-        stalls += each.count * blocks * fetch_stalls(target.flash, int(probe.size * share))
+        stalls += each.count * blocks * fetch_stalls(target.flash, int(probe.loop_size * share))
         stalls += each.count * read_stalls(target.flash, 0 if is_cached else weights)
         code += int(probe.size * share)
     stalls += fetch_stalls(target.flash, code)

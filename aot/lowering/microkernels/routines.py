@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from aot.lowering.assembly import Assembly
@@ -30,6 +30,11 @@ class Routine:
     """Bytes of code, about."""
     arguments: Mapping[str, int] = field(default_factory=dict)
     """Those that are the same in every call for its job."""
+
+    @cached_property
+    def loop_size(self) -> int:
+        """The bytes that must stay in the flash's cache."""
+        return self.body.assembly.loop_size if isinstance(self.body, AssemblyBody) else self.size
 
     @staticmethod
     def of(label: str, parameters: Mapping[str, str], assembly: Assembly, **arguments: int) -> "Routine":
