@@ -8,8 +8,9 @@ from functools import cache
 from aot.lowering.drivers.epilogue import finishing_cost
 from aot.lowering.drivers.gemm_costs import candidates, cost_of_tile, tile_count
 from aot.lowering.drivers.gemm_plan import GemmPlan, MatrixProduct, Staging
-from aot.lowering.drivers.request import Request, Weights
+from aot.lowering.drivers.request import Fused, Request, Weights
 from aot.lowering.layers.layer import Layer
+from aot.lowering.microkernels.output_stage import StageConstants
 from aot.lowering.microkernels.records import Encoding, GemmMicrokernel
 from aot.lowering.program import Candidate, Refusal
 from aot.rounding import ceil_div, round_up
@@ -67,6 +68,8 @@ def large_core_gemm_candidates(microkernels: Sequence[GemmMicrokernel], request:
 
 def _products(request: Request, microkernel: GemmMicrokernel) -> Iterator[MatrixProduct]:
     fused = request.fused(microkernel.output_stages)
+    if microkernel.may_lack_bias and _has_no_constants(request, fused):
+        fused = replace(fused, constants=StageConstants(replace(fused.stage, rows=())))
     layer = fused.layer
     if layer.y.shape[-2] >= microkernel.pixels and not layer.has_own_weights(len(layer.windows) - 1):
         yield MatrixProduct(request, fused, microkernel, has_panel=True)
@@ -75,6 +78,14 @@ def _products(request: Request, microkernel: GemmMicrokernel) -> Iterator[Matrix
     # Short rows waste much of a tile, and of each copy.
     if _has_rows(request, layer) and layer.y.shape[-3] > max(layer.y.shape[-2], microkernel.pixels - 1):
         yield MatrixProduct(request, fused.transposed(), microkernel, has_panel=True, is_transposed=True)
+
+
+def _has_no_constants(request: Request, fused: Fused) -> bool:
+    """Whether its blocks would hold only a bias of zero beside their weights, and always will."""
+    may_change = request.options.updatable or request.options.weights_blob
+    if may_change or request.weights is not Weights.CONSTANT or fused.constants.rows:
+        return False
+    return request.layer.is_unbiased
 
 
 def _lies_as_a_matrix(layer: Layer) -> bool:

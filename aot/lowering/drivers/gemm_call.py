@@ -190,4 +190,5 @@ def _blocks(product: MatrixProduct, group: int, blocks: Array) -> Array:
     plain = stored = stored_weights(matrix, blocks, kernel)
     if kernel.encoding:
         stored, biases = kernel.encoding.encode(plain, biases)
-    return joined([biases, *rows, as_nibbles(plain, kernel.stager.nibble_group) if product.nibbles else stored])
+    constants = [biases, *rows] if product.fused.stage.rows else []
+    return joined([*constants, as_nibbles(plain, kernel.stager.nibble_group) if product.nibbles else stored])

@@ -96,6 +96,11 @@ class Layer:
         """Whether no epilogue is left, and each pixel's results follow each other."""
         return self.epilogue.op == "arg" and self.epilogue.value == 0 and self.y.has_dense_rows
 
+    @cached_property
+    def is_unbiased(self) -> bool:
+        bias = self.constant("bias")
+        return bias is not None and not bias.any()
+
     def has_own_weights(self, axis: int) -> bool:
         """Whether the weights change along an axis, as they do for groups and for batches of matrices."""
         tensors = [self.operands[name] for name in ("w", "bias") if name in self.operands]

@@ -143,6 +143,7 @@ def _gemm(pixels: int, channels: int) -> GemmMicrokernel:
         packer=_COPIER,
         stager=_COPIER,
         output_stages=rectifier_stages,
+        may_lack_bias=True,
         write=_Tile.write,
     )
 

@@ -75,6 +75,8 @@ class GemmMicrokernel:
     """Brings weights into RAM."""
     output_stages: StagePlanner | None = None
     """None if it stores plain sums."""
+    may_lack_bias: bool = False
+    """Whether it takes a stage without rows, and starts its sums at zero."""
     walks: bool = True
     """Whether its routine goes through many tiles of pixels. If not it takes one, and whole blocks of channels."""
     parts: int = 1

@@ -27,8 +27,9 @@ INT16 = (-32768, 32767)
 
 
 class Layers:
-    def __init__(self, seed, dtype=I8):
+    def __init__(self, seed, dtype=I8, has_biases=True):
         self.random, self.dtype, self.inputs, self.data = np.random.default_rng(seed), dtype, [], []
+        self.has_biases = has_biases
 
     def pick(self, *choices):
         return choices[self.random.integers(len(choices))]
@@ -65,6 +66,8 @@ class Layers:
         return window if window.outputs(inputs) > 0 else self.window(inputs)
 
     def bias(self, channels):
+        if not self.has_biases:
+            return constant(np.zeros(channels, F32 if self.dtype == F32 else I32))
         if self.dtype == F32:
             return constant(self.values(channels))
         return constant(self.random.integers(-9000, 9000, channels).astype(I32))

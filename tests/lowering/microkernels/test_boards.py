@@ -44,6 +44,13 @@ def test_kernels_and_plans_that_the_selector_would_not_take(target, dtype):
         check_random(11, 40, target, dtype)
 
 
+@pytest.mark.parametrize("dtype", [I8, I16, F32])
+def test_layers_without_a_bias(dtype):
+    layers = Layers(5, dtype, has_biases=False)
+    with kernels_at_random(5):
+        layers.check([layers.pick(layers.layer, layers.finished_layer)() for _ in range(40)], "cortex-m4")
+
+
 @pytest.mark.parametrize(("target", "dtype"), UNITS[:4])
 def test_rows_too_far_apart_to_share_a_pointer(target, dtype):
     layers = Layers(3, dtype)

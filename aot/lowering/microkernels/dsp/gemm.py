@@ -73,26 +73,38 @@ class _Tile(GemmTile):
         self._accumulate(inputs, asm.new("even", "sxtb16", word), even, bias)
 
     def _bias(self, channel: int) -> Register | None:
-        return None if self.is_started else self.constants.scalar(self.block, "bias", channel)
+        is_wanted = not self.is_started and self.gemm.stage.rows
+        return self.constants.scalar(self.block, "bias", channel) if is_wanted else None
 
     def _accumulate(self, inputs: Sequence[Register], weights: Register, channel: int, bias: Register | None) -> None:
         for sums, x in zip(self.sums, inputs, strict=True):
-            self.asm("smlad", sums[channel], x, weights, bias or sums[channel])
+            if bias or self.is_started:
+                self.asm("smlad", sums[channel], x, weights, bias or sums[channel])
+            else:
+                self.asm("smuad", sums[channel], x, weights)
 
     def finish(self, block: Pointer, y: Pointer) -> None:
         store_channels(self.constants, block, self._channels(block), y)
 
     def _channels(self, block: Pointer) -> Iterator[tuple[int, dict[int, Register]]]:
-        asm, gemm = self.asm, self.gemm
+        gemm = self.gemm
         for even in range(0, self.microkernel.channels, 2):
             if self.microkernel.encoding:
-                bias = self.constants.scalar(block, "bias", (self.microkernel.channels + even) // 2)
-                for sums in self.sums:
-                    asm("sub", sums[even + 1], sums[even + 1], sums[even])
-                    asm("add", sums[even + 1], bias, sums[even + 1], "asr #8")
+                self._unblend(block, even)
             for channel in (even, even + 1):
                 start = channel * gemm.stage.dtype.itemsize
                 yield channel, {start + pixel * gemm.y_pitch: sums[channel] for pixel, sums in enumerate(self.sums)}
+
+    def _unblend(self, block: Pointer, even: int) -> None:
+        asm, place = self.asm, (self.microkernel.channels + even) // 2
+        bias = self.constants.scalar(block, "bias", place) if self.gemm.stage.rows else None
+        for sums in self.sums:
+            odd = sums[even + 1]
+            asm("sub", odd, odd, sums[even])
+            if bias:
+                asm("add", odd, bias, odd, "asr #8")
+            else:
+                asm("asr", odd, odd, 8)
 
 
 def _microkernel(inputs: DType, pixels: int, channels: int, *, widened: bool, blended: bool) -> GemmMicrokernel:
@@ -111,6 +123,7 @@ def _microkernel(inputs: DType, pixels: int, channels: int, *, widened: bool, bl
         packer=WIDENER if widened else COPIER,
         stager=BLENDING_COPIER if blended else COPIER,
         output_stages=output_stages,
+        may_lack_bias=True,
         is_shared=pixels == 3 or (pixels, channels) == (1, 4 * inputs.itemsize),
         write=_Tile.write,
     )
