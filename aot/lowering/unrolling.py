@@ -18,7 +18,7 @@ from aot.options import Options
 from aot.targets import Target
 
 _SLOW = {"div", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "pow", "sin", "cos", "quantize"}
-_WEIGHT_OF_FLASH = 0.7
+WEIGHT_OF_FLASH = 0.9
 """A further percent of the model's flash must gain so many percent of its time."""
 _LEAST_PRICE = 4
 _CYCLES_FOR_AN_ELEMENT = 6
@@ -32,7 +32,7 @@ def price_of_code(graph: Graph, options: Options) -> float:
     if options.optimize == "flash":
         return math.inf
     cycles, flash = _rough_cost(graph)
-    return max(_WEIGHT_OF_FLASH * cycles / max(flash, 1), _LEAST_PRICE)
+    return max(WEIGHT_OF_FLASH * cycles / max(flash, 1), _LEAST_PRICE)
 
 
 def _rough_cost(graph: Graph) -> tuple[float, int]:
@@ -61,14 +61,15 @@ def unroll_factor(exprs: Sequence[Expr], size: int, elements: int, target: Targe
     if not target.is_microcontroller or any(t.op in _SLOW - {"quantize"} or t.dtype.itemsize > 4 for t in terms):
         return 1
     weights = {"literal": 0, "cast": 0, "min": 0, "shr": 0, "quantize": 6}
-    body = 4 * (1 + sum(weights.get(term.op, 1) for term in terms))
+    divisions = sum(term.op == "quantize" and term.args[1].op != "literal" for term in terms)
+    body = 4 * (1 + sum(weights.get(term.op, 1) for term in terms) + 12 * divisions)
 
     def gain(factor: int) -> float:
         """Less the cost of the code, which has a second loop for what is left."""
         saved = LOOP_CYCLES * elements * (1 if factor == size else (size - size // factor - size % factor) / size)
         return saved - price * body * (factor - 1 + (size % factor > 0))
 
-    factors = [factor for factor in range(2, min(size, 8) + 1) if factor <= 4 or factor == size]
+    factors = [factor for factor in range(2, min(size, 8) + 1) if factor in (2, 3, 4, 8, size)]
     return max([1, *factors], key=lambda factor: gain(factor) if factor > 1 else 0)
 
 

@@ -17,6 +17,7 @@ from aot.lowering.zero_blocks import SparseMatrix, SparseTile, dense_cycles, mul
 
 _FEWEST_WEIGHTS = 512
 _HIGHEST_PRICE = 1000
+"""Of a byte, in cycles. --optimize flash has an infinite one, under which all tiles would cost the same."""
 _DENSEST = 0.5
 _LEAST_GAIN = 1.25
 """Estimates are rough, and the dense kernels are tuned."""
