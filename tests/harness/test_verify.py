@@ -9,7 +9,9 @@ import pytest
 from onnx import numpy_helper
 
 import aot
-from aot import compiler, ops
+from aot import ops
+from aot.compiler import pipeline as stages
+from aot.compiler import plans
 from aot.frontend.onnx.registry import OPERATORS, Operator
 from aot.harness.verify.oracles import ORACLES, Oracle
 from aot.passes import pipeline
@@ -45,7 +47,7 @@ QUANTIZED = parse(
 
 def plant_in_c(monkeypatch, function, statement):
     """Ends each function whose name starts so with the statement."""
-    emit = compiler.emit
+    emit = stages.emit
 
     def faulty(plan, options, name, stem):
         sources = emit(plan, options, name, stem)
@@ -53,7 +55,7 @@ def plant_in_c(monkeypatch, function, statement):
         source = re.sub(pattern, rf"\1{statement}\n\2", sources.source, flags=re.MULTILINE | re.DOTALL)
         return replace(sources, files={**sources.files, f"{stem}.c": [source.encode()]})
 
-    monkeypatch.setattr(compiler, "emit", faulty)
+    monkeypatch.setattr(stages, "emit", faulty)
 
 
 def plant_pass(monkeypatch, rule):
@@ -98,14 +100,14 @@ def test_a_wrong_kernel_is_named(monkeypatch):
 
 
 def test_a_wrong_memory_plan_is_named(monkeypatch):
-    plan_memory = compiler.plan_memory
+    plan_memory = plans.plan_memory
 
     def overlapping(program, options):
         plan = plan_memory(program, options)
         slots = {buffer: replace(slot, offset=0) for buffer, slot in plan.slots.items()}
         return plan if options.debug_memory else replace(plan, slots=slots)
 
-    monkeypatch.setattr(compiler, "plan_memory", overlapping)
+    monkeypatch.setattr(plans, "plan_memory", overlapping)
     assert aot.verify(CHAIN, cflags="-O0").fault.stage == "memory"
 
 
