@@ -4,16 +4,15 @@ A failure is shrunk and saved as a folder with model.onnx, its inputs and find.t
 the same graphs, targets and modes.
 """
 
-import argparse
 import sys
 from collections import Counter
-from pathlib import Path
 
 import onnx
 from onnx import numpy_helper
 
 from fuzz.builder import STEPS
-from fuzz.campaign import GROUPS, describe, run_batch, setting_for, shrunk
+from fuzz.campaign import describe, run_batch, shrunk
+from fuzz.command import batches, parser_for, summary
 from fuzz.generate import family_of
 
 
@@ -29,22 +28,13 @@ def save(find, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m fuzz", description=__doc__)
-    parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--count", type=int, default=200, help="how many graphs")
-    parser.add_argument("--batch", type=int, default=40, help="graphs in one C program")
-    parser.add_argument("--targets", default="host", help=f"{', '.join(GROUPS)}, or names with commas between")
+    parser = parser_for("fuzz", __doc__, batch=40)
     families = sorted(set(map(family_of, STEPS)))
     parser.add_argument("--families", nargs="+", choices=families, default=(), help="of operators; default: all")
-    parser.add_argument("--no-code", action="store_true", help="check only the import and the passes")
-    parser.add_argument("--finds", type=Path, default=Path("build/finds"), help="where failures go")
     arguments = parser.parse_args()
-    targets = GROUPS.get(arguments.targets) or arguments.targets.split(",")
-    seeds, tally = range(arguments.first, arguments.first + arguments.count), Counter(finds=0)
+    tally = Counter(finds=0)
     try:
-        for start in range(0, len(seeds), arguments.batch):
-            batch = seeds[start : start + arguments.batch]
-            setting = setting_for(batch[0], targets)
+        for batch, setting in batches(arguments):
             finds = run_batch(batch, setting, tally, code=not arguments.no_code, families=arguments.families)
             for find in map(shrunk, finds):
                 folder = arguments.finds / (find.case.name if find.case else f"batch{batch[0]}")
@@ -52,7 +42,7 @@ def main():
                 tally["finds"] += 1
                 print(f"{folder}: {str(find.error).splitlines()[0][:200]}", flush=True)
     finally:
-        print(", ".join(f"{count} {what}" for what, count in tally.items()))
+        print(summary(tally))
     return 1 if tally["finds"] else 0
 
 

@@ -75,12 +75,9 @@ class Tensor:
         return helper.make_tensor_value_info(self.name, helper.np_dtype_to_tensor_dtype(self.dtype), self.shape)
 
 
-class Builder:
-    def __init__(self, random, opset, prefix="t"):
-        self.random, self.opset, self.prefix, self.count = random, opset, prefix, 0
-        self.nodes, self.constants, self.inputs = [], {}, {}
-        self.results = []
-        """What earlier steps made, for later ones to read."""
+class Dice:
+    def __init__(self, random):
+        self.random = random
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -92,6 +89,15 @@ class Builder:
     def choice(self, items):
         need(len(items))
         return items[self.integer(0, len(items) - 1)]
+
+
+class Builder(Dice):
+    def __init__(self, random, opset, prefix="t"):
+        super().__init__(random)
+        self.opset, self.prefix, self.count = opset, prefix, 0
+        self.nodes, self.constants, self.inputs = [], {}, {}
+        self.results = []
+        """What earlier steps made, for later ones to read."""
 
     def size(self):
         return self.choice(_LONG_SIZES if self.chance(0.04) else _SIZES)

@@ -95,13 +95,17 @@ def describe(setting):
     return str(vars(setting) | {"options": changed})
 
 
+def _checked(case, setting):
+    return quantized(check_graph(case, setting.options), setting)
+
+
 def run_batch(seeds, setting, tally: Counter, *, code=True, families=()):
     """Yields what is wrong. Without `code`, it stops short of the C."""
     passed = {}
     for seed in seeds:
         case = generate(seed, families)
         try:
-            passed[seed] = case, quantized(check_graph(case, setting.options), setting)
+            passed[seed] = case, _checked(case, setting)
             tally["against onnxruntime"] += passed[seed][1].has_oracle
         except RefusalError:
             tally["refused"] += 1
@@ -125,13 +129,14 @@ def bisected(pairs, setting):
         yield smaller or Find(error, None if halves else pairs[0][0], setting)
 
 
-def shrunk(find):
+def shrunk(find, checked=_checked, shrink=shrink):
+    """`checked` takes a case as far as the C, and `shrink` makes it small."""
     errors = [find.error]
     in_code = find.error.stage.split()[0] in ("generating", "building", "running", "C")
 
     def fails(case):
         try:
-            optimized = quantized(check_graph(case, find.setting.options), find.setting)
+            optimized = checked(case, find.setting)
             if in_code:
                 check_code([optimized], find.setting)
         except FindError as error:

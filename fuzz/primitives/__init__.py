@@ -1,0 +1,1 @@
+"""Random graphs of primitives, which reach forms that few model files import to."""
