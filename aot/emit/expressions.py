@@ -100,6 +100,10 @@ def _form(term: Expr, dtype: DType) -> str:
             return f"{term.value.pointer}[{{0}}]"
         case "fma":
             return "aot_fma{f}({0}, {1}, {2})"
+        case "div" | "fmod" if not is_float(dtype) and last.op == "literal" and int(last.value) not in (0, -1):
+            return f"({{T}})({{0}} {_OPERATORS[term.op]} {{1}})"
+        case "mod" if dtype.kind == "u" and last.op == "literal" and last.value:
+            return "({T})({0} % {1})"
         case "div" if dtype == I32:
             return "aot_divide({0}, {1})"
         case "mla":

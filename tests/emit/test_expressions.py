@@ -7,7 +7,7 @@ from aot import ops
 from aot.emit.blocks import block_text
 from aot.emit.expressions import c_literal
 from aot.ir.expr import arg, call, clamp
-from aot.ir.types import BOOL, F32, F64, I8, I16, I32, integer_range, is_float
+from aot.ir.types import BOOL, F32, F64, I8, I16, I32, I64, U8, integer_range, is_float
 from aot.lowering.statements import Assign, Block, Variable
 from aot.ops.scalars import SCALARS
 from aot.targets import resolve_target
@@ -95,3 +95,10 @@ def test_plain_arithmetic_is_right_at_the_ends_of_its_ranges():
         lambda x, y: call("div", x, call("min", y.cast(I32), 1)) ^ call("shr", x, clamp(y.cast(I32), 0, 31)),
     ]
     case.check([ops.compute(formula, a, b) for formula in formulas], sanitize=True)
+
+
+def test_a_constant_divisor_is_not_checked():
+    assert statement(lambda a: call("div", a, 7), I64) == "y = (int64_t)(a / INT64_C(7));"
+    assert statement(lambda a: call("fmod", a, -3), I8) == "y = (int8_t)(a % (-3));"
+    assert statement(lambda a: call("mod", a, 255), U8) == "y = (uint8_t)(a % 255);"
+    assert statement(lambda a: call("div", a, -1), I32) == "y = aot_divide(a, -1);"
