@@ -14,7 +14,7 @@ from aot.ir import Array, DType, Graph, Node, Value
 from aot.ir.graph import N
 from aot.ir.types import I64
 from aot.lowering.accumulations import accumulation
-from aot.lowering.demands import Demand, Demands, Reach
+from aot.lowering.demands import Demand, Demands, Prefix
 from aot.lowering.destinations import Destination
 from aot.lowering.maps import copy_call, map_call
 from aot.lowering.program import Call, Limit, Step, Tensor
@@ -53,7 +53,7 @@ class Builder:
     tensors: dict[Value, Tensor] = field(default_factory=dict)
     destinations: dict[Value, Destination] = field(default_factory=dict)
     demands: Demands = field(default_factory=Demands)
-    reaches: dict[tuple[Reach, int], Tensor] = field(default_factory=dict)
+    prefixes: dict[tuple[Prefix, int], Tensor] = field(default_factory=dict)
     """Where those lie that have been computed, each for an axis of some size."""
     constants: dict[Value, Tensor] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
@@ -79,21 +79,21 @@ class Builder:
         """Whether its work depends on a size at run time."""
         return node in self.demands.stops or any(map(self.demands.of, node.outputs))
 
-    def limit(self, name: str, reach: Reach, size: int) -> Limit:
+    def limit(self, name: str, prefix: Prefix, size: int) -> Limit:
         """For an axis of this size. The first use adds the step that computes it."""
-        if (reach, size) not in self.reaches:
-            result = self.reaches[reach, size] = self.temporary(I64, ())
-            call = map_call(reach.formula(size), list(map(self.read, reach.extents)), result, self.target)
+        if (prefix, size) not in self.prefixes:
+            result = self.prefixes[prefix, size] = self.temporary(I64, ())
+            call = map_call(prefix.formula(size), list(map(self.read, prefix.extents)), result, self.target)
             call.label = "loop_bound_i64"
             self.add(call)
-        return Limit(name, self.reaches[reach, size])
+        return Limit(name, self.prefixes[prefix, size])
 
     def limited(self, tensor: Tensor, demand: Demand) -> Tensor:
         """With the limits at which a kernel may stop. An input may be wanted before its extents are known."""
         limits = {
-            axis: self.limit(f"n{axis}", reach, tensor.shape[axis])
-            for axis, reach in sorted(demand.items())
-            if all(x in self.tensors or x.data is not None for x in reach.extents)
+            axis: self.limit(f"n{axis}", prefix, tensor.shape[axis])
+            for axis, prefix in sorted(demand.items())
+            if all(x in self.tensors or x.data is not None for x in prefix.extents)
         }
         return replace(tensor, limits=limits)
 

@@ -32,21 +32,21 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Reach:
+class Prefix:
     """A number of entries at the start of an axis: the largest of some lines."""
 
     lines: tuple[Line, ...]
 
     @staticmethod
-    def of(extent: Value) -> "Reach":
-        return Reach((Line(extent),))
+    def of(extent: Value) -> "Prefix":
+        return Prefix((Line(extent),))
 
-    def __or__(self, other: "Reach") -> "Reach":
+    def __or__(self, other: "Prefix") -> "Prefix":
         highest: dict[tuple[Value, Fraction], Line] = {}
         for line in (*self.lines, *other.lines):
             key = line.extent, line.slope
             highest[key] = max(highest.get(key, line), line, key=lambda each: each.offset)
-        return Reach(tuple(highest.values()))
+        return Prefix(tuple(highest.values()))
 
     @property
     def extents(self) -> list[Value]:
@@ -56,7 +56,7 @@ class Reach:
         """Whether it never passes this extent."""
         return all(line.extent is extent and line.slope <= 1 and line.offset < 1 for line in self.lines)
 
-    def through(self, along: ops.Along) -> "Reach":
+    def through(self, along: ops.Along) -> "Prefix":
         """At least what so many results need of an input."""
         window, parts = along.window, along.upsampling
         last = window.reach - window.stride - window.before + parts - 1
@@ -64,7 +64,7 @@ class Reach:
         def moved(line: Line) -> Line:
             return Line(line.extent, line.slope * window.stride / parts, (line.offset * window.stride + last) / parts)
 
-        return Reach(tuple(map(moved, self.lines)))
+        return Prefix(tuple(map(moved, self.lines)))
 
     def formula(self, size: int) -> Expr:
         """Of its `extents`, for an axis of this size."""
@@ -79,7 +79,7 @@ class Reach:
         return clamp(result, 0, size)
 
 
-Demand = Mapping[int, Reach]
+Demand = Mapping[int, Prefix]
 """By axis. Any other axis is needed whole."""
 
 
@@ -94,7 +94,7 @@ class Demands:
 
 
 def demand_of(extents: Mapping[int, Value]) -> Demand:
-    return {axis: Reach.of(extent) for axis, extent in extents.items()}
+    return {axis: Prefix.of(extent) for axis, extent in extents.items()}
 
 
 def with_extents_first(graph: Graph) -> Graph:
@@ -118,12 +118,12 @@ def find_demands(graph: Graph, wanted: Sequence[Demand] = ()) -> Demands:
     positions: dict[Node | None, int] = {node: position for position, node in enumerate(graph.nodes)}
 
     def ask(value: Value, demand: Demand) -> None:
-        """An axis keeps a reach only if every reader has one, whose extents are computed before the value."""
+        """An axis keeps a prefix only if every reader has one, whose extents are computed before the value."""
 
-        def is_known(reach: Reach) -> bool:
-            return not value.node or all(positions.get(x.node, -1) < positions[value.node] for x in reach.extents)
+        def is_known(prefix: Prefix) -> bool:
+            return not value.node or all(positions.get(x.node, -1) < positions[value.node] for x in prefix.extents)
 
-        known = {axis: reach for axis, reach in demand.items() if is_known(reach)}
+        known = {axis: prefix for axis, prefix in demand.items() if is_known(prefix)}
         found.values[value] = _union(found.values.get(value, known), known)
 
     for position, value in enumerate(graph.outputs):
@@ -147,7 +147,7 @@ def region_demands(node: ops.Loop | ops.If, found: Demands) -> list[Demand]:
     results = [found.of(value) for value in node.outputs]
     if isinstance(node, ops.If):
         return results
-    rows = [{axis - 1: reach for axis, reach in demand.items() if axis} for demand in results[node.carried :]]
+    rows = [{axis - 1: prefix for axis, prefix in demand.items() if axis} for demand in results[node.carried :]]
     whole: list[Demand] = [{}] * (1 + node.carried)  # the condition and the carried values
     return [*whole, *rows]
 
@@ -171,14 +171,14 @@ def _with_indices_checked(node: ops.Gather, demand: Demand) -> Demand:
     low, high = span(indices)
     if -x.shape[first] <= low and high < x.shape[first]:
         return demand
-    kept = {axis: reach for axis, reach in demand.items() if not first <= axis < first + indices.rank}
+    kept = {axis: prefix for axis, prefix in demand.items() if not first <= axis < first + indices.rank}
     for axis in range(indices.rank):
         if first + axis in demand and x.shape[first] and (used := _filled_past(indices, axis, 0)):
             kept[first + axis] = demand[first + axis] | used
     return kept
 
 
-def _filled_past(x: Value, axis: int, fill: Any) -> Reach | None:
+def _filled_past(x: Value, axis: int, fill: Any) -> Prefix | None:
     """From where on an axis holds nothing but `fill`."""
     slope = 1
     while view := x.made_by(ops.View):
@@ -189,13 +189,13 @@ def _filled_past(x: Value, axis: int, fill: Any) -> Reach | None:
     corner = x.made_by(ops.Corner)
     if not corner or axis not in corner.axes or corner.inputs[1].data is None or corner.inputs[1].data != fill:
         return None
-    return Reach((Line(corner.extents[axis], Fraction(slope)),))
+    return Prefix((Line(corner.extents[axis], Fraction(slope)),))
 
 
 def _stops(node: Node, found: Demands) -> Demand:
     if not node.inputs:
         return {}
-    x, stops = node.inputs[0], dict[int, Reach | None]()
+    x, stops = node.inputs[0], dict[int, Prefix | None]()
     match node:
         case ops.Reduce() if not node.kind.startswith("arg"):
             stops = {axis: _filled_past(x, axis, neutral(node.kind, x.dtype)) for axis in node.axes}
@@ -207,32 +207,32 @@ def _stops(node: Node, found: Demands) -> Demand:
             stops = {x.rank - 1: left and right and left | right}
         case ops.Gather():
             stops = {node.axis: _filled_past(x, node.axis, 0)}
-    return {axis: reach for axis, reach in stops.items() if reach}
+    return {axis: prefix for axis, prefix in stops.items() if prefix}
 
 
-def _operand_demands(node: Node, found: Demands) -> list[dict[int, Reach]]:
+def _operand_demands(node: Node, found: Demands) -> list[dict[int, Prefix]]:
     if isinstance(node, ops.Loop | ops.If):
         return _through_regions(node, found)
     assert isinstance(node, ops.Primitive)
-    demands: list[dict[int, Reach]] = [{} for _ in node.inputs]
+    demands: list[dict[int, Prefix]] = [{} for _ in node.inputs]
     wanted = found.of(node.output) if len(node.outputs) == 1 else {}
-    for axis, reach in wanted.items():
+    for axis, prefix in wanted.items():
         for position, along in (node.follows(axis) or {}).items():
-            demands[position][along.axis] = reach.through(along)
-    for axis, reach in found.stops.get(node, {}).items():
-        demands[0][axis] = reach
+            demands[position][along.axis] = prefix.through(along)
+    for axis, prefix in found.stops.get(node, {}).items():
+        demands[0][axis] = prefix
         if isinstance(node, ops.MatMul):
-            demands[1][axis - 1] = reach
+            demands[1][axis - 1] = prefix
     if isinstance(node, ops.Corner | ops.Pack):
         demands[0] |= demand_of(node.extents)
     elif isinstance(node, ops.Insert):
-        demands[1][node.axis] = Reach.of(node.inputs[3])
+        demands[1][node.axis] = Prefix.of(node.inputs[3])
     if isinstance(node, ops.Insert | ops.Cumulate) and node.axis in wanted:
         demands[0][node.axis] = wanted[node.axis]
     return demands
 
 
-def _through_regions(node: ops.Loop | ops.If, found: Demands) -> list[dict[int, Reach]]:
+def _through_regions(node: ops.Loop | ops.If, found: Demands) -> list[dict[int, Prefix]]:
     """An operand is needed as far as any region reads it. A carried one is needed whole."""
     operands, wanted = node.inputs[1:], region_demands(node, found)
     carried, scanned = (node.carried, node.scanned) if isinstance(node, ops.Loop) else (0, 0)
@@ -240,29 +240,29 @@ def _through_regions(node: ops.Loop | ops.If, found: Demands) -> list[dict[int, 
     for region in map(with_extents_first, node.regions):
         inner = find_demands(region, wanted)
         outside = dict(list(zip(region.inputs, operands, strict=True))[carried + scanned :])
-        outside |= {x: x for demand in wanted for reach in demand.values() for x in reach.extents}
+        outside |= {x: x for demand in wanted for prefix in demand.values() for x in prefix.extents}
         by_region.append([_renamed(inner.of(x), outside.get) if x in region.uses else None for x in region.inputs])
-    demands: list[dict[int, Reach]] = [{} for _ in node.inputs]
+    demands: list[dict[int, Prefix]] = [{} for _ in node.inputs]
     for position in range(carried, len(operands)):
         readers = [each for region in by_region if (each := region[position]) is not None]
         demand = reduce(_union, readers) if readers else {}
         if position < carried + scanned:
-            demand = {axis + 1: reach for axis, reach in demand.items()}
+            demand = {axis + 1: prefix for axis, prefix in demand.items()}
             if node.inputs[0].type == ops.EXTENT:  # the number of trips
-                demand[0] = Reach.of(node.inputs[0])
+                demand[0] = Prefix.of(node.inputs[0])
         demands[1 + position] = demand
     return demands
 
 
-def _union(first: Demand, second: Demand) -> dict[int, Reach]:
-    return {axis: reach | second[axis] for axis, reach in first.items() if axis in second}
+def _union(first: Demand, second: Demand) -> dict[int, Prefix]:
+    return {axis: prefix | second[axis] for axis, prefix in first.items() if axis in second}
 
 
-def _renamed(demand: Demand, outside: Callable[[Value], Value | None]) -> dict[int, Reach]:
-    """Without the reaches that depend on what only the region knows."""
+def _renamed(demand: Demand, outside: Callable[[Value], Value | None]) -> dict[int, Prefix]:
+    """Without the prefixes that depend on what only the region knows."""
     renamed = {}
-    for axis, reach in demand.items():
-        lines = [replace(line, extent=extent) for line in reach.lines if (extent := outside(line.extent))]
-        if len(lines) == len(reach.lines):
-            renamed[axis] = Reach(tuple(lines))
+    for axis, prefix in demand.items():
+        lines = [replace(line, extent=extent) for line in prefix.lines if (extent := outside(line.extent))]
+        if len(lines) == len(prefix.lines):
+            renamed[axis] = Prefix(tuple(lines))
     return renamed

@@ -14,6 +14,10 @@ def map_label(expr: Expr, operands: Operands) -> str:
     return f"{_action(expr, operands)}_{type_label(expr.dtype)}"
 
 
+def pool_name(node: ops.Pool) -> str:
+    return f"{'sum' if node.kind == 'add' else node.kind}_pool"
+
+
 def reduce_map_label(node: ops.ReduceMap) -> str:
     kinds = {statistic.kind for statistic in node.statistics}
     terms = [term for statistic in node.statistics if statistic.kind for term in statistic.term.terms()]

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from aot.harness.build import Build
-from aot.lowering.demands import Reach
+from aot.lowering.demands import Prefix
 from aot.options import Options
 from fuzz.checks import FindError, Setting
 from fuzz.sizes import stretched
@@ -44,6 +44,6 @@ def test_in_c(target, first):
 
 @pytest.mark.slow
 def test_a_window_whose_reach_is_forgotten_is_noticed(monkeypatch):
-    monkeypatch.setattr(Reach, "through", lambda self, along: self)
+    monkeypatch.setattr(Prefix, "through", lambda self, along: self)
     with pytest.raises(FindError, match="C differs"):
         run_seeds(range(10))

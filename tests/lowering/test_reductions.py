@@ -4,6 +4,7 @@ import pytest
 from aot import ops
 from aot.ir.expr import arg, call
 from aot.ir.types import BOOL, F32, F64, I8, I32, I64
+from aot.ir.window import Window
 from tests.lowering.programs import TARGETS, Case
 from tests.lowering.test_sliding import with_epilogue
 
@@ -79,3 +80,17 @@ def test_a_shared_term_that_a_formula_of_the_row_needs_first():
     statistics = (ops.Statistic(x, "max"), ops.Statistic(term + 1, None), ops.Statistic(x * term, "add"))
     result = term * arg(2, I32) + arg(3, I32)
     case.check([ops.ReduceMap((case.input(I32, (5, 33)),), (1,), statistics, result, reduces=False).output])
+
+
+@pytest.mark.parametrize("kept", [[], [1], [0, 2]])
+def test_statistics_that_nothing_reads_draw_no_warning(kept):
+    case, x = Case(), arg(0, I32)
+    statistics = (ops.Statistic(x, "max"), ops.Statistic(arg(1, I32) + 1), ops.Statistic(x * 3, "add"))
+    result = sum((arg(1 + position, I32) for position in kept), start=x)
+    case.check([ops.ReduceMap((case.input(I32, (5, 33)),), (1,), statistics, result, reduces=False).output])
+
+
+@pytest.mark.parametrize("target", ["generic", "cortex-m4"])
+def test_a_sum_pool_has_one_name_on_all_targets(target):
+    case = Case()
+    assert case.labels([ops.pool(case.input(I8, (1, 9, 8)), "add", [Window(3)])], target) == ["sum_pool3_i8"]

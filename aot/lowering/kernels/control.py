@@ -28,7 +28,7 @@ def _region(
     wanted: Sequence[Demand],
     runs: int = 1,
 ) -> list[Step]:
-    extents = {x: builder.read(x) for demand in wanted for reach in demand.values() for x in reach.extents}
+    extents = {x: builder.read(x) for demand in wanted for prefix in demand.values() for x in prefix.extents}
     return lower_graph(body, inputs, outputs, builder.options, builder.target, builder.price / runs, wanted, extents)
 
 

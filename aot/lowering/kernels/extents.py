@@ -9,7 +9,7 @@ from aot.ir import Value, constant
 from aot.ir.expr import arg
 from aot.ir.types import type_label
 from aot.lowering.builder import Builder, kernel
-from aot.lowering.demands import Demand, Reach, demand_of
+from aot.lowering.demands import Demand, Prefix, demand_of
 from aot.lowering.program import Call, Tensor
 from aot.lowering.statements import (
     Assign,
@@ -58,7 +58,7 @@ def _is_disposable(builder: Builder, x: Value) -> bool:
 def fill_past(builder: Builder, y: Tensor, extents: dict[int, Value], demand: Demand, fill: Value) -> None:
     """Fills what is needed of `y` outside its corner."""
     for axis in _axes_to_fill(demand, extents):
-        first = builder.limit("first", Reach.of(extents[axis]), y.shape[axis])
+        first = builder.limit("first", Prefix.of(extents[axis]), y.shape[axis])
         limited, order = builder.limited(y, demand), y.layout.memory_order
         loops = [loop_over(f"i{k}", limited, k) for k in range(len(y.shape))]
         loops[axis] = replace(loops[axis], start=str(first))
@@ -135,8 +135,8 @@ def _insert(builder: Builder, node: ops.Insert) -> None:
     builder.copy(builder.read(x), builder.limited(y, builder.demands.of(x)))
     if not update.size:
         return
-    first = builder.limit("first", Reach.of(offset), y.shape[axis])
-    source = builder.limited(builder.read(update), {**demand, axis: Reach.of(count)})
+    first = builder.limit("first", Prefix.of(offset), y.shape[axis])
+    source = builder.limited(builder.read(update), {**demand, axis: Prefix.of(count)})
     loops = [loop_over(f"i{k}", source, k) for k in range(update.rank)]
     loops[axis] = loops[axis].until(f"{y.shape[axis]} - {first}")
     *outer, along = loops

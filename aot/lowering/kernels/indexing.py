@@ -102,7 +102,7 @@ def _gather_within_limits(builder: Builder, node: ops.Gather) -> None:
     target = element("y", y, at)
     copy = move(target, element("x", x, [*at[:axis], _AT, *at[inner:]]))
     clear = Assign(target, literal(0, y.dtype))
-    stops = [builder.limit("stop", reach, x.shape[axis]) for reach in builder.demands.stops.get(node, {}).values()]
+    stops = [builder.limit("stop", prefix, x.shape[axis]) for prefix in builder.demands.stops.get(node, {}).values()]
     template = Gathering(
         x.shape[axis],
         *_index_checks(node.inputs[1], x.shape[axis]),

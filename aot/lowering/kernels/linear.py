@@ -39,8 +39,8 @@ def _layer(builder: Builder, node: ops.Product | ops.Pool) -> None:
 def _limited(builder: Builder, node: ops.Product | ops.Pool, layer: Layer) -> Layer:
     """The channels of a grouped convolution are no axis of its layer, and have no limit."""
     demand = {
-        k: reach for k, reach in builder.demands.of(node.output).items() if layer.y.shape[k] == node.output.shape[k]
+        k: prefix for k, prefix in builder.demands.of(node.output).items() if layer.y.shape[k] == node.output.shape[k]
     }
     operands = layer.operands | {"y": builder.limited(layer.y, demand)}
-    stops = [builder.limit("depth", reach, layer.depth) for reach in builder.demands.stops.get(node, {}).values()]
+    stops = [builder.limit("depth", prefix, layer.depth) for prefix in builder.demands.stops.get(node, {}).values()]
     return replace(layer, operands=operands, depth_limit=stops[0] if stops else None, varies=True)

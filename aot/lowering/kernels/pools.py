@@ -7,6 +7,7 @@ from aot.ir.expr import arg
 from aot.ir.types import I8, I16, type_label
 from aot.ir.window import Window
 from aot.lowering.builder import Builder, kernel
+from aot.lowering.labels import pool_name
 from aot.lowering.layers.layer import Layer
 from aot.lowering.pooling import Pooling
 from aot.lowering.program import Tensor
@@ -26,7 +27,7 @@ def _pool(builder: Builder, node: ops.Pool) -> None:
     operands, windows = _operands(builder, node, builder.rows(node.inputs[0])), (Window(), *node.windows)
     pooling = Pooling(operands, windows, node.kind, node.epilogue, builder.target, builder.price)
     taps = "x".join(str(window.size) for window in node.windows)
-    label = f"{'sum' if node.kind == 'add' else node.kind}_pool{taps}_{type_label(operands['x'].dtype)}"
+    label = f"{pool_name(node)}{taps}_{type_label(operands['x'].dtype)}"
     call = pooling.call(label)
     # As a layer, it knows how far its result may overlap its input.
     layer = Layer(operands, windows, pooling.total_type, arg(0, pooling.total_type), node.kind)

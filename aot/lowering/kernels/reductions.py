@@ -67,7 +67,7 @@ def _lower(builder: Builder, node: Node, axes: Sequence[int], reduction: Reducti
             operands["row"], reduction = builder.temporary(term.dtype, row), reduction.saving(term, "row")
     operands["y"] = y
     broadcast = {name: tensor.broadcast(shape) for name, tensor in operands.items()}
-    wanted = {axis: reach for axis, reach in builder.demands.of(node.output).items() if axis not in axes}
+    wanted = {axis: prefix for axis, prefix in builder.demands.of(node.output).items() if axis not in axes}
     broadcast["x"] = builder.limited(broadcast["x"], {**wanted, **builder.demands.stops.get(node, {})})
     step = reduction_call(broadcast, axes, reduction, builder.target, threads, price=builder.price)
     step.operands = tables.operands | operands
@@ -132,22 +132,39 @@ def _normalize(builder: Builder, node: ops.Normalize) -> None:
 
 @kernel(ops.ReduceMap)
 def _reduce_map(builder: Builder, node: ops.ReduceMap) -> None:
+    statistics, result = _without_unread_statistics(node)
     # The largest input, and a constant only if no other is as large.
     main = max(range(len(node.inputs)), key=lambda k: (node.inputs[k].size, not node.inputs[k].static))
     row = _Formulas(node)
-    for position, each in enumerate(node.statistics):
+    for position, each in enumerate(statistics):
         if each.kind:
             row.statistic(f"{_TOTALS[each.kind]}{position}", each.term, each.kind)
         else:
             row.statistic(f"statistic{position}", with_numbers_in_a_table(each.term))
 
     # The last addend holds the output's zero point, which would keep kernels that are otherwise equal apart.
-    result = node.result
     if sums := [term for term in result.terms() if _adds_to_a_high_product(term)]:
         shared = sums[-1].args[0] + row.statistic("addend", looked_up(sums[-1].args[1]))
         result = result.transform(lambda term: shared if term is sums[-1] else None)
     reduction = Reduction(_input_names(node, main), row.statistics, row.names, result, node.reduces)
     _lower(builder, node, node.axes, reduction, reduce_map_label(node))
+
+
+def _without_unread_statistics(node: ops.ReduceMap) -> tuple[list[ops.Statistic], Expr]:
+    """Those that the result depends on, and the result. A compiler would warn of the others' variables."""
+    numbered, exprs = list(enumerate(node.statistics, len(node.inputs))), [node.result]
+    kept: list[tuple[int, ops.Statistic]] = []
+    for position, each in reversed(numbered):
+        if any(arg(position, each.term.dtype) in expr.terms() for expr in exprs):
+            kept.insert(0, (position, each))
+            exprs.append(each.term)
+    moved = {old: new for new, (old, _) in enumerate(kept, len(node.inputs))}
+
+    def renumbered(term: Expr) -> Expr | None:
+        return arg(moved.get(term.value, term.value), term.dtype) if term.op == "arg" else None
+
+    statistics = [replace(each, term=each.term.transform(renumbered)) for _, each in kept]
+    return statistics, node.result.transform(renumbered)
 
 
 def _adds_to_a_high_product(term: Expr) -> bool:

@@ -17,6 +17,7 @@ from aot.ir.strided import Strided
 from aot.ir.types import type_label
 from aot.ir.window import Window
 from aot.lowering.builder import Builder
+from aot.lowering.labels import pool_name
 from aot.lowering.program import Call, Limit, RowWise, Tensor
 from aot.lowering.tensors import Operands, merged_axes, read_by_row, regrouped, row_wise, transposed
 from aot.ops.reductions import accumulator_type
@@ -229,7 +230,7 @@ def _windows(node: ops.Product | ops.Pool) -> tuple[Window, ...]:
 
 def layer_label(layer: Layer, node: Node) -> str:
     """For its kernel, as in `conv3x3_f32`."""
-    name = f"{node.kind}_pool" if isinstance(node, ops.Pool) else "depthwise" if is_depthwise(node) else node.op
+    name = pool_name(node) if isinstance(node, ops.Pool) else "depthwise" if is_depthwise(node) else node.op
     taps = "x".join(str(window.size) for window in layer.windows[1 : len(layer.x.shape) - 1])
     return f"{name}{taps if name != 'matmul' else ''}_{type_label(layer.x.dtype)}"
 
