@@ -64,19 +64,21 @@ AOT_INLINE aot_vf aot_vf_at_most(aot_vf x, aot_vf high) { return _mm256_min_ps(h
 AOT_INLINE aot_vf aot_vf_max(aot_vf a, aot_vf b) { return _mm256_or_ps(_mm256_max_ps(b, a), _mm256_cmp_ps(b, b, _CMP_UNORD_Q)); }
 AOT_INLINE aot_vf aot_vf_min(aot_vf a, aot_vf b) { return _mm256_or_ps(_mm256_min_ps(b, a), _mm256_cmp_ps(b, b, _CMP_UNORD_Q)); }
 
-AOT_INLINE aot_vf aot_vf_add_lanes(aot_vf x)
-{
-    x = aot_vf_add(x, _mm256_permute2f128_ps(x, x, 1));
-    x = aot_vf_add(x, _mm256_permute_ps(x, 0x4e));
-    return aot_vf_add(x, _mm256_permute_ps(x, 0xb1));
-}
+#define AOT_OVER_FLOATS(combine, x) \
+    x = combine(x, _mm256_permute2f128_ps(x, x, 1)); \
+    x = combine(x, _mm256_permute_ps(x, 0x4e)); \
+    return combine(x, _mm256_permute_ps(x, 0xb1))
 
-AOT_INLINE aot_vf aot_vf_max_lanes(aot_vf x)
-{
-    x = aot_vf_max(x, _mm256_permute2f128_ps(x, x, 1));
-    x = aot_vf_max(x, _mm256_permute_ps(x, 0x4e));
-    return aot_vf_max(x, _mm256_permute_ps(x, 0xb1));
-}
+#define AOT_OVER_INTEGERS(combine, x) \
+    x = combine(x, _mm256_permute2x128_si256(x, x, 1)); \
+    x = combine(x, _mm256_shuffle_epi32(x, 0x4e)); \
+    return combine(x, _mm256_shuffle_epi32(x, 0xb1))
+
+AOT_INLINE aot_vf aot_vf_add_lanes(aot_vf x) { AOT_OVER_FLOATS(aot_vf_add, x); }
+AOT_INLINE aot_vf aot_vf_max_lanes(aot_vf x) { AOT_OVER_FLOATS(aot_vf_max, x); }
+AOT_INLINE aot_vf aot_vf_min_lanes(aot_vf x) { AOT_OVER_FLOATS(aot_vf_min, x); }
+AOT_INLINE aot_vi aot_vi_add_lanes(aot_vi x) { AOT_OVER_INTEGERS(aot_vi_add, x); }
+AOT_INLINE aot_vi aot_vi_max_lanes(aot_vi x) { AOT_OVER_INTEGERS(aot_vi_max, x); }
 
 AOT_INLINE aot_vi aot_vi_splat(int32_t x) { return _mm256_set1_epi32(x); }
 AOT_INLINE aot_vi aot_vi_load(const int32_t *p) { return _mm256_loadu_si256((const void *)p); }
