@@ -155,9 +155,9 @@ class Candidate:
     def cost(self, cycles_for_a_byte: float) -> float:
         """Half of the stalls count, so that a kernel suits chips with slow flash and chips without.
 
-        A third of the code counts, since layers share routines.
+        Less than half of the code counts, since layers share routines.
         """
-        return self.cycles + self.stalls / 2 + cycles_for_a_byte * (self.weights + self.code / 3)
+        return self.cycles + self.stalls / 2 + cycles_for_a_byte * (self.weights + 0.4 * self.code)
 
 
 @dataclass(frozen=True)

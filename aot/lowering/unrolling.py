@@ -18,7 +18,7 @@ from aot.options import Options
 from aot.targets import Target
 
 _SLOW = {"div", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "pow", "sin", "cos", "quantize"}
-WEIGHT_OF_FLASH = 0.9
+_WEIGHT_OF_FLASH = 0.9
 """A further percent of the model's flash must gain so many percent of its time."""
 _LEAST_PRICE = 4
 _CYCLES_FOR_AN_ELEMENT = 6
@@ -32,7 +32,7 @@ def price_of_code(graph: Graph, options: Options) -> float:
     if options.optimize == "flash":
         return math.inf
     cycles, flash = _rough_cost(graph)
-    return max(WEIGHT_OF_FLASH * cycles / max(flash, 1), _LEAST_PRICE)
+    return max(_WEIGHT_OF_FLASH * cycles / max(flash, 1), _LEAST_PRICE)
 
 
 def _rough_cost(graph: Graph) -> tuple[float, int]:

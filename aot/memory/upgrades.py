@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from aot.lowering.program import Branch, Call, Candidate, Step
-from aot.lowering.unrolling import WEIGHT_OF_FLASH
 from aot.memory import limits
 from aot.memory.plan import Plan, Slot
 from aot.memory.steps import call_counts, start
@@ -17,6 +16,7 @@ from aot.rounding import round_up
 
 _WEIGHT_OF_RAM = 0.8
 """A further percent of the model's RAM must gain so many percent of its time."""
+_WEIGHT_OF_FLASH = 0.75
 _MOST_GROWTH = 0.05
 """As a share of the RAM, unless --max-ram says how much there is."""
 _OTHER_RAM = 4096
@@ -86,7 +86,7 @@ def upgraded(plan: Plan, options: Options) -> Plan:
         return plan
     chosen = [(layer.call.selection.chosen, layer.runs) for layer in layers if layer.call.selection]
     time = sum(candidate.cost(0) * times for candidate, times in chosen)
-    cycles_for_a_byte = WEIGHT_OF_FLASH * time / (sum(candidate.flash for candidate, _ in chosen) + _OTHER_FLASH)
+    cycles_for_a_byte = _WEIGHT_OF_FLASH * time / (sum(candidate.flash for candidate, _ in chosen) + _OTHER_FLASH)
     weight_of_ram, spare = _WEIGHT_OF_RAM, 0
     if isinstance(options, PricedOptions):  # a budget is there to be spent
         weight_of_ram, spare, cycles_for_a_byte = 0, options.spare, options.price
