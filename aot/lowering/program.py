@@ -133,6 +133,8 @@ class Candidate:
     """Further cycles if the flash has wait states."""
     code: int = 0
     """Bytes, as are the rest."""
+    shared_code: int = 0
+    """Besides `code`, once for all the layers that take a kernel of this name."""
     weights: int = 0
     temporaries: tuple[int, ...] = ()
     overlap_distance: int | None = None

@@ -3,6 +3,8 @@
 Nothing moves: a kernel's temporaries go in a gap, or on top of the scratch if that is worth the RAM.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -49,6 +51,11 @@ class _PlacedLayer:
     top: tuple[int, int]
     """The last arena, and where it is free from."""
 
+    @property
+    def chosen(self) -> Candidate:
+        assert self.call.selection
+        return self.call.selection.chosen
+
     def places(self, sizes: Sequence[int]) -> tuple[list[tuple[int, int]], int]:
         """The arena and offset for temporaries of these sizes, and how far they reach at the top."""
         gaps, (last, top), places = list(self.gaps), self.top, {}
@@ -65,11 +72,10 @@ class _PlacedLayer:
         return [places[position] for position in range(len(sizes))], top if top > self.top[1] else 0
 
     def offers(self, cycles_for_a_byte: float, arena_size: int, most_growth: int) -> list[_Offer]:
-        assert self.call.selection
         reaches = {sizes: self.places(sizes)[1] for sizes in {each.temporaries for each in self.candidates}}
         found = []
         for each in self.candidates:
-            growth = 0 if each is self.call.selection.chosen else max(reaches[each.temporaries] - arena_size, 0)
+            growth = 0 if each is self.chosen else max(reaches[each.temporaries] - arena_size, 0)
             if growth <= most_growth:
                 found.append(_Offer(each, each.cost(cycles_for_a_byte / self.runs) * self.runs, growth))
         return found
@@ -78,13 +84,32 @@ class _PlacedLayer:
 def upgraded(plan: Plan, options: Options) -> Plan:
     """Streamed weights are already laid out for their kernels, and large cores have no choice to make."""
     has_choice = plan.program.target.is_microcontroller and options.stream_weights is None
-    if not has_choice or (options.optimize == "flash" and not options.fit) or options.debug_memory == "no-reuse":
+    if not has_choice or options.debug_memory == "no-reuse":
         return plan
     runs = {call: max(times, 1) for call, times in call_counts(plan.program.steps)}
     layers = [_layer(plan, k, call, runs[call], options) for k, call in enumerate(plan.calls) if call.selection]
     if not layers:
         return plan
-    chosen = [(layer.call.selection.chosen, layer.runs) for layer in layers if layer.call.selection]
+    choose = _for_least_flash if options.optimize == "flash" and not options.fit else _for_speed
+    choices = choose(layers, plan, options)
+    return _with_kernels(plan, {layer.number: (layer, each) for layer, each in zip(layers, choices, strict=True)})
+
+
+def _for_least_flash(layers: Sequence[_PlacedLayer], plan: Plan, options: Options) -> list[Candidate]:
+    """A shared kernel stays only if its layers together save more than its size."""
+    most_growth, savings = _most_growth(plan, options), defaultdict[str, float](float)
+    own: dict[Candidate, Candidate] = {}
+    for layer in (layer for layer in layers if layer.chosen.shared_code):
+        shared, offers = layer.chosen, layer.offers(0, plan.arenas[-1].size, most_growth)
+        if others := [offer.candidate for offer in offers if not offer.candidate.shared_code]:
+            own[shared] = min(others, key=lambda candidate: candidate.flash)
+        savings[shared.name] += own[shared].flash - shared.flash if others else math.inf
+    chosen = [layer.chosen for layer in layers]
+    return [own[each] if each in own and savings[each.name] < each.shared_code else each for each in chosen]
+
+
+def _for_speed(layers: Sequence[_PlacedLayer], plan: Plan, options: Options) -> list[Candidate]:
+    chosen = [(layer.chosen, layer.runs) for layer in layers]
     time = sum(candidate.cost(0) * times for candidate, times in chosen)
     cycles_for_a_byte = _WEIGHT_OF_FLASH * time / (sum(candidate.flash for candidate, _ in chosen) + _OTHER_FLASH)
     weight_of_ram, spare = _WEIGHT_OF_RAM, 0
@@ -104,8 +129,7 @@ def upgraded(plan: Plan, options: Options) -> Plan:
     growths = sorted({offer.growth for own in offers for offer in own})
     choices = [offer.candidate for offer in best(min(growths, key=cost))]
     affordable = [[offer.candidate for offer in own] for own in offers]
-    choices = _with_spare_flash(choices, affordable, [layer.runs for layer in layers], spare)
-    return _with_kernels(plan, {layer.number: (layer, each) for layer, each in zip(layers, choices, strict=True)})
+    return _with_spare_flash(choices, affordable, [layer.runs for layer in layers], spare)
 
 
 def _with_spare_flash(
@@ -182,7 +206,7 @@ def _overlap_distance(plan: Plan, call: Call) -> int | None:
 def _with_kernels(plan: Plan, choices: Mapping[int, tuple[_PlacedLayer, Candidate]]) -> Plan:
     slots, arenas, changes = dict(plan.slots), list(plan.arenas), {}
     for number, (layer, candidate) in choices.items():
-        if layer.call.selection and candidate is layer.call.selection.chosen:
+        if candidate is layer.chosen:
             continue
         call = changes[layer.call] = layer.call.with_kernel(candidate)
         for name in layer.call.temporaries:

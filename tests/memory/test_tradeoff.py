@@ -62,7 +62,9 @@ def test_ram_takes_no_more_than_the_default(name):
 
 def test_a_limit_on_ram_keeps_the_small_kernels():
     def flash(each):
-        return sum(call.selection.chosen.flash for call in each.calls if call.selection)
+        chosen = [call.selection.chosen for call in each.calls if call.selection]
+        shared = {kernel.name: kernel.shared_code for kernel in chosen}
+        return sum(kernel.flash for kernel in chosen) + sum(shared.values())
 
     free = plan("mobilenet_int8", optimize="flash")
     limit = limits.ram(free) * 3 // 4

@@ -39,8 +39,9 @@ _MOST_DEPTHWISE_TAPS = 64
 """Each is written out, and has two words on the stack."""
 _INPUTS_A_TRIP = 8
 _CHANNELS_FOR_ONE_TILE = 32
-_SHARE_OF_CODE = 180
-"""The bytes that a layer is charged for its table and for the kernel that it shares."""
+_OWN_BYTES = 180
+"""Of a layer's table and its call."""
+_SHARED_BYTES = 800
 _CYCLES_FOR_A_TAP = 30
 """To find its inputs."""
 _CYCLES_FOR_A_ROW = 9
@@ -93,7 +94,8 @@ def _candidate(request: Request, kernel: _CompactMicrokernel, cycles: float, wei
         name=f"{kernel.name}, in a kernel that layers share",
         cycles=cycles + windows * _CYCLES_FOR_A_TAP + 1.5 * finishing_cost(layer, request.target, lanes=1)[0],
         stalls=read_stalls(request.target.flash, weights * ceil_div(layer.pixels, kernel.pixels)),
-        code=_SHARE_OF_CODE,
+        code=_OWN_BYTES,
+        shared_code=_SHARED_BYTES,
         weights=weights + 4 * layer.channels * len(layer.extras),
         temporaries=scratch,
         overlap_distance=request.overlap_distance(0),

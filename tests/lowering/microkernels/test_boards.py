@@ -7,6 +7,7 @@ from aot import ops
 from aot.ir import constant
 from aot.ir.types import F32, I8, I16
 from aot.ir.window import Window
+from aot.lowering.drivers import compact
 from aot.memory.steps import Rolling
 from tests.lowering.microkernels import trial
 from tests.lowering.microkernels.layers import Layers, kernels_at_random
@@ -81,7 +82,8 @@ def test_a_microkernel_alone(name):
 
 
 @pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55", "cortex-m0"])
-def test_shared_kernels(target):
+def test_shared_kernels(target, monkeypatch):
+    monkeypatch.setattr(compact, "_SHARED_BYTES", 0)  # so that even one layer keeps its kernel
     check_random(2, 15, target, I8, optimize="flash")
 
 

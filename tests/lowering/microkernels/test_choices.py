@@ -44,13 +44,23 @@ def test_a_matrix_vector_product_needs_no_temporary(target):
 @pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4", "cortex-m55", "rv32imc"])
 def test_layers_of_any_size_share_kernels_for_flash(target):
     layers, outputs = Layers(0), []
-    for size, channels in ((6, 8), (9, 24), (12, 33)):
+    layers.pick = lambda *choices: choices[0]
+    for size, channels in ((6, 8), (9, 24), (12, 33), (7, 16), (5, 40)):
         x = layers.input((1, size, size, channels))
         outputs += [layers.conv(x, channels, groups, SAME) for groups in (1, channels)]
     layers.pick = lambda *choices: choices[-1]
     program = layers.compile(map(layers.requantized, outputs), target, optimize="flash").plan.program
     kernels = set(kernels_for(list(calls(program.steps)), program.target).values())
-    assert len(kernels) <= 3  # DSP has two dense routines: for weights that blend, and for those that do not
+    assert len(kernels) <= 3  # one layer may do better with a kernel of its own
+
+
+@pytest.mark.parametrize(("count", "shares"), [(1, False), (8, True)])
+def test_a_shared_kernel_must_pay_for_itself(count, shares):
+    layers = Layers(0)
+    layers.pick = lambda *choices: choices[0]
+    outputs = [layers.conv(layers.input((1, 6 + k, 6 + k, 8)), 8, windows=SAME) for k in range(count)]
+    program = layers.compile(map(layers.requantized, outputs), "cortex-m4", optimize="flash").plan.program
+    assert {call.label == "any_dense_i8" for call in calls(program.steps)} == {shares}
 
 
 def chosen(layers, output, target="cortex-m4", **options):
