@@ -135,7 +135,7 @@ SCALARS: dict[str, Scalar] = {
     "and": Scalar(2, np.bitwise_and, None, "{0} & {1}"),
     "or": Scalar(2, np.bitwise_or, None, "{0} | {1}"),
     "xor": Scalar(2, np.bitwise_xor, None, "{0} ^ {1}"),
-    "not": Scalar(1, np.invert, None, "({T})~{0}"),
+    "not": Scalar(1, np.invert, None, "({T})({0} ^ ({T})-1)"),  # compilers warn of ~ on what was a comparison
     "shl": Scalar(2, np.left_shift, None, _SHIFTS_OUT + " ? 0 : ({T})(({U}){0} << {1})"),
     "shr": Scalar(
         2,

@@ -44,6 +44,9 @@ def test_every_operation_is_defined_and_draws_no_warning(cc):
             results.append(ops.compute(lambda x, op=name: call(op, x, x), a))
             results.append(ops.compute(lambda x, op=name: call(op, x, 0), a))
             results.append(ops.compute(lambda x, op=name, last=values[-1]: call(op, last, x), a))
+        if dtype.kind in "iu":
+            results.append(ops.compute(lambda x: call("not", call("sign", x)), a))
+            results.append(ops.compute(lambda x, y: call("not", (x < y).cast(x.dtype)), a, b))
         results += [ops.cast(a, other) for other in TYPES if other != dtype]
         outputs += [
             ops.concat([y for y in results if y.dtype == each], 0) for each in dict.fromkeys(y.dtype for y in results)
