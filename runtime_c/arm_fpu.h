@@ -52,10 +52,14 @@ AOT_INLINE float aot_quotientf(float x, float high, float low)
 /* The C library's would look for a reason to set errno. */
 AOT_INLINE float aot_sqrtf(float x) { __asm__("vsqrt.f32 %0, %1" : "=t"(x) : "t"(x)); return x; }
 
-/* NaN wins, by way of the sum. */
-#define AOT_EXTREME(condition, a, b) \
-    __asm__("vcmp.f32 %0, %1\n\tvmrs APSR_nzcv, fpscr\n\tit " condition "\n\tvmov" condition ".f32 %0, %1\n\t" \
-            "it vs\n\tvaddvs.f32 %0, %0, %1" : "+t"(a) : "t"(b) : "cc")
+/* NaN wins, by way of the sum. The assembly overwrites the flags of FPSCR, and clang has no way to be told of that. */
+#if defined(__clang__)
+#define AOT_EXTREME(beats, loses, a, b) a = a beats b || __builtin_isnan(a) ? a : b
+#else
+#define AOT_EXTREME(beats, loses, a, b) \
+    __asm__("vcmp.f32 %0, %1\n\tvmrs APSR_nzcv, fpscr\n\tit " loses "\n\tvmov" loses ".f32 %0, %1\n\t" \
+            "it vs\n\tvaddvs.f32 %0, %0, %1" : "+t"(a) : "t"(b) : "cc", "vfpcc")
+#endif
 
-AOT_INLINE float aot_maxf(float a, float b) { AOT_EXTREME("ls", a, b); return a; }
-AOT_INLINE float aot_minf(float a, float b) { AOT_EXTREME("ge", a, b); return a; }
+AOT_INLINE float aot_maxf(float a, float b) { AOT_EXTREME(>, "ls", a, b); return a; }
+AOT_INLINE float aot_minf(float a, float b) { AOT_EXTREME(<, "ge", a, b); return a; }

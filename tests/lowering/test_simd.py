@@ -124,6 +124,19 @@ def test_a_scale_that_comes_at_run_time_rounds_as_a_division_does():
     case.check(outputs, "cortex-m4")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("cc", [None, CLANG])
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m7"])
+def test_a_float_minimum_spares_the_flags_of_comparisons_round_it(target, cc):
+    """For the M7, gcc starts the next element's comparison with a number before this element's minimum."""
+    case = Case()
+    poisoned = case.data(F32, (2, 1, 5, 16))
+    poisoned[0, 0, 1, 3] = np.nan
+    pooled = ops.pool(case.given(poisoned), "max", [Window(5, 2, 1, 0, 4), Window(3, 2, 1, 1, 1)])
+    outputs = [with_epilogue(pooled, lambda x, op=op: call(op, call(op, x, 0.75), x)) for op in ("min", "max")]
+    case.check(outputs, target, cc=cc)
+
+
 def test_nearly_every_scale_needs_no_division():
     scales = np.exp(np.random.default_rng(0).uniform(-12, 3, 100)).astype(F32)
     assert sum(split_reciprocal(float(scale), 256) is None for scale in scales) <= 2
