@@ -128,3 +128,10 @@ def test_the_rest_of_a_partly_quantised_model_is_quantised():
 
 def test_the_same_samples_give_the_same_c():
     assert networks.cnn().compile().source == networks.cnn().compile().source
+
+
+def test_an_empty_tensor_has_no_channels_to_merge():
+    text = "g (float[1,8] x) => (y) { a = MatMul(x, w) b = CumSum<exclusive = 1>(a, axis) y = Add(a, b) }"
+    network = Network(parse(text, w=weights(8, 8), axis=np.int64(0)), {"x": samples(1, 8)})
+    kept = ["simplify_reshapes", "eliminate_identity"]
+    assert network.noise(network.compile(disable_passes=kept)) < 0.015

@@ -40,7 +40,7 @@ def channels_of(graph: Graph) -> dict[Site, Channels]:
             held[node.output] = channels, np.arange(channels.groups.size).reshape(ones + channels.shape)
             continue
         for position, value in enumerate(node.inputs):
-            if value in held and (passed := _read(node, position, *held[value])) is not None:
+            if value in held and value.size and (passed := _read(node, position, *held[value])) is not None:
                 held[node.output] = held[value][0], passed
     return found
 
