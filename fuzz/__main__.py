@@ -5,14 +5,13 @@ the same graphs, targets and modes.
 """
 
 import sys
-from collections import Counter
 
 import onnx
 from onnx import numpy_helper
 
 from fuzz.builder import STEPS
 from fuzz.campaign import describe, run_batch, shrunk
-from fuzz.command import batches, parser_for, summary
+from fuzz.command import parser_for, run_campaign
 from fuzz.generate import family_of
 
 
@@ -32,18 +31,11 @@ def main():
     families = sorted(set(map(family_of, STEPS)))
     parser.add_argument("--families", nargs="+", choices=families, default=(), help="of operators; default: all")
     arguments = parser.parse_args()
-    tally = Counter(finds=0)
-    try:
-        for batch, setting in batches(arguments):
-            finds = run_batch(batch, setting, tally, code=not arguments.no_code, families=arguments.families)
-            for find in map(shrunk, finds):
-                folder = arguments.finds / (find.case.name if find.case else f"batch{batch[0]}")
-                save(find, folder)
-                tally["finds"] += 1
-                print(f"{folder}: {str(find.error).splitlines()[0][:200]}", flush=True)
-    finally:
-        print(summary(tally))
-    return 1 if tally["finds"] else 0
+
+    def finds_in(seeds, setting, tally):
+        return map(shrunk, run_batch(seeds, setting, tally, code=not arguments.no_code, families=arguments.families))
+
+    return run_campaign(arguments, finds_in, save, "batch")
 
 
 if __name__ == "__main__":

@@ -100,22 +100,25 @@ def _checked(case, setting):
 
 
 def run_batch(seeds, setting, tally: Counter, *, code=True, families=()):
-    """Yields what is wrong. Without `code`, it stops short of the C."""
-    passed = {}
-    for seed in seeds:
-        case = generate(seed, families)
+    return run_cases((generate(seed, families) for seed in seeds), _checked, setting, tally, code=code)
+
+
+def run_cases(cases, checked, setting, tally: Counter, *, code):
+    """Yields what is wrong. `checked` takes a case as far as the C, and without `code` it stops there."""
+    passed = []
+    for case in cases:
         try:
-            passed[seed] = case, _checked(case, setting)
-            tally["against onnxruntime"] += passed[seed][1].has_oracle
+            passed.append((case, checked(case, setting)))
         except RefusalError:
             tally["refused"] += 1
         except FindError as error:
             yield Find(error, case, setting)
         tally["graphs"] += 1
+    tally["against onnxruntime"] += sum(optimized.has_oracle for _, optimized in passed)
     if code and passed:
-        yield from bisected(list(passed.values()), setting)
+        yield from bisected(passed, setting)
         tally[f"on {setting.options.target}"] += len(passed)
-        tally["quantised"] += sum(optimized.is_quantized for _, optimized in passed.values())
+        tally["quantised"] += sum(optimized.is_quantized for _, optimized in passed)
         tally["sanitized"] += len(passed) * setting.build.sanitize
 
 

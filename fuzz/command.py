@@ -1,6 +1,7 @@
 """The command line that the fuzzers of random graphs share."""
 
 import argparse
+from collections import Counter
 from pathlib import Path
 
 from fuzz.campaign import GROUPS, setting_for
@@ -26,6 +27,21 @@ def batches(arguments):
     seeds = range(arguments.first, arguments.first + arguments.count)
     for start in range(0, len(seeds), arguments.batch):
         yield seeds[start : start + arguments.batch], setting_for(seeds[start], targets)
+
+
+def run_campaign(arguments, finds_in, save, batch_name):
+    """Saves what `finds_in(seeds, setting, tally)` yields for each batch, and gives the exit status."""
+    tally = Counter(finds=0)
+    try:
+        for seeds, setting in batches(arguments):
+            for find in finds_in(seeds, setting, tally):
+                folder = arguments.finds / (find.case.name if find.case else f"{batch_name}{seeds[0]}")
+                save(find, folder)
+                tally["finds"] += 1
+                print(f"{folder}: {str(find.error).splitlines()[0][:200]}", flush=True)
+    finally:
+        print(summary(tally))
+    return 1 if tally["finds"] else 0
 
 
 def summary(tally):

@@ -7,8 +7,8 @@ import numpy as np
 from aot.compiler import without_numpy_warnings
 from aot.harness.probes import model_of
 from fuzz.builder import Dice
-from fuzz.campaign import Find, bisected
-from fuzz.checks import FindError, Optimized, RefusalError, check_passes, stage
+from fuzz.campaign import run_cases
+from fuzz.checks import Optimized, check_passes, stage
 from fuzz.primitives.generate import generate
 from fuzz.tolerance import Tolerance
 
@@ -31,18 +31,4 @@ def checked(case, setting):
 
 
 def run_batch(seeds, setting, tally, *, code=True, families=()):
-    """Yields what is wrong. Without `code`, it stops short of the C."""
-    passed = []
-    for seed in seeds:
-        case = generate(seed, families)
-        try:
-            passed.append((case, checked(case, setting)))
-        except RefusalError:
-            tally["refused"] += 1
-        except FindError as error:
-            yield Find(error, case, setting)
-        tally["graphs"] += 1
-    if code and passed:
-        yield from bisected(passed, setting)
-        tally[f"on {setting.options.target}"] += len(passed)
-        tally["sanitized"] += len(passed) * setting.build.sanitize
+    return run_cases((generate(seed, families) for seed in seeds), checked, setting, tally, code=code)
